@@ -1,0 +1,10 @@
+// Package wire reads a DNS query and appends its reply, without allocating.
+//
+// Names are handled in wire form: length-prefixed labels that end with the
+// root's zero byte. Every transport parses with [Query.Parse], so all of them
+// apply the same checks. A [Reply] holds only whole records and never outgrows
+// its limit.
+//
+// A Query or a Reply belongs to one goroutine at a time. A [Name] and
+// [Records] are immutable.
+package wire

@@ -1,0 +1,196 @@
+package wire
+
+import (
+	"encoding/binary"
+
+	"github.com/miekg/dns"
+)
+
+// Message sizes.
+const (
+	// MaxQuery is the longest query that any transport takes.
+	MaxQuery = 4096
+	// MinUDP is what every client accepts over UDP (RFC 1035 section 4.2.1).
+	MinUDP = 512
+	// MaxUDP is the most that an IPv4 datagram carries.
+	MaxUDP = 65507
+	// MaxMessage is the most that TCP's length prefix allows.
+	MaxMessage = 65535
+
+	headerLen = 12
+	optLen    = 11 // an OPT record without options
+)
+
+// Header bits.
+const (
+	flagQR     = 1 << 15
+	opcodeMask = 0xf << 11
+	flagAA     = 1 << 10
+	flagTC     = 1 << 9
+	flagRD     = 1 << 8
+	flagRA     = 1 << 7
+	flagAD     = 1 << 5
+	flagCD     = 1 << 4
+
+	flagDO = 1 << 15 // in the OPT record
+)
+
+var be = binary.BigEndian
+
+// Query is a parsed query. It holds no reference to the message, so a copy
+// outlives the receive buffer.
+type Query struct {
+	ID          uint16
+	Type, Class uint16
+	Opcode      uint8
+	RD, AD, CD  bool
+
+	EDNS    bool
+	DO      bool
+	NSID    bool // the client asks who answers (RFC 5001)
+	Version uint8
+	Size    uint16 // the UDP size that the client stated
+
+	nameLen        uint8
+	lower, spelled [MaxName]byte
+}
+
+// Name returns the name asked, in lower case. It is empty when the message had
+// no readable question.
+func (q *Query) Name() []byte { return q.lower[:q.nameLen] }
+
+// Spelled returns the name as the client wrote it.
+func (q *Query) Spelled() []byte { return q.spelled[:q.nameLen] }
+
+// SetName replaces the name asked. The name is in wire form and not compressed.
+func (q *Query) SetName(name []byte) {
+	q.nameLen = uint8(copy(q.spelled[:], name))
+	for i, c := range q.spelled[:q.nameLen] {
+		q.lower[i] = lower[c]
+	}
+}
+
+// UDPLimit returns the size of the largest datagram that the client accepts.
+func (q *Query) UDPLimit() int { return min(max(int(q.Size), MinUDP), MaxUDP) }
+
+// Parse reads msg. It returns false for a message that must get no reply, and
+// otherwise a code: anything but NOERROR is the whole answer.
+func (q *Query) Parse(msg []byte) (rcode int, reply bool) {
+	if len(msg) < headerLen {
+		return 0, false
+	}
+	flags := be.Uint16(msg[2:])
+	if flags&flagQR != 0 {
+		return 0, false // replying to replies lets two servers be set on each other
+	}
+	q.ID, q.Opcode = be.Uint16(msg), uint8(flags&opcodeMask>>11)
+	q.RD, q.AD, q.CD = flags&flagRD != 0, flags&flagAD != 0, flags&flagCD != 0
+
+	wellFormed := len(msg) <= MaxQuery && (q.parseUsual(msg) || q.parseAny(msg))
+	if !wellFormed {
+		q.forgetBody()
+	}
+	switch {
+	case q.Opcode != dns.OpcodeQuery:
+		return dns.RcodeNotImplemented, true
+	case !wellFormed:
+		return dns.RcodeFormatError, true
+	case q.Version != 0:
+		return dns.RcodeBadVers, true
+	}
+	return dns.RcodeSuccess, true
+}
+
+func (q *Query) forgetBody() {
+	q.nameLen, q.Type, q.Class = 0, 0, 0
+	q.EDNS, q.DO, q.NSID, q.Version, q.Size = false, false, false, 0, 0
+}
+
+// parseUsual takes what stub resolvers send: one uncompressed question and at
+// most one OPT record. It declines everything else, well formed or not.
+func (q *Query) parseUsual(msg []byte) bool {
+	q.forgetBody()
+	const oneQuestion = 1 << 48
+	counts := be.Uint64(msg[4:])
+	if counts&^1 != oneQuestion {
+		return false
+	}
+	body := msg[headerLen:]
+	end := 0
+	for end < len(body) && body[end] != 0 {
+		if body[end] > MaxLabel {
+			return false
+		}
+		end += 1 + int(body[end])
+	}
+	end++
+	if end > MaxName || end+4 > len(body) {
+		return false
+	}
+	q.SetName(body[:end])
+	q.Type, q.Class = be.Uint16(body[end:]), be.Uint16(body[end+2:])
+	if counts == oneQuestion {
+		return end+4 == len(body)
+	}
+	return q.parseOPT(body[end+4:])
+}
+
+func (q *Query) parseOPT(opt []byte) bool {
+	if len(opt) < optLen || opt[0] != 0 || be.Uint16(opt[1:]) != dns.TypeOPT || int(be.Uint16(opt[9:])) != len(opt)-optLen {
+		return false
+	}
+	q.EDNS, q.Size, q.Version, q.DO = true, be.Uint16(opt[3:]), opt[6], be.Uint16(opt[7:])&flagDO != 0
+	for options := opt[optLen:]; len(options) > 0; {
+		if len(options) < 4 || 4+int(be.Uint16(options[2:])) > len(options) {
+			return false
+		}
+		switch be.Uint16(options) {
+		case dns.EDNS0NSID:
+			q.NSID = true
+		case dns.EDNS0COOKIE, dns.EDNS0PADDING:
+		default:
+			return false // it may have a structure to check
+		}
+		options = options[4+int(be.Uint16(options[2:])):]
+	}
+	return true
+}
+
+// parseAny leaves the unusual to miekg/dns.
+func (q *Query) parseAny(msg []byte) bool {
+	q.forgetBody()
+	// The counts come first, so that a message cannot make the library allocate at will.
+	questions, answers, authority, additional := be.Uint16(msg[4:]), be.Uint16(msg[6:]), be.Uint16(msg[8:]), be.Uint16(msg[10:])
+	if questions != 1 || answers > 1 || authority > 1 || additional > 2 {
+		return false
+	}
+	// The library forgives a message that ends early.
+	if _, end, err := dns.UnpackDomainName(msg, headerLen); err != nil || end+4 > len(msg) {
+		return false
+	}
+	var m dns.Msg
+	if m.Unpack(msg) != nil || len(m.Answer) != int(answers) || len(m.Ns) != int(authority) || len(m.Extra) != int(additional) {
+		return false
+	}
+	var name [MaxName]byte
+	n, err := dns.PackDomainName(m.Question[0].Name, name[:], 0, nil, false)
+	if err != nil || n > MaxName {
+		return false
+	}
+	q.SetName(name[:n])
+	q.Type, q.Class = m.Question[0].Qtype, m.Question[0].Qclass
+	for _, rr := range m.Extra {
+		opt, ok := rr.(*dns.OPT)
+		if !ok {
+			continue
+		}
+		if q.EDNS || opt.Hdr.Name != "." {
+			return false // RFC 6891 section 6.1.1
+		}
+		q.EDNS, q.Size, q.Version, q.DO = true, opt.UDPSize(), opt.Version(), opt.Do()
+		for _, option := range opt.Option {
+			q.NSID = q.NSID || option.Option() == dns.EDNS0NSID
+		}
+	}
+	return true
+}
