@@ -1,0 +1,107 @@
+package forward
+
+import (
+	"encoding/binary"
+	"sync/atomic"
+
+	"musterdns.io/muster/internal/wire"
+)
+
+var be = binary.BigEndian
+
+// A key is the upstreams' identity, the DO and CD bits, and then the question in wire form.
+const (
+	keyFlags    = 8
+	keyQuestion = keyFlags + 1
+	maxKey      = keyQuestion + wire.MaxName + 4
+
+	keyDO = 1 << 0
+	keyCD = 1 << 1
+)
+
+func appendKey(dst []byte, identity uint64, q *Question) []byte {
+	var flags byte
+	if q.DO {
+		flags |= keyDO
+	}
+	if q.CD {
+		flags |= keyCD
+	}
+	dst = append(append(be.AppendUint64(dst, identity), flags), q.Name...)
+	return be.AppendUint16(be.AppendUint16(dst, q.Type), q.Class)
+}
+
+// kind says how an answer may be kept.
+type kind uint8
+
+const (
+	success kind = iota
+	denial       // NXDOMAIN or NODATA, with an SOA
+	unsure       // NXDOMAIN or NOERROR with neither the data nor an SOA
+	failure      // any other code
+)
+
+// answer is what an upstream said, ready to be appended to replies.
+type answer struct {
+	records wire.Records
+	// ttl is the upstream's. Each group applies its own caps when it reads, so
+	// that entries outlive a change of those.
+	ttl   uint32
+	rcode uint8
+	kind  kind
+	ad    bool
+	// backup marks an answer from an ordered group's later upstreams.
+	backup bool
+}
+
+// entry is an answer in the cache.
+type entry struct {
+	// These do not change once the entry is in the cache.
+	answer
+	key     string
+	hash    uint64
+	fetched instant
+	stats   *cacheStats
+
+	chain atomic.Pointer[entry]
+	// uses counts recent hits for eviction, up to maxUses.
+	uses atomic.Int32
+	// streak counts the hits since the last long gap, for prefetch.
+	streak  atomic.Int32
+	lastHit atomic.Int64
+	// restUntil is when the upstreams may be asked again after a failed refresh.
+	restUntil atomic.Int64
+	// prefetched is set once; queued is set while a refresh for stale hits is under way.
+	prefetched, queued atomic.Bool
+
+	// The cache's lock guards the entry's place in its queue.
+	queue        *queue
+	older, newer *entry
+}
+
+// entryBytes is the heap that an entry's own struct takes. A test holds it to the truth.
+const entryBytes = 144
+
+func (e *entry) bytes() int64 {
+	return entryBytes + heapBytes(len(e.key)) + heapBytes(e.records.Size())
+}
+
+// heapBytes is at least what Go's allocator sets aside for n bytes.
+func heapBytes(n int) int64 {
+	const largestClass, page = 32 << 10, 8 << 10
+	switch {
+	case n <= 256:
+		return int64(n+15) &^ 15
+	case n <= largestClass:
+		return int64(n + n/5)
+	}
+	return int64(n+page-1) &^ (page - 1)
+}
+
+// metricType returns the entry's index in cacheTypes.
+func (e *entry) metricType() int {
+	if e.kind == success {
+		return 0
+	}
+	return 1
+}

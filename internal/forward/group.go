@@ -1,0 +1,176 @@
+package forward
+
+import (
+	"errors"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/wire"
+)
+
+// Labels are a group's labels on the coredns_cache_* metrics.
+type Labels struct{ Server, Zones string }
+
+// Question is what a client asks.
+type Question struct {
+	// Name is in wire form and in lower case. It is not kept after the call.
+	Name        []byte
+	Type, Class uint16
+	DO, CD      bool
+}
+
+// Result is the outcome of a lookup.
+type Result struct {
+	// Records is nil when there are none.
+	Records *wire.Records
+	Rcode   int
+	// TTL and SetTTL are as in [wire.Render].
+	TTL    uint32
+	SetTTL bool
+	// AD is the upstream's bit. Only a client that set DO or AD should see it (RFC 6840 section 5.8).
+	AD bool
+	// Cached marks an answer from the cache, stale or not.
+	Cached bool
+	// Upstream is the ip:port that gave an answer that is not from the cache.
+	Upstream string
+	// Err says why a SERVFAIL or REFUSED is our own and not an upstream's.
+	Err error
+}
+
+var errTransfer = errors.New("zone transfers are not forwarded")
+
+func servFail(err error) Result { return Result{Rcode: dns.RcodeServerFailure, Err: err} }
+
+// Group is one forwarding rule: a set of upstreams, and how long their answers are kept.
+type Group struct {
+	f     *Forwarder
+	route *route
+	keep  *retention  // nil without a cache
+	stats *cacheStats // likewise
+	once  sync.Once
+}
+
+// Group returns a group for spec. With a nil cache nothing is kept and TTLs pass
+// unchanged. If an open group has the same upstream settings, the two share
+// their health, connections and lookups: on a reload, close the old one last.
+func (f *Forwarder) Group(spec config.Forward, cache *config.Cache, labels Labels) (*Group, error) {
+	fresh, err := newRoute(f, spec)
+	if err != nil {
+		return nil, err
+	}
+	f.configMu.Lock()
+	defer f.configMu.Unlock()
+	if f.ctx.Err() != nil {
+		return nil, errClosed
+	}
+	g := &Group{f: f, route: f.routes[fresh.key]}
+	if g.route == nil {
+		g.route, f.routes[fresh.key] = fresh, fresh
+		fresh.start()
+	}
+	g.route.groups++
+	if cache != nil {
+		g.keep = new(retention(*cache))
+		if f.stats[labels] == nil {
+			f.stats[labels] = newCacheStats()
+		}
+		g.stats = f.stats[labels]
+		g.stats.groups++
+	}
+	return g, nil
+}
+
+// Close gives up the group's hold on its upstreams. Lookups in flight run to
+// their end, and one that races with Close is still answered.
+func (g *Group) Close() {
+	g.once.Do(func() {
+		g.f.configMu.Lock()
+		defer g.f.configMu.Unlock()
+		if g.stats != nil {
+			g.stats.groups--
+		}
+		if g.route.groups--; g.route.groups == 0 {
+			delete(g.f.routes, g.route.key)
+			g.route.stop()
+		}
+	})
+}
+
+// Lookup answers q at once, or else returns a Pending, whose Wait the caller
+// must call exactly once. It never blocks.
+func (g *Group) Lookup(q Question, client netip.Addr, now time.Time) (Result, *Pending) {
+	var buf [maxKey]byte
+	key := appendKey(buf[:0], g.route.members.Load().identity, &q)
+	at := now.Sub(g.f.epoch)
+	caches := g.keep.caches(q.Name)
+	for {
+		var found, stale *entry
+		if caches {
+			found = g.f.cache.get(key)
+		}
+		if found != nil && g.keep.keeps(&found.answer, q.Name) {
+			if life := g.keep.lifetime(&found.answer); at-found.fetched < life && life > 0 {
+				return g.hit(found, at, life), nil
+			}
+			if g.keep.servesStale(found, at) {
+				stale = found
+			}
+		}
+		if stale != nil && g.skipsWait(stale, at) {
+			g.stats.hits[stale.metricType()].Inc()
+			return g.serveStale(stale), nil
+		}
+		switch {
+		case g.f.probes.recognise(q.Name):
+			return servFail(errOwnProbe), nil
+		case q.Type == dns.TypeAXFR || q.Type == dns.TypeIXFR:
+			return Result{Rcode: dns.RcodeRefused, Err: errTransfer}, nil
+		}
+		result, pending, overtaken := g.miss(key, &miss{client: client.Unmap(), at: at, caches: caches, stale: stale}, found)
+		if overtaken {
+			continue
+		}
+		if caches {
+			g.stats.misses.Add(1)
+		}
+		return result, pending
+	}
+}
+
+func (g *Group) hit(e *entry, now instant, life time.Duration) Result {
+	left := life - max(now-e.fetched, 0) // the caller's clock may have been read before the entry came
+	e.touch()
+	g.stats.hits[e.metricType()].Inc()
+	if g.keep.wantsPrefetch(e, now, life, left) && !g.f.queueRefresh(refresh{g, e, now, true}) {
+		e.prefetched.Store(false)
+	}
+	if g.keep.KeepTTL {
+		left = life
+	}
+	return e.cached(left)
+}
+
+// skipsWait reports whether a stale entry is served without waiting for the
+// upstreams: they have just failed, or the settings say to refresh it meanwhile.
+func (g *Group) skipsWait(e *entry, now instant) bool {
+	if now < instant(e.restUntil.Load()) {
+		return true
+	}
+	if g.keep.Stale.After > 0 {
+		return false
+	}
+	if e.queued.CompareAndSwap(false, true) && !g.f.queueRefresh(refresh{g, e, now, false}) {
+		e.queued.Store(false)
+	}
+	return true
+}
+
+func (g *Group) serveStale(e *entry) Result {
+	e.touch()
+	g.stats.stale.Add(1)
+	return e.cached(g.keep.Stale.TTL)
+}

@@ -1,0 +1,61 @@
+package forward
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/miekg/dns"
+)
+
+// maxProbeWait is how long a health probe waits, unless attempts wait less.
+const maxProbeWait = time.Second
+
+// watchHealth probes the upstream from a failure until its next reply.
+func (u *upstream) watchHealth(ctx context.Context) {
+	health := u.route.spec.Health
+	if health.MaxFails == 0 {
+		<-ctx.Done()
+		return
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-u.checkHealth:
+		}
+		for alive := false; !alive; {
+			// A probe through a loop would only come back and wait for itself.
+			alive = u.looped.Load() || u.probeHealth(ctx)
+			if !sleep(ctx, health.Interval) {
+				return
+			}
+		}
+	}
+}
+
+// probeHealth takes any reply as a sign of life, whatever its code.
+func (u *upstream) probeHealth(ctx context.Context) bool {
+	r := u.route
+	health := r.spec.Health
+	_, err := u.ask(ctx, probeQuery(health.Name, dns.TypeNS, !health.NoRecursion), min(maxProbeWait, r.spec.Timeout))
+	if err == nil {
+		u.markUp()
+		return true
+	}
+	if ctx.Err() != nil {
+		return false
+	}
+	r.f.metrics.probeFailed(u.label)
+	if int(u.fails.Add(1)) > health.MaxFails && !u.down.Swap(true) {
+		r.f.log.print(slog.LevelWarn, "an upstream is down", "upstream", u.label, "domain", r.spec.From.String(), "error", err)
+	}
+	return false
+}
+
+func (u *upstream) markUp() {
+	u.fails.Store(0)
+	if u.down.Swap(false) {
+		u.route.f.log.print(slog.LevelInfo, "an upstream is up again", "upstream", u.label, "domain", u.route.spec.From.String())
+	}
+}

@@ -1,0 +1,190 @@
+package forward
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"time"
+
+	"musterdns.io/muster/internal/config"
+)
+
+const (
+	dnsPort = 53
+	tlsPort = 853
+
+	resolveTimeout  = 10 * time.Second
+	maxResolvePause = 8 // in polls
+)
+
+// source is one configured upstream, and the addresses that it stands for now.
+type source struct {
+	config.Upstream
+	addrs []netip.AddrPort
+	// resolving is true until a host name's first lookup has ended.
+	resolving bool
+	// file is the last reading of a resolv.conf. Only its follower touches it.
+	file resolvConf
+}
+
+func newSource(given config.Upstream) (*source, error) {
+	s := &source{Upstream: given, resolving: given.Host != ""}
+	if given.TLS {
+		s.Port = cmp.Or(s.Port, tlsPort)
+	}
+	s.Port = cmp.Or(s.Port, dnsPort)
+	switch {
+	case s.File != "":
+		var err error
+		if s.file, err = readResolvConf(s.File); err != nil {
+			return nil, err
+		}
+		s.addrs = s.file.servers
+	case s.Addr.IsValid():
+		s.addrs = []netip.AddrPort{netip.AddrPortFrom(s.Addr.Unmap(), s.Port)}
+	case s.Host == "":
+		return nil, errors.New("an upstream has no address, host name or file")
+	}
+	return s, nil
+}
+
+// members is a route's upstreams at one time. It is immutable.
+type members struct {
+	list []member
+	// identity is in every cache key, so that other upstreams never share an entry.
+	identity  uint64
+	resolving bool
+	replaced  chan struct{}
+}
+
+type member struct {
+	*upstream
+	backup bool
+}
+
+// publish brings the members in line with the sources. An upstream that stays keeps its state.
+func (r *route) publish() {
+	r.sourcesMu.Lock()
+	defer r.sourcesMu.Unlock()
+	old := cmp.Or(r.members.Load(), &members{replaced: make(chan struct{})})
+	next := &members{replaced: make(chan struct{})}
+	digest := sha256.New()
+	fmt.Fprintf(digest, "%q %s", r.spec.TLS, r.spec.Source)
+	for i, s := range r.sources {
+		next.resolving = next.resolving || s.resolving
+		if s.Host != "" {
+			fmt.Fprintf(digest, " %+v", s.Upstream)
+		}
+		for j, addr := range s.addrs {
+			at := endpoint{addr: addr}
+			if s.TLS {
+				at.serverName = cmp.Or(s.ServerName, r.spec.TLS.ServerName, s.Host, addr.Addr().WithZone("").String())
+			}
+			if s.Host == "" {
+				fmt.Fprintf(digest, " %s %q", at.addr, at.serverName)
+			}
+			if next.find(at) != nil {
+				continue
+			}
+			u := old.find(at)
+			if u == nil {
+				u = r.startUpstream(at)
+			}
+			primary := i == 0 && (j == 0 || s.Host != "")
+			next.list = append(next.list, member{u, r.spec.Policy == config.Ordered && !primary})
+		}
+	}
+	next.identity = be.Uint64(digest.Sum(nil))
+	r.members.Store(next)
+	close(old.replaced)
+	for _, u := range old.list {
+		if next.find(u.endpoint) == nil {
+			u.stop()
+		}
+	}
+}
+
+func (m *members) find(at endpoint) *upstream {
+	for _, u := range m.list {
+		if u.endpoint == at {
+			return u.upstream
+		}
+	}
+	return nil
+}
+
+func (r *route) setAddrs(s *source, addrs []netip.AddrPort) {
+	r.sourcesMu.Lock()
+	s.addrs, s.resolving = addrs, false
+	r.sourcesMu.Unlock()
+	r.publish()
+}
+
+// followFile polls by path, which sees a rename and a swapped symlink as well as a write.
+func (r *route) followFile(s *source) {
+	for sleep(r.ctx, r.f.options.Poll) {
+		file, err := readResolvConf(s.File)
+		if err != nil {
+			file.problem = err.Error()
+		}
+		if file.problem == s.file.problem && slices.Equal(file.servers, s.file.servers) {
+			continue
+		}
+		s.file = file
+		if len(file.servers) > 0 {
+			r.setAddrs(s, file.servers)
+		}
+		r.reportFile(s)
+	}
+}
+
+func (r *route) reportFile(s *source) {
+	level, message := slog.LevelWarn, ""
+	switch {
+	case len(s.addrs) == 0:
+		message = "the resolv.conf names no nameserver: lookups that need it fail until it does"
+	case len(s.file.servers) == 0:
+		message = "the resolv.conf no longer names a nameserver: keeping the last good list"
+	case s.file.problem != "":
+		message = "skipped a part of the resolv.conf"
+	default:
+		level, message = slog.LevelInfo, "read the upstreams from a resolv.conf"
+	}
+	attrs := []any{"file", s.File, "upstreams", fmt.Sprint(s.addrs)}
+	if s.file.problem != "" {
+		attrs = append(attrs, "problem", s.file.problem)
+	}
+	r.f.log.print(level, message, attrs...)
+}
+
+// resolveHost looks a host name up until that succeeds.
+func (r *route) resolveHost(s *source) {
+	for pause := 1; ; pause = min(2*pause, maxResolvePause) {
+		ctx, cancel := context.WithTimeout(r.ctx, resolveTimeout)
+		found, err := r.f.options.Resolve(ctx, s.Host)
+		cancel()
+		if r.ctx.Err() != nil {
+			return
+		}
+		var addrs []netip.AddrPort
+		for _, addr := range found[:min(len(found), maxServers)] {
+			addrs = append(addrs, netip.AddrPortFrom(addr.Unmap(), s.Port))
+		}
+		r.setAddrs(s, addrs)
+		if len(addrs) > 0 {
+			r.f.log.print(slog.LevelInfo, "resolved an upstream's host name", "host", s.Host, "upstreams", fmt.Sprint(addrs))
+			return
+		}
+		if pause == 1 {
+			r.f.log.print(slog.LevelWarn, "an upstream's host name does not resolve: trying on", "host", s.Host, "error", err)
+		}
+		if !sleep(r.ctx, time.Duration(pause)*r.f.options.Poll) {
+			return
+		}
+	}
+}

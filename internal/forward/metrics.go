@@ -1,0 +1,90 @@
+package forward
+
+import (
+	"cmp"
+	"sync/atomic"
+	"time"
+
+	"github.com/miekg/dns"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/puzpuzpuz/xsync/v4"
+)
+
+const proxyName = "forward"
+
+// cacheTypes are the values of the label "type".
+var cacheTypes = [...]string{"success", "denial"}
+
+// cacheStats are the counts behind the coredns_cache_* metrics of one set of labels.
+type cacheStats struct {
+	// hits are striped, since every worker adds to them.
+	hits                             [len(cacheTypes)]*xsync.Counter
+	entries, evictions               [len(cacheTypes)]atomic.Int64
+	misses, prefetches, drops, stale atomic.Int64
+	groups                           int // guarded by the Forwarder's configMu
+}
+
+func newCacheStats() *cacheStats {
+	return &cacheStats{hits: [...]*xsync.Counter{xsync.NewCounter(), xsync.NewCounter()}}
+}
+
+// metrics are those that are not on the path of a hit. Where CoreDNS has renamed
+// one, both names are kept, since dashboards use both.
+type metrics struct {
+	requests, responses, ignored        *prometheus.CounterVec
+	connHits, connMisses                *prometheus.CounterVec
+	probeFailures, proxyProbeFailures   *prometheus.CounterVec
+	requestDuration, proxyRequestTiming *prometheus.HistogramVec
+	allDown, merged, panics             prometheus.Counter
+	shed                                [boundCount]atomic.Uint64
+
+	all []prometheus.Collector
+}
+
+func newMetrics() *metrics {
+	m := &metrics{}
+	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
+		vec := prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+		m.all = append(m.all, vec)
+		return vec
+	}
+	durations := func(name string, labels ...string) *prometheus.HistogramVec {
+		vec := prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: name, Help: "Time that an upstream took to reply.", Buckets: prometheus.ExponentialBuckets(0.00025, 2, 16),
+		}, labels)
+		m.all = append(m.all, vec)
+		return vec
+	}
+	m.requests = counters("coredns_forward_requests_total", "Attempts at an upstream, without probes.", "to")
+	m.responses = counters("coredns_forward_responses_total", "Replies from an upstream.", "to", "rcode")
+	m.requestDuration = durations("coredns_forward_request_duration_seconds", "to", "rcode")
+	m.probeFailures = counters("coredns_forward_healthcheck_failures_total", "Health probes that failed.", "to")
+	m.allDown = counters("coredns_forward_healthcheck_broken_total", "Lookups that found every upstream down.").WithLabelValues()
+	m.proxyRequestTiming = durations("coredns_proxy_request_duration_seconds", "proxy_name", "to", "rcode")
+	m.proxyProbeFailures = counters("coredns_proxy_healthcheck_failures_total", "Health probes that failed.", "proxy_name", "to")
+	m.connHits = counters("coredns_proxy_conn_cache_hits_total", "Queries sent on a pooled connection.", "proxy_name", "to", "proto")
+	m.connMisses = counters("coredns_proxy_conn_cache_misses_total", "Queries sent on a new socket.", "proxy_name", "to", "proto")
+	m.ignored = counters("muster_forward_ignored_replies_total", "Messages that were malformed, or did not match the query.", "to")
+	m.merged = counters("muster_forward_merged_total", "Queries that joined a lookup in flight.").WithLabelValues()
+	m.panics = counters("muster_forward_panics_total", "Panics that were recovered while forwarding.").WithLabelValues()
+	return m
+}
+
+// declare starts an upstream's counters at zero, so that a rate sees their first step.
+func (m *metrics) declare(to string) {
+	m.requests.WithLabelValues(to)
+	m.probeFailures.WithLabelValues(to)
+	m.proxyProbeFailures.WithLabelValues(proxyName, to)
+}
+
+func (m *metrics) observe(to string, rcode int, took time.Duration) {
+	code := cmp.Or(dns.RcodeToString[rcode], "other")
+	m.responses.WithLabelValues(to, code).Inc()
+	m.requestDuration.WithLabelValues(to, code).Observe(took.Seconds())
+	m.proxyRequestTiming.WithLabelValues(proxyName, to, code).Observe(took.Seconds())
+}
+
+func (m *metrics) probeFailed(to string) {
+	m.probeFailures.WithLabelValues(to).Inc()
+	m.proxyProbeFailures.WithLabelValues(proxyName, to).Inc()
+}

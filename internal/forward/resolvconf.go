@@ -1,0 +1,84 @@
+package forward
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+)
+
+const (
+	maxResolvConf = 64 << 10
+	// maxServers bounds the addresses of one file or host name.
+	maxServers = 15
+)
+
+// resolvConf is what we take from a file in the format of resolv.conf.
+type resolvConf struct {
+	servers []netip.AddrPort
+	// problem describes the first nameserver line that was skipped.
+	problem string
+}
+
+func readResolvConf(path string) (resolvConf, error) {
+	// Opening a pipe would block.
+	if info, err := os.Stat(path); err == nil && info.Mode()&fs.ModeNamedPipe != 0 {
+		return resolvConf{}, fmt.Errorf("reading the upstreams: %q is a pipe, not a file", path)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return resolvConf{}, fmt.Errorf("reading the upstreams: %w", err)
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxResolvConf+1))
+	if err != nil {
+		return resolvConf{}, fmt.Errorf("reading the upstreams: %w", err)
+	}
+	if len(text) > maxResolvConf {
+		return resolvConf{}, fmt.Errorf("reading the upstreams: %q is larger than %d KiB", path, maxResolvConf>>10)
+	}
+	return parseResolvConf(string(text)), nil
+}
+
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// parseResolvConf skips a bad line and goes on, as the C libraries do.
+func parseResolvConf(text string) resolvConf {
+	var conf resolvConf
+	for i, line := range strings.Split(lineEnds.Replace(strings.TrimPrefix(text, "\ufeff")), "\n") {
+		if comment := strings.IndexAny(line, "#;"); comment >= 0 {
+			line = line[:comment]
+		}
+		fields := strings.Fields(line)
+		if len(fields) == 0 || !strings.EqualFold(fields[0], "nameserver") {
+			continue
+		}
+		value := append(fields, "")[1]
+		switch server, ok := parseServer(value); {
+		case !ok:
+			conf.problem = cmp.Or(conf.problem, fmt.Sprintf("line %d: %.60q is not an IP address", i+1, value))
+		case slices.Contains(conf.servers, server):
+		case len(conf.servers) == maxServers:
+			conf.problem = cmp.Or(conf.problem, fmt.Sprintf("line %d: only the first %d nameservers are used", i+1, maxServers))
+		default:
+			conf.servers = append(conf.servers, server)
+		}
+	}
+	return conf
+}
+
+func parseServer(text string) (netip.AddrPort, bool) {
+	// A zone may hold any bytes, and ends up in logs and metric labels.
+	if strings.ContainsFunc(text, func(c rune) bool { return c <= ' ' || c > '~' }) {
+		return netip.AddrPort{}, false
+	}
+	if addr, err := netip.ParseAddr(text); err == nil {
+		return netip.AddrPortFrom(addr.Unmap(), dnsPort), true
+	}
+	server, err := netip.ParseAddrPort(text)
+	return netip.AddrPortFrom(server.Addr().Unmap(), server.Port()), err == nil && server.Port() != 0
+}

@@ -1,0 +1,78 @@
+package forward
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"musterdns.io/muster/internal/wire"
+)
+
+// datagrams hold any reply whole, also from an upstream that ignores the size we state.
+var datagrams = sync.Pool{New: func() any { return new([wire.MaxMessage]byte) }}
+
+// askUDP uses a new socket, to which the kernel gives a random port (RFC 5452
+// section 9.2). It is connected, so only the upstream's address can reply.
+func (u *upstream) askUDP(ctx context.Context, q query) (*dns.Msg, error) {
+	var local *net.UDPAddr
+	if source := u.route.spec.Source; source.IsValid() {
+		local = net.UDPAddrFromAddrPort(netip.AddrPortFrom(source, 0))
+	}
+	u.route.f.metrics.connMisses.WithLabelValues(proxyName, u.label, "udp").Inc()
+	conn, err := net.DialUDP("udp", local, net.UDPAddrFromAddrPort(u.addr))
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Unix(0, 1)) })() // it fails only once closed
+	id := randomID()
+	var m *dns.Msg
+	if _, err = conn.Write(q.append(nil, id)); err == nil {
+		m, err = u.awaitDatagram(conn, q, id)
+	}
+	if err != nil && ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return m, err
+}
+
+// awaitDatagram reads until the reply comes. It holds a buffer only while there
+// is something to read, so that waiting on a silent upstream costs little memory.
+func (u *upstream) awaitDatagram(conn *net.UDPConn, q query, id uint16) (*dns.Msg, error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	var m *dns.Msg
+	var readErr error
+	readOne := func(fd uintptr) bool {
+		buf := datagrams.Get().(*[wire.MaxMessage]byte)
+		defer datagrams.Put(buf)
+		n, err := syscall.Read(int(fd), buf[:])
+		switch {
+		case errors.Is(err, syscall.EAGAIN):
+			return false
+		case errors.Is(err, syscall.EINTR):
+		case err != nil:
+			readErr = os.NewSyscallError("read", err)
+		default:
+			if m = q.parseReply(buf[:n], id); m == nil {
+				u.route.f.metrics.ignored.WithLabelValues(u.label).Inc()
+			}
+		}
+		return true
+	}
+	for m == nil && readErr == nil {
+		if err := raw.Read(readOne); err != nil {
+			return nil, err
+		}
+	}
+	return m, readErr
+}

@@ -1,0 +1,93 @@
+package forward
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/miekg/dns"
+)
+
+var (
+	errTimeout   = fmt.Errorf("no reply in time: %w", context.DeadlineExceeded)
+	errTruncated = errors.New("the reply is truncated even over TCP")
+)
+
+// endpoint tells upstreams apart.
+type endpoint struct {
+	addr netip.AddrPort
+	// serverName is what the certificate must name. It is empty without TLS.
+	serverName string
+}
+
+// upstream is one server of a route.
+type upstream struct {
+	endpoint
+	label string
+	route *route
+	pool  *pool
+	stop  context.CancelFunc
+
+	down, looped atomic.Bool
+	// fails counts the health probes that have failed since the last reply.
+	fails                  atomic.Int32
+	checkHealth, checkLoop chan struct{}
+}
+
+func (r *route) startUpstream(at endpoint) *upstream {
+	ctx, stop := context.WithCancel(r.ctx)
+	u := &upstream{
+		endpoint: at, label: at.addr.String(), route: r, stop: stop,
+		checkHealth: make(chan struct{}, 1), checkLoop: make(chan struct{}, 1),
+	}
+	u.pool = &pool{upstream: u}
+	r.f.metrics.declare(u.label)
+	r.f.spawn(func() {
+		defer u.pool.retire()
+		u.watchHealth(ctx)
+	})
+	r.f.spawn(func() { u.watchLoop(ctx) })
+	return u
+}
+
+// suspect has the upstream probed, after it has failed to reply.
+func (u *upstream) suspect() {
+	signal(u.checkHealth)
+	signal(u.checkLoop)
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// ask returns the upstream's whole reply to q.
+func (u *upstream) ask(ctx context.Context, q query, timeout time.Duration) (_ *dns.Msg, err error) {
+	defer u.route.f.survive(&err)
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
+	defer cancel()
+	m, err := u.fetch(ctx, q)
+	if err == nil && q.edns && m.Rcode == dns.RcodeFormatError {
+		q.edns = false // RFC 6891 section 7
+		return u.fetch(ctx, q)
+	}
+	return m, err
+}
+
+func (u *upstream) fetch(ctx context.Context, q query) (*dns.Msg, error) {
+	if u.serverName == "" && !u.route.spec.ForceTCP {
+		if m, err := u.askUDP(ctx, q); err != nil || !m.Truncated {
+			return m, err
+		}
+	}
+	m, err := u.pool.ask(ctx, q)
+	if err == nil && m.Truncated {
+		return nil, errTruncated
+	}
+	return m, err
+}
