@@ -1,0 +1,12 @@
+// Package zone holds a cluster's DNS data in compact form, and answers from it.
+//
+// The schema is fixed and shallow, so only Services are indexed by name; every
+// other name is derived from its Service when it is asked for.
+//
+// A [Zone] is the data. Its writers take turns, and each change replaces one
+// immutable value, so readers take no lock and never see half of a change. An
+// [Authority] is a Zone as one configuration serves it: under which domain, with
+// which TTL, behind which guard. Answering does not allocate.
+//
+// The package knows neither Kubernetes' types nor protobuf.
+package zone

@@ -1,0 +1,152 @@
+package zone
+
+import (
+	"bytes"
+	"cmp"
+	"hash/maphash"
+	"slices"
+
+	"musterdns.io/muster/ptr"
+)
+
+// entry is a Service with its slices and two indexes of their members. It is
+// immutable: a change builds a new one, which costs that Service and no other.
+type entry struct {
+	*Service          // nil while only slices name the Service
+	slices   []*Slice // sorted by id
+	parts    []*part  // those that are published
+	// index holds each member twice: ordered by address, then ordered by label.
+	index []ref
+	ipv4  uint32 // how many members have that family, and so come first by address
+	id    uint32 // its number in the address index
+}
+
+// ref is a hash above a member's number. Sorting integers is several times
+// faster than sorting names, and still brings equal members together.
+type ref uint64
+
+func (r ref) hash() uint32 { return uint32(r >> 32) }
+
+var labelSeed = maphash.MakeSeed()
+
+func labelHash(label []byte) uint32 { return uint32(maphash.Bytes(labelSeed, label)) }
+
+func newEntry(id uint32, svc *Service, all []*Slice) *entry {
+	e := &entry{Service: svc, slices: all, id: id}
+	if svc == nil {
+		return e
+	}
+	members := 0
+	for _, s := range all {
+		for i := range s.parts {
+			if p := &s.parts[i]; !p.unready || svc.tolerant {
+				e.parts = append(e.parts, p)
+				members += int(p.members)
+			}
+		}
+	}
+	e.index = make([]ref, 2*members)
+	byAddr, byLabel := e.index[:0], e.index[members:members]
+	var buf labelBuf
+	for i, p := range e.parts {
+		if p.size == 4 {
+			e.ipv4 += uint32(p.members)
+		}
+		for place := range int(p.members) {
+			m, number := member{p, place}, ref(i<<placeBits|place)
+			byAddr = append(byAddr, ref(ptr.KeyOfString(m.addr()))<<32|number)
+			byLabel = append(byLabel, ref(labelHash(m.label(&buf)))<<32|number)
+		}
+	}
+	sortRefs(byAddr, func(a, b ref) int { return cmp.Or(e.compareAddrs(a, b), e.compareLabels(a, b)) })
+	sortRefs(byLabel, func(a, b ref) int { return cmp.Or(e.compareLabels(a, b), e.compareAddrs(a, b)) })
+	return e
+}
+
+// sortRefs sorts by hash, and equal hashes by tie.
+func sortRefs(refs []ref, tie func(a, b ref) int) {
+	slices.Sort(refs)
+	for len(refs) > 0 {
+		n := runLen(refs)
+		if n > 1 {
+			slices.SortFunc(refs[:n], tie)
+		}
+		refs = refs[n:]
+	}
+}
+
+// runLen returns how many refs share the first one's hash.
+func runLen(refs []ref) int {
+	n := 1
+	for n < len(refs) && refs[n].hash() == refs[0].hash() {
+		n++
+	}
+	return n
+}
+
+// withHash returns the run of refs that have the hash.
+func withHash(refs []ref, hash uint32) []ref {
+	at, _ := slices.BinarySearch(refs, ref(hash)<<32)
+	if at == len(refs) || refs[at].hash() != hash {
+		return nil
+	}
+	return refs[at:][:runLen(refs[at:])]
+}
+
+func (e *entry) member(r ref) member {
+	return member{e.parts[uint32(r)>>placeBits], int(r % maxMembers)}
+}
+
+func (e *entry) compareAddrs(a, b ref) int {
+	return cmp.Compare(e.member(a).addr(), e.member(b).addr())
+}
+
+func (e *entry) compareLabels(a, b ref) int {
+	var bufA, bufB labelBuf
+	return bytes.Compare(e.member(a).label(&bufA), e.member(b).label(&bufB))
+}
+
+func (e *entry) sameLabel(a, b ref) bool { return a.hash() == b.hash() && e.compareLabels(a, b) == 0 }
+
+func (e *entry) byAddr() []ref  { return e.index[:len(e.index)/2] }
+func (e *entry) byLabel() []ref { return e.index[len(e.index)/2:] }
+
+// ofSize returns the members whose addresses have 4, or 16, bytes.
+func (e *entry) ofSize(size int) []ref {
+	if size == 4 {
+		return e.byAddr()[:e.ipv4]
+	}
+	return e.byAddr()[e.ipv4:]
+}
+
+// labelled returns the members that have the label, ordered by address.
+func (e *entry) labelled(label []byte) []ref {
+	var buf labelBuf
+	other := func(r ref) bool { return !bytes.Equal(e.member(r).label(&buf), label) }
+	refs := withHash(e.byLabel(), labelHash(label))
+	for len(refs) > 0 && other(refs[0]) {
+		refs = refs[1:]
+	}
+	for len(refs) > 1 && other(refs[len(refs)-1]) {
+		refs = refs[:len(refs)-1]
+	}
+	return refs
+}
+
+// addressKeys returns, in order, the keys of every address that the entry claims.
+func (e *entry) addressKeys() []ptr.Key {
+	if e.Service == nil {
+		return nil
+	}
+	keys := make([]ptr.Key, 0, len(e.byAddr())+2)
+	for _, r := range e.byAddr() {
+		keys = append(keys, ptr.Key(r.hash()))
+	}
+	if e.kind == clusterIP {
+		for _, key := range e.addrs.appendKeys(nil) {
+			at, _ := slices.BinarySearch(keys, key)
+			keys = slices.Insert(keys, at, key)
+		}
+	}
+	return keys
+}

@@ -1,0 +1,42 @@
+package zone
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"musterdns.io/muster/internal/wire"
+)
+
+// serviceKey returns the labels "service namespace" in wire form, which is how
+// they stand in a query.
+func serviceKey(namespace, name string) (string, error) {
+	if err := checkLabel("namespace", namespace); err != nil {
+		return "", err
+	}
+	if err := checkLabel("Service name", name); err != nil {
+		return "", err
+	}
+	return strings.ToLower(string(wire.AppendLabel(wire.AppendLabel(make([]byte, 0, 2+2*wire.MaxLabel), name), namespace))), nil
+}
+
+func splitKey(key string) (namespace, name string) { return key[2+key[0]:], key[1 : 1+key[0]] }
+
+// compareKeys orders Services by namespace, then name.
+func compareKeys(a, b string) int {
+	namespaceA, nameA := splitKey(a)
+	namespaceB, nameB := splitKey(b)
+	return cmp.Or(cmp.Compare(namespaceA, namespaceB), cmp.Compare(nameA, nameB))
+}
+
+// checkLabel admits letters, digits and dashes. Kubernetes admits less; what
+// matters here is that the text is one label, and no underscore name.
+func checkLabel(what, text string) error {
+	odd := func(c rune) bool {
+		return c != '-' && (c < '0' || c > '9') && (c < 'a' || c > 'z') && (c < 'A' || c > 'Z')
+	}
+	if text == "" || len(text) > wire.MaxLabel || strings.ContainsFunc(text, odd) {
+		return fmt.Errorf("the %s %.100q is not a DNS label: it takes 1 to 63 letters, digits and dashes", what, text)
+	}
+	return nil
+}

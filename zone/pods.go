@@ -1,0 +1,172 @@
+package zone
+
+import (
+	"cmp"
+	"fmt"
+	"hash/maphash"
+	"iter"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"musterdns.io/muster/ptr"
+)
+
+// PodSpec is what DNS needs of a Pod that has not finished.
+type PodSpec struct {
+	Namespace, Name string
+	Addrs           []netip.Addr
+	// HostNetwork means that the addresses are the node's, so the Pod does not hold them.
+	HostNetwork bool
+}
+
+// Pod is a Pod in compact, immutable form.
+type Pod struct {
+	// record is a flag and three lengths, then the addresses, namespace and name.
+	record string
+}
+
+const podHeader = 4
+
+// NewPod packs a Pod.
+func NewPod(spec PodSpec) (Pod, error) {
+	if err := checkLabel("namespace", spec.Namespace); err != nil {
+		return Pod{}, err
+	}
+	name := strings.ToLower(spec.Name)
+	if len(name) > 253 {
+		return Pod{}, fmt.Errorf("its name has %d characters, and may have 253", len(name))
+	}
+	addrs, err := newAddrPair(spec.Addrs)
+	if err != nil {
+		return Pod{}, fmt.Errorf("podIPs: %w", err)
+	}
+	header := [podHeader]byte{0, byte(len(addrs)), byte(len(spec.Namespace)), byte(len(name))}
+	if spec.HostNetwork {
+		header[0] = 1
+	}
+	return Pod{string(header[:]) + string(addrs) + strings.ToLower(spec.Namespace) + name}, nil
+}
+
+func (p Pod) hostNetwork() bool { return p.record[0] != 0 }
+func (p Pod) addrs() addrPair   { return addrPair(p.record[podHeader:][:p.record[1]]) }
+func (p Pod) namespace() string { return p.record[podHeader+p.record[1]:][:p.record[2]] }
+func (p Pod) name() string      { return p.record[len(p.record)-int(p.record[3]):] }
+
+const podShards = 1 << 14
+
+// podTable holds Pods back to back in a few thousand strings, chosen by a hash
+// of their names. There can be ten times as many Pods as Services, and a map
+// entry with its pointers would be larger than the Pod.
+type podTable struct {
+	shards [podShards]atomic.Pointer[string]
+	addrs  ptr.Index // its claimants are shards
+}
+
+func podShard(namespace, name string) uint32 {
+	return uint32(maphash.String(labelSeed, namespace)*31+maphash.String(labelSeed, name)) % podShards
+}
+
+func (t *podTable) shard(n uint32) iter.Seq[Pod] {
+	return func(yield func(Pod) bool) {
+		packed := t.shards[n].Load()
+		if packed == nil {
+			return
+		}
+		for rest := *packed; rest != ""; {
+			size := podHeader + int(rest[1]) + int(rest[2]) + int(rest[3])
+			if !yield(Pod{rest[:size]}) {
+				return
+			}
+			rest = rest[size:]
+		}
+	}
+}
+
+// podsAt appends the Pods that have the address. After an address is reused
+// there can be two, until the old one is known to have finished.
+func (z *Zone) podsAt(found []Pod, addr []byte) []Pod {
+	t := z.pods.Load()
+	if t == nil {
+		return found
+	}
+	for n := range t.addrs.Claimants(ptr.KeyOf(addr)) {
+		for p := range t.shard(n) {
+			if p.addrs().ofSize(len(addr)) == string(addr) {
+				found = append(found, p)
+			}
+		}
+	}
+	return found
+}
+
+// SetPod adds or replaces a Pod.
+func (z *Zone) SetPod(p Pod) { z.editPod(p.namespace(), p.name(), p) }
+
+// DeletePod removes a Pod.
+func (z *Zone) DeletePod(namespace, name string) {
+	z.editPod(strings.ToLower(namespace), strings.ToLower(name))
+}
+
+func (z *Zone) editPod(namespace, name string, with ...Pod) {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	n := podShard(namespace, name)
+	for p := range z.podTable().shard(n) {
+		if p.namespace() != namespace || p.name() != name {
+			with = append(with, p)
+		}
+	}
+	z.publishPods(n, with)
+}
+
+// ReplacePods makes these the only Pods.
+func (z *Zone) ReplacePods(all []Pod) {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	if len(all) == 0 && z.pods.Load() == nil {
+		return
+	}
+	shards := make([][]Pod, podShards)
+	for _, p := range all {
+		n := podShard(p.namespace(), p.name())
+		shards[n] = append(shards[n], p)
+	}
+	for n, pods := range shards {
+		z.publishPods(uint32(n), pods)
+	}
+}
+
+func (z *Zone) podTable() *podTable {
+	if z.pods.Load() == nil {
+		z.pods.Store(new(podTable))
+	}
+	return z.pods.Load()
+}
+
+func (z *Zone) publishPods(n uint32, pods []Pod) {
+	t := z.podTable()
+	slices.SortFunc(pods, func(a, b Pod) int { return cmp.Compare(a.record, b.record) })
+	old := slices.Collect(t.shard(n))
+	if slices.Equal(old, pods) {
+		return
+	}
+	records := make([]string, len(pods))
+	for i, p := range pods {
+		records[i] = p.record
+	}
+	// Joining one record would keep alive the whole shard that it came from.
+	packed := strings.Clone(strings.Join(records, ""))
+	t.addrs.Move(n, podKeys(old), podKeys(pods), func() { t.shards[n].Store(&packed) })
+	z.stats.Pods += len(pods) - len(old)
+	z.changed()
+}
+
+func podKeys(pods []Pod) (keys []ptr.Key) {
+	for _, p := range pods {
+		keys = p.addrs().appendKeys(keys)
+	}
+	slices.Sort(keys)
+	return keys
+}

@@ -1,0 +1,56 @@
+package zone
+
+import (
+	"iter"
+	"strings"
+
+	"musterdns.io/muster/internal/wire"
+)
+
+// Port is a port of a Service or of its endpoints.
+type Port struct {
+	// Name is empty for an unnamed port, which has no _port._protocol name.
+	Name     string
+	Protocol string // TCP if empty
+	Number   uint16
+}
+
+// ports is a packed list. Each port is its number, a length, and the labels
+// _name._protocol, if it has them.
+type ports string
+
+func packPorts(list []Port) ports {
+	var packed []byte
+	for _, p := range list {
+		if p.Protocol == "" {
+			p.Protocol = "tcp"
+		}
+		var labels []byte
+		if p.Name != "" && max(len(p.Name), len(p.Protocol)) < wire.MaxLabel {
+			labels = wire.AppendLower(nil, wire.AppendLabel(wire.AppendLabel(nil, "_"+p.Name), "_"+p.Protocol))
+		}
+		packed = wire.AppendLabel(append(packed, byte(p.Number>>8), byte(p.Number)), labels)
+	}
+	return ports(packed)
+}
+
+// matching yields the numbers of the ports at or below the labels _name._protocol
+// or _protocol, or of all ports if there are no labels.
+func (ps ports) matching(labels []byte) iter.Seq[uint16] {
+	return func(yield func(uint16) bool) {
+		for rest := string(ps); rest != ""; {
+			end := 3 + int(rest[2])
+			if own := rest[3:end]; strings.HasSuffix(own, borrow(labels)) && !yield(uint16(rest[0])<<8|uint16(rest[1])) {
+				return
+			}
+			rest = rest[end:]
+		}
+	}
+}
+
+func (ps ports) count(labels []byte) (n int) {
+	for range ps.matching(labels) {
+		n++
+	}
+	return n
+}

@@ -1,0 +1,171 @@
+package zone
+
+import (
+	"encoding/binary"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/miekg/dns"
+
+	"musterdns.io/muster/internal/wire"
+)
+
+// In this file, port is the labels _name._protocol that select ports, or empty
+// for all of them, and service is the Service's whole name.
+
+// pairs counts the pairs of an address and a selected port.
+func (e *entry) pairs(port []byte) (n int) {
+	if e.kind == clusterIP {
+		return e.addrs.count() * e.ports.count(port)
+	}
+	for _, p := range e.parts {
+		n += int(p.members) * p.ports.count(port)
+	}
+	return n
+}
+
+func (q *question) answerClusterIP(e *entry, port, service []byte) {
+	if q.qtype != dns.TypeSRV {
+		q.addAddr(wire.Answer, q.owner, e.addrs.ofSize(addrSize(q.qtype)))
+		return
+	}
+	set := srvSet{weight: srvWeight(e.pairs(port)), service: service}
+	var seen [maxSeenPorts]uint16
+	q.addSRVs(&set, nil, e.ports, port, seen[:0])
+	for target := range q.reply.SRVTargets() {
+		q.addGlue(target, e.addrs)
+		break // they all have the one target
+	}
+}
+
+func (q *question) answerHeadless(e *entry, port, service []byte) {
+	if size := addrSize(q.qtype); size != 0 {
+		q.addMemberAddrs(wire.Answer, q.owner, e, e.ofSize(size), size, port)
+	} else if q.qtype == dns.TypeSRV {
+		q.addMemberSRVs(e, e.byLabel(), port, srvSet{weight: srvWeight(e.pairs(port)), service: service})
+	}
+}
+
+// answerMembers answers the name that these members share.
+func (q *question) answerMembers(e *entry, members []ref, service []byte) {
+	if size := addrSize(q.qtype); size != 0 {
+		q.addMemberAddrs(wire.Answer, q.owner, e, members, size, nil)
+	} else if q.qtype == dns.TypeSRV {
+		pairs := 0
+		for _, r := range members {
+			pairs += e.member(r).ports.count(nil)
+		}
+		q.addMemberSRVs(e, members, nil, srvSet{weight: srvWeight(pairs), service: service})
+	}
+}
+
+// addAddr adds a packed address, if there is one.
+func (q *question) addAddr(s wire.Section, owner wire.Owner, addr string) bool {
+	rrtype := dns.TypeA
+	if len(addr) == 16 {
+		rrtype = dns.TypeAAAA
+	}
+	return addr == "" || q.reply.Add(s, owner, rrtype, q.TTL, bytesOf(addr))
+}
+
+func (q *question) addGlue(owner wire.Owner, addrs addrPair) {
+	q.addAddr(wire.Additional, owner, addrs.ofSize(4))
+	q.addAddr(wire.Additional, owner, addrs.ofSize(16))
+}
+
+// randomStart picks where a set begins, so that clients that take the first
+// record, or a truncated reply, spread evenly.
+func randomStart(n int) int {
+	if n < 2 {
+		return 0
+	}
+	return rand.IntN(n)
+}
+
+// addMemberAddrs adds each address of the size once. Equal addresses are neighbours in members.
+func (q *question) addMemberAddrs(s wire.Section, owner wire.Owner, e *entry, members []ref, size int, port []byte) {
+	selected := func(m member) bool { return int(m.size) == size && (len(port) == 0 || m.ports.count(port) > 0) }
+	at := randomStart(len(members))
+	for range members {
+		m := e.member(members[at])
+		wanted := selected(m)
+		for before := at - 1; wanted && before >= 0 && members[before].hash() == members[at].hash(); before-- {
+			other := e.member(members[before])
+			if other.addr() != m.addr() {
+				break
+			}
+			wanted = !selected(other)
+		}
+		if wanted && !q.addAddr(s, owner, m.addr()) {
+			return
+		}
+		if at++; at == len(members) {
+			at = 0
+		}
+	}
+}
+
+// srvSet is what the SRV records of one answer share.
+type srvSet struct {
+	weight  uint16
+	service []byte
+}
+
+// srvWeight shares 100 among the pairs of address and port, as CoreDNS does.
+func srvWeight(pairs int) uint16 { return uint16(max(100/max(pairs, 1), 1)) }
+
+// maxSeenPorts is how many ports one target has before answering allocates. A slice may have 100.
+const maxSeenPorts = 128
+
+// addSRVs adds a record for each selected port that the target has not had yet.
+// The target is the label, if there is one, under the Service.
+func (q *question) addSRVs(set *srvSet, label []byte, all ports, port []byte, seen []uint16) []uint16 {
+	var buf [6 + len(labelBuf{}) + wire.MaxName]byte
+	rdata := binary.BigEndian.AppendUint16(buf[:2], set.weight)[:6]
+	if len(label) > 0 {
+		rdata = wire.AppendLabel(rdata, label)
+	}
+	if rdata = append(rdata, set.service...); len(rdata) > 6+wire.MaxName {
+		return seen
+	}
+	for number := range all.matching(port) {
+		if !slices.Contains(seen, number) {
+			seen = append(seen, number)
+			binary.BigEndian.PutUint16(rdata[4:], number)
+			q.reply.Add(wire.Answer, q.owner, dns.TypeSRV, q.TTL, rdata)
+		}
+	}
+	return seen
+}
+
+// addMemberSRVs adds a record for each label and port, then the labels'
+// addresses. Equal labels are neighbours in members.
+func (q *question) addMemberSRVs(e *entry, members []ref, port []byte, set srvSet) {
+	at := randomStart(len(members))
+	for at > 0 && e.sameLabel(members[at-1], members[at]) {
+		at--
+	}
+	var buf labelBuf
+	var seenBuf [maxSeenPorts]uint16
+	seen := seenBuf[:0]
+	for range members {
+		if at == 0 || !e.sameLabel(members[at-1], members[at]) {
+			seen = seen[:0]
+		}
+		m := e.member(members[at])
+		if seen = q.addSRVs(&set, m.label(&buf), m.ports, port, seen); q.reply.Truncated() {
+			return
+		}
+		at = (at + 1) % len(members)
+	}
+
+	var previous []byte
+	for target := range q.reply.SRVTargets() {
+		if label, _ := wire.NextLabel(q.reply.NameAt(target)); string(label) != string(previous) && !q.reply.Truncated() {
+			previous = label
+			named := e.labelled(label)
+			q.addMemberAddrs(wire.Additional, target, e, named, 4, nil)
+			q.addMemberAddrs(wire.Additional, target, e, named, 16, nil)
+		}
+	}
+}

@@ -1,0 +1,120 @@
+package zone
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/miekg/dns"
+
+	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/ptr"
+)
+
+// answerReverse answers a name under in-addr.arpa or ip6.arpa.
+func (q *question) answerReverse() Outcome {
+	name, ok := ptr.Parse(q.name)
+	if !ok {
+		return Passed
+	}
+	// Only a known range makes a miss ours. Ranges are never guessed.
+	bits := max(q.ServiceRanges.Zone(name), q.Zone.serviceRanges.Load().Zone(name), q.PodRanges.Zone(name))
+	if bits >= 0 && len(name.Zone(bits)) > len(q.apex) {
+		q.apex = name.Zone(bits)
+	}
+	fallsThrough := bits < 0 && q.fallsThrough()
+	if !q.Zone.Synced() {
+		return q.unsynced(fallsThrough)
+	}
+
+	before := q.reply.Count(wire.Answer)
+	addr, whole := name.Addr()
+	switch {
+	case whole && q.answerAddr(addr):
+	case fallsThrough:
+		return Passed
+	case len(q.name) == len(q.apex):
+		q.answerApex()
+	case whole || !name.Exact:
+		return q.complete(missing, before)
+	}
+	// Part of an address is NODATA, which never wrongly denies the names below it (RFC 8020).
+	return q.complete(Answered, before)
+}
+
+// claim is a Service's word that an address is its own, or one of its members'.
+type claim struct {
+	*entry
+	member member // the zero value for a cluster IP
+}
+
+func (c claim) named() bool { return c.member.part != nil && c.member.hostname() != "" }
+
+// claimsTo appends the published claims to an address. A Service's claims are neighbours, ordered by label.
+func (a *Authority) claimsTo(claims []claim, addr []byte) []claim {
+	key := ptr.KeyOf(addr)
+	for id := range a.Zone.addrs.Claimants(key) {
+		e, ok := a.Zone.claimants.Load(id)
+		if !ok || e.Service == nil {
+			continue
+		}
+		if namespace, _ := splitKey(e.key); !a.publishes(namespace) {
+			continue
+		}
+		if e.kind == clusterIP && e.addrs.ofSize(len(addr)) == string(addr) {
+			claims = append(claims, claim{entry: e})
+		}
+		for _, r := range withHash(e.byAddr(), uint32(key)) {
+			if m := e.member(r); m.addr() == string(addr) {
+				claims = append(claims, claim{e, m})
+			}
+		}
+	}
+	return claims
+}
+
+// answerAddr adds an address's PTRs, and reports whether it has any.
+//
+// A cluster IP has its Service's name alone. Otherwise each hostname counts, and
+// failing those one dashed name: the first in order, so that replicas agree.
+func (q *question) answerAddr(addr netip.Addr) bool {
+	var addrBuf [16]byte
+	var claimBuf [32]claim
+	packed := packAddr(&addrBuf, addr)
+	claims := q.claimsTo(claimBuf[:0], packed)
+
+	ofMember := func(c claim) bool { return c.member.part != nil }
+	if slices.ContainsFunc(claims, func(c claim) bool { return !ofMember(c) }) {
+		claims = slices.DeleteFunc(claims, ofMember)
+	} else if len(claims) > 0 {
+		var pods [8]Pod
+		hearing := q.hear(addr, packed, claims, pods[:0])
+		claims = slices.DeleteFunc(claims, func(c claim) bool { return hearing.judge(c) != ptr.Accepted })
+	}
+	if len(claims) == 0 || q.qtype != dns.TypePTR {
+		return len(claims) > 0
+	}
+
+	if !slices.ContainsFunc(claims, claim.named) {
+		q.addPTR(slices.MinFunc(claims, func(a, b claim) int { return compareKeys(a.key, b.key) }))
+		return true
+	}
+	claims = slices.DeleteFunc(claims, func(c claim) bool { return !c.named() })
+	for i, c := range claims {
+		if i == 0 || c.entry != claims[i-1].entry || c.member.hostname() != claims[i-1].member.hostname() {
+			q.addPTR(c)
+		}
+	}
+	return true
+}
+
+func (q *question) addPTR(c claim) {
+	var label labelBuf
+	var buf [2 * wire.MaxName]byte
+	target := buf[:0]
+	if c.member.part != nil {
+		target = wire.AppendLabel(target, c.member.label(&label))
+	}
+	if target = append(append(append(target, c.key...), svcLabel...), q.Domains[0]...); len(target) <= wire.MaxName {
+		q.reply.Add(wire.Answer, q.owner, dns.TypePTR, q.TTL, target)
+	}
+}

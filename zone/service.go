@@ -1,0 +1,80 @@
+package zone
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+
+	"musterdns.io/muster/internal/wire"
+)
+
+// ServiceSpec is what DNS needs of a Service.
+type ServiceSpec struct {
+	Namespace, Name string
+	// A Service is an alias if it has an ExternalName, else headless, else it has ClusterIPs.
+	ExternalName string
+	Headless     bool
+	ClusterIPs   []netip.Addr
+	Ports        []Port
+	// Selects is true when the Service has a selector and is not being deleted,
+	// so that Kubernetes' controller keeps its endpoints.
+	Selects bool
+	// TolerateUnready publishes the groups that are marked Unready too.
+	TolerateUnready bool
+}
+
+type serviceKind uint8
+
+const (
+	clusterIP serviceKind = iota
+	headless
+	alias
+	addressAlias // an ExternalName that is an address
+)
+
+// Service is a Service in compact, immutable form.
+type Service struct {
+	key        string
+	addrs      addrPair
+	target     wire.Name
+	ports      ports
+	kind       serviceKind
+	controlled bool
+	tolerant   bool
+}
+
+// ErrAddressAlias comes with a Service whose ExternalName is an address.
+var ErrAddressAlias = errors.New("its externalName is an address, which a CNAME cannot point at: use a headless Service with an EndpointSlice")
+
+// NewService packs a Service. With [ErrAddressAlias] it returns the Service too.
+func NewService(spec ServiceSpec) (*Service, error) {
+	key, err := serviceKey(spec.Namespace, spec.Name)
+	if err != nil {
+		return nil, err
+	}
+	s := &Service{key: key, tolerant: spec.TolerateUnready}
+	if spec.ExternalName != "" {
+		if addr, err := netip.ParseAddr(spec.ExternalName); err == nil {
+			s.kind, s.addrs = addressAlias, addrPair(addr.Unmap().AsSlice())
+			return s, ErrAddressAlias
+		}
+		if s.target, err = wire.ParseName(spec.ExternalName); err != nil {
+			return nil, fmt.Errorf("externalName: %w", err)
+		}
+		s.kind = alias
+		return s, nil
+	}
+	s.controlled = spec.Selects
+	if spec.Headless {
+		s.kind = headless
+		return s, nil
+	}
+	if len(spec.ClusterIPs) == 0 {
+		return nil, errors.New("it has no clusterIP")
+	}
+	if s.addrs, err = newAddrPair(spec.ClusterIPs); err != nil {
+		return nil, fmt.Errorf("clusterIPs: %w", err)
+	}
+	s.ports = packPorts(spec.Ports)
+	return s, nil
+}

@@ -1,0 +1,150 @@
+package zone
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"musterdns.io/muster/ptr"
+)
+
+// SliceSpec is what DNS needs of an EndpointSlice, or of a v1 Endpoints object.
+type SliceSpec struct {
+	Namespace, Name string
+	Service         string
+	// Managed is true when the object says that it is the controller's, and is not being deleted.
+	Managed bool
+	Groups  []Group
+}
+
+// Group is endpoints that share their ports.
+type Group struct {
+	Ports   []Port
+	Members []Member
+	// Unready members are published only for a Service that tolerates them.
+	Unready bool
+}
+
+// Member is one address of an endpoint.
+type Member struct {
+	Addr netip.Addr
+	// Hostname is the member's label. Without one, the label is its address with dashes.
+	Hostname string
+}
+
+// Slice is some of a Service's endpoints in compact, immutable form.
+type Slice struct {
+	id      string // namespace/name
+	service string // the Service's key
+	parts   []part
+}
+
+// A member is known by its part and its place there, in one uint32.
+const (
+	placeBits  = 10
+	maxMembers = 1 << placeBits
+)
+
+// part is members of one family that share their ports. It holds no pointer for a member.
+type part struct {
+	// data is the addresses; then, if any member has a hostname, where each
+	// hostname ends, as two bytes; then the hostnames.
+	data    string
+	ports   ports
+	members uint16
+	size    uint8 // of an address
+	managed bool
+	unready bool
+}
+
+// NewSlice packs a slice. A member whose hostname is no label is left out, and
+// the slice is then returned with an error.
+func NewSlice(spec SliceSpec) (*Slice, error) {
+	key, err := serviceKey(spec.Namespace, spec.Service)
+	if err != nil {
+		return nil, err
+	}
+	s := &Slice{id: sliceID(spec.Namespace, spec.Name), service: key}
+	for _, group := range spec.Groups {
+		template := part{ports: packPorts(group.Ports), managed: spec.Managed, unready: group.Unready}
+		for _, size := range [...]int{4, 16} {
+			var members []Member
+			for _, m := range group.Members {
+				if m.Addr = m.Addr.Unmap(); m.Addr.BitLen() != 8*size {
+					continue
+				}
+				if m.Hostname != "" {
+					if bad := checkLabel("hostname", m.Hostname); bad != nil {
+						err = cmp.Or(err, bad)
+						continue
+					}
+				}
+				members = append(slices.Grow(members, len(group.Members)-len(members)), m)
+			}
+			for chunk := range slices.Chunk(members, maxMembers) {
+				s.parts = append(s.parts, packPart(template, chunk))
+			}
+		}
+	}
+	return s, err
+}
+
+func sliceID(namespace, name string) string { return strings.ToLower(namespace + "/" + name) }
+
+func packPart(p part, members []Member) part {
+	p.members, p.size = uint16(len(members)), uint8(members[0].Addr.BitLen()/8)
+	data := make([]byte, 0, len(members)*int(p.size))
+	var buf [16]byte
+	for _, m := range members {
+		data = append(data, packAddr(&buf, m.Addr)...)
+	}
+	if slices.ContainsFunc(members, func(m Member) bool { return m.Hostname != "" }) {
+		end := 0 // 1,024 labels stay below 65,536 bytes
+		for _, m := range members {
+			end += len(m.Hostname)
+			data = append(data, byte(end>>8), byte(end))
+		}
+		for _, m := range members {
+			data = append(data, strings.ToLower(m.Hostname)...)
+		}
+	}
+	p.data = string(data)
+	return p
+}
+
+func (s *Slice) equal(other *Slice) bool {
+	return s.id == other.id && s.service == other.service && slices.Equal(s.parts, other.parts)
+}
+
+// member is one address of one endpoint.
+type member struct {
+	*part
+	place int
+}
+
+func (m member) addr() string { return m.data[m.place*int(m.size):][:m.size] }
+
+func (m member) hostname() string {
+	ends := m.data[int(m.members)*int(m.size):]
+	if ends == "" {
+		return ""
+	}
+	end := func(place int) int { return int(ends[2*place])<<8 | int(ends[2*place+1]) }
+	from := 0
+	if m.place > 0 {
+		from = end(m.place - 1)
+	}
+	return ends[2*int(m.members):][from:end(m.place)]
+}
+
+// labelBuf has room for any label.
+type labelBuf [64]byte
+
+// label returns the member's name within its Service.
+func (m member) label(buf *labelBuf) []byte {
+	if hostname := m.hostname(); hostname != "" {
+		return append(buf[:0], hostname...)
+	}
+	return ptr.AppendDashed(buf[:0], unpackAddr(m.addr()))
+}
