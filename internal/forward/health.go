@@ -24,9 +24,9 @@ func (u *upstream) watchHealth(ctx context.Context) {
 			return
 		case <-u.checkHealth:
 		}
-		for alive := false; !alive; {
-			// A probe through a loop would only come back and wait for itself.
-			alive = u.looped.Load() || u.probeHealth(ctx)
+		// A probe through a loop would only come back and wait for itself.
+		for u.heard.Store(false); !u.heard.Load() && !u.looped.Load(); {
+			u.probeHealth(ctx)
 			if !sleep(ctx, health.Interval) {
 				return
 			}
@@ -35,25 +35,26 @@ func (u *upstream) watchHealth(ctx context.Context) {
 }
 
 // probeHealth takes any reply as a sign of life, whatever its code.
-func (u *upstream) probeHealth(ctx context.Context) bool {
+func (u *upstream) probeHealth(ctx context.Context) {
 	r := u.route
 	health := r.spec.Health
 	_, err := u.ask(ctx, probeQuery(health.Name, dns.TypeNS, !health.NoRecursion), min(maxProbeWait, r.spec.Timeout))
 	if err == nil {
 		u.markUp()
-		return true
+		return
 	}
 	if ctx.Err() != nil {
-		return false
+		return
 	}
 	r.f.metrics.probeFailed(u.label)
-	if int(u.fails.Add(1)) > health.MaxFails && !u.down.Swap(true) {
+	// Some servers answer their clients but not the probe.
+	if !u.heard.Load() && int(u.fails.Add(1)) > health.MaxFails && !u.down.Swap(true) {
 		r.f.log.print(slog.LevelWarn, "an upstream is down", "upstream", u.label, "domain", r.spec.From.String(), "error", err)
 	}
-	return false
 }
 
 func (u *upstream) markUp() {
+	u.heard.Store(true)
 	u.fails.Store(0)
 	if u.down.Swap(false) {
 		u.route.f.log.print(slog.LevelInfo, "an upstream is up again", "upstream", u.label, "domain", u.route.spec.From.String())

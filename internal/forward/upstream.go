@@ -32,6 +32,8 @@ type upstream struct {
 	stop  context.CancelFunc
 
 	down, looped atomic.Bool
+	// heard is set by any reply, and cleared when probing begins.
+	heard atomic.Bool
 	// fails counts the health probes that have failed since the last reply.
 	fails                  atomic.Int32
 	checkHealth, checkLoop chan struct{}

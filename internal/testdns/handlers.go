@@ -27,6 +27,8 @@ func (q *Query) Reply(rcode int, answers ...string) *dns.Msg {
 	m.RecursionAvailable, m.Answer = true, RRs(answers...)
 	if opt := q.IsEdns0(); opt != nil {
 		m.SetEdns0(1232, opt.Do())
+	} else if rcode > 0xf {
+		m.Rcode = dns.RcodeServerFailure // an extended code needs an OPT record
 	}
 	return m
 }

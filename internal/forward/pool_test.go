@@ -1,0 +1,192 @@
+package forward
+
+import (
+	"net/netip"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/testdns"
+)
+
+func overTCP(u *testdns.Upstream) config.Forward {
+	spec := ordered(u)
+	spec.ForceTCP, spec.MaxAttempts, spec.IdleTimeout = true, 1, never
+	return spec
+}
+
+func overTLS(u *testdns.Upstream) config.Forward {
+	spec := overTCP(u)
+	spec.ForceTCP, spec.Upstreams, spec.TLS.CAFile = false, []config.Upstream{u.TLSConfig()}, u.CAFile
+	return spec
+}
+
+func (a asker) streams() int {
+	p := a.route.members.Load().list[0].pool
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.streams)
+}
+
+// miekg/dns#1314: a slow query holds up no other.
+func TestConnectionsArePooledAndPipelined(t *testing.T) {
+	for proto, settings := range map[string]func(*testdns.Upstream) config.Forward{"tcp": overTCP, "tcp-tls": overTLS} {
+		for given, conns := range map[int]int{0: defaultConns, 1: 1} {
+			open := make(chan struct{})
+			r, u := newRig(t, Options{}), testdns.Start(t, testdns.Gate(open, one))
+			spec := settings(u)
+			spec.MaxIdleConns = given
+			g := r.group(spec, nil)
+			var slow []*Pending
+			for i := range 200 {
+				_, pending := g.start(numbered(i), pod)
+				slow = append(slow, pending)
+			}
+			eventually(t, "all are sent", func() bool { return u.Count() == 200 })
+			u.Handle(two)
+			g.expect(www, "NOERROR 192.0.2.2")
+			close(open)
+			for i, pending := range slow {
+				equal(t, "answer", summary(t, numbered(i), pending.Wait(t.Context())), "NOERROR 192.0.2.1")
+			}
+			equal(t, "connections", u.Conns(), conns)
+			equal(t, "opened", r.metric("coredns_proxy_conn_cache_misses_total", "proto="+proto), float64(conns))
+			r.awaitMetric(float64(202-conns), "coredns_proxy_conn_cache_hits_total", "proto="+proto) // with the loop probe
+		}
+	}
+}
+
+// coredns#3659: a server that closes a connection loses us no query.
+func TestClosedConnectionIsRetried(t *testing.T) {
+	var mu sync.Mutex
+	served := map[netip.AddrPort]int{}
+	u := testdns.Start(t, func(q *testdns.Query) *dns.Msg {
+		mu.Lock()
+		defer mu.Unlock()
+		if served[q.From]++; served[q.From] > 3 {
+			q.Hangup()
+		} else {
+			q.Write(testdns.Pack(one(q)))
+		}
+		return nil
+	})
+	g := newRig(t, Options{}).group(overTCP(u), nil)
+	for range 30 {
+		g.expect(www, "NOERROR 192.0.2.1")
+	}
+	if u.Conns() < 10 {
+		t.Errorf("only %d connections", u.Conns())
+	}
+}
+
+func TestSilentConnectionIsReplaced(t *testing.T) {
+	t.Parallel()
+	u := testdns.Start(t, one)
+	spec := overTCP(u)
+	spec.MaxIdleConns, spec.MaxAttempts, spec.Timeout, spec.Health.MaxFails = 1, 2, time.Second, 0
+	g := newRig(t, Options{}).group(spec, nil)
+	g.expect(www, "NOERROR 192.0.2.1")
+	forgotten := u.Queries()[0].From
+	u.Handle(func(q *testdns.Query) *dns.Msg {
+		if q.From == forgotten {
+			return nil
+		}
+		return two(q)
+	})
+	g.expect(www, "NOERROR 192.0.2.2")
+}
+
+func TestConnectionsEnd(t *testing.T) {
+	for name, change := range map[string]func(*config.Forward){
+		"idle":         func(s *config.Forward) { s.IdleTimeout = soon },
+		"old":          func(s *config.Forward) { s.MaxAge = soon },
+		"group closed": nil,
+	} {
+		spec := overTCP(testdns.Start(t, one))
+		if change != nil {
+			change(&spec)
+		}
+		g := newRig(t, Options{}).group(spec, nil)
+		g.expect(www, "NOERROR 192.0.2.1")
+		if change == nil {
+			g.Close()
+		}
+		eventually(t, "the connection ends: "+name, func() bool { return g.streams() == 0 })
+		g.expect(www, "NOERROR 192.0.2.1")
+	}
+}
+
+func TestTLSIsVerified(t *testing.T) {
+	const good, bad = "NOERROR 192.0.2.1", "SERVFAIL"
+	open, strict := testdns.Start(t, one), testdns.Start(t, one)
+	strict.RequireClientCertificate()
+	for name, c := range map[string]struct {
+		u      *testdns.Upstream
+		change func(*config.Forward)
+		want   string
+	}{
+		"by address": {open, func(*config.Forward) {}, good},
+		"by name":    {open, func(s *config.Forward) { s.TLS.ServerName = testdns.ServerName }, good},
+		"wrong name": {open, func(s *config.Forward) { s.TLS.ServerName = "other.test" }, bad},
+		"upstream's name": {open, func(s *config.Forward) {
+			s.TLS.ServerName, s.Upstreams[0].ServerName = "other.test", testdns.ServerName
+		}, good},
+		"unknown authority":  {open, func(s *config.Forward) { s.TLS.CAFile = strict.CAFile }, bad},
+		"client certificate": {strict, func(s *config.Forward) { s.TLS.CertFile, s.TLS.KeyFile = strict.CAFile, strict.KeyFile }, good},
+		"none to show":       {strict, func(*config.Forward) {}, bad},
+	} {
+		t.Run(name, func(t *testing.T) {
+			spec := overTLS(c.u)
+			c.change(&spec)
+			newRig(t, Options{}).group(spec, nil).expect(www, c.want)
+		})
+	}
+}
+
+func TestBadFilesAreErrors(t *testing.T) {
+	u, dir := testdns.Start(t, one), t.TempDir()
+	missing, huge := filepath.Join(dir, "missing"), filepath.Join(dir, "huge")
+	if err := os.WriteFile(huge, make([]byte, maxResolvConf+1), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		path   string
+		change func(*config.Forward)
+	}{
+		{missing, func(s *config.Forward) { s.TLS.CAFile = missing }},
+		{u.KeyFile, func(s *config.Forward) { s.TLS.CAFile = u.KeyFile }},
+		{missing, func(s *config.Forward) { s.TLS.CertFile, s.TLS.KeyFile = u.CAFile, missing }},
+		{huge, func(s *config.Forward) { s.TLS.CertFile, s.TLS.KeyFile = u.CAFile, huge }},
+		{missing, func(s *config.Forward) { s.Upstreams[0] = config.Upstream{File: missing} }},
+		{huge, func(s *config.Forward) { s.Upstreams[0] = config.Upstream{File: huge} }},
+		{dir, func(s *config.Forward) { s.Upstreams[0] = config.Upstream{File: dir} }},
+	} {
+		spec := overTLS(u)
+		c.change(&spec)
+		if _, err := newRig(t, Options{}).Group(spec, nil, Labels{}); err == nil || !strings.Contains(err.Error(), c.path) {
+			t.Errorf("got %v, want an error that names %s", err, c.path)
+		}
+	}
+}
+
+func TestSourceAddress(t *testing.T) {
+	source := netip.MustParseAddr("127.0.0.7")
+	if runtime.GOOS != "linux" {
+		source = netip.MustParseAddr("127.0.0.1") // the only one that others have
+	}
+	for _, tcp := range []bool{false, true} {
+		u := testdns.Start(t, one)
+		spec := ordered(u)
+		spec.Source, spec.ForceTCP = source, tcp
+		newRig(t, Options{}).group(spec, nil).expect(www, "NOERROR 192.0.2.1")
+		equal(t, "source", u.Queries()[0].From.Addr(), source)
+		equal(t, "over TCP", u.Queries()[0].Proto == "tcp", tcp)
+	}
+}
