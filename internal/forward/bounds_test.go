@@ -143,7 +143,8 @@ func TestWaitersAreBounded(t *testing.T) {
 func TestOverallBounds(t *testing.T) {
 	for b, options := range map[bound]Options{allLookups: {MaxLookups: 2}, allWaiters: {MaxWaiters: 2}} {
 		r := newRig(t, options)
-		r.group(ordered(testdns.Start(t, testdns.Silent)), nil).fill(pod, from(0))
+		_, cause := r.group(ordered(testdns.Start(t, testdns.Silent)), nil).fill(pod, from(0))
+		equal(t, "cause in the same group", cause, bounds[b].err)
 		equal(t, "cause", r.group(ordered(testdns.Start(t, one)), nil).expect(www, "REFUSED").Err, bounds[b].err)
 	}
 }

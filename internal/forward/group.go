@@ -102,7 +102,7 @@ func (g *Group) Close() {
 
 // Lookup answers q at once, or else returns a Pending, whose Wait the caller
 // must call exactly once. It never blocks.
-func (g *Group) Lookup(q Question, client netip.Addr, now time.Time) (Result, *Pending) {
+func (g *Group) Lookup(q Question, client netip.Addr, now time.Time) (result Result, pending *Pending) {
 	var buf [maxKey]byte
 	key := appendKey(buf[:0], g.route.members.Load().identity, &q)
 	at := now.Sub(g.f.epoch)
@@ -114,7 +114,8 @@ func (g *Group) Lookup(q Question, client netip.Addr, now time.Time) (Result, *P
 		}
 		if found != nil && g.keep.keeps(&found.answer, q.Name) {
 			if life := g.keep.lifetime(&found.answer); at-found.fetched < life && life > 0 {
-				return g.hit(found, at, life), nil
+				found.fillCached(&result, g.hit(found, at, life))
+				return result, nil
 			}
 			if g.keep.servesStale(found, at) {
 				stale = found
@@ -130,7 +131,8 @@ func (g *Group) Lookup(q Question, client netip.Addr, now time.Time) (Result, *P
 		case q.Type == dns.TypeAXFR || q.Type == dns.TypeIXFR:
 			return Result{Rcode: dns.RcodeRefused, Err: errTransfer}, nil
 		}
-		result, pending, overtaken := g.miss(key, &miss{client: client.Unmap(), at: at, caches: caches, stale: stale}, found)
+		var overtaken bool
+		result, pending, overtaken = g.miss(key, &miss{client: client.Unmap(), at: at, caches: caches, stale: stale}, found)
 		if overtaken {
 			continue
 		}
@@ -141,7 +143,8 @@ func (g *Group) Lookup(q Question, client netip.Addr, now time.Time) (Result, *P
 	}
 }
 
-func (g *Group) hit(e *entry, now instant, life time.Duration) Result {
+// hit records a hit on a fresh entry, and returns the TTL to show.
+func (g *Group) hit(e *entry, now instant, life time.Duration) time.Duration {
 	left := life - max(now-e.fetched, 0) // the caller's clock may have been read before the entry came
 	e.touch()
 	g.stats.hits[e.metricType()].Inc()
@@ -149,9 +152,9 @@ func (g *Group) hit(e *entry, now instant, life time.Duration) Result {
 		e.prefetched.Store(false)
 	}
 	if g.keep.KeepTTL {
-		left = life
+		return life
 	}
-	return e.cached(left)
+	return left
 }
 
 // skipsWait reports whether a stale entry is served without waiting for the
@@ -169,8 +172,9 @@ func (g *Group) skipsWait(e *entry, now instant) bool {
 	return true
 }
 
-func (g *Group) serveStale(e *entry) Result {
+func (g *Group) serveStale(e *entry) (result Result) {
 	e.touch()
 	g.stats.stale.Add(1)
-	return e.cached(g.keep.Stale.TTL)
+	e.fillCached(&result, g.keep.Stale.TTL)
+	return result
 }

@@ -109,8 +109,8 @@ func (p *Pending) Wait(ctx context.Context) Result {
 	if fl.err != nil {
 		return g.orStale(&p.miss, servFail(fl.err))
 	}
-	result := fl.answer.result()
-	result.Upstream = fl.from
+	result := Result{Upstream: fl.from}
+	fl.answer.fill(&result)
 	if fl.answer.kind == failure {
 		return g.orStale(&p.miss, result)
 	}

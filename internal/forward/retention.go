@@ -86,20 +86,19 @@ func (r *retention) wantsPrefetch(e *entry, now instant, life, left time.Duratio
 		!e.prefetched.Load() && e.prefetched.CompareAndSwap(false, true)
 }
 
-// result returns the answer with the upstream's TTLs.
-func (a *answer) result() Result {
-	result := Result{Rcode: int(a.rcode), AD: a.ad}
+// fill puts the answer, with the upstream's TTLs, into an empty result. It works
+// in place because copying a Result adds much to the cost of a hit.
+func (a *answer) fill(result *Result) {
+	result.Rcode, result.AD = int(a.rcode), a.ad
 	if a.records.Size() > 0 {
 		result.Records = &a.records
 	}
-	return result
 }
 
-// cached returns the answer as it is served from the cache.
-func (a *answer) cached(ttl time.Duration) Result {
-	result := a.result()
+// fillCached is fill for an answer that is served from the cache.
+func (a *answer) fillCached(result *Result, ttl time.Duration) {
+	a.fill(result)
 	result.TTL, result.SetTTL, result.Cached = seconds(ttl), true, true
-	return result
 }
 
 // seconds rounds up, so that a TTL starts at its full value and ends at 1.

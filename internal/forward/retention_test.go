@@ -18,6 +18,7 @@ func (a asker) at(age time.Duration) (Result, *Pending) {
 	e := a.f.cache.get(appendKey(nil, a.route.members.Load().identity, &q))
 	if e == nil {
 		a.rig.t.Fatal("nothing was kept")
+		return Result{}, nil
 	}
 	return a.Lookup(q, pod, a.f.epoch.Add(e.fetched+age))
 }
