@@ -45,12 +45,12 @@ func (z *Zone) setService(key string, s *Service) {
 	z.publish(key, old, s, old.slices)
 }
 
-// SetSlice adds or replaces a slice, and reports whether that changed anything.
-func (z *Zone) SetSlice(s *Slice) bool {
+// SetSlice adds or replaces a slice.
+func (z *Zone) SetSlice(s *Slice) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
 	if old := z.slices[s.id]; old != nil && old.equal(s) {
-		return false
+		return
 	} else if old != nil && old.service != s.service {
 		z.deleteSlice(old)
 	}
@@ -60,7 +60,6 @@ func (z *Zone) SetSlice(s *Slice) bool {
 	all := append(without(e.slices, s.id), s)
 	slices.SortFunc(all, compareSlices)
 	z.publish(s.service, e, e.Service, all)
-	return true
 }
 
 // DeleteSlice removes a slice.

@@ -1,0 +1,42 @@
+package config
+
+import (
+	"net/netip"
+
+	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/zone"
+)
+
+// Cluster serves the names of a Kubernetes cluster.
+type Cluster struct {
+	Source Source
+	// Authority lacks only its Zone, which comes from the Source.
+	Authority zone.Authority
+}
+
+// Source says where objects come from, and which of them. With no Manifests,
+// Kubeconfig or Server, it is the cluster that the process runs in.
+// Equal Sources share one set of watches, also across a reload.
+type Source struct {
+	// Manifests is a file or a folder that stands in for an API server.
+	Manifests string
+	// AssignFrom holds an IPv4 and an IPv6 range for the Services in Manifests that have no clusterIP.
+	AssignFrom [2]netip.Prefix
+
+	Kubeconfig, Context       string
+	Server                    string
+	CertFile, KeyFile, CAFile string
+	QPS                       float32
+	Burst                     int
+
+	// Labels selects Services, slices and Pods, and NamespaceLabels selects Namespaces.
+	Labels, NamespaceLabels string
+	// Pods are the costliest feed, and are read only on request.
+	Pods        bool
+	NoEndpoints bool
+	// PodHostnames names an endpoint that has no hostname after its Pod.
+	PodHostnames bool
+}
+
+// ReverseZones are the zones of all reverse names.
+var ReverseZones = []wire.Name{wire.MustName("in-addr.arpa"), wire.MustName("ip6.arpa")}

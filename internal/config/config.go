@@ -1,0 +1,122 @@
+package config
+
+import (
+	"net/netip"
+	"strconv"
+	"time"
+
+	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/ptr"
+)
+
+// Config is everything that a server does. Flags, a Corefile and kube-dns's
+// settings all come down to one.
+type Config struct {
+	Blocks    []*Block
+	Endpoints []Endpoint
+
+	// AllowFrom, if not empty, holds the only clients that are answered.
+	AllowFrom ptr.Ranges
+	// FilterAAAA withholds the IPv6 addresses of cluster and forwarded names.
+	FilterAAAA bool
+	// CacheBytes bounds the one cache of forwarded answers.
+	CacheBytes int64
+	// Lameduck is the least time that the server goes on after SIGTERM.
+	Lameduck time.Duration
+	// Debug logs more.
+	Debug bool
+
+	// Warnings are about settings that are accepted but have no effect.
+	Warnings []string
+}
+
+// Block answers the names in one zone, on some addresses. On each address, the
+// block with the longest zone that holds a name takes it, and no other.
+type Block struct {
+	Zone   wire.Name
+	Listen []Listen
+
+	// A name goes to the Cluster, if there is one, and then to the first of the Forwards that takes it.
+	Cluster  *Cluster
+	Forwards []Forward
+	// Unanswered is the code for a name that nothing takes.
+	Unanswered int
+
+	// Cache is nil if forwarded answers are not kept.
+	Cache *Cache
+	// Rotate starts each forwarded set of addresses at a random member. Cluster answers always do.
+	Rotate bool
+	// Metrics counts the block's queries.
+	Metrics bool
+	// AlwaysRA sets the RA flag on cluster answers too, as kube-dns does.
+	AlwaysRA bool
+
+	// Sockets is the number of UDP workers. Zero means one for each core, up to eight.
+	Sockets int
+	TCP     TCP
+}
+
+// NewBlock returns a block that answers nothing yet.
+func NewBlock(zone wire.Name, listen []Listen) *Block {
+	return &Block{Zone: zone, Listen: listen, TCP: TCP{Read: 3 * time.Second, Write: 5 * time.Second, Idle: 10 * time.Second}}
+}
+
+// Listen is an address for DNS over UDP and TCP.
+type Listen struct {
+	// Addr is the zero value for all addresses of both families.
+	Addr netip.Addr
+	Port uint16
+}
+
+// NewListen returns the Listen for an address, where 0.0.0.0 and :: both mean all.
+func NewListen(addr netip.Addr, port uint16) Listen {
+	if addr.IsUnspecified() {
+		addr = netip.Addr{}
+	}
+	return Listen{addr.Unmap(), port}
+}
+
+func (l Listen) String() string {
+	if !l.Addr.IsValid() {
+		return ":" + strconv.Itoa(int(l.Port))
+	}
+	return netip.AddrPortFrom(l.Addr, l.Port).String()
+}
+
+// TCP holds the limits of a connection. Among the blocks on one address, that of the shortest zone counts.
+type TCP struct {
+	// Read is the time allowed for the first query, and Idle for each later one.
+	Read, Idle time.Duration
+	Write      time.Duration
+	// MaxQueries closes a connection after so many. Zero never does.
+	MaxQueries int
+}
+
+// Endpoint is one HTTP service. Several may share an address.
+type Endpoint struct {
+	Addr string // host:port
+	Kind EndpointKind
+	// Optional makes a busy address a warning.
+	Optional bool
+}
+
+// EndpointKind says what an Endpoint serves.
+type EndpointKind uint8
+
+// The kinds of Endpoint.
+const (
+	Health  EndpointKind = iota // /health
+	Ready                       // /ready
+	Metrics                     // /metrics
+	Pprof                       // /debug/pprof
+)
+
+// Clusters returns the clusters of all blocks.
+func (c *Config) Clusters() (clusters []*Cluster) {
+	for _, b := range c.Blocks {
+		if b.Cluster != nil {
+			clusters = append(clusters, b.Cluster)
+		}
+	}
+	return clusters
+}

@@ -1,0 +1,162 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/ptr"
+	"musterdns.io/muster/zone"
+)
+
+// Flags is a parsed command line.
+type Flags struct {
+	// Help and Version ask for those in place of a server.
+	Help, Version bool
+
+	set *flagSet
+
+	kubeconfig, manifests string
+	listen                []Listen
+	domain                wire.Name
+	ttl                   uint32
+	pods                  zone.PodNames
+	allowFrom             ptr.Ranges
+
+	upstreams  []Upstream
+	stubs      []stubDomain
+	policy     Policy
+	failover   bool
+	cacheBytes int64
+	serveStale time.Duration
+	filterAAAA bool
+
+	guard                    ptr.Guard
+	serviceRanges, podRanges ptr.Ranges
+	reserved                 []string
+
+	http, admin string
+	lameduck    time.Duration
+	debug       bool
+}
+
+type stubDomain struct {
+	domain    wire.Name
+	upstreams []Upstream
+}
+
+var (
+	podModes   = map[string]zone.PodNames{"disabled": zone.PodsDisabled, "insecure": zone.PodsInsecure, "verified": zone.PodsVerified}
+	guardModes = map[string]ptr.Mode{"off": ptr.Off, "standard": ptr.Standard, "verified": ptr.Verified}
+	policies   = map[string]Policy{"random": Random, "round-robin": RoundRobin, "round_robin": RoundRobin, "ordered": Ordered, "sequential": Ordered}
+)
+
+// ParseFlags reads a command line, and the environment for the flags that it lacks.
+func ParseFlags(args []string, lookupEnv func(string) (string, bool)) (*Flags, error) {
+	f := &Flags{set: newFlagSet()}
+	f.define()
+	if err := f.set.parse(args, lookupEnv); err != nil {
+		return nil, fmt.Errorf("%w (see muster --help)", err)
+	}
+	return f, nil
+}
+
+func (f *Flags) define() {
+	fs := f.set
+	withoutEnv(toggle(fs, &f.Help, "h", "", ""))
+
+	fs.group("Where the cluster is (in a pod, give neither):")
+	scalar(fs, &f.kubeconfig, "kubeconfig", "FILE", "", "watch the API server that this file names", verbatim)
+	scalar(fs, &f.manifests, "manifests", "PATH", "", "serve a file or folder of Kubernetes YAML or JSON, and follow its edits", verbatim)
+
+	fs.group("Cluster names:")
+	list(fs, &f.listen, "listen", "ADDRS", "answer here, over UDP and TCP", parseListen).DefValue = ":53"
+	scalar(fs, &f.domain, "domain", "NAME", "cluster.local", "the cluster domain", parseClusterDomain)
+	scalar(fs, &f.ttl, "ttl", "SECONDS", "30", "how long clients may keep an answer or a denial, 0 to 3600", parseTTL)
+	scalar(fs, &f.pods, "pods", "MODE", "disabled",
+		"names like 10-1-2-3.NAMESPACE.pod: disabled, insecure (any address), or verified (a Pod's own; watches all Pods)", parseChoice(podModes))
+	list(fs, &f.allowFrom, "allow-from", "CIDRS", "answer only these clients, and refuse others", parseRange).DefValue = "all"
+
+	fs.group("Other names (refused unless an upstream is given):")
+	list(fs, &f.upstreams, "upstream", "ADDRS", "forward to IP[:PORT], tls://IP[:PORT][%NAME], or the servers in a resolv.conf file", parseFlagUpstream)
+	fs.add("stub-domain", "DOMAIN=ADDRS", "", "forward this domain to its own servers; repeatable, and the longest match wins", f.addStubs)
+	scalar(fs, &f.policy, "upstream-policy", "NAME", "random", "which upstream is asked first: random, round-robin or ordered", parseChoice(policies))
+	toggle(fs, &f.failover, "failover", "true", "try a second upstream early when the first is slow, and after SERVFAIL or REFUSED")
+	scalar(fs, &f.cacheBytes, "cache-size", "BYTES", "16Mi", "memory for forwarded answers", parseBytes)
+	scalar(fs, &f.serveStale, "serve-stale", "DURATION", "1h", "how long an expired answer may stand in for a failing upstream, at most 1h; 0 turns it off", parseStale)
+	toggle(fs, &f.filterAAAA, "filter-aaaa", "", "withhold IPv6 addresses, for a cluster that cannot reach them")
+
+	fs.group("Reverse names, and name capture:")
+	scalar(fs, &f.guard.Mode, "ptr-guard", "MODE", "standard",
+		"which endpoints may name an address: off (all), standard (those that Kubernetes' controller keeps), "+
+			"or verified (those with a Pod in their namespace; watches all Pods, and is implied by --pods verified)", parseChoice(guardModes))
+	list(fs, &f.guard.Allow, "ptr-allow", "CIDRS", "addresses that hand-made endpoints may name too", parseRange)
+	list(fs, &f.serviceRanges, "service-cidr", "CIDRS", "service ranges, beyond those that the ServiceCIDR API shows", parseRange)
+	list(fs, &f.podRanges, "pod-cidr", "CIDRS", "pod ranges, whose unknown reverse names are denied and not forwarded", parseRange)
+	list(fs, &f.reserved, "reserved-namespaces", "LIST", "never publish these namespaces; one named com, for example, captures example.com", parseNamespace)
+
+	fs.group("Operation:")
+	scalar(fs, &f.http, "http", "ADDR", ":9153", `serve /health, /ready and /metrics here; "" turns it off`, parseOptionalHostPort)
+	scalar(fs, &f.admin, "admin", "ADDR", "127.0.0.1:9154", `serve /debug/pprof here; "" turns it off`, parseOptionalHostPort)
+	scalar(fs, &f.lameduck, "lameduck", "DURATION", "", "go on answering for at least this long after SIGTERM", parseDuration)
+	toggle(fs, &f.debug, "debug", "", "log more")
+	withoutEnv(toggle(fs, &f.Version, "version", "", "print the version"))
+	withoutEnv(toggle(fs, &f.Help, "help", "", "print this"))
+}
+
+// Usage writes the list of flags.
+func (f *Flags) Usage(w io.Writer) { f.set.help(w) }
+
+func parseFlagUpstream(text string) (Upstream, error) { return parseUpstream(text, false) }
+
+func parseOptionalHostPort(text string) (string, error) {
+	if text == "" {
+		return "", nil
+	}
+	return parseHostPort(text)
+}
+
+func parseStale(text string) (time.Duration, error) {
+	d, err := parseDuration(text)
+	if d > MaxStale {
+		err = fmt.Errorf("%s is more than the limit of one hour", text)
+	}
+	return d, err
+}
+
+// addStubs takes DOMAIN=ADDRS, and more of them in the same list, since a variable cannot be repeated.
+func (f *Flags) addStubs(text string) error {
+	first := len(f.stubs)
+	for _, item := range splitList(strings.ReplaceAll(text, ";", ",")) {
+		if domainText, rest, ok := strings.Cut(item, "="); ok {
+			domain, err := parseDomain(domainText)
+			if err != nil {
+				return err
+			}
+			f.stubs, item = append(f.stubs, stubDomain{domain: domain}), rest
+		}
+		if len(f.stubs) == first {
+			break
+		}
+		if item != "" {
+			upstream, err := parseFlagUpstream(item)
+			if err != nil {
+				return err
+			}
+			stub := &f.stubs[len(f.stubs)-1]
+			stub.upstreams = append(stub.upstreams, upstream)
+		}
+	}
+	for _, stub := range f.stubs[first:] {
+		if len(stub.upstreams) == 0 {
+			return fmt.Errorf("%s has no address", stub.domain)
+		}
+	}
+	if len(f.stubs) == first {
+		return errors.New("it takes DOMAIN=ADDRS, such as corp.example=192.0.2.53")
+	}
+	return nil
+}

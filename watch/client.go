@@ -1,0 +1,104 @@
+package watch
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/connrotation"
+)
+
+// client reaches the three API groups that DNS reads, over one connection.
+type client struct {
+	core, discovery, networking *rest.RESTClient
+	// hangUp closes the connection, for when it seems dead.
+	hangUp func()
+}
+
+func newClient(source Source) (*client, error) {
+	config, err := restConfig(source)
+	if err != nil {
+		return nil, err
+	}
+	scheme := runtime.NewScheme()
+	scheme.AddKnownTypes(corev1.SchemeGroupVersion,
+		&corev1.Service{}, &corev1.ServiceList{}, &corev1.Namespace{}, &corev1.NamespaceList{},
+		&corev1.Pod{}, &corev1.PodList{}, &v1Endpoints{}, &corev1.EndpointsList{}) //nolint:staticcheck // see v1Endpoints
+	scheme.AddKnownTypes(discoveryv1.SchemeGroupVersion, &discoveryv1.EndpointSlice{}, &discoveryv1.EndpointSliceList{})
+	scheme.AddKnownTypes(networkingv1.SchemeGroupVersion, &networkingv1.ServiceCIDR{}, &networkingv1.ServiceCIDRList{})
+
+	dialer := connrotation.NewDialer((&net.Dialer{Timeout: 5 * time.Second, KeepAlive: 15 * time.Second}).DialContext)
+	config.Dial = dialer.DialContext
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.UserAgent = "muster"
+	config.WarningHandler = rest.NoWarnings{}
+	config.Timeout = 0 // it would cut watches; each request has its own
+	// Pages are fetched one after another, which paces them enough.
+	config.QPS, config.Burst = -1, 0
+	if source.QPS > 0 {
+		config.QPS, config.Burst = source.QPS, max(source.Burst, 1)
+	}
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("API server credentials: %w", err)
+	}
+
+	c := &client{hangUp: dialer.CloseAll}
+	for version, slot := range map[schema.GroupVersion]**rest.RESTClient{
+		corev1.SchemeGroupVersion: &c.core, discoveryv1.SchemeGroupVersion: &c.discovery, networkingv1.SchemeGroupVersion: &c.networking,
+	} {
+		metav1.AddToGroupVersion(scheme, version)
+		config.GroupVersion, config.APIPath = &version, "/apis"
+		if version.Group == "" {
+			config.APIPath = "/api"
+		}
+		if *slot, err = rest.RESTClientForConfigAndClient(config, httpClient); err != nil {
+			return nil, fmt.Errorf("API server address: %w", err)
+		}
+	}
+	return c, nil
+}
+
+func restConfig(source Source) (*rest.Config, error) {
+	overrides := &clientcmd.ConfigOverrides{
+		CurrentContext: source.Context,
+		ClusterInfo:    clientcmdapi.Cluster{Server: source.Server, CertificateAuthority: source.CAFile},
+		AuthInfo:       clientcmdapi.AuthInfo{ClientCertificate: source.CertFile, ClientKey: source.KeyFile},
+	}
+	if source.Kubeconfig == "" && source.Server == "" {
+		config, err := rest.InClusterConfig()
+		if errors.Is(err, rest.ErrNotInCluster) {
+			return nil, errors.New("not running in a pod: give --kubeconfig FILE for a cluster, or --manifests PATH for none")
+		} else if err != nil {
+			return nil, fmt.Errorf("the pod's service account: %w", err)
+		}
+		return config, nil
+	}
+	raw := clientcmdapi.NewConfig()
+	if source.Kubeconfig != "" {
+		var err error
+		if raw, err = (&clientcmd.ClientConfigLoadingRules{ExplicitPath: source.Kubeconfig}).Load(); err != nil {
+			return nil, fmt.Errorf("kubeconfig %s: %w", source.Kubeconfig, err)
+		}
+	}
+	config, err := clientcmd.NewNonInteractiveClientConfig(*raw, source.Context, overrides, nil).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, fmt.Errorf("kubeconfig %s: it names no current context with a server", source.Kubeconfig)
+	} else if err != nil {
+		return nil, fmt.Errorf("kubeconfig %s: %w", source.Kubeconfig, err)
+	}
+	return config, nil
+}

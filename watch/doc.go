@@ -1,0 +1,10 @@
+// Package watch feeds a zone from an API server or from manifest files.
+//
+// Each object is converted as it arrives and then dropped, so the zone is the
+// only copy of the cluster. A feed marks its zone synced once it has read
+// everything, and never empties it afterwards: while the source is away, the
+// last state stands.
+//
+// It is the server's only importer of client-go, and uses neither the typed
+// clientset nor informers.
+package watch

@@ -1,0 +1,206 @@
+package watch
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// located is an object with the file and line that it came from.
+type located[O apiObject] struct {
+	object O
+	where  string
+}
+
+func (l located[O]) key() string {
+	return strings.ToLower(l.object.GetNamespace() + "/" + l.object.GetName())
+}
+
+// objects is what manifests hold of the kinds that DNS reads.
+type objects struct {
+	services   []located[*corev1.Service]
+	slices     []located[*discoveryv1.EndpointSlice]
+	endpoints  []located[*v1Endpoints]
+	namespaces []located[*corev1.Namespace]
+	pods       []located[*corev1.Pod]
+	ranges     []located[*networkingv1.ServiceCIDR]
+}
+
+func (all *objects) readFile(path string) error {
+	raw, err := os.ReadFile(path)
+	if err != nil {
+		return fmt.Errorf("manifests: %w", err)
+	}
+	// PowerShell saves the output of kubectl as UTF-16.
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return all.read(path, text)
+}
+
+var indentation = regexp.MustCompile(`(?m)^[ \t]+`)
+
+// read adds the objects of one file. YAML forbids tabs as indentation; they are
+// taken if every usual tab width that gives YAML gives the same objects.
+func (all *objects) read(path string, text []byte) error {
+	before := *all
+	err := all.readDocuments(path, text)
+	if err == nil || !bytes.Contains(text, []byte("\t")) {
+		return err
+	}
+	var agreed objects
+	var good []byte
+	for _, width := range []int{2, 4, 8} {
+		spaced := indentation.ReplaceAllFunc(text, func(indent []byte) []byte {
+			return bytes.ReplaceAll(indent, []byte("\t"), bytes.Repeat([]byte(" "), width))
+		})
+		var these objects
+		if these.readDocuments(path, spaced) != nil {
+			continue
+		}
+		if good != nil && !reflect.DeepEqual(agreed, these) {
+			return fmt.Errorf("%s: its meaning depends on the width of a tab: indent with spaces", path)
+		}
+		agreed, good = these, spaced
+	}
+	if good == nil {
+		return err
+	}
+	*all = before
+	return all.readDocuments(path, good)
+}
+
+func (all *objects) readDocuments(path string, text []byte) error {
+	decoder := yaml.NewDecoder(bytes.NewReader(separateJSON(text)))
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("%s: %s", path, strings.TrimPrefix(err.Error(), "yaml: "))
+		}
+		for _, node := range document.Content {
+			if err := all.add(path, node, ""); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// separateJSON turns a run of JSON values, as jq prints them, into YAML documents on the same lines.
+func separateJSON(text []byte) []byte {
+	var documents []byte
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	for from := int64(0); ; from = decoder.InputOffset() {
+		var value json.RawMessage
+		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
+			return documents
+		} else if err != nil {
+			return text
+		}
+		lines := bytes.Count(text[from:decoder.InputOffset()-int64(len(value))], []byte("\n"))
+		if from > 0 {
+			lines = max(lines, 1)
+		}
+		documents = append(append(append(documents, bytes.Repeat([]byte("\n"), lines)...), "--- "...), value...)
+	}
+}
+
+// add takes an object or a list of them. An item of a typed list need not repeat its kind.
+func (all *objects) add(path string, node *yaml.Node, kind string) error {
+	where := fmt.Sprintf("%s:%d", path, node.Line)
+	if node.Kind == yaml.ScalarNode && node.Tag != "!!null" {
+		return fmt.Errorf("%s: this is plain text, not a Kubernetes object", where)
+	}
+	if own := field(node, "kind").Value; own != "" {
+		kind = strings.ToLower(own)
+	}
+	items := node
+	if itemKind, isList := strings.CutSuffix(kind, "list"); isList {
+		items, kind = field(node, "items"), itemKind
+	}
+	if items.Kind == yaml.SequenceNode {
+		for _, item := range items.Content {
+			if err := all.add(path, item, kind); err != nil {
+				return err
+			}
+		}
+	}
+	if items != node || node.Kind != yaml.MappingNode {
+		return nil
+	}
+
+	// Other API groups have kinds of the same names, such as Knative's Service.
+	version := strings.ToLower(field(node, "apiVersion").Value)
+	is := func(name, group string) bool {
+		own, _, grouped := strings.Cut(version, "/")
+		return kind == name && (!grouped || own == group)
+	}
+	switch {
+	case is("service", ""):
+		return decode(&all.services, node, where, metav1.NamespaceDefault)
+	case is("endpoints", ""):
+		return decode(&all.endpoints, node, where, metav1.NamespaceDefault)
+	case is("pod", ""):
+		return decode(&all.pods, node, where, metav1.NamespaceDefault)
+	case is("namespace", ""):
+		return decode(&all.namespaces, node, where, "")
+	case is("endpointslice", discoveryv1.GroupName):
+		return decode(&all.slices, node, where, metav1.NamespaceDefault)
+	case is("servicecidr", networkingv1.GroupName):
+		return decode(&all.ranges, node, where, "")
+	}
+	return nil
+}
+
+// field returns the value of a mapping's key, in any letter case, or an empty node.
+func field(node *yaml.Node, key string) *yaml.Node {
+	for i := 0; node.Kind == yaml.MappingNode && i+1 < len(node.Content); i += 2 {
+		if strings.EqualFold(node.Content[i].Value, key) {
+			return node.Content[i+1]
+		}
+	}
+	return new(yaml.Node)
+}
+
+// decode goes by way of JSON, which is the only text form that Kubernetes' types know.
+func decode[O apiObject](into *[]located[O], node *yaml.Node, where, defaultNamespace string) error {
+	var tree map[string]any
+	var object O
+	var text []byte
+	err := node.Decode(&tree)
+	if err == nil {
+		text, err = json.Marshal(tree)
+	}
+	if err == nil {
+		err = json.Unmarshal(text, &object)
+	}
+	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s: %s cannot be a %s: it takes %s", where, mistyped.Field, mistyped.Value, mistyped.Type)
+	} else if err != nil {
+		return fmt.Errorf("%s: %s", where, strings.Join(strings.Fields(err.Error()), " "))
+	}
+	if object.GetName() == "" {
+		return fmt.Errorf("%s: metadata.name is missing", where)
+	}
+	if object.GetNamespace() == "" {
+		object.SetNamespace(defaultNamespace)
+	}
+	*into = append(*into, located[O]{object, where})
+	return nil
+}

@@ -1,0 +1,71 @@
+package watch
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Limits on manifests. Parsing YAML takes some thirty times the memory of its text.
+const (
+	maxManifestBytes = 64 << 20
+	maxManifestFiles = 10_000
+)
+
+// manifestFile is a file as it was at one moment.
+type manifestFile struct {
+	path string
+	info fs.FileInfo
+}
+
+func (f manifestFile) same(other manifestFile) bool {
+	return f.path == other.path && os.SameFile(f.info, other.info) &&
+		f.info.Size() == other.info.Size() && f.info.ModTime().Equal(other.info.ModTime()) && f.info.Mode() == other.info.Mode()
+}
+
+// findManifests returns the file at root, or the YAML and JSON files in and
+// below that folder, in order. Hidden ones are an editor's or a ConfigMap's own.
+func findManifests(root string) ([]manifestFile, error) {
+	var files []manifestFile
+	var size int64
+	add := func(path string) error {
+		info, err := os.Stat(path)
+		if err != nil {
+			return err
+		}
+		if !info.Mode().IsRegular() {
+			return fmt.Errorf("%s is not a regular file", path)
+		}
+		files = append(files, manifestFile{path, info})
+		if size += info.Size(); size > maxManifestBytes || len(files) > maxManifestFiles {
+			return fmt.Errorf("%s is past the limit of %d MiB and %d files in all", path, maxManifestBytes>>20, maxManifestFiles)
+		}
+		return nil
+	}
+
+	info, err := os.Stat(root)
+	switch {
+	case err != nil:
+	case !info.IsDir():
+		err = add(root)
+	default:
+		err = fs.WalkDir(os.DirFS(root), ".", func(path string, entry fs.DirEntry, err error) error {
+			switch hidden := path != "." && strings.HasPrefix(filepath.Base(path), "."); {
+			case err != nil:
+				return err
+			case hidden && entry.IsDir():
+				return fs.SkipDir
+			case hidden, entry.IsDir(), !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
+				return nil
+			}
+			return add(filepath.Join(root, path))
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("manifests: %w", err)
+	}
+	return files, nil
+}

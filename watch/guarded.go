@@ -1,0 +1,94 @@
+package watch
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+// guardedWatch passes a watch's events on in converted form, and fails it when it goes silent.
+//
+// An idle cluster sends no events, and need not send bookmarks. What tells a
+// live watch from a dead one is that the server ends it when its term is up.
+type guardedWatch struct {
+	*link
+	shrink  shrinkFunc
+	listing bool          // the initial events are still coming
+	term    time.Duration // zero for a watch that began with a list, which may take any time
+	events  chan watch.Event
+	stop    context.CancelFunc
+}
+
+func (w *guardedWatch) ResultChan() <-chan watch.Event { return w.events }
+func (w *guardedWatch) Stop()                          { w.stop() }
+
+func (w *guardedWatch) relay(ctx context.Context, raw watch.Interface) {
+	defer close(w.events)
+	defer raw.Stop()
+	started := time.Now()
+	alarm := time.NewTimer(max(w.term, w.renew) + w.grace)
+	defer alarm.Stop()
+	for {
+		var event watch.Event
+		var open bool
+		select {
+		case <-ctx.Done():
+			return
+		case event, open = <-raw.ResultChan():
+			if !open {
+				if w.term > 0 && time.Since(started) > w.term*9/10 {
+					w.interrupted.Store(false)
+					w.heard()
+				}
+				return
+			}
+			event = w.inspect(event, alarm)
+		case <-alarm.C:
+			if w.term == 0 && !w.listing {
+				return // the reflector goes on with a watch that has a term
+			}
+			err := fmt.Errorf("the watch was not ended or served after %s; listing again", time.Since(started).Round(time.Second))
+			w.metrics.silent.WithLabelValues(w.name).Inc()
+			w.report(ctx, err)
+			w.hangUp()
+			event = failure(err)
+		}
+		select {
+		case w.events <- event:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (w *guardedWatch) inspect(event watch.Event, alarm *time.Timer) watch.Event {
+	if event.Type == watch.Error {
+		return event
+	}
+	if w.listing {
+		alarm.Reset(w.renew + w.grace)
+	} else {
+		w.heard()
+	}
+	if event.Type == watch.Bookmark {
+		if object, ok := event.Object.(metav1.Object); ok && object.GetAnnotations()[metav1.InitialEventsAnnotationKey] == "true" {
+			w.listing = false
+			// The reflector takes a watch that lasts under a second for a failure.
+			alarm.Reset(max(w.renew/6, 2*time.Second))
+		}
+		return event
+	}
+	shrunk, err := w.shrink(event.Object, event.Type)
+	if err != nil {
+		return failure(err)
+	}
+	return watch.Event{Type: event.Type, Object: shrunk}
+}
+
+func failure(err error) watch.Event {
+	return watch.Event{Type: watch.Error, Object: &apierrors.NewInternalError(err).ErrStatus}
+}

@@ -1,0 +1,152 @@
+package watch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
+)
+
+// link makes the requests for one resource, and notices when they stop telling the truth.
+type link struct {
+	*apiFeed
+	rest           *rest.RESTClient
+	name           string
+	need           string // the part of the first sync that it provides
+	labels, fields string
+	pageSize       int64
+	// optional means that a denial has a fallback, and is no error.
+	optional bool
+	// dispensable means that no kind of failure may hold up the first sync.
+	dispensable bool
+
+	// interrupted is set when a watch ended early: the server may have come back with another history.
+	interrupted atomic.Bool
+	failing     atomic.Int64 // when a failure was last logged, or zero
+}
+
+func (a *apiFeed) link(client *rest.RESTClient, name, labels string) link {
+	return link{apiFeed: a, rest: client, name: name, need: name, labels: labels, pageSize: 500}
+}
+
+func (l *link) request(options metav1.ListOptions) *rest.Request {
+	return l.rest.Get().Resource(l.name).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+}
+
+func (l *link) get(ctx context.Context, options metav1.ListOptions, timeout time.Duration) (runtime.Object, metav1.ListInterface, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	list, err := l.request(options).Do(ctx).Get()
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		l.hangUp()
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	listMeta, err := meta.ListAccessor(list)
+	return list, listMeta, err
+}
+
+func (l *link) readable(ctx context.Context) bool {
+	_, _, err := l.get(ctx, metav1.ListOptions{Limit: 1}, l.grace)
+	return err == nil
+}
+
+// checkHistory fails if the server is behind version, as after a restore of
+// etcd. It would accept a watch from its own future, and stay silent.
+func (l *link) checkHistory(ctx context.Context, version string) error {
+	_, now, err := l.get(ctx, metav1.ListOptions{Limit: 1}, l.grace)
+	if err != nil {
+		return err
+	}
+	if order, err := resourceversion.CompareResourceVersion(now.GetResourceVersion(), version); err != nil || order < 0 {
+		return fmt.Errorf("the API server went back from version %q to %q", version, now.GetResourceVersion())
+	}
+	return nil
+}
+
+type shrinkFunc func(runtime.Object, watch.EventType) (runtime.Object, error)
+
+// watch starts a watch, which may begin with a streamed list.
+func (l *link) watch(ctx context.Context, options metav1.ListOptions, shrink shrinkFunc) (watch.Interface, error) {
+	options.Watch, options.LabelSelector, options.FieldSelector = true, l.labels, l.fields
+	w := &guardedWatch{link: l, shrink: shrink, listing: ptr.Deref(options.SendInitialEvents, false), events: make(chan watch.Event)}
+	if !w.listing {
+		if l.interrupted.Load() {
+			if err := l.checkHistory(ctx, options.ResourceVersion); err != nil {
+				l.report(ctx, err)
+				return nil, err
+			}
+		}
+		w.term = max((l.renew + rand.N(l.renew/2)).Truncate(time.Second), time.Second)
+		options.TimeoutSeconds = ptr.To(int64(w.term.Seconds()))
+	}
+	l.interrupted.Store(true)
+
+	watchCtx, stop := context.WithCancel(ctx)
+	unanswered := time.AfterFunc(l.renew+l.grace, func() { stop(); l.hangUp() })
+	raw, err := l.request(options).Watch(watchCtx)
+	unanswered.Stop()
+	if err != nil {
+		stop()
+		// The reflector follows other failures of a streamed list with a plain list, which reports its own.
+		if !w.listing || utilnet.IsConnectionRefused(err) || apierrors.IsTooManyRequests(err) {
+			l.report(ctx, err)
+		}
+		return nil, err
+	}
+	w.stop = stop
+	go w.relay(watchCtx, raw)
+	return w, nil
+}
+
+// listed records that the zone has just been given the whole resource.
+func (l *link) listed() {
+	l.interrupted.Store(false)
+	l.heard()
+	l.met(l.need)
+}
+
+// heard records that the server has shown the resource to be up to date.
+func (l *link) heard() {
+	l.confirm(l.name)
+	if l.failing.Swap(0) != 0 {
+		l.log.Info("reading from the API server again", "resource", l.name)
+	}
+}
+
+// report logs a failure, once a minute while it lasts.
+func (l *link) report(ctx context.Context, err error) {
+	if err == nil || ctx.Err() != nil {
+		return
+	}
+	if apierrors.IsForbidden(err) {
+		err = fmt.Errorf("the role needs list and watch on %s: %w", l.name, err)
+	}
+	l.explain(l.need, err.Error())
+	if l.dispensable && !denied(err) && isClosed(l.authorized) {
+		l.met(l.need)
+	}
+	now := time.Now().Unix()
+	if l.optional && denied(err) && !l.zone.Synced() || now-l.failing.Load() < 60 {
+		return
+	}
+	l.failing.Store(now)
+	consequence := "cluster names get SERVFAIL until it can"
+	if l.zone.Synced() {
+		consequence = "answering from the last state"
+	}
+	l.log.Error("cannot read from the API server; "+consequence, "resource", l.name, "error", err)
+}

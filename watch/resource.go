@@ -1,0 +1,144 @@
+package watch
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+)
+
+// apiObject is a pointer to one of Kubernetes' types.
+type apiObject interface {
+	runtime.Object
+	metav1.Object
+}
+
+// resource runs a reflector for objects of type O, with the zone as its store.
+// The zone holds them as values of type V.
+//
+// Lists and watches alike convert an object as soon as it is decoded, so the
+// reflector only ever holds items.
+type resource[O apiObject, V any] struct {
+	link
+	convert func(O) (V, bool, error)
+	set     func(V)
+	remove  func(namespace, name string)
+	replace func([]V)
+}
+
+// item is what remains of an object.
+type item[V any] struct {
+	namespace, name, version string
+	value                    V
+	held                     bool     // false if the zone should not have it
+	trigger                  *trigger // only for a change that came by watch
+}
+
+func (i *item[V]) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+func (i *item[V]) DeepCopyObject() runtime.Object   { return i } // it is immutable
+func (i *item[V]) GetObjectMeta() metav1.Object {
+	return &metav1.ObjectMeta{Namespace: i.namespace, Name: i.name, ResourceVersion: i.version}
+}
+
+func (r *resource[O, V]) shrink(raw runtime.Object, event watch.EventType) (runtime.Object, error) {
+	object, ok := raw.(O)
+	if !ok {
+		return nil, fmt.Errorf("the API server sent a %T among %s", raw, r.name)
+	}
+	i := &item[V]{namespace: object.GetNamespace(), name: object.GetName(), version: object.GetResourceVersion()}
+	if event == watch.Deleted {
+		return i, nil
+	}
+	var err error
+	if i.value, i.held, err = r.convert(object); err != nil {
+		r.odd(r.name, cache.MetaObjectToName(object).String(), err)
+	}
+	if event == watch.Modified {
+		i.trigger = triggerOf(object)
+	}
+	return i, nil
+}
+
+func (r *resource[O, V]) listAndWatch(ctx context.Context) error {
+	// A new reflector remembers no version, so each list is of the present.
+	discard, backoff := logr.Discard(), reconnect
+	source := &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+			list, err := r.list(ctx)
+			r.report(ctx, err)
+			return list, err
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			return r.watch(ctx, options, r.shrink)
+		},
+	}
+	options := cache.ReflectorOptions{Name: r.name, Logger: &discard, Backoff: &backoff}
+	return cache.NewReflectorWithOptions(source, nil, r, options).ListAndWatchWithContext(ctx)
+}
+
+// list is the fallback for an API server that does not stream lists. It pages,
+// where the reflector would ask for everything at once.
+func (r *resource[O, V]) list(ctx context.Context) (runtime.Object, error) {
+	all := new(metainternalversion.List)
+	// With resourceVersion=0 the server may ignore the limit.
+	options := metav1.ListOptions{Limit: r.pageSize, LabelSelector: r.labels, FieldSelector: r.fields}
+	for {
+		page, pageMeta, err := r.get(ctx, options, time.Minute)
+		if err != nil {
+			return nil, err
+		}
+		err = meta.EachListItem(page, func(raw runtime.Object) error {
+			i, err := r.shrink(raw, watch.Added)
+			all.Items = append(all.Items, i)
+			return err
+		})
+		if options.Continue = pageMeta.GetContinue(); err != nil || options.Continue == "" {
+			all.ResourceVersion = pageMeta.GetResourceVersion()
+			return all, err
+		}
+	}
+}
+
+// The methods below make a resource the reflector's store, whose types they must use.
+
+func (r *resource[O, V]) Add(object any) error { return r.Update(object) }
+
+func (r *resource[O, V]) Update(object any) error {
+	i := object.(*item[V])
+	if !i.held {
+		return r.Delete(object)
+	}
+	before := r.zone.Revision()
+	if r.set(i.value); i.trigger != nil && r.zone.Revision() != before {
+		r.metrics.programmed(r.zone, i.namespace, i.trigger)
+	}
+	return nil
+}
+
+func (r *resource[O, V]) Delete(object any) error {
+	i := object.(*item[V])
+	r.remove(i.namespace, i.name)
+	return nil
+}
+
+func (r *resource[O, V]) Replace(objects []any, _ string) error {
+	values := make([]V, 0, len(objects))
+	for _, object := range objects {
+		if i := object.(*item[V]); i.held {
+			values = append(values, i.value)
+		}
+	}
+	r.replace(values)
+	r.listed()
+	return nil
+}
+
+func (r *resource[O, V]) Resync() error { return nil }
