@@ -141,8 +141,8 @@ func (q *question) complete(outcome Outcome, answersBefore int) Outcome {
 	return outcome
 }
 
-// publishes reports whether the names in a namespace are served.
-func (a *Authority) publishes(name string) bool {
+// admits reports whether the names in a namespace are served, should there be any.
+func (a *Authority) admits(name string) bool {
 	if len(a.Only) > 0 && !slices.Contains(a.Only, name) || slices.Contains(a.Never, name) {
 		return false
 	}
@@ -158,4 +158,9 @@ func exists(yes bool) Outcome {
 		return Answered
 	}
 	return missing
+}
+
+// Publishes reports whether a namespace exists, and the names in it are served.
+func (a *Authority) Publishes(namespace string) bool {
+	return a.admits(namespace) && a.Zone.hasNamespace(namespace)
 }

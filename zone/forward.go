@@ -44,12 +44,12 @@ func (q *question) answerForward() (Outcome, wire.Owner) {
 	}
 	namespace := borrow(labels[starts[n-2]+1 : starts[n-1]])
 	switch {
-	case !q.publishes(namespace):
+	case !q.admits(namespace):
 		return missing, 0
 	case string(tree) == podLabel:
 		return q.answerPod(namespace, labels[:starts[n-2]]), 0
 	case n == 2:
-		return exists(q.Zone.HasNamespace(namespace)), 0
+		return exists(q.Zone.hasNamespace(namespace)), 0
 	}
 	e := q.Zone.service(borrow(labels[starts[n-3]:starts[n-1]]))
 	if e == nil {
@@ -105,7 +105,7 @@ func (q *question) answerFixed(labels []byte) Outcome {
 
 // answerPod answers the labels that stand before namespace.pod.
 func (q *question) answerPod(namespace string, labels []byte) Outcome {
-	known := q.Pods == PodsUnchecked || q.Zone.HasNamespace(namespace)
+	known := q.Pods == PodsUnchecked || q.Zone.hasNamespace(namespace)
 	if q.Pods == PodsDisabled || len(labels) == 0 {
 		return exists(q.Pods != PodsDisabled && known)
 	}
@@ -126,20 +126,33 @@ func (q *question) answerPod(namespace string, labels []byte) Outcome {
 	return exists(known)
 }
 
+// hides reports whether a Service has no name at all.
+func (a *Authority) hides(e *entry) bool {
+	switch e.kind {
+	case clusterIP:
+		return a.HideEmpty && len(e.index) == 0
+	case headless:
+		return len(e.index) == 0
+	case addressAlias:
+		return !a.AddressAliases
+	}
+	return false
+}
+
 // answerService answers the name of a Service, or the depth labels below it.
 func (q *question) answerService(e *entry, below []byte, depth int) (Outcome, wire.Owner) {
 	switch {
-	case e.kind == alias && depth == 0:
+	case q.hides(e), depth > 0 && (e.kind == alias || e.kind == addressAlias):
+		return missing, 0
+	case e.kind == alias:
 		target, fitted := q.reply.AddTarget(wire.Answer, q.owner, dns.TypeCNAME, q.TTL, bytesOf(string(e.target)))
 		if !fitted || q.qtype == dns.TypeCNAME || q.qtype == dns.TypeANY { // RFC 1034 section 4.3.2
 			return Answered, 0
 		}
 		return Aliased, target
-	case e.kind == addressAlias && depth == 0 && q.AddressAliases:
+	case e.kind == addressAlias:
 		q.addAddr(wire.Answer, q.owner, e.addrs.ofSize(addrSize(q.qtype)))
 		return Answered, 0
-	case e.kind == alias, e.kind == addressAlias, len(e.index) == 0 && (e.kind == headless || q.HideEmpty):
-		return missing, 0
 	}
 
 	service := q.name[len(below):]

@@ -61,7 +61,7 @@ func (a *Authority) Refusals() iter.Seq[Refusal] {
 			return
 		}
 		for key, e := range a.Zone.services.All() {
-			if namespace, _ := splitKey(key); e.Service == nil || !a.publishes(namespace) {
+			if namespace, _ := splitKey(key); e.Service == nil || !a.admits(namespace) {
 				continue
 			}
 			for _, s := range e.slices {

@@ -40,8 +40,8 @@ func (z *Zone) ReplaceNamespaces(names []string) {
 	}
 }
 
-// HasNamespace reports whether a namespace is declared or has a Service.
-func (z *Zone) HasNamespace(name string) bool {
+// hasNamespace reports whether a namespace is declared or has a Service.
+func (z *Zone) hasNamespace(name string) bool {
 	_, ok := z.namespaces.Load(name)
 	return ok
 }

@@ -57,7 +57,7 @@ func (a *Authority) claimsTo(claims []claim, addr []byte) []claim {
 		if !ok || e.Service == nil {
 			continue
 		}
-		if namespace, _ := splitKey(e.key); !a.publishes(namespace) {
+		if namespace, _ := splitKey(e.key); !a.admits(namespace) {
 			continue
 		}
 		if e.kind == clusterIP && e.addrs.ofSize(len(addr)) == string(addr) {

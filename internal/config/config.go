@@ -26,6 +26,11 @@ type Config struct {
 	// Debug logs more.
 	Debug bool
 
+	// Digest changes when the files that the Config came from do. It is empty if there are none.
+	Digest string
+	// Follow is how often to look for such a change. With zero, only SIGUSR1 reloads.
+	Follow time.Duration
+
 	// Warnings are about settings that are accepted but have no effect.
 	Warnings []string
 }
@@ -48,6 +53,8 @@ type Block struct {
 	Rotate bool
 	// Metrics counts the block's queries.
 	Metrics bool
+	// Features are the block's directives, or those that a Corefile would need for it.
+	Features []string
 	// AlwaysRA sets the RA flag on cluster answers too, as kube-dns does.
 	AlwaysRA bool
 

@@ -28,6 +28,7 @@ func (f *Flags) fromFlags() (*Config, error) {
 	if len(listen) == 0 {
 		listen = []Listen{{Port: 53}}
 	}
+	listen = unique(listen)
 	cluster := &Cluster{Authority: zone.Authority{
 		Domains: []wire.Name{f.domain}, Reverse: ReverseZones, Fallthrough: ReverseZones, TTL: f.ttl, Pods: f.pods,
 	}}
@@ -50,7 +51,7 @@ func (f *Flags) blocks(listen []Listen, cluster *Cluster, upstreams []Upstream, 
 		return b
 	}
 	root := newBlock(wire.Root)
-	root.Cluster = cluster
+	root.Cluster, root.Features = cluster, []string{"kubernetes"}
 	blocks := []*Block{root}
 
 	stubs = slices.Clone(stubs)
@@ -78,7 +79,9 @@ func (f *Flags) blocks(listen []Listen, cluster *Cluster, upstreams []Upstream, 
 		}
 		forward := NewForward(stub.domain, stub.upstreams)
 		forward.Policy = f.policy
-		b.Forwards = append(b.Forwards, forward)
+		if b.Forwards = append(b.Forwards, forward); len(b.Forwards) == 1 {
+			b.Features = append(b.Features, "cache", "forward")
+		}
 	}
 	return blocks, nil
 }
@@ -122,4 +125,14 @@ func (f *Flags) overlayCluster(c *Cluster) {
 			source.AssignFrom[r.Addr().BitLen()/128] = r
 		}
 	}
+}
+
+// unique returns the items without repeats, in their order.
+func unique[T comparable](items []T) (kept []T) {
+	for _, item := range items {
+		if !slices.Contains(kept, item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
 }

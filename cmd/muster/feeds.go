@@ -1,0 +1,70 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/watch"
+	"musterdns.io/muster/zone"
+)
+
+// feeds holds a running feed for each source in use, so that a reload keeps its watches.
+type feeds struct {
+	log     *slog.Logger
+	metrics *watch.Metrics
+
+	mu      sync.Mutex
+	running map[config.Source]*feed
+}
+
+type feed struct {
+	*watch.Feed
+	zone *zone.Zone
+	stop context.CancelFunc
+}
+
+// open returns the zone of each of a configuration's sources, and starts the feeds that are new.
+func (f *feeds) open(c *config.Config) (map[config.Source]*zone.Zone, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	zones := map[config.Source]*zone.Zone{}
+	for _, cluster := range c.Clusters() {
+		if f.running[cluster.Source] == nil {
+			z := zone.New()
+			w, err := watch.New(cluster.Source, z, f.log, f.metrics)
+			if err != nil {
+				return nil, err
+			}
+			// A feed outlives SIGTERM: the answers given while draining must be as fresh as any.
+			ctx, stop := context.WithCancel(context.Background())
+			go w.Run(ctx)
+			f.running[cluster.Source] = &feed{w, z, stop}
+		}
+		zones[cluster.Source] = f.running[cluster.Source].zone
+	}
+	return zones, nil
+}
+
+// keepOnly stops the feeds of all other zones.
+func (f *feeds) keepOnly(zones map[config.Source]*zone.Zone) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for source, feed := range f.running {
+		if zones[source] == nil {
+			feed.stop()
+			delete(f.running, source)
+		}
+	}
+}
+
+// waiting says what keeps any feed from having synced.
+func (f *feeds) waiting() (reasons []string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, feed := range f.running {
+		reasons = append(reasons, feed.Waiting()...)
+	}
+	return reasons
+}

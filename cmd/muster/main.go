@@ -1,0 +1,44 @@
+// Muster is a DNS server for Kubernetes. This program wires the feeds to the
+// server, and owns signals, reloads and the order of shutdown.
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+
+	"musterdns.io/muster/internal/config"
+)
+
+const usage = `Muster is a DNS server for Kubernetes.
+
+Usage:
+  muster                                             serve the cluster that this pod runs in
+  muster --kubeconfig FILE --listen 127.0.0.1:1053   serve a cluster from outside
+  muster --manifests PATH --listen 127.0.0.1:1053    serve YAML files, with no cluster
+
+Each flag is an environment variable too: --ptr-guard is MUSTER_PTR_GUARD. Lists take commas.
+`
+
+func main() {
+	if err := run(os.Args[1:], os.Stdout); err != nil {
+		fmt.Fprintln(os.Stderr, "muster:", oneLine(err.Error()))
+		os.Exit(1)
+	}
+}
+
+func run(args []string, out io.Writer) error {
+	flags, err := config.ParseFlags(args, os.LookupEnv)
+	switch {
+	case err != nil:
+		return err
+	case flags.Help:
+		fmt.Fprint(out, usage)
+		flags.Usage(out)
+		return nil
+	case flags.Version:
+		fmt.Fprintln(out, readBuild())
+		return nil
+	}
+	return serve(flags, out)
+}

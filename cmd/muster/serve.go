@@ -1,0 +1,130 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/netip"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/klog/v2"
+
+	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/server"
+	"musterdns.io/muster/watch"
+	"musterdns.io/muster/zone"
+)
+
+// After SIGTERM, clients go on asking until kube-proxy and conntrack have let go
+// of the pod. The exit waits for that, but not past the usual grace period of 30 s.
+const (
+	quietTime    = 3 * time.Second
+	longestDrain = 25 * time.Second
+)
+
+// process is a running server, and the configuration in force.
+type process struct {
+	flags  *config.Flags
+	log    *slog.Logger
+	level  slog.LevelVar
+	feeds  *feeds
+	server *server.Server
+
+	config *config.Config
+	zones  map[config.Source]*zone.Zone
+}
+
+func serve(flags *config.Flags, out io.Writer) error {
+	stops := make(chan os.Signal, 2)
+	signal.Notify(stops, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT)
+	signal.Ignore(syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGPIPE)
+
+	c, err := flags.Load()
+	if err != nil {
+		return err
+	}
+	p := &process{flags: flags}
+	p.log = newLogger(out, &p.level)
+	klog.SetSlogLogger(p.log)
+	limitMemory(p.log)
+
+	registry := prometheus.NewRegistry()
+	p.feeds = &feeds{log: p.log, metrics: watch.NewMetrics(), running: map[config.Source]*feed{}}
+	registry.MustRegister(p.feeds.metrics, readBuild().collector())
+	zones, err := p.feeds.open(c)
+	if err != nil {
+		return err
+	}
+	p.server = server.New(server.Options{Log: p.log, Registry: registry, Waiting: p.feeds.waiting, CacheBytes: c.CacheBytes})
+	defer p.server.Close()
+	if err := p.apply(c, zones); err != nil {
+		return err
+	}
+	p.greet()
+
+	if <-stops == syscall.SIGTERM {
+		p.drain(stops)
+	}
+	return nil
+}
+
+func (p *process) apply(c *config.Config, zones map[config.Source]*zone.Zone) error {
+	if err := p.server.Apply(c, zones); err != nil {
+		return err
+	}
+	p.config, p.zones = c, zones
+	p.feeds.keepOnly(zones)
+	if p.level.Set(slog.LevelInfo); c.Debug {
+		p.level.Set(slog.LevelDebug)
+	}
+	for _, warning := range c.Warnings {
+		p.log.Warn(warning)
+	}
+	return nil
+}
+
+// greet says where the server listens and, to someone who tries it without a cluster, what to ask.
+func (p *process) greet() {
+	addrs := p.server.Addrs()
+	for _, addr := range addrs {
+		p.log.Info("serving DNS", "addr", addr)
+	}
+	p.log.Info("started", "version", readBuild().version)
+	clusters := p.config.Clusters()
+	if len(clusters) == 0 || clusters[0].Source.Manifests == "" {
+		return
+	}
+	authority := clusters[0].Authority
+	authority.Zone = p.zones[clusters[0].Source]
+	question := "dns-version." + authority.Domains[0].String() + " TXT"
+	for name := range authority.Services() {
+		question = strings.TrimSuffix(name.String(), ".")
+		break
+	}
+	host := addrs[0].Addr()
+	if host.IsUnspecified() {
+		host = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	}
+	p.log.Info(fmt.Sprintf("try: dig @%s -p %d %s", host, addrs[0].Port(), question))
+}
+
+// drain goes on answering until clients have moved on, or an impatient signal comes.
+func (p *process) drain(stops <-chan os.Signal) {
+	p.log.Info("shutting down once queries have stopped", "lameduck", p.config.Lameduck)
+	ctx, hurry := context.WithCancel(context.Background())
+	defer hurry()
+	go func() {
+		for stop := range stops {
+			if stop != syscall.SIGTERM {
+				hurry()
+			}
+		}
+	}()
+	p.server.Drain(ctx, p.config.Lameduck, quietTime, longestDrain)
+}

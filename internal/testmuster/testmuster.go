@@ -1,0 +1,251 @@
+// Package testmuster builds the muster program and runs it for tests, on loopback
+// ports that the system picks. Each process ends with its test.
+package testmuster
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// Patience is how long tests wait for what should take a moment.
+const Patience = time.Minute
+
+// Binary returns the path of the program, built with the race detector if the test was.
+func Binary(t testing.TB) string {
+	t.Helper()
+	path, err := buildOnce()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// buildOnce builds to a path that depends only on the checkout, where the go command can see that nothing has changed.
+var buildOnce = sync.OnceValues(func() (string, error) {
+	module, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}").Output()
+	if err != nil {
+		return "", fmt.Errorf("finding the module: %w", err)
+	}
+	dir, args := filepath.Join(strings.TrimSpace(string(module)), "bin", "test"), []string{"build"}
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		dir, args = dir+"-race", append(args, "-race")
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", err
+	}
+	lock := flock.New(filepath.Join(dir, "lock")) // packages are tested side by side
+	if err := lock.Lock(); err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	path := filepath.Join(dir, "muster")
+	if out, err := exec.Command("go", append(args, "-o", path, "musterdns.io/muster/cmd/muster")...).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building muster: %w\n%s", err, out)
+	}
+	return path, nil
+})
+
+// Process is a running muster.
+type Process struct {
+	// Addr is the first address of DNS, and Addrs is all of them.
+	Addr  string
+	Addrs []string
+
+	t    testing.TB
+	cmd  *exec.Cmd
+	done chan struct{}
+
+	mu  sync.Mutex
+	log strings.Builder
+}
+
+// Start is [Launch], and waits until /ready passes.
+func Start(t testing.TB, args ...string) *Process {
+	t.Helper()
+	p := Launch(t, args...)
+	p.AwaitStatus("/ready", http.StatusOK)
+	return p
+}
+
+// Launch runs muster until it listens. It adds --listen and --http for free
+// ports, unless args have their own, and turns --admin off.
+func Launch(t testing.TB, args ...string) *Process {
+	t.Helper()
+	if !slices.Contains(args, "--listen") {
+		args = append(args, "--listen", "127.0.0.1:0")
+	}
+	return Run(t, append([]string{"--http", "127.0.0.1:0"}, args...)...)
+}
+
+var (
+	servingDNS  = regexp.MustCompile(`serving DNS addr=(\S+)`)
+	servingHTTP = regexp.MustCompile(`serving HTTP addr=(\S+) paths=(\S+)`)
+)
+
+// Run runs muster with just these arguments, and --admin off, until it listens.
+func Run(t testing.TB, args ...string) *Process {
+	t.Helper()
+	p := &Process{t: t, cmd: exec.Command(Binary(t), append([]string{"--admin="}, args...)...), done: make(chan struct{})}
+	p.cmd.Stdout, p.cmd.Stderr = p, p
+	if err := p.cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	go func() {
+		_ = p.cmd.Wait() // Wait reads the status
+		close(p.done)
+	}()
+	t.Cleanup(func() {
+		_ = p.cmd.Process.Kill() // it may have exited
+		<-p.done
+		if log := p.Log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") {
+			t.Errorf("muster raced or panicked:\n%s", log)
+		} else if t.Failed() {
+			t.Logf("muster's log:\n%s", log[max(0, len(log)-8000):])
+		}
+	})
+	p.AwaitLog("] started")
+	for _, match := range servingDNS.FindAllStringSubmatch(p.Log(), -1) {
+		p.Addrs = append(p.Addrs, match[1])
+	}
+	p.Addr = p.Addrs[0]
+	return p
+}
+
+// Write collects the process's output.
+func (p *Process) Write(b []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.log.Write(b)
+}
+
+// Log returns the output so far.
+func (p *Process) Log() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.log.String()
+}
+
+// AwaitLog waits until the output holds text.
+func (p *Process) AwaitLog(text string) {
+	p.t.Helper()
+	Eventually(p.t, func() error {
+		exited := p.Exited()
+		if strings.Contains(p.Log(), text) {
+			return nil
+		} else if exited {
+			p.t.Fatalf("muster exited without logging %q", text)
+		}
+		return fmt.Errorf("the log lacks %q", text)
+	})
+}
+
+// Signal sends a signal.
+func (p *Process) Signal(signal os.Signal) {
+	p.t.Helper()
+	if err := p.cmd.Process.Signal(signal); err != nil {
+		p.t.Fatal(err)
+	}
+}
+
+// Exited reports whether the process has ended.
+func (p *Process) Exited() bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Wait waits for the process to end, and returns its status.
+func (p *Process) Wait() int {
+	p.t.Helper()
+	select {
+	case <-p.done:
+	case <-time.After(Patience):
+		p.t.Fatal("muster did not exit")
+	}
+	return p.cmd.ProcessState.ExitCode()
+}
+
+// Get fetches a path from whichever HTTP address serves it.
+func (p *Process) Get(path string) (status int, body string) {
+	p.t.Helper()
+	url := ""
+	for _, match := range servingHTTP.FindAllStringSubmatch(p.Log(), -1) {
+		if slices.ContainsFunc(strings.Split(match[2], ","), func(served string) bool { return strings.HasPrefix(path, served) }) {
+			url = "http://" + strings.Replace(match[1], "[::]", "127.0.0.1", 1) + path
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		p.t.Fatalf("GET %s: %v", path, err)
+	}
+	defer resp.Body.Close()
+	text, err := io.ReadAll(resp.Body)
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	return resp.StatusCode, string(text)
+}
+
+// AwaitStatus waits until a path gives an HTTP status.
+func (p *Process) AwaitStatus(path string, want int) {
+	p.t.Helper()
+	Eventually(p.t, func() error {
+		if status, body := p.Get(path); status != want {
+			return fmt.Errorf("%s gives %d, want %d: %s", path, status, want, body)
+		}
+		return nil
+	})
+}
+
+// Metric returns the sum of the series of a metric whose lines hold all of the labels, each written name="value".
+func (p *Process) Metric(name string, labels ...string) (sum float64) {
+	p.t.Helper()
+	_, body := p.Get("/metrics")
+	for line := range strings.Lines(body) {
+		rest, ok := strings.CutPrefix(line, name)
+		if ok && strings.ContainsAny(rest[:1], "{ ") && !slices.ContainsFunc(labels, func(l string) bool { return !strings.Contains(rest, l) }) {
+			value, err := strconv.ParseFloat(strings.TrimSpace(rest[strings.LastIndex(rest, " "):]), 64)
+			if err != nil {
+				p.t.Fatal(err)
+			}
+			sum += value
+		}
+	}
+	return sum
+}
+
+// Eventually waits until check passes, and fails the test with its last error if it never does.
+func Eventually(t testing.TB, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(Patience)
+	for err := check(); err != nil; err = check() {
+		if time.Now().After(deadline) {
+			t.Fatal(err)
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}

@@ -1,0 +1,148 @@
+package server
+
+import (
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/net/netutil"
+
+	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/zone"
+)
+
+// maxHTTPConnections bounds the connections to one HTTP address. More wait to be accepted.
+const maxHTTPConnections = 256
+
+// site is one HTTP address. A reload swaps its handler, so probes see no gap.
+type site struct {
+	server   *Server
+	listener net.Listener
+	http     http.Server
+	handler  atomic.Pointer[http.ServeMux]
+}
+
+// bindSites returns a site for each address, keeping those that exist.
+func (s *Server) bindSites(endpoints []config.Endpoint) (map[string]*site, error) {
+	sites := map[string]*site{}
+	for _, e := range endpoints {
+		if kept := s.sites[e.Addr]; kept != nil {
+			sites[e.Addr] = kept
+		}
+		if sites[e.Addr] != nil {
+			continue
+		}
+		listener, err := net.Listen("tcp", e.Addr)
+		switch {
+		case err == nil:
+			sites[e.Addr] = &site{server: s, listener: listener}
+			s.log.Info("serving HTTP", "addr", listener.Addr(), "paths", paths(e.Addr, endpoints))
+		case !e.Optional:
+			closeAbsent(sites, s.sites)
+			return nil, listenError(e.Addr, err)
+		case len(s.listeners) == 0: // not again at each reload
+			s.log.Warn("going on without "+paths(e.Addr, endpoints), "error", listenError(e.Addr, err))
+		}
+	}
+	return sites, nil
+}
+
+func (site *site) serve(handler *http.ServeMux) {
+	if site.handler.Swap(handler) != nil {
+		return
+	}
+	site.http.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { site.handler.Load().ServeHTTP(w, r) })
+	site.http.ReadTimeout, site.http.WriteTimeout, site.http.IdleTimeout = 5*time.Second, 30*time.Second, 30*time.Second
+	site.http.MaxHeaderBytes = 16 << 10
+	site.http.ErrorLog = slog.NewLogLogger(site.server.log.Handler(), slog.LevelDebug)
+	site.server.running.Go(func() {
+		_ = site.http.Serve(netutil.LimitListener(site.listener, maxHTTPConnections)) // it ends only by close
+	})
+}
+
+func (site *site) close() {
+	site.http.Close()
+	site.listener.Close()
+}
+
+var endpointPaths = map[config.EndpointKind]string{
+	config.Health: "/health", config.Ready: "/ready", config.Metrics: "/metrics", config.Pprof: "/debug/pprof/",
+}
+
+func kindsAt(addr string, endpoints []config.Endpoint) (kinds []config.EndpointKind) {
+	for _, e := range endpoints {
+		if e.Addr == addr && !slices.Contains(kinds, e.Kind) {
+			kinds = append(kinds, e.Kind)
+		}
+	}
+	return kinds
+}
+
+func paths(addr string, endpoints []config.Endpoint) string {
+	var all []string
+	for _, kind := range kindsAt(addr, endpoints) {
+		all = append(all, endpointPaths[kind])
+	}
+	return strings.Join(all, ",")
+}
+
+func (s *Server) handler(addr string, endpoints []config.Endpoint) *http.ServeMux {
+	mux := http.NewServeMux()
+	for _, kind := range kindsAt(addr, endpoints) {
+		switch path := endpointPaths[kind]; kind {
+		case config.Health:
+			mux.HandleFunc(path, s.serveHealth)
+		case config.Ready:
+			mux.HandleFunc(path, s.serveReady)
+		case config.Metrics:
+			// Compressing a few kilobytes is not worth the megabyte that it takes.
+			mux.Handle(path, promhttp.HandlerFor(s.options.Registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 8}))
+		case config.Pprof:
+			mux.HandleFunc(path, pprof.Index)
+			mux.HandleFunc(path+"profile", pprof.Profile)
+			mux.HandleFunc(path+"symbol", pprof.Symbol)
+			mux.HandleFunc(path+"trace", pprof.Trace)
+		}
+	}
+	return mux
+}
+
+// serveHealth is well whatever the API server and upstreams do: all replicas
+// would be killed together, and lose the state that they still answer from.
+func (s *Server) serveHealth(w http.ResponseWriter, _ *http.Request) {
+	start := time.Now()
+	if _, err := io.WriteString(w, "OK"); err != nil {
+		s.metrics.healthFailures.Inc()
+	}
+	s.metrics.healthTime.Observe(time.Since(start).Seconds())
+}
+
+func (s *Server) serveReady(w http.ResponseWriter, _ *http.Request) {
+	if reason := s.unready(); reason != "" {
+		http.Error(w, reason, http.StatusServiceUnavailable)
+	} else {
+		_, _ = io.WriteString(w, "OK") // the prober sees the failure itself
+	}
+}
+
+// unready says why the server should not be sent queries, if there is a reason.
+func (s *Server) unready() string {
+	switch {
+	case s.draining():
+		return "shutting down"
+	case !s.routing.Load().synced():
+		return strings.Join(append([]string{"kubernetes has not synced"}, s.options.Waiting()...), "\n")
+	}
+	return ""
+}
+
+func (r *routing) synced() bool {
+	return !slices.ContainsFunc(r.authorities, func(a *zone.Authority) bool { return !a.Zone.Synced() })
+}

@@ -1,0 +1,132 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"runtime"
+	"sync/atomic"
+	"syscall"
+
+	"musterdns.io/muster/internal/config"
+)
+
+// maxDefaultSockets is where further UDP workers stop being worth their memory: each answers some 200,000 queries a second.
+const maxDefaultSockets = 8
+
+// listener is the sockets of one address.
+type listener struct {
+	server *Server
+	label  string
+	addr   netip.AddrPort
+	tcp    *net.TCPListener
+	udp    []*net.UDPConn
+	table  atomic.Pointer[table]
+}
+
+// bindListeners returns a listener for each address, keeping those that exist.
+func (s *Server) bindListeners(r *routing) (map[config.Listen]*listener, error) {
+	listeners := map[config.Listen]*listener{}
+	// Our sockets share their ports, and so would share one with another server
+	// unnoticed. A plain bind comes first, to find out.
+	checked := map[uint16]bool{}
+	for listen := range s.listeners {
+		checked[listen.Port] = true
+	}
+	for _, listen := range r.order {
+		l := s.listeners[listen]
+		if l == nil {
+			var err error
+			if l, err = s.bind(listen, r.tables[listen].sockets, !checked[listen.Port] || listen.Port == 0); err != nil {
+				closeAbsent(listeners, s.listeners)
+				return nil, listenError(listen.String(), err)
+			}
+		}
+		listeners[listen], checked[listen.Port] = l, true
+	}
+	return listeners, nil
+}
+
+func listenError(addr string, err error) error {
+	if cause, ok := errors.AsType[*os.SyscallError](err); ok {
+		err = cause.Err
+	}
+	if errors.Is(err, syscall.EACCES) {
+		return fmt.Errorf("cannot listen on %s: %w: a port below 1024 needs root or CAP_NET_BIND_SERVICE", addr, err)
+	}
+	return fmt.Errorf("cannot listen on %s: %w", addr, err)
+}
+
+func (s *Server) bind(listen config.Listen, sockets int, check bool) (*listener, error) {
+	l := &listener{server: s, label: "dns://" + listen.String()}
+	if check {
+		var err error
+		if listen.Port, err = freePort(listen); err != nil {
+			return nil, err
+		}
+	}
+	shared := net.ListenConfig{Control: sharePort, KeepAlive: -1} // the idle timeout comes sooner
+	shared.SetMultipathTCP(false)
+	tcp, err := shared.Listen(s.ctx, "tcp", listen.String())
+	if err != nil {
+		return nil, err
+	}
+	l.tcp = tcp.(*net.TCPListener)
+	l.addr = l.tcp.Addr().(*net.TCPAddr).AddrPort()
+
+	if sockets == 0 {
+		sockets = min(runtime.GOMAXPROCS(0), maxDefaultSockets)
+	}
+	for range min(sockets, maxSockets) {
+		udp, err := shared.ListenPacket(s.ctx, "udp", listen.String())
+		if err == nil {
+			l.udp = append(l.udp, udp.(*net.UDPConn))
+			err = prepareUDP(udp.(*net.UDPConn), !listen.Addr.IsValid())
+		}
+		if err != nil {
+			l.close()
+			return nil, err
+		}
+	}
+	return l, nil
+}
+
+// freePort checks that nobody has the address for UDP or TCP. For port zero it finds one that is free for both.
+func freePort(listen config.Listen) (port uint16, err error) {
+	for range 20 {
+		var tcp net.Listener
+		if tcp, err = net.Listen("tcp", listen.String()); err != nil {
+			break
+		}
+		port = tcp.Addr().(*net.TCPAddr).AddrPort().Port()
+		var udp net.PacketConn
+		if udp, err = net.ListenPacket("udp", config.Listen{Addr: listen.Addr, Port: port}.String()); err == nil {
+			udp.Close()
+		}
+		if tcp.Close(); err == nil || listen.Port != 0 {
+			break
+		}
+	}
+	return port, err
+}
+
+// serve swaps the table, and starts the loops the first time.
+func (l *listener) serve(t *table) {
+	if l.table.Swap(t) != nil {
+		return
+	}
+	for i, conn := range l.udp {
+		l.server.running.Go(func() { l.serveUDP(conn, i%sharedShard) })
+	}
+	l.server.running.Go(l.accept)
+}
+
+func (l *listener) close() {
+	l.tcp.Close()
+	for _, conn := range l.udp {
+		conn.Close()
+	}
+	l.server.conns.finish(l)
+}

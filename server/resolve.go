@@ -1,0 +1,144 @@
+package server
+
+import (
+	"bytes"
+	"runtime/debug"
+	"slices"
+
+	"github.com/miekg/dns"
+
+	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/zone"
+)
+
+// respond writes the reply to a request over buf, which has room for the largest
+// message. It returns nil if the request must wait, which req.pending then says,
+// or gets no reply.
+func (t *table) respond(req *request, reply *wire.Reply, buf []byte) (msg []byte) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			t.server.panicked(cause, debug.Stack())
+			reply.Reset(buf, &req.Query, req.limit())
+			if reply.Fail(dns.RcodeServerFailure); req.pending == nil {
+				msg = reply.Finish()
+			}
+		}
+	}()
+	reply.Reset(buf, &req.Query, req.limit())
+	req.block, req.by, req.err = nil, byCore, nil
+	switch {
+	case len(t.allowFrom) > 0 && !t.allowFrom.Contains(req.client.Addr()):
+		reply.Fail(dns.RcodeRefused)
+	case req.rcode != dns.RcodeSuccess:
+		reply.Fail(req.rcode)
+	default:
+		req.block = t.match(req.Name(), req.Type)
+		if req.block == nil || req.Type == dns.TypeAXFR || req.Type == dns.TypeIXFR {
+			reply.Fail(dns.RcodeRefused)
+		} else if t.resolve(req, reply) != answered {
+			return nil
+		}
+	}
+	return reply.Finish()
+}
+
+// step says how far the answer to one name has come.
+type step uint8
+
+const (
+	answered step = iota // the reply is complete
+	aliased              // a CNAME was added, and the hop has moved to its target
+	waiting              // an upstream has been asked
+	passed               // nothing took the name, and the reply is untouched
+)
+
+// hop is one name being answered: the one asked, or the target of a CNAME.
+type hop struct {
+	*request
+	reply *wire.Reply
+	name  []byte     // in lower case
+	owner wire.Owner // where the reply spells it
+	// unsure is set when the name may be the cluster's, which has not synced.
+	unsure bool
+}
+
+// maxAliases is the longest chain of our own CNAMEs.
+const maxAliases = 10
+
+// resolve answers a request, following our own CNAMEs through the table. The end
+// of the chain sets the code (RFC 6604).
+func (t *table) resolve(req *request, reply *wire.Reply) step {
+	h := hop{request: req, reply: reply, name: req.Name(), owner: wire.Asked}
+	var chain [maxAliases][]byte
+	for aliases, b := 0, req.block; ; aliases++ {
+		name, result := h.name, passed
+		if b != nil {
+			result = b.answer(&h)
+		}
+		switch {
+		case result == passed && h.unsure:
+			reply.Fail(dns.RcodeServerFailure)
+		case result == passed && aliases == 0:
+			reply.Fail(b.Unanswered)
+		case result == passed: // a CNAME alone is an answer: the client can follow it elsewhere
+		case result != aliased:
+			return result
+		case aliases == maxAliases || bytes.Equal(name, h.name) ||
+			slices.ContainsFunc(chain[:aliases], func(earlier []byte) bool { return bytes.Equal(earlier, h.name) }):
+			reply.Fail(dns.RcodeServerFailure)
+		default:
+			chain[aliases], b = name, t.match(h.name, req.Type)
+			continue
+		}
+		return answered
+	}
+}
+
+// answer gives a name to the block's sources in turn.
+func (b *block) answer(h *hop) step {
+	if result := b.answerFromCluster(h); result != passed {
+		return result
+	}
+	return b.answerFromUpstreams(h)
+}
+
+// credit names the source of the reply, which is that of its first record.
+func (h *hop) credit(by writer) {
+	if h.owner == wire.Asked {
+		h.by = by
+	}
+}
+
+// follow moves the hop to the target of a CNAME, which the reply spells in lower case.
+func (h *hop) follow(target wire.Owner) step {
+	h.name, h.owner = h.reply.NameAt(target), target
+	return aliased
+}
+
+func (b *block) answerFromCluster(h *hop) step {
+	if b.cluster == nil {
+		return passed
+	}
+	if h.Class != dns.ClassINET {
+		if !slices.ContainsFunc(b.cluster.Domains, func(domain wire.Name) bool { return domain.Covers(h.name) }) {
+			return passed
+		}
+		h.reply.Fail(dns.RcodeRefused)
+		return answered
+	}
+	qtype := h.Type
+	if qtype == dns.TypeAAAA && b.filterAAAA {
+		qtype = dns.TypeNULL // which no name has
+	}
+	outcome, target := b.cluster.Answer(h.reply, h.name, h.owner, qtype)
+	if outcome == zone.Passed || outcome == zone.Unsure {
+		h.unsure = outcome == zone.Unsure
+		return passed
+	}
+	h.credit(byKubernetes)
+	h.reply.RA = h.reply.RA || b.AlwaysRA
+	if outcome == zone.Aliased {
+		return h.follow(target)
+	}
+	return answered
+}

@@ -1,0 +1,220 @@
+package server
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"musterdns.io/muster/internal/wire"
+)
+
+const (
+	// maxPipelined is how many of a connection's queries may wait for upstreams. Reading pauses there.
+	maxPipelined = 256
+	// flushAt is the size at which replies are written although more queries have come.
+	flushAt = 16 << 10
+	// sendBuffer keeps what the kernel holds for a client that does not read.
+	sendBuffer = 32 << 10
+)
+
+// stream is one TCP connection. Its queries are answered as they come, and a
+// reply goes out when it is ready, in any order (RFC 7766 section 6.2.1.1).
+type stream struct {
+	listener *listener
+	conn     *net.TCPConn
+	client   netip.AddrPort
+	parked   chan struct{} // holds one token for each request that waits
+	waiters  sync.WaitGroup
+
+	// active is when a query last came or a reply went, and writing when a write began that has not ended, in Unix nanoseconds.
+	active, writing atomic.Int64
+	finishing       atomic.Bool
+	writeMu         sync.Mutex
+}
+
+func (l *listener) accept() {
+	for {
+		conn, err := l.tcp.AcceptTCP()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			time.Sleep(10 * time.Millisecond) // out of descriptors, most likely
+			continue
+		}
+		s := &stream{listener: l, conn: conn, client: conn.RemoteAddr().(*net.TCPAddr).AddrPort(), parked: make(chan struct{}, maxPipelined)}
+		s.active.Store(time.Now().UnixNano())
+		l.server.conns.add(s)
+		l.server.running.Go(s.serve)
+	}
+}
+
+// pipeline is a stream's replies that are not written yet.
+type pipeline = [flushAt + 2 + wire.MaxMessage]byte
+
+var pipelines = sync.Pool{New: func() any { return new(pipeline) }}
+
+func (s *stream) serve() {
+	defer s.listener.server.conns.remove(s)
+	defer s.close()
+	_ = s.conn.SetWriteBuffer(sendBuffer) // the default works too
+	in := bufio.NewReaderSize(s.conn, 1024)
+	var req request
+	var reply wire.Reply
+	var room *pipeline // held only while there is something to write
+	used := 0
+	flush := func() {
+		if room != nil {
+			s.writeMu.Lock()
+			s.write(room[:used])
+			s.writeMu.Unlock()
+			pipelines.Put(room)
+			room, used = nil, 0
+		}
+	}
+	defer flush()
+
+	for queries := 0; ; queries++ {
+		t := s.listener.table.Load()
+		if t.tcp.MaxQueries > 0 && queries == t.tcp.MaxQueries {
+			return
+		}
+		if used >= flushAt {
+			flush()
+		}
+		if !hasMessage(in) {
+			flush()
+			// One deadline covers the whole message, so a trickle cannot hold the connection.
+			patience := t.tcp.Idle
+			if queries == 0 {
+				patience = t.tcp.Read
+			}
+			if s.conn.SetReadDeadline(time.Now().Add(patience)) != nil || s.finishing.Load() {
+				return
+			}
+		}
+		msg, err := readMessage(in)
+		if err != nil {
+			return
+		}
+		now := time.Now()
+		s.active.Store(now.UnixNano())
+		s.listener.server.heard(now)
+		if !req.read(msg, s.client, true, now) {
+			continue
+		}
+
+		if room == nil {
+			room = pipelines.Get().(*pipeline)
+		}
+		t = s.listener.table.Load()
+		if msg = t.respond(&req, &reply, room[used+2:]); msg != nil {
+			binary.BigEndian.PutUint16(room[used:], uint16(len(msg)))
+			used += 2 + len(msg)
+			t.count(&req, &reply, msg, sharedShard).took(time.Since(now))
+		} else if req.pending != nil {
+			if len(s.parked) == maxPipelined {
+				flush()
+			}
+			s.parked <- struct{}{}
+			s.waiters.Add(1)
+			t.park(&req, s)
+		}
+	}
+}
+
+// hasMessage reports whether a whole message can be read without waiting.
+func hasMessage(in *bufio.Reader) bool {
+	if in.Buffered() < 2 {
+		return false
+	}
+	prefix, _ := in.Peek(2)
+	return in.Buffered() >= 2+int(binary.BigEndian.Uint16(prefix))
+}
+
+// readMessage returns the next message, which lasts until the next call. Of one
+// that is too long it keeps just enough to be refused as such.
+func readMessage(in *bufio.Reader) ([]byte, error) {
+	prefix, err := in.Peek(2)
+	if err != nil {
+		return nil, err
+	}
+	size := 2 + int(binary.BigEndian.Uint16(prefix))
+	var framed []byte
+	unread := size
+	if size <= in.Size() {
+		framed, err = in.Peek(size)
+	} else {
+		framed = make([]byte, min(size, 2+wire.MaxQuery+1))
+		_, err = io.ReadFull(in, framed)
+		unread -= len(framed)
+	}
+	if err != nil {
+		return nil, err
+	}
+	_, err = in.Discard(unread)
+	return framed[2:], err
+}
+
+// write sends framed replies. The caller holds writeMu.
+func (s *stream) write(framed []byte) {
+	if len(framed) == 0 {
+		return
+	}
+	now := time.Now()
+	s.active.Store(now.UnixNano())
+	s.listener.server.conns.beginWrite(s, now)
+	defer s.listener.server.conns.endWrite(s)
+	err := s.conn.SetWriteDeadline(now.Add(s.listener.table.Load().tcp.Write))
+	if err == nil {
+		_, err = s.conn.Write(framed)
+	}
+	if err != nil {
+		s.abort() // part of a reply may have gone out, so nothing can follow it
+	}
+}
+
+func (s *stream) deliver(render func([]byte) []byte) {
+	// With the lock first, a client that does not read holds one buffer and not one for each query.
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	buf := buffers.Get().(*[2 + wire.MaxMessage]byte)
+	defer buffers.Put(buf)
+	if msg := render(buf[2:]); msg != nil {
+		binary.BigEndian.PutUint16(buf[:], uint16(len(msg)))
+		s.write(buf[:2+len(msg)])
+	}
+}
+
+func (s *stream) done() {
+	<-s.parked
+	s.waiters.Done()
+}
+
+// finish makes the stream close once it has answered what it has read.
+func (s *stream) finish() {
+	s.finishing.Store(true)
+	_ = s.conn.SetReadDeadline(time.Now()) // it fails only when closed already
+}
+
+// abort closes the stream at once, and frees what the kernel holds for it.
+func (s *stream) abort() {
+	_ = s.conn.SetLinger(0) // it fails only when closed already
+	s.conn.Close()
+}
+
+// close waits for the parked requests. Closing with queries unread would reset
+// the connection, which can lose replies on their way, so it reads to the end.
+func (s *stream) close() {
+	s.waiters.Wait()
+	if s.conn.CloseWrite() == nil && s.conn.SetReadDeadline(time.Now().Add(250*time.Millisecond)) == nil {
+		_, _ = io.Copy(io.Discard, s.conn) // it ends with the client's close or the deadline
+	}
+	s.conn.Close()
+}

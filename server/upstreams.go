@@ -1,0 +1,75 @@
+package server
+
+import (
+	"slices"
+
+	"github.com/miekg/dns"
+
+	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/forward"
+	"musterdns.io/muster/internal/wire"
+)
+
+// forwardRule is a config.Forward with its upstreams at work.
+type forwardRule struct {
+	*config.Forward
+	group *forward.Group
+}
+
+func (f *forwardRule) takes(name []byte) bool {
+	return f.From.Covers(name) && !slices.ContainsFunc(f.Except, func(zone wire.Name) bool { return zone.Covers(name) })
+}
+
+func (f *forwardRule) passesOn(result *forward.Result) bool {
+	return slices.Contains(f.NextOn, result.Rcode) || f.NextOnNoData && result.Rcode == dns.RcodeSuccess && !hasAnswers(result)
+}
+
+func hasAnswers(result *forward.Result) bool {
+	return result.Records != nil && result.Records.Count(wire.Answer) > 0
+}
+
+func (b *block) answerFromUpstreams(h *hop) step {
+	// The A lookup says whether the name exists, and a client that asks for
+	// both types at once costs the upstream one query.
+	qtype, filtered := h.Type, h.Type == dns.TypeAAAA && b.filterAAAA
+	if filtered {
+		qtype = dns.TypeA
+	}
+	var result forward.Result
+	found := false
+	for i := range b.forwards {
+		if rule := &b.forwards[i]; rule.takes(h.name) {
+			if result, found = h.lookup(rule.group, h.name, qtype); !found {
+				return waiting
+			}
+			if !rule.passesOn(&result) {
+				break
+			}
+		}
+	}
+	if !found || h.unsure && !hasAnswers(&result) {
+		return passed
+	}
+
+	reply := h.reply
+	reply.RA, reply.Rcode, h.err = true, result.Rcode, result.Err
+	if result.Cached {
+		h.credit(byCache)
+	} else {
+		h.credit(byForward)
+	}
+	if h.owner != wire.Asked && result.Rcode != dns.RcodeSuccess && result.Rcode != dns.RcodeNameError {
+		reply.Rcode = dns.RcodeServerFailure // it was not the client's query that was refused
+	}
+	switch {
+	case filtered && result.Rcode == dns.RcodeSuccess && hasAnswers(&result):
+		reply.AddSOA(wire.Authority, h.name, 1, filteredTTL)
+	case result.Records != nil:
+		reply.AD = result.AD && (h.AD || h.DO) && h.owner == wire.Asked && !filtered // RFC 6840 section 5.8
+		reply.AddRecords(result.Records, h.owner, wire.Render{TTL: result.TTL, SetTTL: result.SetTTL, Rotate: b.Rotate})
+	}
+	return answered
+}
+
+// filteredTTL is how long a client may remember that a filtered name has no IPv6 address.
+const filteredTTL = 30
