@@ -36,6 +36,8 @@ type Source struct {
 	NoEndpoints bool
 	// PodHostnames names an endpoint that has no hostname after its Pod.
 	PodHostnames bool
+	// ExternalAddrs keeps the outside addresses of Services, for [External].
+	ExternalAddrs bool
 }
 
 // ReverseZones are the zones of all reverse names.

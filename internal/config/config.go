@@ -46,6 +46,8 @@ type Block struct {
 	Forwards []Forward
 	// Unanswered is the code for a name that nothing takes.
 	Unanswered int
+	// Rules is nil if the block has none.
+	Rules *Rules
 
 	// Cache is nil if forwarded answers are not kept.
 	Cache *Cache

@@ -1,0 +1,125 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/miekg/dns"
+
+	"musterdns.io/muster/internal/wire"
+)
+
+// Rewrite changes a query before it is answered, or its reply afterwards.
+type Rewrite struct {
+	Field RewriteField
+	// Continue goes on to the next rule after this one has applied.
+	Continue bool
+
+	// Pattern holds FROM and TO for a name or a CNAME target, and NAME for a TTL or a code.
+	Pattern Pattern
+	// From and To are types, classes or codes.
+	From, To uint16
+	// MinTTL and MaxTTL clamp every TTL. Without an upper bound, MaxTTL is [NoMaxTTL].
+	MinTTL, MaxTTL uint32
+
+	// AnswerAuto undoes a name rule in the reply. An exact rule always does.
+	AnswerAuto bool
+	// AnswerNames change the owners of the reply's records, and AnswerValues the
+	// names in their data. They are of kind [MatchRegex].
+	AnswerNames, AnswerValues []Pattern
+}
+
+// NoMaxTTL is the highest TTL (RFC 2181 section 8).
+const NoMaxTTL = 1<<31 - 1
+
+// RewriteField is what a Rewrite changes.
+type RewriteField uint8
+
+// The fields.
+const (
+	RewriteName RewriteField = iota
+	RewriteType
+	RewriteClass
+	RewriteTTL
+	RewriteRcode
+	RewriteCNAME
+)
+
+// MatchKind says how a Pattern is compared with a name.
+type MatchKind uint8
+
+// The kinds.
+const (
+	MatchExact MatchKind = iota
+	MatchPrefix
+	MatchSuffix
+	MatchSubstring
+	MatchRegex
+)
+
+// MatchKinds holds the kinds by their words in a Corefile.
+var MatchKinds = map[string]MatchKind{
+	"exact": MatchExact, "prefix": MatchPrefix, "suffix": MatchSuffix, "substring": MatchSubstring, "regex": MatchRegex,
+}
+
+// Pattern matches a name's text, in lower case and with its final dot, and may give another.
+type Pattern struct {
+	Kind MatchKind
+	// To is empty in a pattern that only matches. After a Regexp, {1} in it is the first group.
+	From, To string
+	Regexp   *regexp.Regexp
+}
+
+// NewPattern checks the FROM and TO of a rule for a field, as they are written.
+// For a TTL or a code, to is empty. An answer rule's field is [RewriteName].
+func NewPattern(field RewriteField, kind MatchKind, from, to string) (Pattern, error) {
+	p := Pattern{Kind: kind, From: strings.ToLower(from), To: strings.ToLower(to)}
+	if from == "" || to == "" && (field == RewriteName || field == RewriteCNAME) {
+		return p, errors.New("a name in a rewrite rule is empty")
+	}
+	// As in CoreDNS, even a prefix ends in a dot, except in the rules for CNAME targets.
+	if field != RewriteCNAME || kind == MatchExact || kind == MatchSuffix {
+		if p.From = dns.Fqdn(p.From); to != "" {
+			p.To = dns.Fqdn(p.To)
+		}
+	}
+	var err error
+	switch kind {
+	case MatchExact:
+		if _, err = wire.ParseName(p.From); err == nil && to != "" {
+			_, err = wire.ParseName(p.To)
+		}
+	case MatchRegex:
+		p.From = from
+		if p.Regexp, err = CompileRegexp(from); err != nil {
+			return p, err
+		}
+		for _, use := range GroupReference.FindAllStringSubmatch(to, -1) {
+			if n, _ := strconv.Atoi(use[1]); n > p.Regexp.NumSubexp() {
+				return p, fmt.Errorf("%q uses the group %s, but %q has %d", to, use[0], from, p.Regexp.NumSubexp())
+			}
+		}
+	}
+	return p, err
+}
+
+// GroupReference matches {1} and its like in the To of a Pattern.
+var GroupReference = regexp.MustCompile(`\{([0-9]{1,4})\}`)
+
+// maxRegexp is CoreDNS's limit too.
+const maxRegexp = 10000
+
+// CompileRegexp compiles a regular expression of a Corefile.
+func CompileRegexp(text string) (*regexp.Regexp, error) {
+	if len(text) > maxRegexp {
+		return nil, fmt.Errorf("a regular expression has %d characters, and may have %d", len(text), maxRegexp)
+	}
+	re, err := regexp.Compile(text)
+	if err != nil {
+		return nil, fmt.Errorf("%.200q is not a regular expression: %w", text, err)
+	}
+	return re, nil
+}

@@ -1,0 +1,116 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"text/template"
+	"text/template/parse"
+
+	"github.com/miekg/dns"
+
+	"musterdns.io/muster/internal/wire"
+)
+
+// Template makes up the reply to the queries that match it.
+type Template struct {
+	// Class and Type match all when they are ANY.
+	Class, Type uint16
+	Zones       []wire.Name
+	// Match is empty for all names.
+	Match                         []*regexp.Regexp
+	Answer, Authority, Additional []*RecordTemplate
+	Rcode                         int
+	ExtendedError                 *ExtendedError
+	// Fallthrough holds the names that go on when no Match does. Others get SERVFAIL.
+	Fallthrough []wire.Name
+}
+
+// ExtendedError says more about a reply's code (RFC 8914).
+type ExtendedError struct {
+	Code uint16
+	Text string
+}
+
+// RecordTemplate is a Go template that yields one line of a zone file.
+type RecordTemplate struct {
+	Text     string
+	template *template.Template
+}
+
+// TemplateData is what a RecordTemplate may use.
+type TemplateData struct {
+	Zone, Name, Class, Type string
+	// Regex is the expression that matched, and Match and Group are its groups.
+	Regex    string
+	Match    []string
+	Group    map[string]string
+	Message  *dns.Msg
+	Question *dns.Question
+	Remote   string
+}
+
+// Meta returns a label of CoreDNS's metadata directive, and so is always empty.
+func (*TemplateData) Meta(string) string { return "" }
+
+// ParseRecordTemplate parses a template, and finds the faults that do not depend on the query.
+func ParseRecordTemplate(text string) (*RecordTemplate, error) {
+	parsed, err := template.New("record").Funcs(template.FuncMap{"parseInt": strconv.ParseUint}).Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%.200q is not a template: %w", text, err)
+	}
+	t := &RecordTemplate{Text: text, template: parsed}
+	sample := &TemplateData{
+		Zone: "example.", Name: "a.example.", Class: "IN", Type: "A", Remote: "192.0.2.1", Match: make([]string, 100),
+		Question: &dns.Question{Name: "a.example.", Qtype: dns.TypeA, Qclass: dns.ClassINET},
+	}
+	sample.Message = &dns.Msg{Question: []dns.Question{*sample.Question}}
+	if _, err := t.Record(sample); err != nil && (t.isCertain() || strings.Contains(err.Error(), "can't evaluate field")) {
+		return nil, fmt.Errorf("%.200q gives no record: %w", text, err)
+	}
+	return t, nil
+}
+
+// isCertain reports whether the template uses nothing of a query but its name.
+func (t *RecordTemplate) isCertain() bool {
+	if t.template.Tree == nil {
+		return true
+	}
+	for _, node := range t.template.Root.Nodes {
+		if node.Type() != parse.NodeText && node.String() != "{{.Name}}" {
+			return false
+		}
+	}
+	return true
+}
+
+// Record executes the template.
+func (t *RecordTemplate) Record(data *TemplateData) (dns.RR, error) {
+	var line boundedLine
+	if err := t.template.Execute(&line, data); err != nil {
+		return nil, err
+	}
+	// Unlike dns.NewRR, a plain parser does not follow $INCLUDE.
+	parser := dns.NewZoneParser(strings.NewReader(string(line)+"\n"), ".", "")
+	parser.SetDefaultTTL(3600)
+	rr, ok := parser.Next()
+	switch {
+	case parser.Err() != nil:
+		return nil, parser.Err()
+	case !ok:
+		return nil, errors.New("the line is empty")
+	}
+	return rr, nil
+}
+
+type boundedLine []byte
+
+func (l *boundedLine) Write(text []byte) (int, error) {
+	if len(*l)+len(text) > wire.MaxMessage {
+		return 0, fmt.Errorf("the line is longer than %d bytes", wire.MaxMessage)
+	}
+	*l = append(*l, text...)
+	return len(text), nil
+}
