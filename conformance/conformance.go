@@ -42,7 +42,7 @@ func Run(ctx context.Context, opts Options) (report *Report, err error) {
 		s.createFixtures(ctx)
 	} else {
 		for _, c := range s.checks {
-			c.skip(first.ID + " did not pass")
+			c.skipped = first.ID + " did not pass"
 		}
 	}
 	report.Results = append([]Result{first}, s.tryAll(ctx)...)

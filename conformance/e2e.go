@@ -69,7 +69,7 @@ func (s *suite) planEndToEnd() {
 		long = append(long, s.inZone(fmt.Sprint(strings.Repeat("long-", 12), i, ".search")))
 	}
 	s.check("e2e/13-long-search-list", "Partial names resolve behind six long search domains", partialNames(slices.Concat(long, pod)))
-	odd := slices.Concat(searchList{s.inZone("_sip._tcp.abc_d.search")}, pod, searchList{""})
+	odd := slices.Concat(searchList{s.inZone("_sip._tcp.abc_d.search")}, pod)
 	s.check("e2e/14-odd-search-list", "Partial names resolve behind a search domain with underscores", partialNames(odd))
 
 	digit := s.service("1service", unnamedPort)
@@ -142,22 +142,28 @@ func (s *suite) planManyServices() {
 	}, many...)
 }
 
-// searchList is a Pod's search domains, with final dots. The root is the empty string.
+// searchList is a Pod's search domains, with final dots. The last is the cluster's zone.
 type searchList []string
 
 // ndots is the kubelet's setting: a name with fewer dots goes through the search list first.
 const ndots = 5
 
+// candidates are the names that a resolver tries, but for those outside the zone, which the server
+// might send upstream.
 func (list searchList) candidates(name string) (all []string) {
 	for _, domain := range list {
 		if _, fits := dns.IsDomainName(name + "." + domain); fits {
 			all = append(all, name+"."+domain)
 		}
 	}
-	if strings.Count(name, ".") >= ndots {
-		return append([]string{name + "."}, all...)
+	switch absolute := name + "."; {
+	case !dns.IsSubDomain(list[len(list)-1], absolute):
+		return all
+	case strings.Count(name, ".") >= ndots:
+		return append([]string{absolute}, all...)
+	default:
+		return append(all, absolute)
 	}
-	return append(all, name+".")
 }
 
 // finds expects the lookup to end in an answer that includes the data. Like musl, the strictest of

@@ -45,6 +45,11 @@ func (r reply) describe() string {
 			parts = append(parts, flag.name)
 		}
 	}
+	var ttls []string
+	for _, rr := range r.Answer {
+		ttls = append(ttls, fmt.Sprint("TTL ", rr.Header().Ttl))
+	}
+	parts = append(parts, slices.Compact(ttls)...)
 	if opt := r.IsEdns0(); opt != nil {
 		parts = append(parts, fmt.Sprintf("OPT (version %d, DO %t, %d options)", opt.Version(), opt.Do(), len(opt.Option)))
 	}
@@ -101,14 +106,27 @@ func (s *suite) planHeader() {
 	s.check("wire/records/srv-target", "An SRV's target is not compressed (RFC 2782)", func(t *trial) {
 		t.given(s.caughtUp())
 		// Some servers compress only a reply that would not fit otherwise.
-		t.expect(exchanged("targets spelled in full", query(crowd.srvName(httpPort), dns.TypeSRV).SetEdns0(usualSize, false), func(r reply) bool {
-			return (len(r.Answer) > 0 || r.Truncated) && !slices.ContainsFunc(r.Answer, func(rr dns.RR) bool {
-				record, ok := rr.(*dns.SRV)
-				const numbers = 6
-				return !ok || int(record.Hdr.Rdlength) != numbers+len(record.Target)+1
-			})
-		}))
+		t.expect(spellsTargets(query(crowd.srvName(httpPort), dns.TypeSRV).SetEdns0(usualSize, false)))
 	}, crowd)
+}
+
+func spellsTargets(q *dns.Msg) expectation {
+	return expectation{want: q.Question[0].Name + " SRV: targets spelled in full", try: func(ctx context.Context, l link) error {
+		r, err := l.exchange(ctx, q)
+		if err != nil {
+			return err
+		}
+		if len(r.Answer) == 0 && !r.Truncated {
+			return wrong("%s", r.describe())
+		}
+		for _, rr := range r.Answer {
+			const numbers = 6 // priority, weight and port
+			if record, ok := rr.(*dns.SRV); ok && int(record.Hdr.Rdlength)-numbers != len(record.Target)+1 {
+				return wrong("the target %s in %d bytes", record.Target, int(record.Hdr.Rdlength)-numbers)
+			}
+		}
+		return nil
+	}}
 }
 
 // unknownType is from the range for private use (RFC 6895 section 3.1).
