@@ -126,11 +126,7 @@ func (b *block) answerFromCluster(h *hop) step {
 		h.reply.Fail(dns.RcodeRefused)
 		return answered
 	}
-	qtype := h.Type
-	if qtype == dns.TypeAAAA && b.filterAAAA {
-		qtype = dns.TypeNULL // which no name has
-	}
-	outcome, target := b.cluster.Answer(h.reply, h.name, h.owner, qtype)
+	outcome, target := b.cluster.Answer(h.reply, h.name, h.owner, h.Type)
 	if outcome == zone.Passed || outcome == zone.Unsure {
 		h.unsure = outcome == zone.Unsure
 		return passed

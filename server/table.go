@@ -61,7 +61,7 @@ func (s *Server) compile(c *config.Config, zones map[config.Source]*zone.Zone) (
 	for _, cluster := range c.Clusters() {
 		if authorities[cluster] == nil {
 			authority := cluster.Authority
-			authority.Zone = zones[cluster.Source]
+			authority.Zone, authority.NoAAAA = zones[cluster.Source], c.FilterAAAA
 			authorities[cluster] = &authority
 			r.authorities = append(r.authorities, &authority)
 		}

@@ -50,6 +50,8 @@ type Authority struct {
 	HideEmpty bool
 	// AddressAliases serves an ExternalName that is an address as that address, as kube-dns does.
 	AddressAliases bool
+	// NoAAAA withholds IPv6 addresses, from answers and from glue.
+	NoAAAA bool
 }
 
 // Outcome says what [Authority.Answer] did.
@@ -84,6 +86,9 @@ type question struct {
 // spells it at owner. After [Aliased] it returns the target.
 func (a *Authority) Answer(reply *wire.Reply, name []byte, owner wire.Owner, qtype uint16) (Outcome, wire.Owner) {
 	q := question{Authority: a, reply: reply, name: name, owner: owner, qtype: qtype}
+	if a.NoAAAA && qtype == dns.TypeAAAA {
+		q.qtype = dns.TypeNULL // which no name has
+	}
 	inDomain := q.findApex(a.Domains)
 	if q.findApex(a.Reverse) {
 		return q.answerReverse(), 0

@@ -65,7 +65,7 @@ func (q *question) addAddr(s wire.Section, owner wire.Owner, addr string) bool {
 	if len(addr) == 16 {
 		rrtype = dns.TypeAAAA
 	}
-	return addr == "" || q.reply.Add(s, owner, rrtype, q.TTL, bytesOf(addr))
+	return addr == "" || q.NoAAAA && rrtype == dns.TypeAAAA || q.reply.Add(s, owner, rrtype, q.TTL, bytesOf(addr))
 }
 
 func (q *question) addGlue(owner wire.Owner, addrs addrPair) {

@@ -1,0 +1,160 @@
+package server
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"musterdns.io/muster/internal/cases"
+	"musterdns.io/muster/internal/testdns"
+	"musterdns.io/muster/internal/testmuster"
+)
+
+const web = "web.shop.svc.cluster.local A"
+
+func framed(t *testing.T, question string, id int) []byte {
+	query := cases.Query(question)
+	query.Id = uint16(id)
+	msg := pack(t, query)
+	return append(binary.BigEndian.AppendUint16(nil, uint16(len(msg))), msg...)
+}
+
+func write(t *testing.T, conn *dns.Conn, raw []byte) {
+	t.Helper()
+	if _, err := conn.Conn.Write(raw); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func askOn(t *testing.T, conn *dns.Conn) {
+	t.Helper()
+	write(t, conn, framed(t, web, 1))
+	if reply, _ := receive(t, conn); len(reply.Answer) != 1 {
+		t.Fatalf("got %v", reply)
+	}
+}
+
+func awaitClose(t *testing.T, conn *dns.Conn) {
+	t.Helper()
+	if _, err := io.Copy(io.Discard, conn.Conn); errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Fatal("the connection stayed open")
+	}
+}
+
+func TestPipelinedQueriesDoNotWaitForASlowOne(t *testing.T) {
+	release := make(chan struct{})
+	upstream := testdns.Start(t, testdns.Gate(release, testdns.Address("192.0.2.1", 60)))
+	f := start(t, "")
+	c := f.config("--upstream", upstream.Addr.String())
+	c.Blocks[0].Forwards[0].Timeout = patience
+	f.apply(c)
+
+	conn := f.dial("tcp")
+	first := framed(t, "slow.test A", 0)
+	write(t, conn, first[:1]) // the length in two pieces
+	time.Sleep(10 * time.Millisecond)
+	burst := first[1:]
+	for id := 1; id <= 1001; id++ {
+		burst = append(burst, framed(t, web, id)...)
+	}
+	write(t, conn, burst)
+	// The client has no more to say, and is still owed every reply.
+	if err := conn.Conn.(*net.TCPConn).CloseWrite(); err != nil {
+		t.Fatal(err)
+	}
+	for id := 1; id <= 1001; id++ {
+		if reply, _ := receive(t, conn); int(reply.Id) != id || len(reply.Answer) != 1 {
+			t.Fatalf("reply %d is %v", id, reply)
+		}
+	}
+	close(release)
+	if reply, _ := receive(t, conn); reply.Id != 0 || cases.Summary(reply) != "NOERROR | A 192.0.2.1" {
+		t.Fatalf("got %v", reply)
+	}
+	awaitClose(t, conn)
+}
+
+func TestMorePipelinedMissesThanMayWaitAreAllAnswered(t *testing.T) {
+	upstream := testdns.Start(t, testdns.Delay(20*time.Millisecond, testdns.Address("192.0.2.1", 60)))
+	conn := start(t, "", "--upstream", upstream.Addr.String()).dial("tcp")
+	var burst []byte
+	for id := range 3 * maxPipelined {
+		burst = append(burst, framed(t, fmt.Sprintf("n%d.test A", id), id)...)
+	}
+	write(t, conn, burst)
+	seen := map[uint16]bool{}
+	for range 3 * maxPipelined {
+		reply, _ := receive(t, conn)
+		if len(reply.Answer) != 1 || seen[reply.Id] {
+			t.Fatalf("got %v", reply)
+		}
+		seen[reply.Id] = true
+	}
+}
+
+func TestAtTheLimitTheLongestIdleConnectionIsClosed(t *testing.T) {
+	f := start(t, "")
+	c := f.config()
+	c.Blocks[0].TCP.Idle = time.Hour
+	f.apply(c)
+	f.conns.mu.Lock()
+	f.conns.limit = 3
+	f.conns.mu.Unlock()
+
+	var conns []*dns.Conn
+	for range 3 {
+		conns = append(conns, f.dial("tcp"))
+		askOn(t, conns[len(conns)-1])
+	}
+	askOn(t, conns[0]) // the oldest, but no longer the longest idle
+	askOn(t, f.dial("tcp"))
+	awaitClose(t, conns[1])
+	askOn(t, conns[0])
+	askOn(t, conns[2])
+}
+
+func TestDeadlines(t *testing.T) {
+	f := start(t, headless("big", 4000))
+	c := f.config()
+	c.Blocks[0].TCP.Read, c.Blocks[0].TCP.Idle, c.Blocks[0].TCP.Write = time.Second, time.Second, time.Second
+	f.apply(c)
+
+	silent, idle, partial, deaf := f.dial("tcp"), f.dial("tcp"), f.dial("tcp"), f.dial("tcp")
+	write(t, idle, framed(t, web, 1))
+	write(t, partial, framed(t, web, 1)[:9])
+	var burst []byte
+	for id := range 500 {
+		burst = append(burst, framed(t, "big.a.svc.cluster.local A", id)...)
+	}
+	write(t, deaf, burst)
+	for _, conn := range []*dns.Conn{silent, idle, partial} {
+		awaitClose(t, conn)
+	}
+	testmuster.Eventually(t, func() error {
+		if n := f.conns.count(); n > 0 {
+			return fmt.Errorf("%d connections are open, though one client reads nothing", n)
+		}
+		return nil
+	})
+}
+
+func TestMaxQueriesClosesAfterTheLastReply(t *testing.T) {
+	f := start(t, "")
+	c := f.config()
+	c.Blocks[0].TCP.MaxQueries, c.Blocks[0].TCP.Idle = 2, time.Hour
+	f.apply(c)
+	conn := f.dial("tcp")
+	write(t, conn, append(append(framed(t, web, 1), framed(t, web, 2)...), framed(t, web, 3)...))
+	receive(t, conn)
+	receive(t, conn)
+	if _, err := conn.ReadMsg(); !errors.Is(err, io.EOF) {
+		t.Errorf("got %v, want an orderly close", err)
+	}
+}
