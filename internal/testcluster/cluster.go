@@ -35,7 +35,7 @@ type Options struct {
 	// Streaming makes the API server serve streaming lists, from etcd 3.6. Otherwise it refuses them.
 	Streaming bool
 	// ControllerManager runs the controllers for EndpointSlices, Endpoints, mirroring, Namespaces,
-	// ServiceAccounts and garbage collection.
+	// ServiceAccounts and garbage collection. A Pod gets into a slice only if its Node exists.
 	ControllerManager bool
 	// APIServerFlags follow the API server's other flags, and so override them.
 	APIServerFlags []string
@@ -167,4 +167,17 @@ func (c *Cluster) StartAPIServer(ctx context.Context) error {
 		return nil
 	}
 	return child.RetryBusyPort(ctx, c.startAPIServer)
+}
+
+// PIDs returns the ids of the running processes, for a benchmark that must keep them off a core.
+func (c *Cluster) PIDs() []int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var pids []int
+	for _, p := range []*child.Process{c.etcd, c.apiServer, c.controllers} {
+		if p.Running() {
+			pids = append(pids, p.PID())
+		}
+	}
+	return pids
 }

@@ -25,6 +25,7 @@ const shop = `
 apiVersion: v1
 kind: List
 items:
+- {apiVersion: v1, kind: Node, metadata: {name: node-1}}
 - apiVersion: v1
   kind: Service
   metadata: {name: web, namespace: shop}
@@ -32,7 +33,7 @@ items:
 - apiVersion: v1
   kind: Pod
   metadata: {name: web-0, namespace: shop, labels: {app: web}}
-  spec: {containers: [{name: web, image: localhost/web}]}
+  spec: {nodeName: node-1, containers: [{name: web, image: localhost/web}]}
   status: {phase: Running, podIP: 10.244.0.7, podIPs: [{ip: 10.244.0.7}]}
 `
 
