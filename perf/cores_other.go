@@ -1,0 +1,11 @@
+//go:build !linux
+
+package perf
+
+import "errors"
+
+var errNeedsLinux = errors.New("pinning a server to a core needs Linux")
+
+func allowedCores() ([]int, error) { return nil, errNeedsLinux }
+
+func pin(int, ...int) error { return errNeedsLinux }

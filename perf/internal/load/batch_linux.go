@@ -1,0 +1,88 @@
+package load
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const batchSize = 32
+
+// mmsghdr is the kernel's struct of that name.
+type mmsghdr struct {
+	unix.Msghdr
+	length uint32
+}
+
+// batch holds the datagrams of one recvmmsg or sendmmsg. It points into itself: never copy it.
+type batch struct {
+	headers [batchSize]mmsghdr
+	vectors [batchSize]unix.Iovec
+	peers   [batchSize]unix.RawSockaddrInet4
+	buffers [batchSize][ednsSize]byte
+}
+
+// newBatch returns a batch for a connected socket or, with peers, for one that has many.
+func newBatch(withPeers bool) *batch {
+	b := new(batch)
+	for i := range b.headers {
+		b.vectors[i].Base = &b.buffers[i][0]
+		b.setLength(i, ednsSize)
+		b.headers[i].Iov = &b.vectors[i]
+		b.headers[i].SetIovlen(1)
+		if withPeers {
+			b.headers[i].Name = (*byte)(unsafe.Pointer(&b.peers[i]))
+			b.headers[i].Namelen = unix.SizeofSockaddrInet4
+		}
+	}
+	return b
+}
+
+// setLength sets how much of buffer i is to be sent, or may be received into.
+func (b *batch) setLength(i, length int) { b.vectors[i].SetLen(length) }
+
+// received returns datagram i of the last receive.
+func (b *batch) received(i int) []byte { return b.buffers[i][:b.headers[i].length] }
+
+// receive returns how many datagrams it read, which is zero if none came.
+func (b *batch) receive(fd, flags int) (int, error) {
+	n, errno := b.call(unix.SYS_RECVMMSG, fd, b.headers[:], flags)
+	if errno != 0 && errno != unix.EAGAIN && errno != unix.EINTR {
+		return 0, errno
+	}
+	return n, nil
+}
+
+// send sends the first count datagrams.
+func (b *batch) send(fd, count int) error {
+	for sent := 0; sent < count; {
+		n, errno := b.call(unix.SYS_SENDMMSG, fd, b.headers[sent:count], 0)
+		if errno != 0 && errno != unix.EINTR {
+			return errno
+		}
+		sent += n
+	}
+	return nil
+}
+
+// call goes round Go's scheduler, whose costs are no part of the socket's limit.
+func (*batch) call(trap uintptr, fd int, headers []mmsghdr, flags int) (int, unix.Errno) {
+	n, _, errno := unix.RawSyscall6(trap, uintptr(fd), uintptr(unsafe.Pointer(&headers[0])), uintptr(len(headers)), uintptr(flags), 0, 0)
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), 0
+}
+
+// openSocket makes a UDP socket outside Go's poller, and binds or connects it by attach.
+func openSocket(attach func(int, unix.Sockaddr) error, address *unix.SockaddrInet4) (int, error) {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return -1, err
+	}
+	if err := attach(fd, address); err != nil {
+		unix.Close(fd)
+		return -1, err
+	}
+	return fd, nil
+}

@@ -1,0 +1,137 @@
+// Package load sends DNS queries to a server under test, and checks what comes back.
+//
+// It sends only to the address that it is given, and refuses one that is not IPv4 loopback. A wrong
+// answer is an error, never a figure. A Workload is read-only, and may be shared.
+package load
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/miekg/dns"
+)
+
+// ednsSize is the reply size that every query offers.
+const ednsSize = 1232
+
+// Query is a question and its right answer.
+type Query struct {
+	Name  string
+	Type  uint16
+	Rcode int
+	// Answers are the records' data as a zone file writes it, in any order.
+	Answers []string
+}
+
+func (q Query) String() string { return q.Name + " " + dns.Type(q.Type).String() }
+
+func (q Query) pack() ([]byte, error) {
+	packet, err := new(dns.Msg).SetQuestion(q.Name, q.Type).SetEdns0(ednsSize, false).Pack()
+	if err != nil {
+		return nil, fmt.Errorf("%v: %w", q, err)
+	}
+	return packet, nil
+}
+
+// Check returns an error unless reply is the whole and right answer. It leaves out what servers are
+// free to choose: order, TTLs, an SRV's priority and weight, and the other sections.
+func (q Query) Check(reply []byte) error {
+	if err := q.check(reply); err != nil {
+		return fmt.Errorf("wrong answer to %v: %w", q, err)
+	}
+	return nil
+}
+
+func (q Query) check(reply []byte) error {
+	var m dns.Msg
+	if err := m.Unpack(reply); err != nil {
+		return err
+	}
+	switch {
+	case !m.Response:
+		return errors.New("it is not a reply")
+	case m.Rcode != q.Rcode:
+		return fmt.Errorf("got %s instead of %s", dns.RcodeToString[m.Rcode], dns.RcodeToString[q.Rcode])
+	case !slices.Equal(m.Question, []dns.Question{{Name: q.Name, Qtype: q.Type, Qclass: dns.ClassINET}}):
+		return fmt.Errorf("it answers %v", m.Question)
+	case m.Truncated:
+		return errors.New("it is truncated")
+	case m.IsEdns0() == nil:
+		return errors.New("it lacks EDNS")
+	}
+	var got []string
+	for _, rr := range m.Answer {
+		header := rr.Header()
+		if header.Rrtype != q.Type || !strings.EqualFold(header.Name, q.Name) {
+			return fmt.Errorf("it holds %q", rr)
+		}
+		got = append(got, strings.TrimPrefix(rr.String(), header.String()))
+	}
+	if got, want := q.essence(got), q.essence(q.Answers); !slices.Equal(got, want) {
+		return fmt.Errorf("got %q instead of %q", got, want)
+	}
+	return nil
+}
+
+func (q Query) essence(answers []string) []string {
+	essence := make([]string, len(answers))
+	for i, data := range answers {
+		fields := strings.Fields(strings.ToLower(data))
+		if q.Type == dns.TypeSRV && len(fields) == 4 {
+			fields = fields[2:]
+		}
+		essence[i] = strings.Join(fields, " ")
+	}
+	slices.Sort(essence)
+	return essence
+}
+
+// Workload is a list of queries, encoded ahead of time. A generator goes round and round it.
+type Workload struct {
+	queries []Query
+	packets [][]byte
+	// echoed means that a reply should be the query itself.
+	echoed bool
+}
+
+// NewWorkload encodes the queries.
+func NewWorkload(queries []Query) (Workload, error) {
+	if len(queries) == 0 {
+		return Workload{}, errors.New("a workload needs a query")
+	}
+	w := Workload{queries: queries, packets: make([][]byte, len(queries))}
+	for i, q := range queries {
+		var err error
+		if w.packets[i], err = q.pack(); err != nil {
+			return Workload{}, err
+		}
+	}
+	return w, nil
+}
+
+// Echoed returns the same queries, for a server that only sends them back.
+func (w Workload) Echoed() Workload {
+	w.echoed = true
+	return w
+}
+
+// check checks the reply to query number i, apart from its id.
+func (w Workload) check(i int, reply []byte) error {
+	if !w.echoed {
+		return w.queries[i].Check(reply)
+	}
+	if len(reply) < 2 || !slices.Equal(reply[2:], w.packets[i][2:]) {
+		return fmt.Errorf("the echo of %v differs from it", w.queries[i])
+	}
+	return nil
+}
+
+func requireLoopback(server netip.AddrPort) error {
+	if !server.Addr().Is4() || !server.Addr().IsLoopback() {
+		return fmt.Errorf("refusing to send load to %v, which is not IPv4 loopback", server)
+	}
+	return nil
+}

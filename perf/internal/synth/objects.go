@@ -1,0 +1,141 @@
+package synth
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"iter"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// endpointsPerSlice is the EndpointSlice controller's default.
+const endpointsPerSlice = 100
+
+// object is a Namespace, a Service or an EndpointSlice.
+type object interface {
+	runtime.Object
+	metav1.Object
+	Marshal() ([]byte, error)
+}
+
+func (c *Cluster) namespaceObjects() iter.Seq[object] {
+	return func(yield func(object) bool) {
+		for _, name := range c.namespaces {
+			if !yield(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}) {
+				return
+			}
+		}
+	}
+}
+
+// serviceObjects yields each Service and then its slices. They are made one at a time, since all
+// of them at once would be many times the Cluster's size.
+func (c *Cluster) serviceObjects() iter.Seq[object] {
+	return func(yield func(object) bool) {
+		for _, s := range c.services {
+			if !yield(s.object()) {
+				return
+			}
+			for members := range slices.Chunk(s.members, endpointsPerSlice) {
+				if !yield(s.slice(members)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (c *Cluster) sliceCount() (count int) {
+	for _, s := range c.services {
+		count += ceilDiv(len(s.members), endpointsPerSlice)
+	}
+	return count
+}
+
+// Fingerprint differs between clusters whose objects differ, also across versions of this package.
+func (c *Cluster) Fingerprint() (string, error) {
+	hash := sha256.New()
+	for o := range c.serviceObjects() {
+		data, err := o.Marshal()
+		if err != nil {
+			return "", err
+		}
+		hash.Write(data)
+	}
+	return fmt.Sprintf("%d-%d-%x", c.Size.Services, c.Size.Endpoints, hash.Sum(nil)[:4]), nil
+}
+
+func (s *service) labels() map[string]string {
+	return map[string]string{
+		"app.kubernetes.io/name":       s.name,
+		"app.kubernetes.io/instance":   s.name + "-" + s.namespace,
+		"app.kubernetes.io/managed-by": "Helm",
+	}
+}
+
+func (s *service) object() *corev1.Service {
+	o := &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: s.name, Namespace: s.namespace, Labels: s.labels(),
+			Annotations: map[string]string{"meta.helm.sh/release-name": s.name, "meta.helm.sh/release-namespace": s.namespace},
+		},
+		Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone, Selector: map[string]string{"app.kubernetes.io/name": s.name}},
+	}
+	if !s.headless() {
+		o.Spec.ClusterIP = s.clusterIP.String()
+	}
+	for _, p := range s.ports {
+		o.Spec.Ports = append(o.Spec.Ports, corev1.ServicePort{Name: p.name, Port: p.number, TargetPort: intstr.FromInt32(p.target)})
+	}
+	return o
+}
+
+func (s *service) slice(members []member) *discoveryv1.EndpointSlice {
+	o := &discoveryv1.EndpointSlice{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: s.name + "-" + string(uid(members[0].address.String()))[:8], GenerateName: s.name + "-",
+			Namespace: s.namespace, Labels: s.labels(),
+			Annotations: map[string]string{corev1.EndpointsLastChangeTriggerTime: "2026-01-01T00:00:00Z"},
+			OwnerReferences: []metav1.OwnerReference{{
+				APIVersion: "v1", Kind: "Service", Name: s.name, UID: uid(s.namespace + "/" + s.name),
+				Controller: new(true), BlockOwnerDeletion: new(true),
+			}},
+		},
+		AddressType: discoveryv1.AddressTypeIPv4,
+	}
+	o.Labels[discoveryv1.LabelServiceName] = s.name
+	o.Labels[discoveryv1.LabelManagedBy] = "endpointslice-controller.k8s.io"
+	if s.headless() {
+		o.Labels[corev1.IsHeadlessService] = ""
+	}
+	for _, p := range s.ports {
+		o.Ports = append(o.Ports, discoveryv1.EndpointPort{Name: new(p.name), Port: new(p.target)})
+	}
+	for _, m := range members {
+		endpoint := discoveryv1.Endpoint{
+			Addresses:  []string{m.address.String()},
+			Conditions: discoveryv1.EndpointConditions{Ready: new(m.ready), Serving: new(m.ready), Terminating: new(false)},
+			TargetRef:  &corev1.ObjectReference{Kind: "Pod", Namespace: s.namespace, Name: m.pod, UID: uid(m.address.String())},
+			NodeName:   new(fmt.Sprintf("general-pool-%05d.region-1.compute.internal", m.node)),
+			Zone:       new(fmt.Sprintf("region-1%c", 'a'+m.node%3)),
+		}
+		if s.headless() {
+			endpoint.Hostname = new(m.pod)
+		}
+		o.Endpoints = append(o.Endpoints, endpoint)
+	}
+	return o
+}
+
+func uid(of string) types.UID {
+	sum := sha256.Sum256([]byte(of))
+	h := hex.EncodeToString(sum[:16])
+	return types.UID(h[:8] + "-" + h[8:12] + "-" + h[12:16] + "-" + h[16:20] + "-" + h[20:])
+}

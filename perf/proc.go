@@ -1,0 +1,66 @@
+package perf
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// clockTick is the unit of CPU time in /proc, which Linux fixes for every program (USER_HZ).
+const clockTick = 10 * time.Millisecond
+
+// cpuTime returns the user and system time of all of a process's threads.
+func cpuTime(pid int) (time.Duration, error) {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if err != nil {
+		return 0, err
+	}
+	return parseCPUTime(string(stat))
+}
+
+func parseCPUTime(stat string) (time.Duration, error) {
+	// The second field is a name in brackets, which may hold anything. We want the 14th and 15th.
+	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+	var user, system int64
+	if len(fields) < 13 {
+		return 0, fmt.Errorf("no CPU time in %q", stat)
+	}
+	_, err := fmt.Sscan(fields[11]+" "+fields[12], &user, &system)
+	return time.Duration(user+system) * clockTick, err
+}
+
+// megabytes returns a size from a process's status, such as VmRSS, in millions of bytes.
+func megabytes(pid int, key string) (float64, error) {
+	value, err := procValue(fmt.Sprintf("/proc/%d/status", pid), key)
+	if err != nil {
+		return 0, err
+	}
+	kibibytes, err := strconv.ParseFloat(strings.TrimSuffix(value, " kB"), 64)
+	return kibibytes * 1024 / 1e6, err
+}
+
+// procValue reads a file of "key: value" lines.
+func procValue(path, key string) (string, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	for line := range strings.Lines(string(text)) {
+		if name, value, _ := strings.Cut(line, ":"); strings.TrimSpace(name) == key {
+			return strings.TrimSpace(value), nil
+		}
+	}
+	return "", fmt.Errorf("%s has no %s", path, key)
+}
+
+func describeMachine() string {
+	model, err := procValue("/proc/cpuinfo", "model name")
+	if err != nil {
+		model = runtime.GOARCH
+	}
+	kernel, _ := os.ReadFile("/proc/sys/kernel/osrelease") // Only a label.
+	return strings.TrimSpace(fmt.Sprintf("%d cores of %s, %s %s", runtime.NumCPU(), model, runtime.GOOS, kernel))
+}
