@@ -16,6 +16,8 @@ Usage:
   muster                                             serve the cluster that this pod runs in
   muster --kubeconfig FILE --listen 127.0.0.1:1053   serve a cluster from outside
   muster --manifests PATH --listen 127.0.0.1:1053    serve YAML files, with no cluster
+  muster -conf Corefile                              do what CoreDNS would with that file
+  muster check -conf Corefile                        check it, and list what differs from CoreDNS
 
 Each flag is an environment variable too: --ptr-guard is MUSTER_PTR_GUARD. Lists take commas.
 `
@@ -28,6 +30,9 @@ func main() {
 }
 
 func run(args []string, out io.Writer) error {
+	if len(args) > 0 && args[0] == "check" {
+		return check(args[1:], out)
+	}
 	flags, err := config.ParseFlags(args, os.LookupEnv)
 	switch {
 	case err != nil:
@@ -39,6 +44,10 @@ func run(args []string, out io.Writer) error {
 	case flags.Version:
 		fmt.Fprintln(out, readBuild())
 		return nil
+	case flags.Plugins:
+		listDirectives(out)
+		return nil
 	}
+	flags.RunAs(os.Args[0])
 	return serve(flags, out)
 }

@@ -17,7 +17,12 @@ type Flags struct {
 	// Help and Version ask for those in place of a server.
 	Help, Version bool
 
-	set *flagSet
+	// Plugins asks for the list of directives. PidFile and Quiet are as in CoreDNS.
+	Plugins, Quiet bool
+	PidFile        string
+
+	set      *flagSet
+	corefile corefileFlags
 
 	kubeconfig, manifests string
 	listen                []Listen
@@ -57,6 +62,7 @@ var (
 // ParseFlags reads a command line, and the environment for the flags that it lacks.
 func ParseFlags(args []string, lookupEnv func(string) (string, bool)) (*Flags, error) {
 	f := &Flags{set: newFlagSet()}
+	f.corefile.lookupEnv = lookupEnv
 	f.define()
 	if err := f.set.parse(args, lookupEnv); err != nil {
 		return nil, fmt.Errorf("%w (see muster --help)", err)
@@ -97,6 +103,8 @@ func (f *Flags) define() {
 	list(fs, &f.serviceRanges, "service-cidr", "CIDRS", "service ranges, beyond those that the ServiceCIDR API shows", parseRange)
 	list(fs, &f.podRanges, "pod-cidr", "CIDRS", "pod ranges, whose unknown reverse names are denied and not forwarded", parseRange)
 	list(fs, &f.reserved, "reserved-namespaces", "LIST", "never publish these namespaces; one named com, for example, captures example.com", parseNamespace)
+
+	f.defineCorefile()
 
 	fs.group("Operation:")
 	scalar(fs, &f.http, "http", "ADDR", ":9153", `serve /health, /ready and /metrics here; "" turns it off`, parseOptionalHostPort)

@@ -15,7 +15,11 @@ import (
 
 // Load returns the configuration that the flags stand for.
 func (f *Flags) Load() (*Config, error) {
-	c, err := f.fromFlags()
+	build := f.fromFlags
+	if f.usesCorefile() {
+		build = f.fromCorefile
+	}
+	c, err := build()
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"musterdns.io/muster/internal/config"
+)
+
+const checkUsage = `Usage: muster check -conf FILE [FLAGS]
+
+Loads a Corefile, with no cluster and no sockets. It exits 1 if a server would not start with it.
+Otherwise it lists the warnings, and what Muster will do differently from CoreDNS.
+It takes the server's flags, some of which change that list.
+`
+
+// check is the verb that validates a Corefile.
+func check(args []string, out io.Writer) error {
+	flags, err := config.ParseFlags(args, os.LookupEnv)
+	if err != nil {
+		return err
+	}
+	if flags.Help {
+		fmt.Fprint(out, checkUsage)
+		return nil
+	}
+	report, err := flags.Check()
+	if err != nil {
+		return err
+	}
+	if len(report.Warnings) == 0 {
+		fmt.Fprintln(out, "The Corefile loads, with no warnings.")
+	} else {
+		fmt.Fprintln(out, "The Corefile loads, with warnings.")
+	}
+	printList(out, "Warnings:", report.Warnings)
+	printList(out, "Not checked, because on this machine:", report.NotChecked)
+
+	fmt.Fprintln(out, "\nDifferences from CoreDNS:")
+	topic := ""
+	for _, d := range report.Differences {
+		if d.Topic != topic {
+			topic = d.Topic
+			fmt.Fprintln(out, " ", oneLine(topic))
+		}
+		fmt.Fprintln(out, "    -", oneLine(d.Text))
+	}
+	return nil
+}
+
+func printList(out io.Writer, heading string, lines []string) {
+	if len(lines) > 0 {
+		fmt.Fprintln(out, "\n"+heading)
+	}
+	for _, line := range lines {
+		fmt.Fprintln(out, " ", oneLine(line))
+	}
+}
+
+// listDirectives answers CoreDNS's -plugins.
+func listDirectives(out io.Writer) { fmt.Fprintln(out, strings.Join(config.Directives(), "\n")) }

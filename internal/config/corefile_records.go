@@ -1,0 +1,205 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strings"
+
+	"musterdns.io/muster/internal/wire"
+)
+
+// This file has the directives that bring records of their own.
+
+func (b *serverBlock) hosts(args []string) error {
+	zones, err := b.parseZones(args[min(1, len(args)):], b.zones)
+	if err != nil {
+		return err
+	}
+	h, ttl := NewHosts(zones), 0
+	if len(args) > 0 {
+		h.File = b.path(args[0])
+		if err := b.awaited(h.File, "it is read once it appears"); err != nil {
+			return err
+		}
+	}
+	known := options{
+		"ttl SECONDS":             one(&ttl, integer(1, math.MaxUint16)),
+		"reload DURATION":         one(&h.Reload, duration(0, longest)),
+		"no_reverse":              on(&h.NoReverse),
+		"fallthrough [ZONE...]":   b.zonesOrAll(&h.Fallthrough),
+		"fallthrough_unsupported": on(&h.FallthroughUnsupported),
+	}
+	names := 0
+	for _, s := range b.directive.body {
+		if _, isOption := known.find(s.words[0]); isOption || s.braced {
+			if err := b.option(s, known); err != nil {
+				return err
+			}
+			continue
+		}
+		b.warnUnset(s)
+		if host, err := ParseHost(s.words); err != nil { // CoreDNS starts with such a line, so we must
+			b.warnAt(s.at, "hosts: the line is skipped, since it is no option and %v", err)
+		} else if h.Inline, names = append(h.Inline, host), names+len(host.Names); names > MaxHostNames {
+			return s.blame("hosts", fmt.Errorf("it has more than the limit of %d names", MaxHostNames))
+		}
+	}
+	if h.FallthroughUnsupported && h.Fallthrough == nil {
+		return errors.New("fallthrough_unsupported needs fallthrough: add that")
+	}
+	h.TTL, b.shared.Rules.Hosts = cmp.Or(uint32(ttl), h.TTL), h
+	if b.elsewhere && len(args) > 0 { // a server reads it as it applies the Config, and not at each look for a change
+		_, skipped, err := h.Read()
+		b.warnSkipped(skipped)
+		return err
+	}
+	return nil
+}
+
+func (b *serverBlock) warnSkipped(lines []string) {
+	for _, line := range lines {
+		b.warn("skipped: %s", line)
+	}
+}
+
+// awaited is for a file that may appear after the start.
+func (b *serverBlock) awaited(path, meanwhile string) error {
+	if _, err := os.Stat(path); isMissing(err) && !b.elsewhere && path != "" {
+		b.warn("there is no file %q: %s", path, meanwhile)
+		return nil
+	}
+	_, err := b.existing(path)
+	return err
+}
+
+func (b *serverBlock) file(args []string) error {
+	zones, err := b.parseZones(args[1:], b.zones)
+	if err != nil {
+		return err
+	}
+	z := NewZoneFile(b.path(args[0]), wire.Root)
+	err = b.options(options{
+		"reload DURATION":        one(&z.Reload, duration(0, longest)),
+		"reload_by_mtime":        on(new(bool)), // any change is taken
+		"fallthrough [ZONE...]":  b.zonesOrAll(&z.Fallthrough),
+		"upstream [ADDRESS...]":  b.idle("a CNAME's target is looked up like any name"),
+		"transfer [ARGUMENT...]": unsupported(foreign["transfer"]),
+	})
+	if err != nil {
+		return err
+	}
+	if z.Reload == 0 {
+		_, err = b.existing(z.File)
+	} else {
+		err = b.awaited(z.File, "its names get SERVFAIL until it appears")
+	}
+	if err := cmp.Or(err, b.budgets.routes.spend(len(zones))); err != nil {
+		return err
+	}
+	rules := b.shared.Rules
+	for _, z.Zone = range zones {
+		if at := slices.IndexFunc(rules.Files, func(other ZoneFile) bool { return other.Zone == z.Zone }); at >= 0 {
+			b.warn("it replaces %q for the zone %s, as in CoreDNS: give each file its own zone", rules.Files[at].File, z.Zone)
+			rules.Files = slices.Delete(rules.Files, at, at+1)
+		}
+		if rules.Files = append(rules.Files, z); b.elsewhere {
+			data, err := z.Read()
+			if err != nil && !isMissing(err) {
+				return err
+			}
+			b.warnSkipped(data.Skipped)
+		}
+	}
+	return nil
+}
+
+func (b *serverBlock) template(args []string) (err error) {
+	var t Template
+	if err := inTurn(one(&t.Class, parseClass), one(&t.Type, parseType))(args[:2]); err != nil {
+		return err
+	}
+	if t.Zones, err = b.parseZones(args[2:], b.zones); err != nil {
+		return err
+	}
+	noExpressions := unsupported("select names with match, and compute records with Go's templates")
+	err = b.options(options{
+		"match REGEX...":        each(&t.Match, b.budgets.regexp),
+		"answer RECORD...":      each(&t.Answer, ParseRecordTemplate),
+		"authority RECORD...":   each(&t.Authority, ParseRecordTemplate),
+		"additional RECORD...":  each(&t.Additional, ParseRecordTemplate),
+		"rcode RCODE":           one(&t.Rcode, parseRcode),
+		"fallthrough [ZONE...]": b.zonesOrAll(&t.Fallthrough),
+		"ederror CODE [TEXT]": func(args []string) error {
+			code, err := integer(0, math.MaxUint16)(args[0])
+			t.ExtendedError = &ExtendedError{Code: uint16(code), Text: strings.Join(args[1:], "")}
+			return err
+		},
+		"upstream [ADDRESS...]": b.idle("a CNAME's target is looked up like any name"),
+		"expr [EXPRESSION...]":  noExpressions,
+		"var [EXPRESSION...]":   noExpressions,
+	})
+	for _, record := range slices.Concat(t.Answer, t.Authority, t.Additional) {
+		if record != nil && strings.Contains(record.Text, ".Meta") {
+			b.warn(".Meta is always empty, since Muster has no metadata")
+		}
+	}
+	b.shared.Rules.Templates = append(b.shared.Rules.Templates, t)
+	return err
+}
+
+func (b *serverBlock) external(args []string) error {
+	zones, err := b.parseZones(args, b.zones)
+	if err != nil {
+		return err
+	}
+	e := NewExternal(zones)
+	b.shared.Rules.External = e
+	return b.options(options{
+		"apex LABEL": one(&e.Apex, func(text string) (string, error) {
+			if _, err := parseDomain(text); err != nil || strings.Contains(text, ".") {
+				return "", fmt.Errorf("%q is not one label, such as dns", text)
+			}
+			return strings.ToLower(text), nil
+		}),
+		"ttl SECONDS":           one(&e.TTL, parseTTL),
+		"headless":              on(&e.Headless),
+		"fallthrough [ZONE...]": b.zonesOrAll(&e.Fallthrough),
+	})
+}
+
+func (b *serverBlock) local([]string) error {
+	local := NewLocal()
+	b.shared.Rules.Local = local
+	return b.options(options{"localhost_prefix on|off": one(&local.Prefix, parseChoice(map[string]bool{"on": true, "off": false}))})
+}
+
+func (b *serverBlock) chaos(args []string) error {
+	const most = 255 // of one string in a TXT record
+	args = slices.Clone(args)
+	for i, arg := range args {
+		if len(arg) > most {
+			b.warn("a text is cut to %d bytes", most)
+			args[i] = arg[:most]
+		}
+	}
+	c := &Chaos{}
+	if len(args) > 0 {
+		c.Version, c.Authors = args[0], slices.Compact(slices.Sorted(slices.Values(args[1:])))
+	}
+	b.shared.Rules.Chaos = c
+	return b.options(nil)
+}
+
+func (b *serverBlock) answerAny([]string) error {
+	b.shared.Rules.Any = true
+	return b.options(nil)
+}
+
+func (b *serverBlock) whoami([]string) error {
+	b.shared.Rules.Whoami = true
+	return b.options(nil)
+}

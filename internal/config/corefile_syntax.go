@@ -1,0 +1,145 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// statement is one line's words, and what stands in the braces after them: a
+// server block, a directive or an option.
+type statement struct {
+	at     position
+	words  []string // at least one
+	unset  []string // the variables in them that have no value
+	braced bool
+	body   []*statement
+}
+
+func (s *statement) name() string   { return strings.ToLower(s.words[0]) }
+func (s *statement) args() []string { return s.words[1:] }
+
+// blame gives an error this statement's place, unless it has a place already.
+func (s *statement) blame(label string, err error) error {
+	if _, placed := errors.AsType[*placedError](err); placed || err == nil {
+		return err
+	}
+	if len(s.unset) > 0 {
+		err = fmt.Errorf("%w (the variable %q is not set)", err, s.unset[0])
+	}
+	return s.at.errorf("%s: %w", label, err)
+}
+
+// parse reads one file, leaving its imports as they are.
+func (l *loader) parse(file string, content []byte) ([]*statement, error) {
+	x, err := newLexer(file, content)
+	if err != nil {
+		return nil, err
+	}
+	if err := l.budgets.bytes.spend(len(content)); err != nil {
+		return nil, err
+	}
+	return l.parseBody(x, nil, 0)
+}
+
+// parseBody reads statements up to the brace that closes owner, or to the end of the file.
+func (l *loader) parseBody(x *lexer, owner *statement, depth int) ([]*statement, error) {
+	var list []*statement
+	var last *statement
+	inLine := false
+	for {
+		t, err := x.next()
+		if err != nil {
+			return nil, err
+		}
+		switch t.kind {
+		case wordToken:
+			if !inLine {
+				last, inLine = &statement{at: t.at}, true
+				list = append(list, last)
+			}
+			if err := l.addWord(last, t); err != nil {
+				return nil, err
+			}
+		case newlineToken:
+			// A comma continues a list of server keys.
+			inLine = inLine && depth == 0 && strings.HasSuffix(last.words[len(last.words)-1], ",")
+		case openToken:
+			if last == nil || last.braced {
+				return nil, t.at.errorf("this { belongs to nothing: put a zone or a directive before it")
+			} else if depth == maxBraceDepth {
+				return nil, t.at.errorf("braces nest deeper than the limit of %d", maxBraceDepth)
+			}
+			if last.body, err = l.parseBody(x, last, depth+1); err != nil {
+				return nil, err
+			}
+			last.braced, inLine = true, false
+		case closeToken:
+			if owner == nil {
+				return nil, t.at.errorf("this } closes nothing: remove it, or see that each { has white space on both sides")
+			}
+			return list, nil
+		case endToken:
+			if owner != nil {
+				return nil, owner.at.errorf("the { after %q is never closed: add a }, with white space before it", owner.words[0])
+			}
+			return list, nil
+		}
+	}
+}
+
+func (l *loader) addWord(s *statement, t token) error {
+	word, unset, err := substitute(t, l.lookupEnv)
+	if err != nil {
+		return err
+	}
+	if err := l.budgets.bytes.spend(max(0, len(word)-len(t.text))); err != nil {
+		return t.at.errorf("%w", err)
+	}
+	if err := l.budgets.words.spend(1); err != nil {
+		return t.at.errorf("%w", err)
+	}
+	s.words, s.unset = append(s.words, word), append(s.unset, unset...)
+	return nil
+}
+
+// serverBlocks returns the blocks among a file's statements, with all imports in place.
+func (l *loader) serverBlocks(list []*statement) (blocks []*statement, err error) {
+	for i, s := range list {
+		name, isSnippet := snippetName(s)
+		switch {
+		case s.name() == "import":
+			imported, err := l.importInto(s, l.serverBlocks)
+			if err != nil {
+				return nil, err
+			}
+			blocks = append(blocks, imported...)
+		case isSnippet && !s.braced:
+			return nil, s.at.errorf("the snippet %q needs its lines in braces", name)
+		case isSnippet && l.snippets[name] != nil:
+			return nil, s.at.errorf("the snippet %q is defined at %s already: rename one", name, l.snippets[name].at)
+		case isSnippet:
+			l.snippets[name] = s
+		case !s.braced && isDirective(s.name()):
+			return nil, s.at.errorf("%s stands outside any server block: move it inside one, such as .:53 { ... }", s.name())
+		default:
+			block := *s
+			if !s.braced { // the rest of the file is its body
+				block.body = list[i+1:]
+			}
+			if block.body, err = l.expand(block.body); err != nil {
+				return nil, err
+			}
+			if blocks = append(blocks, &block); !s.braced {
+				return blocks, nil
+			}
+		}
+	}
+	return blocks, nil
+}
+
+func snippetName(s *statement) (string, bool) {
+	name, opens := strings.CutPrefix(s.words[0], "(")
+	name, closes := strings.CutSuffix(name, ")")
+	return name, opens && closes && len(s.words) == 1
+}
