@@ -112,14 +112,14 @@ func findProgram(name string) (string, error) {
 	return "", fmt.Errorf("%s was not found: `make setup` installs it, or says how to", name)
 }
 
-// versionOf returns the first word with a digit in the program's version text, if there is one.
+// versionOf returns the first word that is like a version in what the program prints, if there is one.
 func versionOf(ctx context.Context, path, flag string) string {
 	if flag == "" {
 		return ""
 	}
 	out, _ := exec.CommandContext(ctx, path, flag).Output() // Only a label.
 	for word := range strings.FieldsSeq(string(out)) {
-		if strings.ContainsAny(word, "0123456789") {
+		if strings.IndexAny(strings.TrimPrefix(word, "v"), "0123456789") == 0 {
 			return word
 		}
 	}
