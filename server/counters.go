@@ -18,10 +18,22 @@ const (
 	byKubernetes
 	byForward
 	byCache
+	byLocal
+	byAny
+	byChaos
+	byACL
+	byTemplate
+	byHosts
+	byExternal
+	byFile
+	byWhoami
 	writers
 )
 
-var writerNames = [writers]string{byKubernetes: "kubernetes", byForward: "forward", byCache: "cache"}
+var writerNames = [writers]string{
+	byKubernetes: "kubernetes", byForward: "forward", byCache: "cache", byLocal: "local", byAny: "any", byChaos: "chaos", byACL: "acl",
+	byTemplate: "template", byHosts: "hosts", byExternal: "k8s_external", byFile: "file", byWhoami: "whoami",
+}
 
 // countedTypes have their own label. All others, and the first entry, are "other".
 var countedTypes = [...]uint16{

@@ -29,6 +29,7 @@ type request struct {
 	block *block // nil if none took the query
 	by    writer
 	err   error // why an upstream gave no answer
+	run   ruleRun
 }
 
 // fetch is one question to an upstream, and its result.
@@ -73,6 +74,8 @@ func (req *request) lookup(group *forward.Group, name []byte, qtype uint16) (for
 
 // wait blocks until what the latest run asked for has come.
 func (req *request) wait(ctx context.Context) {
+	ctx, cancel := req.patience(ctx)
+	defer cancel()
 	req.fetched[len(req.fetched)-1].result = req.pending.Wait(ctx)
 	req.pending, req.now = nil, time.Now()
 }

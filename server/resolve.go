@@ -33,6 +33,9 @@ func (t *table) respond(req *request, reply *wire.Reply, buf []byte) (msg []byte
 		reply.Fail(req.rcode)
 	default:
 		req.block = t.match(req.Name(), req.Type)
+		if req.block != nil && req.block.rules != nil {
+			return t.respondByRules(req, reply, buf)
+		}
 		if req.block == nil || req.Type == dns.TypeAXFR || req.Type == dns.TypeIXFR {
 			reply.Fail(dns.RcodeRefused)
 		} else if t.resolve(req, reply) != answered {
@@ -50,6 +53,7 @@ const (
 	aliased              // a CNAME was added, and the hop has moved to its target
 	waiting              // an upstream has been asked
 	passed               // nothing took the name, and the reply is untouched
+	silenced             // an ACL drops the request
 )
 
 // hop is one name being answered: the one asked, or the target of a CNAME.
@@ -60,6 +64,9 @@ type hop struct {
 	owner wire.Owner // where the reply spells it
 	// unsure is set when the name may be the cluster's, which has not synced.
 	unsure bool
+	// depth counts the CNAMEs before the name, also those in another reply.
+	depth int
+	stage stage
 }
 
 // maxAliases is the longest chain of our own CNAMEs.
@@ -69,25 +76,37 @@ const maxAliases = 10
 // of the chain sets the code (RFC 6604).
 func (t *table) resolve(req *request, reply *wire.Reply) step {
 	h := hop{request: req, reply: reply, name: req.Name(), owner: wire.Asked}
+	result := t.chase(&h, req.block)
+	if result == passed {
+		reply.Fail(req.unanswered())
+		return answered
+	}
+	return result
+}
+
+// chase answers a hop from a block, which may be nil, and then each target. It passes only if nothing takes the first name.
+func (t *table) chase(h *hop, b *block) step {
+	req, reply := h.request, h.reply
 	var chain [maxAliases][]byte
-	for aliases, b := 0, req.block; ; aliases++ {
+	for aliases := 0; ; aliases++ {
 		name, result := h.name, passed
 		if b != nil {
-			result = b.answer(&h)
+			result = b.answer(h)
 		}
 		switch {
 		case result == passed && h.unsure:
 			reply.Fail(dns.RcodeServerFailure)
 		case result == passed && aliases == 0:
-			reply.Fail(b.Unanswered)
+			return passed
 		case result == passed: // a CNAME alone is an answer: the client can follow it elsewhere
 		case result != aliased:
 			return result
-		case aliases == maxAliases || bytes.Equal(name, h.name) ||
+		case h.depth >= maxAliases || bytes.Equal(name, h.name) ||
 			slices.ContainsFunc(chain[:aliases], func(earlier []byte) bool { return bytes.Equal(earlier, h.name) }):
 			reply.Fail(dns.RcodeServerFailure)
 		default:
 			chain[aliases], b = name, t.match(h.name, req.Type)
+			h.depth, h.unsure = h.depth+1, false
 			continue
 		}
 		return answered
@@ -96,6 +115,9 @@ func (t *table) resolve(req *request, reply *wire.Reply) step {
 
 // answer gives a name to the block's sources in turn.
 func (b *block) answer(h *hop) step {
+	if b.rules != nil {
+		return b.answerByRules(h)
+	}
 	if result := b.answerFromCluster(h); result != passed {
 		return result
 	}
@@ -128,7 +150,7 @@ func (b *block) answerFromCluster(h *hop) step {
 	}
 	outcome, target := b.cluster.Answer(h.reply, h.name, h.owner, h.Type)
 	if outcome == zone.Passed || outcome == zone.Unsure {
-		h.unsure = outcome == zone.Unsure
+		h.unsure = h.unsure || outcome == zone.Unsure
 		return passed
 	}
 	h.credit(byKubernetes)

@@ -1,10 +1,13 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/netip"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,6 +29,10 @@ type Options struct {
 	Waiting func() []string
 	// CacheBytes bounds the cache of forwarded answers.
 	CacheBytes int64
+	// QueryLog takes the lines of the log and errors directives. It is standard output if nil.
+	QueryLog io.Writer
+	// Version is what the chaos directive tells.
+	Version string
 }
 
 // Server answers DNS under a configuration that can be replaced while it runs.
@@ -38,6 +45,9 @@ type Server struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
+
+	queryLog    *lineQueue
+	ruleMetrics *ruleMetrics
 
 	routing atomic.Pointer[routing]
 	// parked counts the requests that have left their loop to wait for an upstream.
@@ -57,10 +67,11 @@ func New(options Options) *Server {
 	s := &Server{options: options, log: options.Log, listeners: map[config.Listen]*listener{}, sites: map[string]*site{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.metrics = newMetrics(s)
+	s.queryLog, s.ruleMetrics = &lineQueue{out: cmp.Or[io.Writer](options.QueryLog, os.Stdout)}, newRuleMetrics(s)
 	s.conns.limit = maxConnections
 	s.forwarder = forward.New(forward.Options{CacheBytes: options.CacheBytes, Log: s.log, OnPanic: s.metrics.panics.Inc})
 	s.routing.Store(new(routing))
-	options.Registry.MustRegister(s.metrics, s.forwarder,
+	options.Registry.MustRegister(s.metrics, s.ruleMetrics, s.forwarder,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s.running.Go(s.audit)
 	return s
@@ -165,6 +176,7 @@ func (s *Server) Close() {
 	s.mu.Unlock()
 	s.running.Wait()
 	s.forwarder.Close()
+	s.queryLog.drain()
 }
 
 // panicked counts a panic, and logs one a second at most, since a packet may have caused it.

@@ -27,6 +27,7 @@ type block struct {
 	*config.Block
 	cluster    *zone.Authority
 	forwards   []forwardRule
+	rules      *blockRules
 	filterAAAA bool
 	series     *series // nil if its queries are not counted
 }
@@ -53,6 +54,7 @@ type routing struct {
 	order       []config.Listen
 	authorities []*zone.Authority
 	groups      []*forward.Group
+	rules       map[*config.Rules]*ruleSet
 }
 
 func (s *Server) compile(c *config.Config, zones map[config.Source]*zone.Zone) (*routing, error) {
@@ -77,6 +79,10 @@ func (s *Server) compile(c *config.Config, zones map[config.Source]*zone.Zone) (
 			b := &block{Block: spec, cluster: authorities[spec.Cluster], filterAAAA: c.FilterAAAA}
 			if spec.Metrics {
 				b.series = s.metrics.series(label, spec.Zone.String())
+			}
+			if err := r.compileRules(b, t, listen, label); err != nil {
+				r.close()
+				return nil, err
 			}
 			for i := range spec.Forwards {
 				group, err := s.forwarder.Group(spec.Forwards[i], spec.Cache, forward.Labels{Server: label, Zones: cacheZones(spec)})
@@ -108,6 +114,7 @@ func cacheZones(b *config.Block) (label string) {
 }
 
 func (r *routing) close() {
+	r.closeRules()
 	for _, group := range r.groups {
 		group.Close()
 	}

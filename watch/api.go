@@ -88,7 +88,7 @@ func (a *apiFeed) followServices(ctx context.Context) {
 	authorized := sync.OnceFunc(func() { close(a.authorized) })
 	a.follow(ctx, &resource[*corev1.Service, *zone.Service]{
 		link:    a.link(a.core, "services", a.source.Labels),
-		convert: convertService, set: a.zone.SetService, remove: a.zone.DeleteService,
+		convert: a.convertService, set: a.zone.SetService, remove: a.zone.DeleteService,
 		replace: func(all []*zone.Service) { a.zone.ReplaceServices(all); authorized() },
 	}, nil)
 }

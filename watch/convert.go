@@ -27,7 +27,7 @@ const (
 	tolerateUnready = "service.alpha.kubernetes.io/tolerate-unready-endpoints"
 )
 
-func convertService(s *corev1.Service) (*zone.Service, bool, error) {
+func (f *Feed) convertService(s *corev1.Service) (*zone.Service, bool, error) {
 	spec := zone.ServiceSpec{Namespace: s.Namespace, Name: s.Name, Selects: len(s.Spec.Selector) > 0 && s.DeletionTimestamp == nil}
 	if text, ok := s.Annotations[tolerateUnready]; ok {
 		spec.TolerateUnready, _ = strconv.ParseBool(text) // anything else is false
@@ -48,6 +48,9 @@ func convertService(s *corev1.Service) (*zone.Service, bool, error) {
 	var odd error
 	for _, p := range s.Spec.Ports {
 		spec.Ports = appendPort(spec.Ports, p.Name, p.Protocol, p.Port, &odd)
+	}
+	if f.source.ExternalAddrs {
+		odd = cmp.Or(odd, addExternal(&spec, s))
 	}
 	service, err := zone.NewService(spec)
 	return service, service != nil, cmp.Or(err, odd)

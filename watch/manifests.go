@@ -106,7 +106,7 @@ func (m *manifestFeed) load(files []manifestFile) error {
 		m.zone.ReplacePods(converted(m, "pods", selected(m, all.pods, src.Labels), convertPod))
 	}
 	m.zone.ReplaceSlices(members)
-	m.zone.ReplaceServices(converted(m, "services", services, convertService))
+	m.zone.ReplaceServices(converted(m, "services", services, m.convertService))
 	return nil
 }
 

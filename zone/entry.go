@@ -148,5 +148,5 @@ func (e *entry) addressKeys() []ptr.Key {
 			keys = slices.Insert(keys, at, key)
 		}
 	}
-	return keys
+	return e.exposure().insertKeys(keys)
 }

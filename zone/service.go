@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"unique"
 
 	"musterdns.io/muster/internal/wire"
 )
@@ -21,6 +22,9 @@ type ServiceSpec struct {
 	Selects bool
 	// TolerateUnready publishes the groups that are marked Unready too.
 	TolerateUnready bool
+	// ExternalAddrs, or without them ExternalHost, is where the Service is reached from outside, for [External].
+	ExternalAddrs []netip.Addr
+	ExternalHost  wire.Name
 }
 
 type serviceKind uint8
@@ -38,6 +42,7 @@ type Service struct {
 	addrs      addrPair
 	target     wire.Name
 	ports      ports
+	exposed    unique.Handle[exposure]
 	kind       serviceKind
 	controlled bool
 	tolerant   bool
@@ -52,7 +57,7 @@ func NewService(spec ServiceSpec) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{key: key, tolerant: spec.TolerateUnready}
+	s := &Service{key: key, tolerant: spec.TolerateUnready, exposed: newExposure(&spec)}
 	if spec.ExternalName != "" {
 		if addr, err := netip.ParseAddr(spec.ExternalName); err == nil {
 			s.kind, s.addrs = addressAlias, addrPair(addr.Unmap().AsSlice())

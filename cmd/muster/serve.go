@@ -61,7 +61,9 @@ func serve(flags *config.Flags, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	p.server = server.New(server.Options{Log: p.log, Registry: registry, Waiting: p.feeds.waiting, CacheBytes: c.CacheBytes})
+	p.server = server.New(server.Options{
+		Log: p.log, Registry: registry, Waiting: p.feeds.waiting, CacheBytes: c.CacheBytes, QueryLog: out, Version: readBuild().version,
+	})
 	defer p.server.Close()
 	if err := p.apply(c, zones); err != nil {
 		return err

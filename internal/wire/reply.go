@@ -41,6 +41,8 @@ type Reply struct {
 	counts    [3]uint16
 	truncated bool
 	nsid      string
+
+	explanation Explanation
 }
 
 // Reset starts a reply to q of at most limit bytes, which is at least [MinUDP].
@@ -182,11 +184,12 @@ func (r *Reply) Finish() []byte {
 		buf = be.AppendUint16(buf, min(max(q.Size, MinUDP), MaxQuery))
 		buf = be.AppendUint16(append(buf, byte(r.Rcode>>4), 0), bit(q.DO, flagDO))
 		if r.nsid == "" {
-			buf = append(buf, 0, 0)
+			buf = be.AppendUint16(buf, uint16(len(r.explanation)))
 		} else {
-			buf = be.AppendUint16(be.AppendUint16(buf, uint16(4+len(r.nsid))), dns.EDNS0NSID)
+			buf = be.AppendUint16(be.AppendUint16(buf, uint16(4+len(r.nsid)+len(r.explanation))), dns.EDNS0NSID)
 			buf = append(be.AppendUint16(buf, uint16(len(r.nsid))), r.nsid...)
 		}
+		buf = append(buf, r.explanation...)
 	}
 	be.PutUint16(buf, q.ID)
 	be.PutUint16(buf[2:], flagQR|uint16(q.Opcode)<<11|uint16(r.Rcode&0xf)|

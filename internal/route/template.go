@@ -1,0 +1,98 @@
+package route
+
+import (
+	"fmt"
+	"net/netip"
+	"regexp"
+	"strconv"
+
+	"github.com/miekg/dns"
+
+	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/wire"
+)
+
+// TemplateMatch is the template that takes a query.
+type TemplateMatch struct {
+	// Template is nil if none does.
+	*config.Template
+	Zone wire.Name
+	// Regexp is nil if the template has expressions, none matches, and the name does not fall through.
+	Regexp *regexp.Regexp
+}
+
+var everyName = regexp.MustCompile(".*")
+
+// MatchTemplate finds the first template that takes a query.
+func (r *Rules) MatchTemplate(name []byte, qtype, qclass uint16) TemplateMatch {
+	for i := range r.Templates {
+		t := &r.Templates[i]
+		if t.Class != qclass && t.Class != dns.ClassANY && qclass != dns.ClassANY ||
+			t.Type != qtype && t.Type != dns.TypeANY && qtype != dns.TypeANY {
+			continue
+		}
+		if zone := closest(t.Zones, name); zone != "" {
+			if re := firstMatch(t.Match, name); re != nil || !within(t.Fallthrough, name) {
+				return TemplateMatch{t, zone, re}
+			}
+		}
+	}
+	return TemplateMatch{}
+}
+
+func firstMatch(expressions []*regexp.Regexp, name []byte) *regexp.Regexp {
+	if len(expressions) == 0 {
+		return everyName
+	}
+	buf := textBuffers.Get().(*textBuffer)
+	defer textBuffers.Put(buf)
+	text := AppendText(buf[:0], name)
+	for _, re := range expressions {
+		if re.Match(text) {
+			return re
+		}
+	}
+	return nil
+}
+
+// Words returns a query's class and type as a template sees them: where the query says ANY, they are the template's.
+func (t TemplateMatch) Words(qtype, qclass uint16) (class, rrtype string) {
+	if qclass == dns.ClassANY {
+		qclass = t.Class
+	}
+	if qtype == dns.TypeANY {
+		qtype = t.Type
+	}
+	return dns.ClassToString[qclass], dns.TypeToString[qtype]
+}
+
+// HasRecords reports whether the reply is more than a code.
+func (t TemplateMatch) HasRecords() bool {
+	return t.Rcode != dns.RcodeServerFailure && len(t.Answer)+len(t.Authority)+len(t.Additional) > 0
+}
+
+// Execute returns the reply to a query.
+func (t TemplateMatch) Execute(query *dns.Msg, client netip.Addr) (*dns.Msg, error) {
+	q := &query.Question[0]
+	data := &config.TemplateData{
+		Zone: t.Zone.String(), Name: q.Name, Remote: client.String(), Message: query, Question: q,
+		Regex: t.Regexp.String(), Match: t.Regexp.FindStringSubmatch(q.Name), Group: map[string]string{},
+	}
+	data.Class, data.Type = t.Words(q.Qtype, q.Qclass)
+	for i, group := range t.Regexp.SubexpNames() {
+		if data.Group[strconv.Itoa(i)] = data.Match[i]; group != "" {
+			data.Group[group] = data.Match[i]
+		}
+	}
+	var sections [3][]dns.RR
+	for s, templates := range [][]*config.RecordTemplate{t.Answer, t.Authority, t.Additional} {
+		for _, template := range templates {
+			rr, err := template.Record(data)
+			if err != nil {
+				return nil, fmt.Errorf("the template %.200q gave no record: %w", template.Text, err)
+			}
+			sections[s] = append(sections[s], rr)
+		}
+	}
+	return &dns.Msg{MsgHdr: dns.MsgHdr{Rcode: t.Rcode, Authoritative: true}, Answer: sections[0], Ns: sections[1], Extra: sections[2]}, nil
+}

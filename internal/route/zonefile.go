@@ -1,0 +1,113 @@
+package route
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/miekg/dns"
+
+	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/wire"
+)
+
+// zoneFile is a zone that is served from a file. It has no data while the file has never been there.
+type zoneFile struct {
+	*config.ZoneFile
+	*followed[zoneData]
+}
+
+type zoneData struct {
+	origin wire.Name
+	// nodes holds every name that exists, also those that only have names below them.
+	nodes map[wire.Name]node
+	// soa is the data of the SOA record, and denialTTL its TTL in a denial (RFC 2308 section 3).
+	soa       []byte
+	denialTTL uint32
+}
+
+// node is the records of one name.
+type node []*recordSet
+
+type recordSet struct {
+	rrtype  uint16
+	records []dns.RR
+	// packed is the whole reply for the set's own name, once somebody has asked.
+	packed atomic.Pointer[wire.Records]
+}
+
+func (n node) find(rrtype uint16) *recordSet {
+	for _, set := range n {
+		if set.rrtype == rrtype {
+			return set
+		}
+	}
+	return nil
+}
+
+func openZoneFile(spec *config.ZoneFile, log *slog.Logger) (zoneFile, error) {
+	z := zoneFile{spec, &followed[zoneData]{every: spec.Reload, log: log}}
+	z.read = func(*zoneData) (*zoneData, []string, error) {
+		read, err := spec.Read()
+		if err != nil {
+			return nil, read.Files, err
+		}
+		data, err := newZoneData(spec.Zone, read)
+		return data, read.Files, err
+	}
+	err := z.load()
+	if errors.Is(err, fs.ErrNotExist) && spec.Reload > 0 {
+		err = nil // it may yet be mounted
+	}
+	return z, err
+}
+
+func newZoneData(origin wire.Name, read config.ZoneData) (*zoneData, error) {
+	z := &zoneData{origin: origin, nodes: map[wire.Name]node{origin: nil}, denialTTL: min(read.SOA.Hdr.Ttl, read.SOA.Minttl)}
+	buf := make([]byte, 4*wire.MaxName)
+	soa := *read.SOA
+	end, err := dns.PackRR(&soa, buf, 0, nil, false)
+	if err != nil {
+		return nil, fmt.Errorf("the SOA of %s: %w", origin, err)
+	}
+	z.soa = buf[end-int(soa.Hdr.Rdlength) : end]
+
+	for _, rr := range dns.Dedup(read.Records, nil) {
+		name, rrtype := wire.MustName(rr.Header().Name), rr.Header().Rrtype
+		set := z.nodes[name].find(rrtype)
+		if set == nil {
+			set = &recordSet{rrtype: rrtype}
+			z.nodes[name] = append(z.nodes[name], set)
+		}
+		set.records = append(set.records, rr)
+		for name != origin {
+			name = parent(name)
+			if _, ok := z.nodes[name]; ok {
+				break
+			}
+			z.nodes[name] = nil
+		}
+	}
+	return z, nil
+}
+
+// AnswerFile answers from the zone file that holds a name most closely. After an error, the reply is to be failed.
+func (r *Rules) AnswerFile(q *Question) (Outcome, error) {
+	for _, file := range r.zones {
+		if !file.Zone.Covers(q.Name) {
+			continue
+		}
+		z := file.data.Load()
+		switch {
+		case q.Class != dns.ClassINET:
+			q.Reply.Fail(dns.RcodeRefused)
+			return Answered, nil
+		case z == nil:
+			return Answered, fmt.Errorf("the zone %s has not been read from %s yet", file.Zone, file.File)
+		}
+		return z.answer(q, within(file.Fallthrough, q.Name))
+	}
+	return Passed, nil
+}

@@ -1,0 +1,57 @@
+package wire
+
+import "github.com/miekg/dns"
+
+// Explanation is an extended error (RFC 8914) as an EDNS option. The zero value is none.
+type Explanation string
+
+// NewExplanation packs an extended error.
+func NewExplanation(code uint16, text string) Explanation {
+	option := be.AppendUint16(be.AppendUint16(nil, dns.EDNS0EDE), uint16(2+len(text)))
+	return Explanation(append(be.AppendUint16(option, code), text...))
+}
+
+// Explain puts an extended error into the reply, if the client speaks EDNS and there is room.
+func (r *Reply) Explain(why Explanation) {
+	if r.query.EDNS && r.explanation == "" && len(r.buf)+len(why) <= r.room {
+		r.explanation = why
+		r.room -= len(why)
+	}
+}
+
+// Explanation returns what [Reply.Explain] has put in.
+func (r *Reply) Explanation() Explanation { return r.explanation }
+
+// Truncate marks the reply as lacking records. It takes no more.
+func (r *Reply) Truncate() { r.truncated = true }
+
+// skip returns the offset n records after another, and whether one of them has the type.
+func (r *Reply) skip(at int, n uint16, rrtype uint16) (end int, found bool) {
+	for range n {
+		at += nameLen(r.buf[at:]) + fixedLen
+		found = found || be.Uint16(r.buf[at-fixedLen:]) == rrtype
+		at += int(be.Uint16(r.buf[at-2:]))
+	}
+	return at, found
+}
+
+// Denies reports whether the reply is NXDOMAIN, or has an SOA in place of answers.
+func (r *Reply) Denies() bool {
+	if r.Rcode != dns.RcodeSuccess || r.counts[Answer] > 0 {
+		return r.Rcode == dns.RcodeNameError
+	}
+	_, hasSOA := r.skip(r.recordsStart(), r.counts[Authority], dns.TypeSOA)
+	return hasSOA
+}
+
+// Minimize takes back all but the answers, unless the reply is a failure, a denial or a referral.
+func (r *Reply) Minimize() {
+	if r.Rcode != dns.RcodeSuccess || r.counts[Authority]+r.counts[Additional] == 0 {
+		return
+	}
+	end, _ := r.skip(r.recordsStart(), r.counts[Answer], dns.TypeNone)
+	if _, hasSOA := r.skip(end, r.counts[Authority], dns.TypeSOA); hasSOA || r.counts[Answer] == 0 && r.counts[Authority] > 0 {
+		return
+	}
+	r.buf, r.counts, r.truncated = r.buf[:end], [3]uint16{Answer: r.counts[Answer]}, false
+}

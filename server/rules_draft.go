@@ -1,0 +1,205 @@
+package server
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/miekg/dns"
+
+	"musterdns.io/muster/internal/route"
+	"musterdns.io/muster/internal/wire"
+)
+
+// Some rules have to see an answer before the client does. For them the one
+// engine answers a name aside, into a reply of its own, which is unpacked to a
+// draft, changed, and only then fitted to the client.
+
+// draft is an answer that can still be changed.
+type draft struct {
+	dns.Msg
+	why    wire.Explanation
+	rotate bool
+}
+
+// maxAsides bounds the work of one run, since rules can lead back to themselves in more than one way.
+const maxAsides = 64
+
+var errTooInvolved = errors.New("rewrites, templates or CNAMEs lead round in a circle, or on for too long")
+
+// aside answers a name from a stage of a block, which may be nil, as if it stood
+// behind depth CNAMEs. Only with answered is the draft more than empty.
+func (t *table) aside(req *request, b *block, from stage, name wire.Name, depth int) (*draft, step) {
+	d := new(draft)
+	if req.run.asides++; req.run.asides > maxAsides || depth > maxAliases {
+		d.Rcode, req.err = dns.RcodeServerFailure, errTooInvolved
+		return d, answered
+	}
+	buf := buffers.Get().(*[2 + wire.MaxMessage]byte)
+	defer buffers.Put(buf)
+	// Names may get shorter on the way back, and what is preferred may come last.
+	limit := min(2*req.limit()+wire.MinUDP, wire.MaxMessage)
+	if rules := req.block.rules; rules != nil && len(rules.Prefer) > 0 {
+		limit = wire.MaxMessage
+	}
+	query := req.Query
+	query.SetName([]byte(name))
+	var reply wire.Reply
+	reply.Reset(buf[:], &query, limit)
+	h := hop{request: req, reply: &reply, name: query.Name(), owner: wire.Asked, stage: from, depth: depth}
+	if result := t.chase(&h, b); result != answered {
+		return d, result
+	}
+	rcode := reply.Rcode
+	if err := d.Unpack(reply.Finish()); err != nil {
+		req.err = err
+		return &draft{Msg: dns.Msg{MsgHdr: dns.MsgHdr{Rcode: dns.RcodeServerFailure}}}, answered
+	}
+	d.Rcode, d.why = rcode, reply.Explanation()
+	d.Extra = slices.DeleteFunc(d.Extra, func(rr dns.RR) bool { return rr.Header().Rrtype == dns.TypeOPT })
+	return d, answered
+}
+
+// emit adds a draft to the reply, as the answer for the hop's name.
+func (h *hop) emit(d *draft) step {
+	records, err := wire.Pack(wire.Name(h.name), d.Answer, d.Ns, d.Extra)
+	if err != nil {
+		return h.fail(err)
+	}
+	reply := h.reply
+	if d.Rcode != dns.RcodeSuccess && d.Rcode != dns.RcodeNameError && records.Size() == 0 {
+		reply.Fail(d.Rcode)
+	}
+	reply.Rcode, reply.AA, reply.RA = d.Rcode, reply.AA || d.Authoritative, reply.RA || d.RecursionAvailable
+	reply.AD = d.AuthenticatedData && h.owner == wire.Asked
+	reply.AddRecords(&records, h.owner, wire.Render{Rotate: d.rotate})
+	if d.Truncated {
+		reply.Truncate()
+	}
+	reply.Explain(d.why)
+	return answered
+}
+
+// extend follows the CNAME that a draft ends with, if it does, through the table.
+func (t *table) extend(h *hop, d *draft) step {
+	if len(d.Answer) == 0 || d.Rcode != dns.RcodeSuccess || h.Type == dns.TypeCNAME || h.Type == dns.TypeANY {
+		return answered
+	}
+	cname, ok := d.Answer[len(d.Answer)-1].(*dns.CNAME)
+	if !ok {
+		return answered
+	}
+	target, err := wire.ParseName(cname.Target)
+	if err != nil {
+		return answered // packing the draft will say so
+	}
+	by := h.by
+	rest, result := t.aside(h.request, t.match([]byte(target), h.Type), fromTheTop, target, h.depth+1)
+	if h.by != byACL {
+		h.by = by
+	}
+	switch {
+	case result == passed: // a CNAME alone is an answer
+	case result != answered:
+		return result
+	case rest.Rcode != dns.RcodeSuccess && rest.Rcode != dns.RcodeNameError:
+		*d = draft{Msg: dns.Msg{MsgHdr: dns.MsgHdr{Rcode: rest.Rcode}}, why: rest.why}
+	default:
+		d.Answer, d.Extra = append(d.Answer, rest.Answer...), append(d.Extra, rest.Extra...)
+		if len(d.Ns) == 0 || len(rest.Answer) == 0 && len(rest.Ns) > 0 {
+			d.Ns = rest.Ns
+		}
+		d.Rcode, d.Truncated, d.RecursionAvailable = rest.Rcode, rest.Truncated, d.RecursionAvailable || rest.RecursionAvailable
+	}
+	return answered
+}
+
+// answerRewritten answers what the rewrite rules made of the hop's question, in the same block.
+func (b *block) answerRewritten(h *hop, w *route.Rewriting) step {
+	if w.Err != nil {
+		return h.fail(w.Err)
+	}
+	// The replies have written their questions, so only the sources see this.
+	defer func(qtype, class uint16) { h.Type, h.Class = qtype, class }(h.Type, h.Class)
+	h.Type, h.Class = w.Type, w.Class
+
+	t, by := b.rules.table, h.by
+	d, result := t.aside(h.request, b, afterRewrite, w.Name, h.depth)
+	if h.owner != wire.Asked && h.by != byACL {
+		h.by = by
+	}
+	if result == passed && h.depth == 0 {
+		d.Rcode, result = h.unanswered(), answered // a rule may have another code for it
+	}
+	follow := func() bool {
+		result = t.extend(h, d)
+		return result == answered
+	}
+	if result != answered || !w.Undo(&d.Msg, follow) {
+		return result
+	}
+	return h.emit(d)
+}
+
+// searchesAfter returns the names that the client would try after the hop's.
+func (b *block) searchesAfter(h *hop) []wire.Name {
+	var own []wire.Name
+	if b.rules.Autopath.Kubernetes {
+		if b.cluster != nil {
+			own = b.cluster.SearchDomains(h.client.Addr(), h.name)
+		}
+		if own == nil {
+			return nil
+		}
+	}
+	return b.rules.SearchesAfter(h.name, own)
+}
+
+// answerBySearch answers the hop's name, or else the first of the later ones that
+// exists. Each goes through the whole table, and so gets what the client itself
+// would. Only existence decides, so every type of query stops at the same name.
+func (b *block) answerBySearch(h *hop, later []wire.Name) step {
+	t := b.rules.table
+	first, result := t.aside(h.request, b, afterAutopath, wire.Name(h.name), h.depth)
+	if result != answered {
+		return result
+	}
+	by, found := h.by, first
+	for _, name := range later {
+		if found.Rcode != dns.RcodeNameError {
+			break
+		}
+		if found, result = t.aside(h.request, t.match([]byte(name), h.Type), fromTheTop, name, h.depth+1); result != answered {
+			break
+		}
+	}
+	switch {
+	case result == passed || found.Rcode == dns.RcodeNameError:
+		h.by = by
+		return h.emit(first) // the client goes on by itself
+	case result != answered:
+		return result
+	case found != first && len(found.Answer) > 0:
+		// With no answers there is no CNAME either: glibc would take one for the end of its search.
+		target := found.Answer[0].Header()
+		header := dns.RR_Header{Name: wire.Name(h.name).String(), Rrtype: dns.TypeCNAME, Class: dns.ClassINET, Ttl: target.Ttl}
+		found.Answer = slices.Insert(found.Answer, 0, dns.RR(&dns.CNAME{Hdr: header, Target: target.Name}))
+	}
+	if found.AuthenticatedData = found.AuthenticatedData && found == first; found.Rcode == dns.RcodeSuccess {
+		h.run.count(t.server.ruleMetrics.searches.WithLabelValues(b.rules.label))
+	}
+	return h.emit(found)
+}
+
+// resolvePreferring is resolve with the preferred addresses first, before any is cut.
+func (t *table) resolvePreferring(req *request, reply *wire.Reply) step {
+	d, result := t.aside(req, req.block, fromTheTop, wire.Name(req.Name()), 0)
+	if result == passed {
+		d.Rcode = req.unanswered()
+	} else if result != answered {
+		return result
+	}
+	req.block.rules.SortPreferred(d.Answer)
+	req.block.rules.SortPreferred(d.Extra)
+	h := hop{request: req, reply: reply, name: req.Name(), owner: wire.Asked}
+	return h.emit(d)
+}
