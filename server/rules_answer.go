@@ -104,7 +104,7 @@ func (r *blockRules) guard(h *hop) step {
 		return passed
 	}
 	h.run.uncount(r.allowed)
-	h.run.count(r.table.server.ruleMetrics.acl[action].WithLabelValues(r.label, zone.String(), ""))
+	h.run.count(r.table.server.ruleMetrics.acl[action].WithLabelValues(r.label, zone, ""))
 	h.by = byACL
 	switch action {
 	case config.ACLDrop:
@@ -125,7 +125,7 @@ func (b *block) answerFromTemplate(h *hop, t route.TemplateMatch) step {
 		return h.fail(errNoMatch)
 	}
 	class, qtype := t.Words(h.Type, h.Class)
-	h.run.count(b.rules.table.server.ruleMetrics.templates.WithLabelValues(b.rules.label, t.Zone.String(), "", class, qtype))
+	h.run.count(b.rules.table.server.ruleMetrics.templates.WithLabelValues(b.rules.label, t.Zone, "", class, qtype))
 	h.credit(byTemplate)
 	var why wire.Explanation
 	if t.ExtendedError != nil {

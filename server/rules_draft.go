@@ -59,6 +59,19 @@ func (t *table) aside(req *request, b *block, from stage, name wire.Name, depth 
 	return d, answered
 }
 
+// asideTarget is aside for the target of a CNAME. Unless an ACL steps in, its
+// source gets no credit, and its refusal is not of the client's own query.
+func (t *table) asideTarget(req *request, b *block, from stage, name wire.Name, depth int) (*draft, step) {
+	by := req.by
+	d, result := t.aside(req, b, from, name, depth)
+	if req.by != byACL {
+		if req.by = by; d.Rcode != dns.RcodeSuccess && d.Rcode != dns.RcodeNameError {
+			d.Rcode = dns.RcodeServerFailure
+		}
+	}
+	return d, result
+}
+
 // emit adds a draft to the reply, as the answer for the hop's name.
 func (h *hop) emit(d *draft) step {
 	records, err := wire.Pack(wire.Name(h.name), d.Answer, d.Ns, d.Extra)
@@ -92,11 +105,7 @@ func (t *table) extend(h *hop, d *draft) step {
 	if err != nil {
 		return answered // packing the draft will say so
 	}
-	by := h.by
-	rest, result := t.aside(h.request, t.match([]byte(target), h.Type), fromTheTop, target, h.depth+1)
-	if h.by != byACL {
-		h.by = by
-	}
+	rest, result := t.asideTarget(h.request, t.match([]byte(target), h.Type), fromTheTop, target, h.depth+1)
 	switch {
 	case result == passed: // a CNAME alone is an answer
 	case result != answered:
@@ -122,11 +131,11 @@ func (b *block) answerRewritten(h *hop, w *route.Rewriting) step {
 	defer func(qtype, class uint16) { h.Type, h.Class = qtype, class }(h.Type, h.Class)
 	h.Type, h.Class = w.Type, w.Class
 
-	t, by := b.rules.table, h.by
-	d, result := t.aside(h.request, b, afterRewrite, w.Name, h.depth)
-	if h.owner != wire.Asked && h.by != byACL {
-		h.by = by
+	t, aside := b.rules.table, (*table).aside
+	if h.owner != wire.Asked {
+		aside = (*table).asideTarget
 	}
+	d, result := aside(t, h.request, b, afterRewrite, w.Name, h.depth)
 	if result == passed && h.depth == 0 {
 		d.Rcode, result = h.unanswered(), answered // a rule may have another code for it
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/miekg/dns"
@@ -37,7 +38,7 @@ type ZoneData struct {
 	Records []dns.RR
 	// Files are the file and those that it includes, also after an error.
 	Files []string
-	// Skipped names the first few records that lie outside the zone, for a warning.
+	// Skipped names the first few records that are not served, for a warning.
 	Skipped []string
 }
 
@@ -91,6 +92,11 @@ func (d *ZoneData) add(z *ZoneFile, rr dns.RR) error {
 	case isSOA:
 		// CoreDNS serves any SOA as the zone's, and files that it has always loaded depend on that.
 		d.SOA, soa.Hdr.Name = soa, z.Zone.String()
+	case rr.Header().Rrtype == dns.TypeRRSIG:
+		if note := z.File + ": its RRSIG records, so validating resolvers will reject the zone"; !slices.Contains(d.Skipped, note) {
+			d.Skipped = append(d.Skipped, note)
+		}
+		return nil
 	case !z.Zone.Covers([]byte(owner)):
 		if len(d.Skipped) < maxSkipped {
 			d.Skipped = append(d.Skipped, fmt.Sprintf("%s: %s lies outside the zone %s", z.File, owner, z.Zone))

@@ -20,7 +20,7 @@ type followed[T any] struct {
 
 	files []string
 	seen  []os.FileInfo // nil for a file that is missing
-	// fresh is set while a file could change again without a new time stamp.
+	// fresh is set if a file changed while it was read, or could change again without a new time stamp.
 	fresh bool
 }
 
@@ -28,13 +28,13 @@ type followed[T any] struct {
 const stampPrecision = 2 * time.Second
 
 func (f *followed[T]) load() error {
-	start := time.Now()
+	start, before := time.Now(), statAll(f.files)
 	next, files, err := f.read(f.data.Load())
 	if err == nil {
 		f.data.Store(next)
 	}
 	f.files, f.seen = files, statAll(files)
-	f.fresh = slices.ContainsFunc(f.seen, func(info os.FileInfo) bool {
+	f.fresh = !slices.EqualFunc(before, f.seen, unchanged) || slices.ContainsFunc(f.seen, func(info os.FileInfo) bool {
 		return info != nil && start.Sub(info.ModTime()) < stampPrecision && time.Until(info.ModTime()) < stampPrecision
 	})
 	return err

@@ -33,13 +33,16 @@ func openHosts(spec *config.Hosts, log *slog.Logger) (*followed[hostTable], erro
 	f := &followed[hostTable]{every: spec.Reload, log: log}
 	f.read = func(current *hostTable) (*hostTable, []string, error) {
 		files := []string{spec.File}
-		info, missing := os.Stat(spec.File)
-		if missing != nil && current != nil {
-			return nil, files, missing
-		}
 		hosts, skipped, err := spec.Read()
 		if err != nil {
 			return nil, files, err
+		}
+		info, missing := os.Stat(spec.File)
+		if missing != nil && current != nil {
+			if current.modified.IsZero() {
+				return current, files, nil
+			}
+			return nil, files, missing
 		}
 		// A line that was bad from the start must not hold up later edits.
 		if current != nil && !current.modified.IsZero() && len(skipped) > current.badLines {

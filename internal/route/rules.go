@@ -17,6 +17,8 @@ type Rules struct {
 	chaos map[wire.Name]*wire.Records
 	hosts *followed[hostTable]
 	zones []zoneFile // the longest zone first
+	// zoneTexts spares formatting a zone each time that a metric names it.
+	zoneTexts map[wire.Name]string
 
 	stop      context.CancelFunc
 	following sync.WaitGroup
@@ -24,7 +26,13 @@ type Rules struct {
 
 // Compile reads the files that the rules name. The version is the default answer to version.bind.
 func Compile(spec *config.Rules, version string, log *slog.Logger) (*Rules, error) {
-	r := &Rules{Rules: spec}
+	r := &Rules{Rules: spec, zoneTexts: map[wire.Name]string{}}
+	for _, t := range spec.Templates {
+		r.spell(t.Zones)
+	}
+	for _, acl := range spec.ACLs {
+		r.spell(acl.Zones)
+	}
 	var followers []func(context.Context)
 	var err error
 	if spec.Chaos != nil {
@@ -54,6 +62,12 @@ func Compile(spec *config.Rules, version string, log *slog.Logger) (*Rules, erro
 		r.following.Go(func() { follow(ctx) })
 	}
 	return r, nil
+}
+
+func (r *Rules) spell(zones []wire.Name) {
+	for _, zone := range zones {
+		r.zoneTexts[zone] = zone.String()
+	}
 }
 
 // Close stops following files. The rules go on answering from what they have read.

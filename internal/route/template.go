@@ -9,14 +9,14 @@ import (
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/config"
-	"musterdns.io/muster/internal/wire"
 )
 
 // TemplateMatch is the template that takes a query.
 type TemplateMatch struct {
 	// Template is nil if none does.
 	*config.Template
-	Zone wire.Name
+	// Zone is the closest of the template's, as text.
+	Zone string
 	// Regexp is nil if the template has expressions, none matches, and the name does not fall through.
 	Regexp *regexp.Regexp
 }
@@ -33,7 +33,7 @@ func (r *Rules) MatchTemplate(name []byte, qtype, qclass uint16) TemplateMatch {
 		}
 		if zone := closest(t.Zones, name); zone != "" {
 			if re := firstMatch(t.Match, name); re != nil || !within(t.Fallthrough, name) {
-				return TemplateMatch{t, zone, re}
+				return TemplateMatch{t, r.zoneTexts[zone], re}
 			}
 		}
 	}
@@ -75,7 +75,7 @@ func (t TemplateMatch) HasRecords() bool {
 func (t TemplateMatch) Execute(query *dns.Msg, client netip.Addr) (*dns.Msg, error) {
 	q := &query.Question[0]
 	data := &config.TemplateData{
-		Zone: t.Zone.String(), Name: q.Name, Remote: client.String(), Message: query, Question: q,
+		Zone: t.Zone, Name: q.Name, Remote: client.String(), Message: query, Question: q,
 		Regex: t.Regexp.String(), Match: t.Regexp.FindStringSubmatch(q.Name), Group: map[string]string{},
 	}
 	data.Class, data.Type = t.Words(q.Qtype, q.Qclass)

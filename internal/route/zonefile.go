@@ -74,6 +74,11 @@ func newZoneData(origin wire.Name, read config.ZoneData) (*zoneData, error) {
 	}
 	z.soa = buf[end-int(soa.Hdr.Rdlength) : end]
 
+	for _, rr := range read.Records {
+		if target := targetOf(rr); target != nil {
+			*target = dns.CanonicalName(*target)
+		}
+	}
 	for _, rr := range dns.Dedup(read.Records, nil) {
 		name, rrtype := wire.MustName(rr.Header().Name), rr.Header().Rrtype
 		set := z.nodes[name].find(rrtype)

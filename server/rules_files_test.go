@@ -1,0 +1,166 @@
+package server_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"musterdns.io/muster/internal/config"
+)
+
+const (
+	rulesHosts = "# nodes\n192.0.2.10 node.lan other.lan # two names\n2001:db8::10 six.lan\n192.0.2.10 node.lan\n" +
+		"192.0.2.11 *.wild.lan\nfe80::1%eth0 link.lan\n192.0.2.12 far.away\n"
+	rulesHostsLines = `
+		Node.lan A => NOERROR aa | @ 3600 A 192.0.2.10 | @ 3600 A 192.0.2.20
+		node.lan AAAA => NOERROR aa
+		node.lan MX => NOERROR aa
+		six.lan AAAA => NOERROR aa | @ 3600 AAAA 2001:db8::10
+		link.lan AAAA => NOERROR aa | @ 3600 AAAA fe80::1
+		x.wild.lan A => NOERROR aa | @ 3600 A 192.0.2.11
+		x.y.wild.lan A => NXDOMAIN aa
+		wild.lan A => NOERROR aa
+		no.lan A => NXDOMAIN aa
+		far.away A => NXDOMAIN | ns: . 60 SOA
+		192.0.2.10 PTR => NOERROR aa | @ 3600 PTR node.lan. | @ 3600 PTR other.lan.
+		2001:db8::10 PTR => NOERROR aa | @ 3600 PTR six.lan.
+		192.0.2.11 PTR => NXDOMAIN | ns: . 60 SOA`
+
+	rulesZone = `$TTL 300
+@ SOA ns admin ( 1 7200 3600
+  86400 30 )
+  NS ns
+  MX 10 www
+ns A 192.0.2.53
+www A 192.0.2.80
+www A 192.0.2.80
+*.wild A 192.0.2.81
+x.real.wild A 192.0.2.82
+*.alias CNAME www
+out CNAME web.a.svc.cluster.local.
+lost CNAME no
+loop CNAME loop
+child NS ns.child
+child DS 1 8 2 00
+ns.child A 192.0.2.54
+moved DNAME example.test.
+`
+	rulesZoneLines = `
+		WWW.zone.test A => NOERROR aa | @ 300 A 192.0.2.80 | ns: zone.test. 300 NS ns.zone.test.
+		www.zone.test AAAA => NOERROR aa | ns: zone.test. 30 SOA
+		no.zone.test A => NXDOMAIN aa | ns: zone.test. 30 SOA
+		zone.test NS => NOERROR aa | @ 300 NS ns.zone.test. | extra: ns.zone.test. 300 A 192.0.2.53
+		zone.test MX => NOERROR aa | @ 300 MX 10 www.zone.test. | ns: @ 300 NS ns.zone.test. | extra: www.zone.test. 300 A 192.0.2.80
+		a.B.wild.zone.test A => NOERROR aa | @ 300 A 192.0.2.81 | ns: zone.test. 300 NS ns.zone.test.
+		c.wild.zone.test A => NOERROR aa | @ 300 A 192.0.2.81 | ns: zone.test. 300 NS ns.zone.test.
+		c.wild.zone.test TXT => NOERROR aa | ns: zone.test. 30 SOA
+		real.wild.zone.test A => NOERROR aa | ns: zone.test. 30 SOA
+		y.real.wild.zone.test A => NXDOMAIN aa | ns: zone.test. 30 SOA
+		x.alias.zone.test A => NOERROR aa | @ 300 CNAME www.zone.test. | www.zone.test. 300 A 192.0.2.80 | ns: zone.test. 300 NS ns.zone.test.
+		x.alias.zone.test CNAME => NOERROR aa | @ 300 CNAME www.zone.test. | ns: zone.test. 300 NS ns.zone.test.
+		out.zone.test A => NOERROR aa | @ 300 CNAME web.a.svc.cluster.local. | web.a.svc.cluster.local. 5 A 10.96.1.1
+		lost.zone.test A => NXDOMAIN aa | @ 300 CNAME no.zone.test. | ns: zone.test. 30 SOA
+		loop.zone.test A => SERVFAIL
+		x.child.zone.test A => NOERROR | ns: child.zone.test. 300 NS ns.child.zone.test. | extra: ns.child.zone.test. 300 A 192.0.2.54
+		child.zone.test DS => NOERROR aa | @ 300 DS 1 8 2 00 | ns: zone.test. 300 NS ns.zone.test.
+		new.moved.zone.test A => NOERROR aa | moved.zone.test. 300 DNAME example.test. | @ 300 CNAME new.example.test. | new.example.test. 60 A 192.0.2.2`
+)
+
+// rulesAsSaved returns a file as an editor on another system might save it.
+func rulesAsSaved(text string) string {
+	return "\ufeff" + strings.NewReplacer("\n", "\r\n", " ", "\t").Replace(strings.ToUpper(text))
+}
+
+var rulesFiles = []rulesScenario{
+	{"hosts", rulesBlock("hosts DIR/hosts lan {\n192.0.2.20 node.lan\n}"), []string{"hosts", rulesHosts}, rulesHostsLines},
+	{"hosts as saved", rulesBlock("hosts DIR/hosts LAN {\n192.0.2.20 NODE.lan\n}"), []string{"hosts", rulesAsSaved(rulesHosts)}, rulesHostsLines},
+	{name: "hosts' options", corefile: rulesBlock(`hosts DIR/none {
+			192.0.2.9 www.example.test db.b.svc.cluster.local
+			ttl 7
+			no_reverse
+			fallthrough
+			fallthrough_unsupported
+		}`), lines: `
+		www.example.test A => NOERROR aa | @ 7 A 192.0.2.9
+		www.example.test AAAA => NOERROR aa
+		www.example.test TXT => NOERROR | @ 60 TXT "hello"
+		to-db.a.svc.cluster.local A => NOERROR aa | @ 5 CNAME db.b.svc.cluster.local. | db.b.svc.cluster.local. 7 A 192.0.2.9
+		b.svc.cluster.local A => NOERROR aa | ns: cluster.local. 5 SOA
+		192.0.2.9 PTR => NXDOMAIN | ns: . 60 SOA`},
+	{"file", rulesBlock("file DIR/db zone.test"), []string{"db", rulesZone}, rulesZoneLines},
+	{"file with fallthrough and an include", rulesBlock("file DIR/db example.test {\nfallthrough\n}"),
+		[]string{"db", "@ 60 SOA ns admin 1 1 1 1 60\n$INCLUDE more\n", "more", rulesAsSaved("new 60 A 192.0.2.99\n")}, `
+		new.example.test A => NOERROR aa | @ 60 A 192.0.2.99
+		new.example.test TXT => NOERROR aa | ns: example.test. 60 SOA
+		www.example.test A => NOERROR | @ 60 A 192.0.2.1`},
+	{"file as saved", rulesBlock("file DIR/db Zone.Test"), []string{"db", rulesAsSaved(rulesZone)}, rulesZoneLines},
+}
+
+func TestRulesHostsAreFollowed(t *testing.T) {
+	s := rulesStart(t, rulesBlock("hosts DIR/hosts lan {\nreload 10ms\n192.0.2.9 inline.lan\n}"))
+	s.check("node.lan A => NXDOMAIN aa")
+	s.write("hosts", "192.0.2.1 node.lan\nalways bad\n")
+	s.await("node.lan A", "NOERROR aa | @ 3600 A 192.0.2.1")
+	s.awaitLog("hosts:2")
+	s.checkMetric(4, "coredns_hosts_entries", filepath.Join(s.dir, "hosts"))
+	if s.metric("coredns_hosts_reload_timestamp_seconds") < 1e9 {
+		t.Error("the time of the file is not shown")
+	}
+
+	for _, edit := range [][2]string{
+		{"192.0.2.256 node.lan\nalways bad\n", "192.0.2.256"},
+		{"\xff\xfe1\x009\x002\x00", "not UTF-8"},
+		{"192.0.2.3 " + strings.Repeat("x.lan ", config.MaxHostNames+1), "more than the limit"},
+		{strings.Repeat("#", config.MaxDataFile+1), "larger than the limit"},
+	} {
+		s.write("hosts", edit[0])
+		s.awaitLog(edit[1])
+		s.check("node.lan A => NOERROR aa | @ 3600 A 192.0.2.1")
+	}
+	if err := os.Remove(filepath.Join(s.dir, "hosts")); err != nil {
+		t.Fatal(err)
+	}
+	s.awaitLog("no such file")
+	s.check("node.lan A => NOERROR aa | @ 3600 A 192.0.2.1")
+	s.write("hosts", "192.0.2.2 node.lan\nalways bad\n")
+	s.await("node.lan A", "NOERROR aa | @ 3600 A 192.0.2.2")
+}
+
+func TestRulesZoneFileIsFollowed(t *testing.T) {
+	const head = "@ 60 SOA ns admin 1 1 1 1 60\n"
+	s := rulesStart(t, rulesBlock("errors\nfile DIR/db zone.test {\nreload 10ms\n}"), "more", "www 60 A 192.0.2.1\n")
+	s.check("www.zone.test A => SERVFAIL")
+	s.awaitLog("has not been read")
+	s.write("db", head+"$INCLUDE more\n")
+	s.await("www.zone.test A", "NOERROR aa | @ 60 A 192.0.2.1")
+	s.write("more", "www 60 A 192.0.2.2\n")
+	s.await("www.zone.test A", "NOERROR aa | @ 60 A 192.0.2.2")
+
+	for _, edit := range [][2]string{
+		{head + "www 60 A 192.0.2.256\n", "at line: 2"},
+		{"www 60 A 192.0.2.3\n", "has no SOA"},
+		{head + "$INCLUDE db\n", "too deeply nested"},
+		{head + "$GENERATE 1-60000 a$ A 192.0.2.3\n$GENERATE 1-60000 b$ A 192.0.2.3\n", fmt.Sprint("limit of ", config.MaxZoneRecords)},
+	} {
+		s.write("db", edit[0])
+		s.awaitLog(edit[1])
+		s.check("www.zone.test A => NOERROR aa | @ 60 A 192.0.2.2")
+	}
+	s.write("db", head+"www 60 A 192.0.2.4\n")
+	s.await("www.zone.test A", "NOERROR aa | @ 60 A 192.0.2.4")
+}
+
+func TestRulesThatFailLeaveTheOldOnes(t *testing.T) {
+	s := rulesStart(t, rulesBlock("rewrite name old.test www.example.test"), "db", rulesZone)
+	c, err := s.load(rulesBlock("hosts DIR/none\nfile DIR/db zone.test"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.write("db", "broken since it was checked\n")
+	if err := s.Apply(c, s.zones); err == nil || !strings.Contains(err.Error(), "/db") {
+		t.Errorf("Apply gives %v, which should name the file", err)
+	}
+	s.check("old.test A => NOERROR | @ 60 A 192.0.2.1")
+}
