@@ -46,7 +46,7 @@ func (all *objects) readFile(path string) error {
 		return fmt.Errorf("manifests: %w", err)
 	}
 	// PowerShell saves the output of kubectl as UTF-16.
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
+	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), raw)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
@@ -117,8 +117,21 @@ func separateJSON(text []byte) []byte {
 		if from > 0 {
 			lines = max(lines, 1)
 		}
-		documents = append(append(append(documents, bytes.Repeat([]byte("\n"), lines)...), "--- "...), value...)
+		documents = append(append(append(documents, bytes.Repeat([]byte("\n"), lines)...), "--- "...), jsonEscape.ReplaceAllFunc(value, yamlEscape)...)
 	}
+}
+
+var jsonEscape = regexp.MustCompile(`\\(u[dD][89a-fA-F]..|.)`)
+
+// yamlEscape replaces the two escapes of JSON's that the YAML parser lacks. No name holds a surrogate.
+func yamlEscape(escape []byte) []byte {
+	switch {
+	case escape[1] == '/':
+		return escape[1:]
+	case len(escape) > 2:
+		return []byte(`\ufffd`)
+	}
+	return escape
 }
 
 // add takes an object or a list of them. An item of a typed list need not repeat its kind.

@@ -34,6 +34,10 @@ type Feed struct {
 
 // New prepares a feed. It reads manifests at once, and contacts no API server.
 func New(source Source, z *zone.Zone, log *slog.Logger, metrics *Metrics) (*Feed, error) {
+	return newFeed(source, z, log, metrics, defaultTiming)
+}
+
+func newFeed(source Source, z *zone.Zone, log *slog.Logger, metrics *Metrics, t timing) (*Feed, error) {
 	for _, selector := range []string{source.Labels, source.NamespaceLabels} {
 		if _, err := labels.Parse(selector); err != nil {
 			return nil, fmt.Errorf("label selector %q: %w", selector, err)
@@ -46,7 +50,7 @@ func New(source Source, z *zone.Zone, log *slog.Logger, metrics *Metrics) (*Feed
 	if source.Manifests != "" {
 		return f, f.openManifests()
 	}
-	return f, f.openAPI(defaultTiming)
+	return f, f.openAPI(t)
 }
 
 // Run follows the source until ctx ends.

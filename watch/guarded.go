@@ -2,7 +2,7 @@ package watch
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -51,11 +51,10 @@ func (w *guardedWatch) relay(ctx context.Context, raw watch.Interface) {
 			if w.term == 0 && !w.listing {
 				return // the reflector goes on with a watch that has a term
 			}
-			err := fmt.Errorf("the watch was not ended or served after %s; listing again", time.Since(started).Round(time.Second))
+			w.log.Warn("a watch went silent; listing again", "resource", w.name)
 			w.metrics.silent.WithLabelValues(w.name).Inc()
-			w.report(ctx, err)
 			w.hangUp()
-			event = failure(err)
+			event = failure(errors.New("the watch went silent"))
 		}
 		select {
 		case w.events <- event:

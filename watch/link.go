@@ -69,10 +69,12 @@ func (l *link) readable(ctx context.Context) bool {
 func (l *link) checkHistory(ctx context.Context, version string) error {
 	_, now, err := l.get(ctx, metav1.ListOptions{Limit: 1}, l.grace)
 	if err != nil {
+		l.report(ctx, err)
 		return err
 	}
 	if order, err := resourceversion.CompareResourceVersion(now.GetResourceVersion(), version); err != nil || order < 0 {
-		return fmt.Errorf("the API server went back from version %q to %q", version, now.GetResourceVersion())
+		l.log.Warn("the API server went back in time; listing again", "resource", l.name, "from", version, "to", now.GetResourceVersion())
+		return errors.New("the API server has another history")
 	}
 	return nil
 }
@@ -86,7 +88,6 @@ func (l *link) watch(ctx context.Context, options metav1.ListOptions, shrink shr
 	if !w.listing {
 		if l.interrupted.Load() {
 			if err := l.checkHistory(ctx, options.ResourceVersion); err != nil {
-				l.report(ctx, err)
 				return nil, err
 			}
 		}
