@@ -11,7 +11,7 @@ import (
 
 const checkUsage = `Usage: muster check -conf FILE [FLAGS]
 
-Loads a Corefile, with no cluster and no sockets. It exits 1 if a server would not start with it.
+Loads a Corefile, with no cluster and no sockets. It exits 1 on an error.
 Otherwise it lists the warnings, and what Muster will do differently from CoreDNS.
 It takes the server's flags, some of which change that list.
 `

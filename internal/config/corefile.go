@@ -97,3 +97,13 @@ func (l *loader) warnUnset(s *statement) {
 		l.warnAt(s.at, "the variable %q is not set, and is taken as empty", name)
 	}
 }
+
+// appendNew appends the items that a list lacks.
+func appendNew[T comparable](list []T, items ...T) []T {
+	for _, item := range items {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
+		}
+	}
+	return list
+}

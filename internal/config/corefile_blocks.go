@@ -91,6 +91,9 @@ func (b *serverBlock) apply(s *statement) error {
 	name := s.name()
 	b.directive, b.at, b.label = s, s.at, name
 	b.warnUnset(s)
+	if err := b.budgets.directives.spend(1); err != nil {
+		return s.blame("server block", err)
+	}
 	d, ok := findDirective(name)
 	if !ok {
 		return b.applyForeign(s)

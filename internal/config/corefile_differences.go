@@ -53,7 +53,7 @@ func (l *loader) differences() (all []Difference) {
 				if topic == "" {
 					topic = fmt.Sprintf("%s (%s)", d.directive, at)
 				}
-				texts = unique(append(texts, d.list(b)...))
+				texts = appendNew(texts, d.list(b)...)
 			}
 		}
 		for _, text := range texts {
@@ -140,7 +140,7 @@ func forwardDifferences(b *serverBlock) []string {
 		n.add(f.MaxConcurrent == 0, "A line has at most 768 lookups in flight, and one client 512. More get REFUSED.")
 		n.add(f.MaxConcurrent > 0, "One client gets at most two thirds of max_concurrent, and a line at most 768 lookups in flight.")
 	}
-	return unique(n)
+	return n
 }
 
 func cacheDifferences(b *serverBlock) []string {

@@ -117,7 +117,7 @@ var foreign = map[string]string{
 
 func isDirective(name string) bool {
 	_, ok := findDirective(name)
-	return ok
+	return ok || harmless[name] != "" || foreign[name] != ""
 }
 
 // applyForeign deals with a directive that Muster does not support.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -53,12 +52,13 @@ func (b *serverBlock) upstream(text string) (Upstream, error) {
 	if scheme, _, _ := strings.Cut(strings.ToLower(text), "://"); scheme == "https" && len(scheme) < len(text) {
 		return Upstream{}, fmt.Errorf("%q: DNS over HTTPS is not supported: use the provider's tls:// address", text)
 	}
+	u, err := parseUpstream(text, true)
 	_, notRange := netip.ParsePrefix(text)
-	if _, err := os.Stat(text); err != nil && b.elsewhere && notRange != nil && strings.Contains(text, "/") && !strings.Contains(text, "://") {
+	if isPath := notRange != nil && strings.Contains(text, "/") && !strings.Contains(text, "://"); isPath || u.File != "" {
 		file, err := b.existing(text)
 		return Upstream{File: file}, err
 	}
-	return parseUpstream(text, true)
+	return u, err
 }
 
 func (b *serverBlock) forwardOptions(f *Forward) options {
@@ -146,7 +146,8 @@ func (b *serverBlock) healthCheck(h *HealthCheck, args []string) error {
 	interval, err := duration(0, longest)(args[0])
 	if err != nil {
 		return err
-	} else if interval == 0 {
+	}
+	if interval == 0 {
 		b.warn("probes need a pause between them, so it stays %s: max_fails 0 turns them off", h.Interval)
 	} else {
 		h.Interval = interval

@@ -24,11 +24,11 @@ func (p position) errorf(format string, args ...any) error {
 
 // placedError is an error that says where it is.
 type placedError struct {
-	position
+	at    position
 	cause error
 }
 
-func (e *placedError) Error() string { return e.position.String() + ": " + e.cause.Error() }
+func (e *placedError) Error() string { return e.at.String() + ": " + e.cause.Error() }
 func (e *placedError) Unwrap() error { return e.cause }
 
 type tokenKind uint8

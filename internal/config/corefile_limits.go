@@ -29,16 +29,17 @@ func (b *budget) spend(n int) error {
 	return nil
 }
 
-type budgets struct{ bytes, words, imports, zones, routes, regexps budget }
+type budgets struct{ bytes, words, imports, directives, zones, routes, regexps budget }
 
 func newBudgets() budgets {
 	return budgets{
-		bytes:   budget{what: "bytes, with its imports", limit: 4 << 20},
-		words:   budget{what: "words, with its imports", limit: 250_000},
-		imports: budget{what: "imports", limit: 10_000},
-		zones:   budget{what: "zones, counting each time that one is named or implied", limit: 65_536},
-		routes:  budget{what: "routes (a block has one for each zone, address and forward line, and one for each zone file)", limit: 4096},
-		regexps: budget{what: "steps in its regular expressions (about one for each character, with repeats written out)", limit: 100_000},
+		bytes:      budget{what: "bytes, with its imports", limit: 4 << 20},
+		words:      budget{what: "words, with its imports", limit: 250_000},
+		imports:    budget{what: "imports", limit: 10_000},
+		directives: budget{what: "directives and template records", limit: 20_000},
+		zones:      budget{what: "zones, counting each time that one is named or implied", limit: 65_536},
+		routes:     budget{what: "routes (a block has one for each zone, address and forward line, and one for each zone file)", limit: 4096},
+		regexps:    budget{what: "steps in its regular expressions (about one for each character, with repeats written out)", limit: 100_000},
 	}
 }
 

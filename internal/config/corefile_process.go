@@ -132,7 +132,7 @@ func (b *serverBlock) bind(args []string) error {
 	case len(b.addrs)+len(addrs) > maxListeners:
 		return fmt.Errorf("it has more than the limit of %d addresses", maxListeners)
 	}
-	if b.addrs = unique(append(b.addrs, addrs...)); slices.Contains(b.addrs, netip.Addr{}) {
+	if b.addrs = appendNew(b.addrs, addrs...); slices.Contains(b.addrs, netip.Addr{}) {
 		b.addrs = []netip.Addr{{}}
 	}
 	b.boundElsewhere = b.boundElsewhere || !known

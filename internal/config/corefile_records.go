@@ -117,40 +117,6 @@ func (b *serverBlock) file(args []string) error {
 	return nil
 }
 
-func (b *serverBlock) template(args []string) (err error) {
-	var t Template
-	if err := inTurn(one(&t.Class, parseClass), one(&t.Type, parseType))(args[:2]); err != nil {
-		return err
-	}
-	if t.Zones, err = b.parseZones(args[2:], b.zones); err != nil {
-		return err
-	}
-	noExpressions := unsupported("select names with match, and compute records with Go's templates")
-	err = b.options(options{
-		"match REGEX...":        each(&t.Match, b.budgets.regexp),
-		"answer RECORD...":      each(&t.Answer, ParseRecordTemplate),
-		"authority RECORD...":   each(&t.Authority, ParseRecordTemplate),
-		"additional RECORD...":  each(&t.Additional, ParseRecordTemplate),
-		"rcode RCODE":           one(&t.Rcode, parseRcode),
-		"fallthrough [ZONE...]": b.zonesOrAll(&t.Fallthrough),
-		"ederror CODE [TEXT]": func(args []string) error {
-			code, err := integer(0, math.MaxUint16)(args[0])
-			t.ExtendedError = &ExtendedError{Code: uint16(code), Text: strings.Join(args[1:], "")}
-			return err
-		},
-		"upstream [ADDRESS...]": b.idle("a CNAME's target is looked up like any name"),
-		"expr [EXPRESSION...]":  noExpressions,
-		"var [EXPRESSION...]":   noExpressions,
-	})
-	for _, record := range slices.Concat(t.Answer, t.Authority, t.Additional) {
-		if record != nil && strings.Contains(record.Text, ".Meta") {
-			b.warn(".Meta is always empty, since Muster has no metadata")
-		}
-	}
-	b.shared.Rules.Templates = append(b.shared.Rules.Templates, t)
-	return err
-}
-
 func (b *serverBlock) external(args []string) error {
 	zones, err := b.parseZones(args, b.zones)
 	if err != nil {

@@ -125,7 +125,9 @@ func (l *loader) serverBlocks(list []*statement) (blocks []*statement, err error
 		default:
 			block := *s
 			if !s.braced { // the rest of the file is its body
-				block.body = list[i+1:]
+				if block.body = list[i+1:]; len(block.body) == 0 {
+					l.warnAt(s.at, "%q is taken for a zone with no directives, which answers nothing: remove the line, or move it into a block", s.words[0])
+				}
 			}
 			if block.body, err = l.expand(block.body); err != nil {
 				return nil, err
