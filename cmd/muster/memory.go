@@ -3,6 +3,7 @@ package main
 import (
 	"log/slog"
 	"math"
+	"os"
 	"runtime/debug"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
@@ -12,9 +13,16 @@ import (
 // pages, and the kernel's socket buffers.
 const outsideHeap = 24 << 20
 
-// limitMemory makes the collector work harder before the container's limit is
-// reached, unless GOMEMLIMIT has set a limit already.
+// gcPercent is half of Go's default. Answering makes no garbage, so collecting
+// sooner costs little, and lowers the peak while the cluster is listed.
+const gcPercent = 50
+
+// limitMemory keeps the heap small, and makes the collector work harder before
+// the container's limit is reached. GOGC and GOMEMLIMIT stand above both.
 func limitMemory(log *slog.Logger) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	if debug.SetMemoryLimit(-1) != math.MaxInt64 {
 		return
 	}

@@ -1,0 +1,77 @@
+package main_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"path/filepath"
+	"testing"
+
+	"github.com/miekg/dns"
+
+	"musterdns.io/muster/internal/cases"
+	"musterdns.io/muster/internal/testdns"
+	"musterdns.io/muster/internal/testmuster"
+)
+
+func TestALoopDisablesTheUpstreamAndNotTheProcess(t *testing.T) {
+	upstream := testdns.Start(t, testdns.Address("192.0.2.1", 0))
+	resolvConf := writeFile(t, filepath.Join(t.TempDir(), "resolv.conf"), "")
+	m := testmuster.Start(t, "--manifests", manifests(t, ""), "--upstream", resolvConf)
+	const broken = webLine + "\nexample.test A => SERVFAIL"
+	cases.Check(t, m.Addr, broken)
+
+	writeFile(t, resolvConf, "nameserver "+upstream.Addr.String())
+	await(t, m.Addr, "example.test A => NOERROR | A 192.0.2.1")
+
+	upstream.Handle(testdns.Relay(netip.MustParseAddrPort(m.Addr)))
+	testmuster.Eventually(t, func() error {
+		if err := cases.Verify(m.Addr, broken); err != nil || m.Metric("muster_forward_upstream_looped") == 0 {
+			return errors.Join(err, errors.New("no loop is reported"))
+		}
+		return nil
+	})
+	m.AwaitLog("systemd-resolved")
+	m.AwaitStatus("/ready", http.StatusOK)
+
+	upstream.Handle(testdns.Address("192.0.2.2", 0))
+	await(t, m.Addr, "example.test A => NOERROR | A 192.0.2.2")
+
+	writeFile(t, resolvConf, "nameserver "+m.Addr)
+	m.AwaitLog("upstream=" + m.Addr)
+	await(t, m.Addr, broken)
+}
+
+func TestFailover(t *testing.T) {
+	first, second := testdns.Start(t, testdns.Silent), testdns.Start(t, testdns.Address("192.0.2.2", 60))
+	args := []string{"--manifests", manifests(t, ""), "--upstream", first.Addr.String() + "," + second.Addr.String(), "--upstream-policy", "ordered"}
+	m, without := testmuster.Start(t, args...), testmuster.Start(t, append(args, "--failover=false")...)
+	for i, fault := range []testdns.Handler{testdns.Silent, testdns.Rcode(dns.RcodeServerFailure), testdns.Rcode(dns.RcodeRefused)} {
+		first.Handle(fault)
+		cases.Check(t, m.Addr, fmt.Sprintf("n%d.test A => NOERROR | A 192.0.2.2", i))
+	}
+	cases.Check(t, without.Addr, "example.test A => REFUSED")
+
+	first.Handle(testdns.Zone())
+	asked := 0
+	testmuster.Eventually(t, func() error {
+		asked++
+		return cases.Verify(m.Addr, fmt.Sprintf("again%d.test A => NXDOMAIN", asked))
+	})
+}
+
+func TestServeStale(t *testing.T) {
+	upstream := testdns.Start(t, testdns.Address("192.0.2.1", 1))
+	args := []string{"--manifests", manifests(t, ""), "--upstream", upstream.Addr.String()}
+	with, without := testmuster.Start(t, args...), testmuster.Start(t, append(args, "--serve-stale=0")...)
+	const known = "example.test A => NOERROR | A 192.0.2.1"
+	cases.Check(t, with.Addr, known)
+	cases.Check(t, without.Addr, known)
+
+	upstream.Handle(testdns.Rcode(dns.RcodeServerFailure))
+	await(t, without.Addr, "example.test A => SERVFAIL")
+	if reply, err := cases.Exchange("udp", with.Addr, cases.Query("example.test A")); err != nil || len(reply.Answer) != 1 || reply.Answer[0].Header().Ttl != 30 {
+		t.Errorf("got %v, %v", reply, err)
+	}
+}

@@ -1,0 +1,132 @@
+package main_test
+
+import (
+	"errors"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"musterdns.io/muster/internal/testdns"
+	"musterdns.io/muster/internal/testmuster"
+)
+
+// inPod runs the test again in network and mount namespaces of its own, where
+// port 53 is free and resolv.conf is that of a pod in namespace shop. It
+// reports whether this is that run.
+func inPod(t *testing.T) bool {
+	const marker = "TEST_IN_POD"
+	if os.Getenv(marker) == "" {
+		testmuster.Binary(t) // while modules can still be fetched
+		cmd := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+		cmd.Env = append(os.Environ(), marker+"=1")
+		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS}
+		if os.Geteuid() != 0 {
+			cmd.SysProcAttr.Cloneflags |= syscall.CLONE_NEWUSER
+			cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
+			cmd.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
+		}
+		if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), "--- PASS: "+t.Name()) {
+			t.Errorf("in namespaces of its own, which needs root or user namespaces: %v\n%s", err, out)
+		}
+		return false
+	}
+	err := syscall.Mount("", "/", "", syscall.MS_REC|syscall.MS_PRIVATE, "")
+	for path, text := range map[string]string{
+		"/etc/resolv.conf":   "nameserver 127.0.0.1\nsearch shop.svc.cluster.local svc.cluster.local cluster.local\noptions ndots:5\n",
+		"/etc/nsswitch.conf": "hosts: dns\n",
+	} {
+		if err == nil {
+			err = syscall.Mount(writeFile(t, filepath.Join(t.TempDir(), "file"), text), path, "", syscall.MS_BIND, "")
+		}
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	output(t, "ip", "link", "set", "lo", "up")
+	return true
+}
+
+func output(t *testing.T, program string, args ...string) []string {
+	t.Helper()
+	out, err := exec.Command(program, args...).CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", program, err, out)
+	}
+	return strings.Split(strings.TrimSuffix(string(out), "\n"), "\n")
+}
+
+func TestRealResolvers(t *testing.T) {
+	if !inPod(t) {
+		return
+	}
+	upstream := testdns.Start(t, testdns.Zone("api.example.test. 60 A 192.0.2.1", "api.example.test. 60 AAAA 2001:db8::1"))
+	testmuster.Start(t, "--listen", "127.0.0.1:53", "--upstream", upstream.Addr.String(), "--manifests", manifests(t, bigService(100)+`---
+- {kind: Service, metadata: {name: out, namespace: shop}, spec: {type: ExternalName, externalName: api.example.test}}
+- {kind: Service, metadata: {name: x, namespace: alias}, spec: {clusterIP: 10.96.3.1}}`))
+
+	want := map[string]string{
+		"web":                        "10.96.1.10",
+		"WEB.Shop":                   "10.96.1.10",
+		"web.shop.svc.cluster.local": "10.96.1.10",
+		"six.shop.svc":               "fd00:10:96::13",
+		"dual":                       "10.96.1.12 fd00:10:96::12",
+		"db":                         "10.244.1.20 10.244.1.21 10.244.1.24 fd00:10:244:1::20",
+		"db-1.db":                    "10.244.1.21",
+		"chain":                      "10.96.1.10",
+		"out":                        "192.0.2.1 2001:db8::1",
+		"x.alias":                    "10.96.3.1", // the ExternalName shop/alias must not capture it
+		"api.example.test":           "192.0.2.1 2001:db8::1",
+		"empty":                      "not-found",
+		"nope.example.test":          "not-found",
+	}
+	var names []string
+	for name := range want {
+		names = append(names, name)
+	}
+	names = append(names, "big.default")
+
+	compiled := func(compiler string, flags ...string) []string {
+		program := filepath.Join(t.TempDir(), "lookup")
+		output(t, compiler, append(flags, "-o", program, "testdata/resolvers/lookup.c")...)
+		return output(t, program, names...)
+	}
+	var fromGo []string
+	resolver := &net.Resolver{PreferGo: true}
+	for _, name := range names {
+		addrs, err := resolver.LookupHost(t.Context(), name)
+		if failure, ok := errors.AsType[*net.DNSError](err); ok && failure.IsNotFound {
+			addrs = []string{"not-found"}
+		}
+		fromGo = append(fromGo, strings.Join(addrs, " "))
+	}
+	for client, lines := range map[string][]string{
+		"glibc": compiled("gcc"), "musl": compiled("musl-gcc", "-static"), "Go": fromGo,
+		"c-ares": output(t, "node", append([]string{"testdata/resolvers/lookup.js"}, names...)...),
+	} {
+		for i, name := range names {
+			got := slices.Sorted(slices.Values(strings.Fields(lines[i])))
+			if name != "big.default" && strings.Join(got, " ") != want[name] {
+				t.Errorf("%s resolves %s to %v, want %s", client, name, got, want[name])
+			}
+			// musl takes only what fits: before 1.2.4 it never tries TCP, and since then it stops at 48 addresses.
+			if name == "big.default" && len(got) != 100 && (client != "musl" || len(got) < 28) {
+				t.Errorf("%s finds %d of 100 addresses", client, len(got))
+			}
+		}
+	}
+
+	if got := output(t, "node", "testdata/resolvers/lookup.js", "_http._tcp.web"); got[0] != "web.shop.svc.cluster.local" {
+		t.Errorf("c-ares finds the SRV target %q", got)
+	}
+	if _, srvs, err := resolver.LookupSRV(t.Context(), "sql", "tcp", "db"); err != nil || len(srvs) != 3 {
+		t.Errorf("Go finds the SRVs %v, %v", srvs, err)
+	}
+	if got := output(t, "getent", "hosts", "10.244.1.20"); !strings.HasSuffix(got[0], " db-0.db.shop.svc.cluster.local") {
+		t.Errorf("glibc finds the name %q", got)
+	}
+}
