@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/net/netutil"
 
@@ -74,6 +75,7 @@ func (site *site) close() {
 
 var endpointPaths = map[config.EndpointKind]string{
 	config.Health: "/health", config.Ready: "/ready", config.Metrics: "/metrics", config.Pprof: "/debug/pprof/",
+	config.KubeDNSReady: "/readiness", config.Sidecar: "/healthcheck/,/healthz",
 }
 
 func kindsAt(addr string, endpoints []config.Endpoint) (kinds []config.EndpointKind) {
@@ -93,17 +95,28 @@ func paths(addr string, endpoints []config.Endpoint) string {
 	return strings.Join(all, ",")
 }
 
-func (s *Server) handler(addr string, endpoints []config.Endpoint) *http.ServeMux {
+func (s *Server) handler(addr string, c *config.Config) *http.ServeMux {
+	var metrics prometheus.Gatherer = s.options.Registry
+	if c.KubeDNS {
+		metrics = s.kubeDNS
+	}
 	mux := http.NewServeMux()
-	for _, kind := range kindsAt(addr, endpoints) {
+	for _, kind := range kindsAt(addr, c.Endpoints) {
 		switch path := endpointPaths[kind]; kind {
 		case config.Health:
 			mux.HandleFunc(path, s.serveHealth)
 		case config.Ready:
-			mux.HandleFunc(path, s.serveReady)
+			mux.HandleFunc(path, s.serveReady("OK"))
+		case config.KubeDNSReady:
+			mux.HandleFunc(path, s.serveReady("ok\n"))
+		case config.Sidecar:
+			mux.HandleFunc("/healthz", s.serveHealth)
+			for _, label := range probeLabels {
+				mux.HandleFunc("/healthcheck/"+label, s.serveHealthcheck(label))
+			}
 		case config.Metrics:
 			// Compressing a few kilobytes is not worth the megabyte that it takes.
-			mux.Handle(path, promhttp.HandlerFor(s.options.Registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 8}))
+			mux.Handle(path, promhttp.HandlerFor(metrics, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 8}))
 		case config.Pprof:
 			mux.HandleFunc(path, pprof.Index)
 			mux.HandleFunc(path+"profile", pprof.Profile)
@@ -124,11 +137,13 @@ func (s *Server) serveHealth(w http.ResponseWriter, _ *http.Request) {
 	s.metrics.healthTime.Observe(time.Since(start).Seconds())
 }
 
-func (s *Server) serveReady(w http.ResponseWriter, _ *http.Request) {
-	if reason := s.unready(); reason != "" {
-		http.Error(w, reason, http.StatusServiceUnavailable)
-	} else {
-		_, _ = io.WriteString(w, "OK") // the prober sees the failure itself
+func (s *Server) serveReady(body string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if reason := s.unready(); reason != "" {
+			http.Error(w, reason, http.StatusServiceUnavailable)
+		} else {
+			_, _ = io.WriteString(w, body) // the prober sees the failure itself
+		}
 	}
 }
 

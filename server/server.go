@@ -40,6 +40,7 @@ type Server struct {
 	options   Options
 	log       *slog.Logger
 	metrics   *metrics
+	kubeDNS   *kubeDNSMetrics
 	forwarder *forward.Forwarder
 	// ctx ends when the server closes.
 	ctx     context.Context
@@ -66,10 +67,10 @@ type Server struct {
 func New(options Options) *Server {
 	s := &Server{options: options, log: options.Log, listeners: map[config.Listen]*listener{}, sites: map[string]*site{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.metrics = newMetrics(s)
+	s.metrics, s.kubeDNS = newMetrics(s), newKubeDNSMetrics(options.Registry)
 	s.queryLog, s.ruleMetrics = &lineQueue{out: cmp.Or[io.Writer](options.QueryLog, os.Stdout)}, newRuleMetrics(s)
 	s.conns.limit = maxConnections
-	s.forwarder = forward.New(forward.Options{CacheBytes: options.CacheBytes, Log: s.log, OnPanic: s.metrics.panics.Inc})
+	s.forwarder = forward.New(forward.Options{CacheBytes: options.CacheBytes, Log: s.log, OnPanic: s.metrics.panics.Inc, Resolve: s.resolveHost})
 	s.routing.Store(new(routing))
 	options.Registry.MustRegister(s.metrics, s.ruleMetrics, s.forwarder,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -105,7 +106,7 @@ func (s *Server) Apply(c *config.Config, zones map[config.Source]*zone.Zone) err
 		l.serve(next.tables[listen])
 	}
 	for addr, site := range sites {
-		site.serve(s.handler(addr, c.Endpoints))
+		site.serve(s.handler(addr, c))
 	}
 	closeAbsent(s.listeners, listeners)
 	closeAbsent(s.sites, sites)

@@ -1,6 +1,9 @@
 package server
 
 import (
+	"context"
+	"net"
+	"net/netip"
 	"slices"
 
 	"github.com/miekg/dns"
@@ -73,3 +76,23 @@ func (b *block) answerFromUpstreams(h *hop) step {
 
 // filteredTTL is how long a client may remember that a filtered name has no IPv6 address.
 const filteredTTL = 30
+
+// resolveHost finds the addresses of an upstream that is given by name. A stub
+// domain's server may be a Service, which the node's resolver does not know.
+func (s *Server) resolveHost(ctx context.Context, host string) ([]netip.Addr, error) {
+	name, err := wire.ParseName(host)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock() // the configuration that names the host may not be in force yet
+	authorities := s.routing.Load().authorities
+	s.mu.Unlock()
+	for _, a := range authorities {
+		if addrs, ours := a.Addrs(name); ours && len(addrs) == 0 {
+			return nil, &net.DNSError{Name: host, Err: "the cluster has no such address", IsNotFound: true}
+		} else if ours {
+			return addrs, nil
+		}
+	}
+	return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+}

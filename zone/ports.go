@@ -34,13 +34,12 @@ func packPorts(list []Port) ports {
 	return ports(packed)
 }
 
-// matching yields the numbers of the ports at or below the labels _name._protocol
-// or _protocol, or of all ports if there are no labels.
-func (ps ports) matching(labels []byte) iter.Seq[uint16] {
-	return func(yield func(uint16) bool) {
+// all yields the labels and the number of each port.
+func (ps ports) all() iter.Seq2[string, uint16] {
+	return func(yield func(string, uint16) bool) {
 		for rest := string(ps); rest != ""; {
 			end := 3 + int(rest[2])
-			if own := rest[3:end]; strings.HasSuffix(own, borrow(labels)) && !yield(uint16(rest[0])<<8|uint16(rest[1])) {
+			if !yield(rest[3:end], uint16(rest[0])<<8|uint16(rest[1])) {
 				return
 			}
 			rest = rest[end:]
@@ -48,9 +47,15 @@ func (ps ports) matching(labels []byte) iter.Seq[uint16] {
 	}
 }
 
+// selects reports whether a port with these labels lies at or below the labels
+// _name._protocol or _protocol. With no labels, every port does.
+func selects(labels []byte, own string) bool { return strings.HasSuffix(own, borrow(labels)) }
+
 func (ps ports) count(labels []byte) (n int) {
-	for range ps.matching(labels) {
-		n++
+	for own := range ps.all() {
+		if selects(labels, own) {
+			n++
+		}
 	}
 	return n
 }

@@ -119,7 +119,7 @@ const maxSeenPorts = 128
 
 // addSRVs adds a record for each selected port that the target has not had yet.
 // The target is the label, if there is one, under the Service.
-func (q *question) addSRVs(set *srvSet, label []byte, all ports, port []byte, seen []uint16) []uint16 {
+func (q *question) addSRVs(set *srvSet, label []byte, offered ports, port []byte, seen []uint16) []uint16 {
 	var buf [6 + len(labelBuf{}) + wire.MaxName]byte
 	rdata := binary.BigEndian.AppendUint16(buf[:2], set.weight)[:6]
 	if len(label) > 0 {
@@ -128,8 +128,8 @@ func (q *question) addSRVs(set *srvSet, label []byte, all ports, port []byte, se
 	if rdata = append(rdata, set.service...); len(rdata) > 6+wire.MaxName {
 		return seen
 	}
-	for number := range all.matching(port) {
-		if !slices.Contains(seen, number) {
+	for own, number := range offered.all() {
+		if selects(port, own) && !slices.Contains(seen, number) {
 			seen = append(seen, number)
 			binary.BigEndian.PutUint16(rdata[4:], number)
 			q.reply.Add(wire.Answer, q.owner, dns.TypeSRV, q.TTL, rdata)

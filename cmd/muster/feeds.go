@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"sync"
 
+	"k8s.io/klog/v2"
+
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/watch"
 	"musterdns.io/muster/zone"
@@ -23,6 +25,11 @@ type feed struct {
 	*watch.Feed
 	zone *zone.Zone
 	stop context.CancelFunc
+}
+
+func newFeeds(log *slog.Logger) *feeds {
+	klog.SetSlogLogger(log)
+	return &feeds{log: log, metrics: watch.NewMetrics(), running: map[config.Source]*feed{}}
 }
 
 // open returns the zone of each of a configuration's sources, and starts the feeds that are new.

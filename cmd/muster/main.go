@@ -18,6 +18,7 @@ Usage:
   muster --manifests PATH --listen 127.0.0.1:1053    serve YAML files, with no cluster
   muster -conf Corefile                              do what CoreDNS would with that file
   muster check -conf Corefile                        check it, and list what differs from CoreDNS
+  muster diff --against ADDR --kubeconfig FILE       compare a running server's answers with Muster's
 
 Each flag is an environment variable too: --ptr-guard is MUSTER_PTR_GUARD. Lists take commas.
 `
@@ -32,6 +33,9 @@ func main() {
 func run(args []string, out io.Writer) error {
 	if len(args) > 0 && args[0] == "check" {
 		return check(args[1:], out)
+	}
+	if len(args) > 0 && args[0] == "diff" {
+		return diffVerb(args[1:], out)
 	}
 	flags, err := config.ParseFlags(args, os.LookupEnv)
 	switch {

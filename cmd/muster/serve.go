@@ -13,11 +13,9 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"k8s.io/klog/v2"
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/server"
-	"musterdns.io/muster/watch"
 	"musterdns.io/muster/zone"
 )
 
@@ -43,19 +41,23 @@ type process struct {
 func serve(flags *config.Flags, out io.Writer) error {
 	stops := make(chan os.Signal, 2)
 	signal.Notify(stops, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT)
-	signal.Ignore(syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGPIPE)
+	reloads := make(chan os.Signal, 1)
+	signal.Notify(reloads, syscall.SIGUSR1)
+	signal.Ignore(syscall.SIGHUP, syscall.SIGUSR2, syscall.SIGPIPE)
 
 	c, err := flags.Load()
 	if err != nil {
 		return err
 	}
 	p := &process{flags: flags}
+	if flags.Quiet {
+		p.level.Set(slog.LevelWarn) // until it has started
+	}
 	p.log = newLogger(out, &p.level)
-	klog.SetSlogLogger(p.log)
 	limitMemory(p.log)
 
 	registry := prometheus.NewRegistry()
-	p.feeds = &feeds{log: p.log, metrics: watch.NewMetrics(), running: map[config.Source]*feed{}}
+	p.feeds = newFeeds(p.log)
 	registry.MustRegister(p.feeds.metrics, readBuild().collector())
 	zones, err := p.feeds.open(c)
 	if err != nil {
@@ -68,12 +70,36 @@ func serve(flags *config.Flags, out io.Writer) error {
 	if err := p.apply(c, zones); err != nil {
 		return err
 	}
-	p.greet()
-
-	if <-stops == syscall.SIGTERM {
-		p.drain(stops)
+	if flags.PidFile != "" {
+		if err := os.WriteFile(flags.PidFile, fmt.Appendln(nil, os.Getpid()), 0o644); err != nil {
+			return fmt.Errorf("-pidfile: %w", err)
+		}
+		defer os.Remove(flags.PidFile)
 	}
-	return nil
+	reloader := newReloader(p, registry)
+	p.greet()
+	p.level.Set(p.usualLevel())
+
+	for {
+		select {
+		case <-reloader.timer.C:
+			reloader.look()
+		case <-reloads:
+			reloader.request()
+		case stop := <-stops:
+			if stop == syscall.SIGTERM {
+				p.drain(stops)
+			}
+			return nil
+		}
+	}
+}
+
+func (p *process) usualLevel() slog.Level {
+	if p.config.Debug {
+		return slog.LevelDebug
+	}
+	return slog.LevelInfo
 }
 
 func (p *process) apply(c *config.Config, zones map[config.Source]*zone.Zone) error {
@@ -82,9 +108,6 @@ func (p *process) apply(c *config.Config, zones map[config.Source]*zone.Zone) er
 	}
 	p.config, p.zones = c, zones
 	p.feeds.keepOnly(zones)
-	if p.level.Set(slog.LevelInfo); c.Debug {
-		p.level.Set(slog.LevelDebug)
-	}
 	for _, warning := range c.Warnings {
 		p.log.Warn(warning)
 	}
@@ -102,8 +125,7 @@ func (p *process) greet() {
 	if len(clusters) == 0 || clusters[0].Source.Manifests == "" {
 		return
 	}
-	authority := clusters[0].Authority
-	authority.Zone = p.zones[clusters[0].Source]
+	authority := firstAuthority(p.config, p.zones)
 	question := "dns-version." + authority.Domains[0].String() + " TXT"
 	for name := range authority.Services() {
 		question = strings.TrimSuffix(name.String(), ".")

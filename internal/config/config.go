@@ -23,6 +23,8 @@ type Config struct {
 	CacheBytes int64
 	// Lameduck is the least time that the server goes on after SIGTERM.
 	Lameduck time.Duration
+	// KubeDNS repeats the metrics under kube-dns's names.
+	KubeDNS bool
 	// Debug logs more.
 	Debug bool
 
@@ -114,10 +116,12 @@ type EndpointKind uint8
 
 // The kinds of Endpoint.
 const (
-	Health  EndpointKind = iota // /health
-	Ready                       // /ready
-	Metrics                     // /metrics
-	Pprof                       // /debug/pprof
+	Health       EndpointKind = iota // /health
+	Ready                            // /ready
+	Metrics                          // /metrics
+	Pprof                            // /debug/pprof
+	KubeDNSReady                     // /readiness
+	Sidecar                          // the probes of kube-dns's sidecar
 )
 
 // Clusters returns the clusters of all blocks.

@@ -23,6 +23,7 @@ type Flags struct {
 
 	set      *flagSet
 	corefile corefileFlags
+	kubeDNS  kubeDNSFlags
 
 	kubeconfig, manifests string
 	listen                []Listen
@@ -61,7 +62,10 @@ var (
 
 // ParseFlags reads a command line, and the environment for the flags that it lacks.
 func ParseFlags(args []string, lookupEnv func(string) (string, bool)) (*Flags, error) {
-	f := &Flags{set: newFlagSet()}
+	return parseFlags(&Flags{set: newFlagSet()}, args, lookupEnv)
+}
+
+func parseFlags(f *Flags, args []string, lookupEnv func(string) (string, bool)) (*Flags, error) {
 	f.corefile.lookupEnv = lookupEnv
 	f.define()
 	if err := f.set.parse(args, lookupEnv); err != nil {
@@ -105,6 +109,7 @@ func (f *Flags) define() {
 	list(fs, &f.reserved, "reserved-namespaces", "LIST", "never publish these namespaces; one named com, for example, captures example.com", parseNamespace)
 
 	f.defineCorefile()
+	f.defineKubeDNS()
 
 	fs.group("Operation:")
 	scalar(fs, &f.http, "http", "ADDR", ":9153", `serve /health, /ready and /metrics here; "" turns it off`, parseOptionalHostPort)

@@ -28,6 +28,14 @@ func newFlagSet() *flagSet {
 
 func (fs *flagSet) group(title string) { fs.groups = append(fs.groups, &flagGroup{title: title}) }
 
+// hidden defines flags that the help leaves out.
+func (fs *flagSet) hidden(define func()) {
+	listed := fs.groups
+	fs.groups = nil
+	define()
+	fs.groups = listed
+}
+
 // flagValue adapts a function to pflag.
 type flagValue struct {
 	placeholder string

@@ -16,7 +16,9 @@ import (
 // Load returns the configuration that the flags stand for.
 func (f *Flags) Load() (*Config, error) {
 	build := f.fromFlags
-	if f.usesCorefile() {
+	if f.kubeDNSFlag() != "" {
+		build = f.fromKubeDNS
+	} else if f.usesCorefile() {
 		build = f.fromCorefile
 	}
 	c, err := build()
@@ -40,11 +42,14 @@ func (f *Flags) fromFlags() (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Config{Blocks: blocks}
-	if f.http != "" {
-		c.Endpoints = []Endpoint{{Addr: f.http, Kind: Health}, {Addr: f.http, Kind: Ready}, {Addr: f.http, Kind: Metrics}}
+	return &Config{Blocks: blocks, Endpoints: f.httpEndpoints()}, nil
+}
+
+func (f *Flags) httpEndpoints() []Endpoint {
+	if f.http == "" {
+		return nil
 	}
-	return c, nil
+	return []Endpoint{{Addr: f.http, Kind: Health}, {Addr: f.http, Kind: Ready}, {Addr: f.http, Kind: Metrics}}
 }
 
 // blocks serves a cluster, and forwards other names by the longest match.

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/miekg/dns"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/diff"
+	"musterdns.io/muster/server"
+	"musterdns.io/muster/zone"
+)
+
+const diffUsage = `Usage: muster diff --against ADDR [--kubeconfig FILE] [-conf FILE] [FLAGS]
+
+Asks a running server for every name that the cluster implies, and reports where Muster would answer
+otherwise, and why. Give it the flags or the Corefile that Muster would run with. It only reads the
+cluster, and asks no upstream. It exits 1 if a difference is not one of the deliberate ones.
+`
+
+// diffSyncLimit is how long diff waits for the cluster to be read.
+const diffSyncLimit = time.Minute
+
+// diffVerb compares a running server with a private one.
+func diffVerb(args []string, out io.Writer) error {
+	flags, err := config.ParseDiff(args, os.LookupEnv)
+	if err != nil {
+		return err
+	}
+	if flags.Help {
+		fmt.Fprint(out, diffUsage)
+		flags.Usage(out)
+		return nil
+	}
+	c, err := flags.Load()
+	if err != nil {
+		return err
+	}
+	feeds := newFeeds(newLogger(os.Stderr, slog.LevelWarn))
+	zones, err := feeds.open(c)
+	if err != nil {
+		return err
+	}
+	for deadline := time.Now().Add(diffSyncLimit); !synced(zones); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			return fmt.Errorf("the cluster could not be read: %s", strings.Join(feeds.waiting(), "; "))
+		}
+	}
+	ours := server.New(server.Options{Log: slog.New(slog.DiscardHandler), Registry: prometheus.NewRegistry(), Waiting: feeds.waiting})
+	defer ours.Close()
+	if err := ours.Apply(c, zones); err != nil {
+		return err
+	}
+
+	report, err := diff.Run(context.Background(), diff.Options{
+		Authority: firstAuthority(c, zones), Ours: ours.Addrs()[0], Theirs: flags.Against, Rate: flags.Rate,
+		Progress: func(done, total int) {
+			if done%(5*flags.Rate) == 0 {
+				fmt.Fprintf(os.Stderr, "asked %d of %d\n", done, total)
+			}
+		},
+	})
+	if err != nil {
+		return err
+	}
+	return printDifferences(out, report, flags.Against.String())
+}
+
+// firstAuthority returns the first cluster of a configuration that has one.
+func firstAuthority(c *config.Config, zones map[config.Source]*zone.Zone) *zone.Authority {
+	cluster := c.Clusters()[0]
+	authority := cluster.Authority
+	authority.Zone = zones[cluster.Source]
+	return &authority
+}
+
+// printDifferences lists them under their reasons, the unexpected last, where they are seen.
+func printDifferences(out io.Writer, report *diff.Report, against string) error {
+	var reasons []diff.Reason
+	groups, unexpected := map[diff.Reason][]diff.Difference{}, 0
+	for _, d := range report.Differences {
+		if !slices.Contains(reasons, d.Reason) {
+			reasons = append(reasons, d.Reason)
+		}
+		if groups[d.Reason] = append(groups[d.Reason], d); !d.Reason.Deliberate {
+			unexpected++
+		}
+	}
+	width := max(len(against), len("Muster")) + 1
+	for _, reason := range reasons {
+		fmt.Fprintf(out, "%s (%d)\n", reason.Text, len(groups[reason]))
+		for _, d := range groups[reason] {
+			name := d.Question.Name.String()
+			if d.Question.Addr.IsValid() {
+				name = d.Question.Addr.String()
+			}
+			fmt.Fprintf(out, "  %s %s\n    %-*s %s\n    %-*s %s\n", name, dns.Type(d.Question.Type), width, against+":", d.Theirs, width, "Muster:", d.Ours)
+		}
+		fmt.Fprintln(out)
+	}
+	fmt.Fprintf(out, "%d questions: %d the same, %d different on purpose, %d unexpected.\n",
+		report.Asked, report.Asked-len(report.Differences), len(report.Differences)-unexpected, unexpected)
+	if unexpected > 0 {
+		return errors.New("some differences are unexpected")
+	}
+	return nil
+}

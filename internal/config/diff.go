@@ -1,0 +1,83 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"github.com/miekg/dns"
+)
+
+// Diff is the command line of muster diff: the server's flags, and a few more.
+type Diff struct {
+	*Flags
+	// Against is the server to compare with, and Rate the most queries a second that it is sent.
+	Against netip.AddrPort
+	Rate    int
+}
+
+// ParseDiff reads the command line of muster diff.
+func ParseDiff(args []string, lookupEnv func(string) (string, bool)) (*Diff, error) {
+	d, set := new(Diff), newFlagSet()
+	set.group("Flags, besides the server's:")
+	scalar(set, &d.Against, "against", "ADDR", "", "the running server, as IP[:PORT]", func(text string) (netip.AddrPort, error) {
+		listen, err := parseListen(text)
+		if err == nil && !listen.Addr.IsValid() {
+			err = fmt.Errorf("%q names no address", text)
+		}
+		return netip.AddrPortFrom(listen.Addr, listen.Port), err
+	})
+	scalar(set, &d.Rate, "rate", "N", "1000", "send it at most this many queries a second", func(text string) (int, error) {
+		rate, err := strconv.Atoi(text)
+		if err != nil || rate < 1 {
+			return 0, fmt.Errorf("%q is not a positive number", text)
+		}
+		return rate, nil
+	})
+	var err error
+	if d.Flags, err = parseFlags(&Flags{set: set}, args, lookupEnv); err != nil {
+		return nil, err
+	}
+	if set.groups = set.groups[:1]; !d.Help && !d.Against.IsValid() {
+		return nil, errors.New("diff needs --against ADDR, the server to compare with (see muster diff --help)")
+	}
+	return d, nil
+}
+
+// Usage writes the flags that only diff has.
+func (d *Diff) Usage(w io.Writer) { d.set.help(w) }
+
+// Load returns the configuration of a server that answers as the real one would,
+// but on a loopback port of its own, with no upstreams, logs or access rules.
+func (d *Diff) Load() (*Config, error) {
+	c, err := d.Flags.Load()
+	if err != nil {
+		return nil, err
+	}
+	var blocks []*Block
+	for _, first := range c.Blocks {
+		if first.Cluster == nil || len(blocks) > 0 {
+			continue
+		}
+		for _, b := range c.Blocks {
+			if !slices.Contains(b.Listen, first.Listen[0]) {
+				continue
+			}
+			private := *b
+			private.Listen, private.Forwards, private.Unanswered = []Listen{{Addr: netip.AddrFrom4([4]byte{127, 0, 0, 1})}}, nil, dns.RcodeRefused
+			if b.Rules != nil {
+				rules := *b.Rules
+				rules.Logs, rules.Errors, rules.ACLs = nil, nil, nil
+				private.Rules = &rules
+			}
+			blocks = append(blocks, &private)
+		}
+	}
+	if len(blocks) == 0 {
+		return nil, errors.New("the Corefile has no kubernetes directive, so there are no cluster names to compare")
+	}
+	return &Config{Blocks: blocks, FilterAAAA: c.FilterAAAA}, nil
+}

@@ -1,0 +1,173 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/zone"
+)
+
+// kubeDNSFlags are the flags that only kube-dns has. Any one of them selects its defaults.
+type kubeDNSFlags struct {
+	names []string
+
+	bind                           netip.Addr
+	port, healthzPort, sidecarPort uint16
+	kubeconfig, server             string
+	configDir                      string
+	configPeriod                   time.Duration
+	nameservers                    []Upstream
+	profiling                      bool
+}
+
+// kube-dns's ports that it has no flag for.
+const (
+	kubeDNSMetricsPort = "10055"
+	kubeDNSPprof       = "localhost:6060"
+)
+
+// dnsmasqLameduck keeps answering for the dnsmasq container beside us. It runs
+// until the pod is killed, and its cache makes a quiet time no sign of the end.
+const dnsmasqLameduck = 25 * time.Second
+
+// klog's flags, which change nothing: Muster logs little, and to standard output.
+var (
+	klogValues   = []string{"v", "vmodule", "stderrthreshold", "log_dir", "log_file", "log_file_max_size", "log_backtrace_at", "log_flush_frequency"}
+	klogSwitches = []string{"logtostderr", "alsologtostderr", "add_dir_header", "skip_headers", "skip_log_headers", "one_output"}
+)
+
+func (f *Flags) defineKubeDNS() {
+	fs, k := f.set, &f.kubeDNS
+	// None is read from the environment, where the kubelet may set MUSTER_DNS_PORT.
+	own := func(flag *pflag.Flag) { withoutEnv(flag); k.names = append(k.names, flag.Name) }
+	ignore := func(string) error { return nil }
+
+	fs.hidden(func() {
+		for _, name := range slices.Concat(klogValues, klogSwitches) {
+			placeholder := ""
+			if slices.Contains(klogValues, name) {
+				placeholder = "VALUE"
+			}
+			for _, spelling := range unique([]string{name, strings.ReplaceAll(name, "_", "-")}) {
+				own(fs.add(spelling, placeholder, "", "", ignore))
+			}
+		}
+		for _, name := range []string{"initial-sync-timeout", "federations", "config-map", "config-map-namespace"} {
+			own(fs.add(name, "VALUE", "", "", ignore))
+		}
+	})
+
+	fs.group("As kube-dns (any of these, or a logging flag of its own such as --v, selects its defaults):")
+	own(scalar(fs, &k.port, "dns-port", "PORT", "53", "answer on this port", parsePort))
+	own(scalar(fs, &k.bind, "dns-bind-address", "ADDRESS", "0.0.0.0", "answer on this address", func(text string) (netip.Addr, error) {
+		addr, err := netip.ParseAddr(strings.Trim(text, "[]"))
+		if err != nil {
+			err = fmt.Errorf("%q is not an IP address", text)
+		}
+		return addr, err
+	}))
+	own(scalar(fs, &k.healthzPort, "healthz-port", "PORT", "8081", "serve /readiness here", parsePort))
+	own(scalar(fs, &k.sidecarPort, "sidecar-port", "PORT", "10054", "serve the sidecar's probes and metrics here; unless given, only with --dns-port 53", parsePort))
+	own(scalar(fs, &k.configDir, "config-dir", "DIR", "", "follow the kube-dns ConfigMap that is mounted here", verbatim))
+	own(scalar(fs, &k.configPeriod, "config-period", "DURATION", "10s", "look for its changes at least this often", parseDuration))
+	own(list(fs, &k.nameservers, "nameservers", "ADDRS", "the upstreams, in place of /etc/resolv.conf", parseFlagUpstream))
+	own(scalar(fs, &k.kubeconfig, "kubecfg-file", "FILE", "", "as --kubeconfig", verbatim))
+	own(scalar(fs, &k.server, "kube-master-url", "URL", "", "the API server's address", verbatim))
+	own(toggle(fs, &k.profiling, "profiling", "", "serve /debug/pprof on "+kubeDNSPprof))
+}
+
+// kubeDNSFlag returns a flag that was given and that only kube-dns has, if there is one.
+func (f *Flags) kubeDNSFlag() string {
+	if at := slices.IndexFunc(f.kubeDNS.names, f.set.given); at >= 0 {
+		return f.kubeDNS.names[at]
+	}
+	return ""
+}
+
+func (f *Flags) fromKubeDNS() (*Config, error) {
+	k := &f.kubeDNS
+	switch {
+	case f.usesCorefile():
+		return nil, fmt.Errorf("--%s is a flag of kube-dns, and does not combine with a Corefile", f.kubeDNSFlag())
+	case f.set.given("listen"):
+		return nil, fmt.Errorf("--listen does not combine with --%s, a flag of kube-dns: use --dns-bind-address and --dns-port", f.kubeDNSFlag())
+	case f.set.given("config-map"):
+		return nil, errors.New("--config-map is not supported, and kube-dns's role may not read one: mount the ConfigMap, and give --config-dir")
+	}
+	c := &Config{KubeDNS: true}
+	for flag, reason := range map[string]string{
+		"federations":          "Kubernetes no longer has federation",
+		"initial-sync-timeout": "Muster stays unready until it has synced, and does not exit",
+		"config-map-namespace": "the ConfigMap is read from --config-dir",
+	} {
+		if f.set.given(flag) {
+			c.Warnings = append(c.Warnings, "--"+flag+" has no effect: "+reason)
+		}
+	}
+	slices.Sort(c.Warnings)
+
+	settings := kubeDNSSettings{upstreams: slices.Concat(f.upstreams, k.nameservers), stubs: f.stubs}
+	if k.configDir != "" {
+		if err := settings.read(k.configDir, c); err != nil {
+			return nil, err
+		}
+		c.Follow = max(k.configPeriod, 100*time.Millisecond)
+	}
+	if len(settings.upstreams) == 0 {
+		settings.upstreams = []Upstream{{File: "/etc/resolv.conf"}}
+	}
+	cluster := &Cluster{
+		Source: Source{Kubeconfig: k.kubeconfig, Server: k.server},
+		Authority: zone.Authority{
+			Domains: []wire.Name{f.domain}, Reverse: ReverseZones, Fallthrough: ReverseZones, TTL: f.ttl, Pods: zone.PodsUnchecked, AddressAliases: true,
+		},
+	}
+	if f.set.given("pods") {
+		cluster.Authority.Pods = f.pods
+	}
+	var err error
+	if c.Blocks, err = f.blocks([]Listen{NewListen(k.bind, k.port)}, cluster, settings.upstreams, settings.stubs); err != nil {
+		return nil, err
+	}
+	for _, b := range c.Blocks {
+		b.AlwaysRA = true
+	}
+
+	alone := k.port == 53 || f.set.given("sidecar-port")
+	if !alone && !f.set.given("lameduck") {
+		c.Lameduck = dnsmasqLameduck
+	}
+	f.addKubeDNSEndpoints(c, alone)
+	return c, nil
+}
+
+// addKubeDNSEndpoints adds the HTTP ports of the kubedns container and, if Muster is alone in its pod, those of the sidecar.
+func (f *Flags) addKubeDNSEndpoints(c *Config, alone bool) {
+	k := &f.kubeDNS
+	at := func(port uint16) string { return Listen{Port: port}.String() }
+	c.Endpoints = []Endpoint{{Addr: at(k.healthzPort), Kind: KubeDNSReady}}
+
+	// The kubelet sets this variable to a URL where there is a Service named prometheus.
+	text, _ := f.corefile.lookupEnv("PROMETHEUS_PORT")
+	if _, err := parsePort(text); err != nil {
+		text = ""
+	}
+	c.Endpoints = append(c.Endpoints, Endpoint{Addr: ":" + cmp.Or(text, kubeDNSMetricsPort), Kind: Metrics, Optional: text == ""})
+	if alone {
+		c.Endpoints = append(c.Endpoints, Endpoint{Addr: at(k.sidecarPort), Kind: Sidecar}, Endpoint{Addr: at(k.sidecarPort), Kind: Metrics})
+	}
+	if k.profiling {
+		c.Endpoints = append(c.Endpoints, Endpoint{Addr: kubeDNSPprof, Kind: Pprof})
+	}
+	if f.set.given("http") {
+		c.Endpoints = append(c.Endpoints, f.httpEndpoints()...)
+	}
+}

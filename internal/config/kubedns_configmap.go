@@ -1,0 +1,123 @@
+package config
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// kubeDNSSettings is what the kube-dns ConfigMap can change.
+type kubeDNSSettings struct {
+	upstreams []Upstream
+	stubs     []stubDomain
+}
+
+// read applies a mounted ConfigMap, which has a file for each key. One bad value fails it whole, as in kube-dns.
+func (s *kubeDNSSettings) read(dir string, c *Config) error {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		c.Warnings = append(c.Warnings, fmt.Sprintf("--config-dir %s does not exist yet", dir))
+	} else if err != nil {
+		return fmt.Errorf("--config-dir: %w", err)
+	}
+	digest := sha256.New()
+	for _, entry := range entries {
+		path := filepath.Join(dir, entry.Name())
+		// The kubelet removes the link of a deleted key only after its file.
+		if info, err := os.Stat(path); strings.HasPrefix(entry.Name(), ".") || errors.Is(err, fs.ErrNotExist) || err == nil && info.IsDir() {
+			continue
+		}
+		value, err := readRegular(path)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(digest, "%q %q\n", entry.Name(), value)
+		if value = bytes.TrimSpace(bytes.TrimPrefix(value, []byte("\ufeff"))); len(value) == 0 {
+			continue
+		}
+		warn := func(text string) { c.Warnings = append(c.Warnings, path+": "+text) }
+		switch strings.ToLower(entry.Name()) {
+		case "stubdomains":
+			err = s.readStubs(value, warn)
+		case "upstreamnameservers":
+			err = s.readUpstreams(value)
+		case "federations":
+			warn("this key has no effect: Kubernetes no longer has federation")
+		default:
+			warn("this key has no effect: the keys are stubDomains and upstreamNameservers")
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	c.Digest = hex.EncodeToString(digest.Sum(nil))
+	return nil
+}
+
+func (s *kubeDNSSettings) readStubs(value []byte, warn func(string)) error {
+	var domains map[string][]string
+	if err := json.Unmarshal(value, &domains); err != nil {
+		return fmt.Errorf(`it takes JSON such as {"corp.example": ["192.0.2.53"]}: %w`, err)
+	}
+	fromFlags := s.stubs
+	s.stubs = nil
+	for _, text := range slices.Sorted(maps.Keys(domains)) {
+		domain, err := parseDomain(strings.TrimSpace(text))
+		if err != nil {
+			return err
+		}
+		upstreams, err := parseServers(domains[text], true)
+		switch {
+		case err != nil:
+			return fmt.Errorf("%s: %w", text, err)
+		case len(upstreams) == 0:
+			warn(text + " has no server, and so no effect")
+			continue
+		case len(upstreams) > maxUpstreams:
+			warn(fmt.Sprintf("only the first %d servers of %s are used", maxUpstreams, text))
+		}
+		s.stubs = append(s.stubs, stubDomain{domain, upstreams[:min(len(upstreams), maxUpstreams)]})
+	}
+	for _, stub := range fromFlags {
+		if !slices.ContainsFunc(s.stubs, func(own stubDomain) bool { return own.domain == stub.domain }) {
+			s.stubs = append(s.stubs, stub)
+		}
+	}
+	return nil
+}
+
+func (s *kubeDNSSettings) readUpstreams(value []byte) error {
+	var servers []string
+	if err := json.Unmarshal(value, &servers); err != nil {
+		return fmt.Errorf(`it takes JSON such as ["192.0.2.53", "192.0.2.54:5353"]: %w`, err)
+	}
+	// Taking more would work, until the rollback.
+	if len(servers) > 3 {
+		return fmt.Errorf("it has %d servers, and kube-dns takes 3", len(servers))
+	}
+	upstreams, err := parseServers(servers, false)
+	if len(upstreams) > 0 {
+		s.upstreams = upstreams
+	}
+	return err
+}
+
+func parseServers(texts []string, hosts bool) (upstreams []Upstream, err error) {
+	for _, text := range texts {
+		u, err := parseUpstream(strings.TrimSpace(text), hosts)
+		if err != nil || u.File != "" || u.TLS {
+			return nil, fmt.Errorf("%q is not a server's address, such as 192.0.2.53 or 192.0.2.53:5353", text)
+		}
+		upstreams = append(upstreams, u)
+	}
+	return upstreams, nil
+}

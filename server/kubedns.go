@@ -1,0 +1,47 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/netip"
+	"time"
+
+	"github.com/miekg/dns"
+)
+
+// probeResult is what kube-dns's sidecar says of a container.
+type probeResult struct {
+	IsOk           bool
+	LatencySeconds float64
+	Err            string
+}
+
+// serveHealthcheck stands for the sidecar's probes, by asking our own socket.
+// These are liveness probes, so any reply passes: the API server's state must not count.
+func (s *Server) serveHealthcheck(label string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		result := s.probe(r.Context())
+		if s.kubeDNS.probed(label, result); !result.IsOk {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+		_ = json.NewEncoder(w).Encode(result) // the prober sees the failure itself
+	}
+}
+
+func (s *Server) probe(ctx context.Context) probeResult {
+	addrs := s.Addrs()
+	if len(addrs) == 0 {
+		return probeResult{Err: "not listening"}
+	}
+	addr := addrs[0]
+	if addr.Addr().IsUnspecified() {
+		addr = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), addr.Port())
+	}
+	// A transfer is refused at once, and never reaches an upstream.
+	_, took, err := (&dns.Client{Timeout: 3 * time.Second}).ExchangeContext(ctx, new(dns.Msg).SetAxfr("."), addr.String())
+	if err != nil {
+		return probeResult{Err: err.Error()}
+	}
+	return probeResult{IsOk: true, LatencySeconds: took.Seconds()}
+}
