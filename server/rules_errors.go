@@ -43,7 +43,8 @@ func newErrorLog(spec *config.Errors, out *lineQueue, log *slog.Logger) *errorLo
 }
 
 func (l *errorLog) add(req *request, rcode int) {
-	text, level := req.err.Error(), slog.LevelError
+	// Corefiles that follow CoreDNS's manual consolidate timeouts by these last words.
+	text, level := strings.Replace(req.err.Error(), context.DeadlineExceeded.Error(), "i/o timeout", 1), slog.LevelError
 	for i := range l.tallies {
 		if t := &l.tallies[i]; t.Pattern.MatchString(text) {
 			if first := l.count(t); !first || !t.ShowFirst {

@@ -83,7 +83,7 @@ func TestRulesLogNeverStallsAnswers(t *testing.T) {
 func TestRulesLogErrors(t *testing.T) {
 	s := rulesStart(t, rulesBlock(`cancel 50ms
 		errors {
-			consolidate 1h "deadline exceeded$" warning show_first
+			consolidate 1h "i/o timeout$" warning show_first
 			consolidate 1h "^invalid name"
 			consolidate 1h "^no match" debug
 		}
@@ -97,9 +97,9 @@ func TestRulesLogErrors(t *testing.T) {
 	}
 	s.check("empty.test MX => SERVFAIL\nweb.a.svc.cluster.local A => NOERROR aa | @ 5 A 10.96.1.1")
 	s.checkLines(
-		`\[WARNING\] plugin/errors: 2 slow0.test. A: context deadline exceeded`,
+		`\[WARNING\] plugin/errors: 2 slow0.test. A: i/o timeout`,
 		`\[ERROR\] plugin/errors: 2 empty.test. MX: nothing in the block takes this name.*`,
-		`\[WARNING\] plugin/errors: 3 errors like 'deadline exceeded\$' occurred in last 1h0m0s`,
+		`\[WARNING\] plugin/errors: 3 errors like 'i/o timeout\$' occurred in last 1h0m0s`,
 		`\[ERROR\] plugin/errors: 3 errors like '\^invalid name' occurred in last 1h0m0s`,
 	)
 }

@@ -3,6 +3,8 @@ package server_test
 import (
 	"fmt"
 	"net/netip"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,9 +41,9 @@ func TestRulesFitEachClient(t *testing.T) {
 		if reply := s.ask(name + " A tcp"); reply.Truncated || len(reply.Answer) < 100 {
 			t.Errorf("%s over TCP: %d answers, TC %v", name, len(reply.Answer), reply.Truncated)
 		}
-		for option, limit := range map[string]int{"": 512, " edns": 1232} {
+		for option, limit := range map[string]int{"": 512, "edns": 1232} {
 			conn := &dns.Conn{Conn: s.dial(), UDPSize: dns.MaxMsgSize}
-			s.send(conn, name+" A"+option)
+			s.send(conn, name+" A "+option)
 			var reply dns.Msg
 			msg, err := conn.ReadMsgHeader(nil)
 			if err == nil {
@@ -49,11 +51,11 @@ func TestRulesFitEachClient(t *testing.T) {
 			}
 			switch {
 			case err != nil:
-				t.Errorf("%s%s: %v", name, option, err)
+				t.Errorf("%s %s: %v", name, option, err)
 			case !reply.Truncated || len(msg) > limit || len(msg) <= limit-16:
-				t.Errorf("%s%s: %d bytes of %d, TC %v", name, option, len(msg), limit, reply.Truncated)
+				t.Errorf("%s %s: %d bytes of %d, TC %v", name, option, len(msg), limit, reply.Truncated)
 			case reply.Answer[0].Header().Name != name+"." || (reply.IsEdns0() != nil) != (option != ""):
-				t.Errorf("%s%s: the first record is %v, and OPT is %v", name, option, reply.Answer[0], reply.IsEdns0())
+				t.Errorf("%s %s: the first record is %v, and OPT is %v", name, option, reply.Answer[0], reply.IsEdns0())
 			}
 		}
 	}
@@ -150,6 +152,8 @@ func TestRulesOfStockCorefilesDoNotAllocate(t *testing.T) {
 		rewrite name suffix .old.test .new.test answer auto`))
 	s.upstream.Handle(testdns.Address("192.0.2.1", 3600))
 	conn, buf := s.dial(), make([]byte, 4096)
+	build, _ := debug.ReadBuildInfo()
+	raced := slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	for _, question := range []string{
 		"web.a.svc.cluster.local A", "web.a.svc.cluster.local AAAA", "www.example.test.a.svc.cluster.local A", "_peer._tcp.set.a.svc.cluster.local SRV",
 		"out.a.svc.cluster.local A", "www.example.test A", "vm.internal.cloudapp.net A", "a.b.c.d.internal.cloudapp.net A", "x.reddog.microsoft.com A",
@@ -165,7 +169,9 @@ func TestRulesOfStockCorefilesDoNotAllocate(t *testing.T) {
 				t.Fatalf("%s: % x, %v", question, buf[:4], err)
 			}
 		})
-		if allocs > 0 {
+		if allocs > 0 && raced && strings.Contains(question, "cloudapp") {
+			t.Logf("%s: not judged, since the race detector empties the pools of package regexp", question)
+		} else if allocs > 0 {
 			t.Errorf("%s: %v allocations", question, allocs)
 		}
 	}

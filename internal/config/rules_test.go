@@ -1,0 +1,51 @@
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"musterdns.io/muster/internal/wire"
+)
+
+func TestRecordTemplatesAreCheckedAtLoad(t *testing.T) {
+	for text, want := range map[string]string{
+		"{{ .Name }} 60 A 192.0.2.1":                                 "",
+		"{{ .Name }} 60 A 10.0.0.{{ index .Match 1 }}":               "",
+		`{{ .Name }} 60 A 10.0.0.{{ parseInt .Group.n 16 8 }}`:       "",
+		`{{ .Question.Name }} 60 TXT "{{ .Meta "a/b" }}{{.Remote}}"`: "",
+		"{{ .Name } 60 A 192.0.2.1":                                  "is not a template",
+		"{{ .Name }} 60 A 192.0.2.256":                               "bad A",
+		"{{ .Host }} 60 A 192.0.2.1":                                 "field Host",
+		"$INCLUDE /dev/null":                                         "not allowed",
+		"":                                                           "gives no record",
+	} {
+		_, err := ParseRecordTemplate(text)
+		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestPatternUsesOnlyItsGroups(t *testing.T) {
+	if _, err := NewPattern(RewriteName, MatchRegex, "(a)(b)", "{0}.{2}"); err != nil {
+		t.Error(err)
+	}
+	if _, err := NewPattern(RewriteName, MatchRegex, "(a)(b)", "{3}"); err == nil || !strings.Contains(err.Error(), "{3}") {
+		t.Errorf("got %v, which should name the group", err)
+	}
+}
+
+func TestZoneFileSaysWhatIsNotServed(t *testing.T) {
+	file := NewZoneFile(filepath.Join(t.TempDir(), "db"), wire.MustName("zone.test"))
+	text := "@ 60 SOA ns admin 1 1 1 1 60\nother.test. A 192.0.2.1\n@ RRSIG SOA 13 2 60 20300101000000 20200101000000 1 zone.test. AAAA\n"
+	if err := os.WriteFile(file.File, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	data, err := file.Read()
+	if err != nil || len(data.Records) != 1 || len(data.Skipped) != 2 ||
+		!strings.Contains(data.Skipped[0], "other.test. lies outside") || !strings.Contains(data.Skipped[1], "RRSIG") {
+		t.Errorf("got %+v, %v", data, err)
+	}
+}
