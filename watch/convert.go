@@ -85,8 +85,12 @@ func (f *Feed) convertSlice(s *discoveryv1.EndpointSlice) (*zone.Slice, bool, er
 	for i := range s.Endpoints {
 		// Only ready counts. The controller sets it for a Service that publishes unready addresses.
 		if e := &s.Endpoints[i]; ptr.Deref(e.Conditions.Ready, true) {
+			first := len(group.Members)
 			for _, addr := range e.Addresses {
 				group.Members = f.appendMember(group.Members, addr, ptr.Deref(e.Hostname, ""), e.TargetRef, &odd)
+			}
+			for at := first; f.source.Topology && at < len(group.Members); at++ {
+				group.Members[at].Zone = ptr.Deref(e.Zone, "")
 			}
 		}
 	}

@@ -51,6 +51,7 @@ func (z *Zone) declare(name string, declared bool) {
 		ns.declared = declared
 		z.storeNamespace(name, ns)
 		z.changed()
+		z.mark(everyKey)
 	}
 }
 

@@ -31,6 +31,8 @@ type Member struct {
 	Addr netip.Addr
 	// Hostname is the member's label. Without one, the label is its address with dashes.
 	Hostname string
+	// Zone is the topology zone, which only [State] shows. One of more than 63 bytes is left out.
+	Zone string
 }
 
 // Slice is some of a Service's endpoints in compact, immutable form.
@@ -49,13 +51,14 @@ const (
 // part is members of one family that share their ports. It holds no pointer for a member.
 type part struct {
 	// data is the addresses; then, if any member has a hostname, where each
-	// hostname ends, as two bytes; then the hostnames.
+	// hostname ends, as two bytes; then the hostnames; then any topology zones.
 	data    string
 	ports   ports
 	members uint16
 	size    uint8 // of an address
 	managed bool
 	unready bool
+	named   bool // some member has a hostname
 }
 
 // NewSlice packs a slice. A member whose hostname is no label is left out, and
@@ -99,7 +102,7 @@ func packPart(p part, members []Member) part {
 	for _, m := range members {
 		data = append(data, packAddr(&buf, m.Addr)...)
 	}
-	if slices.ContainsFunc(members, func(m Member) bool { return m.Hostname != "" }) {
+	if p.named = slices.ContainsFunc(members, func(m Member) bool { return m.Hostname != "" }); p.named {
 		end := 0 // 1,024 labels stay below 65,536 bytes
 		for _, m := range members {
 			end += len(m.Hostname)
@@ -109,7 +112,7 @@ func packPart(p part, members []Member) part {
 			data = append(data, strings.ToLower(m.Hostname)...)
 		}
 	}
-	p.data = string(data)
+	p.data = string(appendTopology(data, members))
 	return p
 }
 
@@ -126,10 +129,10 @@ type member struct {
 func (m member) addr() string { return m.data[m.place*int(m.size):][:m.size] }
 
 func (m member) hostname() string {
-	ends := m.data[int(m.members)*int(m.size):]
-	if ends == "" {
+	if !m.named {
 		return ""
 	}
+	ends := m.data[int(m.members)*int(m.size):]
 	end := func(place int) int { return int(ends[2*place])<<8 | int(ends[2*place+1]) }
 	from := 0
 	if m.place > 0 {

@@ -152,5 +152,6 @@ func (z *Zone) publish(key string, old *entry, svc *Service, all []*Slice) {
 	z.stats.Endpoints += len(e.byAddr()) - len(old.byAddr())
 	if svc != nil || old.Service != nil {
 		z.changed()
+		z.mark(key)
 	}
 }

@@ -18,6 +18,7 @@ type Zone struct {
 	namespaces    *xsync.Map[string, namespace]
 	pods          atomic.Pointer[podTable] // nil until there is a Pod
 	serviceRanges atomic.Pointer[ptr.Ranges]
+	subscribers   atomic.Pointer[[]*Subscriber]
 
 	synced   atomic.Bool
 	serial   atomic.Uint32
@@ -49,6 +50,7 @@ func New() *Zone {
 func (z *Zone) MarkSynced() {
 	z.synced.Store(true)
 	z.revision.Add(1)
+	z.mark(everyKey)
 }
 
 // Synced reports whether [Zone.MarkSynced] was called.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"musterdns.io/muster/grpcapi"
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/server"
 	"musterdns.io/muster/zone"
@@ -33,6 +34,7 @@ type process struct {
 	level  slog.LevelVar
 	feeds  *feeds
 	server *server.Server
+	grpc   *grpcapi.Server // nil without --grpc
 
 	config *config.Config
 	zones  map[config.Source]*zone.Zone
@@ -70,6 +72,10 @@ func serve(flags *config.Flags, out io.Writer) error {
 	if err := p.apply(c, zones); err != nil {
 		return err
 	}
+	if err := p.serveGRPC(registry); err != nil {
+		return err
+	}
+	defer p.grpc.Close()
 	if flags.PidFile != "" {
 		if err := os.WriteFile(flags.PidFile, fmt.Appendln(nil, os.Getpid()), 0o644); err != nil {
 			return fmt.Errorf("-pidfile: %w", err)
@@ -107,6 +113,7 @@ func (p *process) apply(c *config.Config, zones map[config.Source]*zone.Zone) er
 		return err
 	}
 	p.config, p.zones = c, zones
+	p.grpc.Reloaded()
 	p.feeds.keepOnly(zones)
 	for _, warning := range c.Warnings {
 		p.log.Warn(warning)
@@ -141,6 +148,7 @@ func (p *process) greet() {
 // drain goes on answering until clients have moved on, or an impatient signal comes.
 func (p *process) drain(stops <-chan os.Signal) {
 	p.log.Info("shutting down once queries have stopped", "lameduck", p.config.Lameduck)
+	p.grpc.Leave()
 	ctx, hurry := context.WithCancel(context.Background())
 	defer hurry()
 	go func() {

@@ -38,6 +38,8 @@ type Source struct {
 	PodHostnames bool
 	// ExternalAddrs keeps the outside addresses of Services, for [External].
 	ExternalAddrs bool
+	// Topology keeps the topology zones of endpoints, which only gRPC clients are told.
+	Topology bool
 }
 
 // ReverseZones are the zones of all reverse names.

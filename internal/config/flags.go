@@ -21,6 +21,8 @@ type Flags struct {
 	Plugins, Quiet bool
 	PidFile        string
 
+	GRPC GRPC
+
 	set      *flagSet
 	corefile corefileFlags
 	kubeDNS  kubeDNSFlags
@@ -108,6 +110,7 @@ func (f *Flags) define() {
 	list(fs, &f.podRanges, "pod-cidr", "CIDRS", "pod ranges, whose unknown reverse names are denied and not forwarded", parseRange)
 	list(fs, &f.reserved, "reserved-namespaces", "LIST", "never publish these namespaces; one named com, for example, captures example.com", parseNamespace)
 
+	f.defineGRPC()
 	f.defineCorefile()
 	f.defineKubeDNS()
 

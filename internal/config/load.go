@@ -100,6 +100,9 @@ func (f *Flags) overlay(c *Config) error {
 	if f.kubeconfig != "" && f.manifests != "" {
 		return errors.New("--kubeconfig and --manifests are two sources: give one")
 	}
+	if err := f.GRPC.check(); err != nil {
+		return err
+	}
 	c.AllowFrom, c.FilterAAAA, c.CacheBytes = f.allowFrom, f.filterAAAA, f.cacheBytes
 	c.Lameduck, c.Debug = max(c.Lameduck, f.lameduck), c.Debug || f.debug
 	if f.admin != "" {
@@ -126,6 +129,7 @@ func (f *Flags) overlayCluster(c *Cluster) {
 		a.Guard.Mode = ptr.Verified // the Pod watch is paid for already
 	}
 	source.Pods = a.Pods == zone.PodsVerified || a.Guard.Mode == ptr.Verified
+	source.Topology = f.GRPC.Addr != ""
 	if f.kubeconfig != "" {
 		source.Kubeconfig = f.kubeconfig
 	}

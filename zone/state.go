@@ -1,0 +1,216 @@
+package zone
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"musterdns.io/muster/internal/wire"
+)
+
+// Selector is the name of a Service, of one of its members, or of one of its ports, without the domain.
+type Selector struct {
+	Service Key
+	below   string // a member's label, or _port._protocol, in wire form
+}
+
+// Select returns the Selector for a name, and whether the name has one of those shapes.
+func (a *Authority) Select(name wire.Name) (Selector, bool) {
+	q := question{name: []byte(name)}
+	if !q.findApex(a.Domains) || q.findApex(a.Reverse) {
+		return Selector{}, false
+	}
+	var starts []int
+	labels := string(name[:len(name)-len(q.apex)])
+	for at := 0; at < len(labels); at += 1 + int(labels[at]) {
+		starts = append(starts, at)
+	}
+	n := len(starts)
+	if n < 3 || labels[starts[n-1]:] != svcLabel {
+		return Selector{}, false
+	}
+	s := Selector{Key(labels[starts[n-3]:starts[n-1]]), labels[:starts[n-3]]}
+	namespace, service := splitKey(string(s.Service))
+	if checkLabel("", namespace) != nil || checkLabel("", service) != nil {
+		return Selector{}, false
+	}
+	switch n {
+	case 4:
+		return s, checkLabel("", s.below[1:]) == nil
+	case 5:
+		return s, labels[1] == '_' && labels[starts[1]+1] == '_'
+	}
+	return s, n == 3
+}
+
+// Kind says what a name stands for at present.
+type Kind uint8
+
+// The kinds of State.
+const (
+	KindMissing   Kind = iota // the name does not exist
+	KindClusterIP             // its endpoints are a Service's own addresses
+	KindHeadless              // its endpoints are members
+	KindAlias                 // it has a target, and no endpoints
+)
+
+// State is what DNS says of a name, as data. It is immutable.
+type State struct {
+	Kind   Kind
+	TTL    uint32
+	Target wire.Name
+	// Endpoints are ordered by their IDs, no two of which are equal.
+	Endpoints []Endpoint
+
+	from *entry // nil if the Service is hidden
+}
+
+// EndpointID tells the endpoints of a name apart.
+type EndpointID struct {
+	Addr netip.Addr
+	// Hostname is empty for a cluster IP, and for a member that is named after its address.
+	Hostname string
+}
+
+// Compare orders by address, then hostname.
+func (id EndpointID) Compare(other EndpointID) int {
+	if order := id.Addr.Compare(other.Addr); order != 0 {
+		return order
+	}
+	return strings.Compare(id.Hostname, other.Hostname)
+}
+
+// Endpoint is a cluster IP or a member.
+type Endpoint struct {
+	EndpointID
+	// Zone is the topology zone, if it is known.
+	Zone string
+	// Ports are in lower case. An unnamed port has no protocol, as in DNS.
+	Ports []Port
+}
+
+// State returns the state of a name, or nil before the first sync, when nothing
+// is known to be missing. It returns previous, which is nil or an earlier result
+// of the same call, if the Service has not changed since.
+func (a *Authority) State(name Selector, previous *State) *State {
+	if !a.Zone.Synced() {
+		return nil
+	}
+	e := a.Zone.service(string(name.Service))
+	if e != nil && (!a.admits(name.Service.Namespace()) || a.hides(e)) {
+		e = nil
+	}
+	if previous != nil && previous.from == e {
+		return previous
+	}
+	s, below := &State{TTL: a.TTL, from: e}, bytesOf(name.below)
+	switch {
+	case e == nil, len(below) > 0 && (e.kind == alias || e.kind == addressAlias):
+	case e.kind == alias:
+		s.Kind, s.Target = KindAlias, e.target
+	case len(below) > 0 && below[1] != '_':
+		for _, r := range e.labelled(below[1:]) {
+			m := e.member(r)
+			s.Kind, s.Endpoints = KindHeadless, append(s.Endpoints, m.endpoint(m.ports.unpack(nil)))
+		}
+	case len(below) > 0 && e.pairs(below) == 0:
+	case e.kind == headless:
+		s.Kind, s.Endpoints = KindHeadless, e.endpoints(below)
+	default:
+		s.Kind = KindClusterIP
+		for _, size := range [...]int{4, 16} {
+			if addr := e.addrs.ofSize(size); addr != "" {
+				s.Endpoints = append(s.Endpoints, Endpoint{EndpointID: EndpointID{Addr: unpackAddr(addr)}, Ports: e.ports.unpack(below)})
+			}
+		}
+	}
+	if a.NoAAAA {
+		s.Endpoints = slices.DeleteFunc(s.Endpoints, func(e Endpoint) bool { return e.Addr.Is6() })
+	}
+	s.Endpoints = mergeEndpoints(s.Endpoints)
+	return s
+}
+
+// endpoints returns the members that have a selected port, or with no labels all of them.
+func (e *entry) endpoints(port []byte) []Endpoint {
+	all := make([]Endpoint, 0, len(e.byAddr()))
+	for _, p := range e.parts {
+		if offered := p.ports.unpack(port); len(port) == 0 || len(offered) > 0 {
+			for place := range int(p.members) {
+				all = append(all, member{p, place}.endpoint(offered))
+			}
+		}
+	}
+	return all
+}
+
+func (m member) endpoint(ports []Port) Endpoint {
+	return Endpoint{EndpointID{unpackAddr(m.addr()), m.hostname()}, m.topology(), ports}
+}
+
+// mergeEndpoints sorts, and makes one endpoint of a member that is in several slices.
+func mergeEndpoints(all []Endpoint) []Endpoint {
+	slices.SortFunc(all, func(a, b Endpoint) int { return a.Compare(b.EndpointID) })
+	merged := all[:0]
+	for _, e := range all {
+		if n := len(merged); n > 0 && merged[n-1].EndpointID == e.EndpointID {
+			last := &merged[n-1]
+			last.Zone, last.Ports = max(last.Zone, e.Zone), sortPorts(slices.Concat(last.Ports, e.Ports))
+		} else {
+			merged = append(merged, e)
+		}
+	}
+	return merged
+}
+
+// unpack returns the selected ports.
+func (ps ports) unpack(labels []byte) (list []Port) {
+	for own, number := range ps.all() {
+		if selects(labels, own) {
+			p := Port{Number: number}
+			if own != "" {
+				p.Name, p.Protocol = own[2:1+own[0]], own[3+own[0]:]
+			}
+			list = append(list, p)
+		}
+	}
+	return sortPorts(list)
+}
+
+func sortPorts(list []Port) []Port {
+	slices.SortFunc(list, func(a, b Port) int {
+		return cmp.Or(cmp.Compare(a.Number, b.Number), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Protocol, b.Protocol))
+	})
+	return slices.Compact(list)
+}
+
+// Find returns the endpoint with an ID, or nil.
+func (s *State) Find(id EndpointID) *Endpoint {
+	if at, ok := slices.BinarySearchFunc(s.Endpoints, id, func(e Endpoint, id EndpointID) int { return e.Compare(id) }); ok {
+		return &s.Endpoints[at]
+	}
+	return nil
+}
+
+// Diff returns, in order, the endpoints that have come, gone or changed since an
+// older state, and whether anything at all differs.
+func (s *State) Diff(old *State) (touched []EndpointID, differs bool) {
+	for now, then := s.Endpoints, old.Endpoints; len(now)+len(then) > 0; {
+		switch {
+		case len(then) == 0 || len(now) > 0 && now[0].Compare(then[0].EndpointID) < 0:
+			touched, now = append(touched, now[0].EndpointID), now[1:]
+		case len(now) == 0 || now[0].EndpointID != then[0].EndpointID:
+			touched, then = append(touched, then[0].EndpointID), then[1:]
+		default:
+			if now[0].Zone != then[0].Zone || !slices.Equal(now[0].Ports, then[0].Ports) {
+				touched = append(touched, now[0].EndpointID)
+			}
+			now, then = now[1:], then[1:]
+		}
+	}
+	for i := range touched {
+		touched[i].Hostname = strings.Clone(touched[i].Hostname) // or it would keep a whole slice alive
+	}
+	return touched, len(touched) > 0 || s.Kind != old.Kind || s.TTL != old.TTL || s.Target != old.Target
+}

@@ -1,0 +1,48 @@
+package zone
+
+import (
+	"slices"
+
+	"musterdns.io/muster/internal/wire"
+)
+
+// maxTopology is the length of a label's value, which is where a topology zone comes from.
+// It keeps the zones of 1,024 members within 65,536 bytes.
+const maxTopology = 63
+
+// appendTopology adds, if any member has a topology zone, where each member's
+// begins, as two bytes; then each zone once, behind its length.
+func appendTopology(data []byte, members []Member) []byte {
+	if !slices.ContainsFunc(members, func(m Member) bool { return m.Zone != "" }) {
+		return data
+	}
+	var names []byte
+	starts := map[string]int{}
+	for _, m := range members {
+		if len(m.Zone) > maxTopology {
+			m.Zone = ""
+		}
+		start, ok := starts[m.Zone]
+		if !ok {
+			start, names = len(names), wire.AppendLabel(names, m.Zone)
+			starts[m.Zone] = start
+		}
+		data = append(data, byte(start>>8), byte(start))
+	}
+	return append(data, names...)
+}
+
+// topology returns the member's topology zone, if that was kept.
+func (m member) topology() string {
+	n := int(m.members)
+	at := func(table string, place int) int { return int(table[2*place])<<8 | int(table[2*place+1]) }
+	rest := m.data[n*int(m.size):]
+	if m.named {
+		rest = rest[2*n+at(rest, n-1):]
+	}
+	if rest == "" {
+		return ""
+	}
+	name := rest[2*n+at(rest, m.place):]
+	return name[1 : 1+name[0]]
+}
