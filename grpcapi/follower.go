@@ -72,6 +72,16 @@ func (f *follower) close() {
 // follow subscribes to a whole name, service.namespace, or a name that ends in
 // .svc. The next take returns the subscription. An error is a status.
 func (f *follower) follow(name string) (*subscription, error) {
+	sub, err := f.hold(name)
+	if err == nil && sub.err != nil {
+		f.drop(sub)
+		return nil, sub.err
+	}
+	return sub, err
+}
+
+// hold is follow that fails only at a limit. What is wrong with the name is left for read to tell.
+func (f *follower) hold(name string) (*subscription, error) {
 	s := f.server
 	if limit := s.limits.SubscriptionsPerStream; len(f.subs) >= limit {
 		return nil, s.metrics.refuse(refusedPerStream, codes.ResourceExhausted, "one stream may have %d subscriptions", limit)
@@ -81,10 +91,7 @@ func (f *follower) follow(name string) (*subscription, error) {
 	}
 	sub := &subscription{follower: f, asked: name}
 	f.subs[sub] = struct{}{}
-	if sub.route(); sub.err != nil {
-		f.drop(sub)
-		return nil, sub.err
-	}
+	sub.route()
 	return sub, nil
 }
 
