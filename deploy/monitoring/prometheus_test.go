@@ -1,0 +1,115 @@
+//go:build linux
+
+package monitoring
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"musterdns.io/muster/internal/testcluster/child"
+	"musterdns.io/muster/internal/testmuster"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// writeFile replaces a file in one step, so that its reader never sees half of it.
+func writeFile(t *testing.T, path, text string) string {
+	t.Helper()
+	must(t, os.WriteFile(path+".new", []byte(text), 0o644))
+	must(t, os.Rename(path+".new", path))
+	return path
+}
+
+func freeAddr(t *testing.T) string {
+	t.Helper()
+	port, err := child.FreePort()
+	must(t, err)
+	return fmt.Sprint("127.0.0.1:", port)
+}
+
+// prometheus is a real one, which scrapes and evaluates twice a second.
+type prometheus struct{ addr string }
+
+func startPrometheus(t *testing.T, rules, target string) prometheus {
+	t.Helper()
+	dir, p := t.TempDir(), prometheus{freeAddr(t)}
+	config := writeFile(t, filepath.Join(dir, "prometheus.yaml"), fmt.Sprintf(`
+global: {scrape_interval: 500ms, evaluation_interval: 500ms}
+rule_files: [%q]
+scrape_configs: [{job_name: kube-dns, static_configs: [{targets: [%q]}]}]
+`, writeFile(t, filepath.Join(dir, "rules.yaml"), rules), target))
+	process, err := child.Start("prometheus", exec.Command("prometheus", "--config.file", config,
+		"--storage.tsdb.path", filepath.Join(dir, "data"), "--web.listen-address", p.addr), filepath.Join(dir, "log"))
+	must(t, err)
+	t.Cleanup(process.Kill)
+	testmuster.Eventually(t, func() error {
+		must(t, process.Err())
+		_, err := p.query("1 + vector(1)")
+		return err
+	})
+	return p
+}
+
+func get[T any](p prometheus, path string) (T, error) {
+	var reply struct {
+		Error string
+		Data  T
+	}
+	response, err := http.Get("http://" + p.addr + "/api/v1/" + path)
+	if err != nil {
+		return reply.Data, err
+	}
+	defer response.Body.Close()
+	if err = json.NewDecoder(response.Body).Decode(&reply); err == nil && reply.Error != "" {
+		err = fmt.Errorf("%s: %s", path, reply.Error)
+	}
+	return reply.Data, err
+}
+
+type sample struct {
+	Metric map[string]string
+	Value  [2]json.RawMessage
+}
+
+// query returns an error unless the expression has samples, all of them numbers.
+func (p prometheus) query(expr string) ([]sample, error) {
+	data, err := get[struct{ Result []sample }](p, "query?query="+url.QueryEscape(expr))
+	if err == nil && len(data.Result) == 0 {
+		err = fmt.Errorf("%s gives no data", expr)
+	}
+	for _, s := range data.Result {
+		if string(s.Value[1]) == `"NaN"` {
+			err = fmt.Errorf("%s gives NaN", expr)
+		}
+	}
+	return data.Result, err
+}
+
+type alert struct {
+	Labels, Annotations map[string]string
+	State               string
+}
+
+func (p prometheus) firing(t *testing.T) map[string]alert {
+	t.Helper()
+	data, err := get[struct{ Alerts []alert }](p, "alerts")
+	must(t, err)
+	firing := map[string]alert{}
+	for _, a := range data.Alerts {
+		if a.State == "firing" {
+			firing[a.Labels["alertname"]] = a
+		}
+	}
+	return firing
+}
