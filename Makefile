@@ -2,6 +2,8 @@
 export PATH := $(PATH):/usr/sbin:/sbin
 
 PACKAGES ?= ./...
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PLATFORMS ?= linux/amd64,linux/arm64
 
 .PHONY: build test setup lint cross perf clean
 
@@ -16,11 +18,12 @@ test: setup
 # What the tests and muster-perf run: system programs, etcd and the API server.
 setup:
 	hack/install-packages
+	hack/install-node-client
 	go run ./hack/install-kube
 
 lint:
-	go vet $(PACKAGES)
-	hack/golangci-lint run $(PACKAGES)
+	go vet -tags e2e $(PACKAGES)
+	hack/golangci-lint run --build-tags e2e $(PACKAGES)
 
 # Checks that the code also builds for the other supported systems.
 cross:
@@ -31,5 +34,31 @@ cross:
 perf: setup build
 	bin/muster-perf $(PERFFLAGS)
 
+.PHONY: image push image-check e2e e2e-swap e2e-tools
+
+# dist/muster.tar, named localhost/muster:dev. For another machine: make image PLATFORM=linux/arm64
+image:
+	go run -C hack/image . -version '$(VERSION)' $(PLATFORM:%=-platforms %) -name localhost/muster:dev -write '$(CURDIR)/dist/muster.tar'
+
+# For all of PLATFORMS: make push IMAGE=registry.example/muster:1.0
+push:
+	$(if $(IMAGE),,$(error name the image: make push IMAGE=HOST/PATH:TAG))
+	go run -C hack/image . -version '$(VERSION)' -platforms '$(PLATFORMS)' -name '$(IMAGE)' -push
+
+# The image tool is a module of its own, which test and lint do not reach.
+image-check:
+	cd hack/image && go test ./... && go vet ./... && ../golangci-lint run ./...
+
+# The tests on a real node. See docs/install.md.
+e2e:
+	e2e/run $(TESTFLAGS)
+
+e2e-swap:
+	e2e/run -run TestImageSwap $(TESTFLAGS)
+
+# The tests' own image: dist/e2e-tools.tar, or pushed as E2E_TOOLS_IMAGE.
+e2e-tools:
+	e2e/build-tools $(E2E_TOOLS_IMAGE)
+
 clean:
-	rm -rf bin
+	rm -rf bin dist
