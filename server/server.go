@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -47,6 +48,7 @@ type Server struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
+	goMetrics   goMetrics
 	queryLog    *lineQueue
 	ruleMetrics *ruleMetrics
 
@@ -72,8 +74,7 @@ func New(options Options) *Server {
 	s.conns.limit = maxConnections
 	s.forwarder = forward.New(forward.Options{CacheBytes: options.CacheBytes, Log: s.log, OnPanic: s.metrics.panics.Inc, Resolve: s.resolveHost})
 	s.routing.Store(new(routing))
-	options.Registry.MustRegister(s.metrics, s.ruleMetrics, s.forwarder,
-		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	options.Registry.MustRegister(s.metrics, s.ruleMetrics, s.forwarder, &s.goMetrics, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s.running.Go(s.audit)
 	return s
 }
@@ -101,6 +102,8 @@ func (s *Server) Apply(c *config.Config, zones map[config.Source]*zone.Zone) err
 	}
 
 	// Nothing fails from here on.
+	s.goMetrics.all.Store(c.RuntimeMetrics)
+	runtime.SetBlockProfileRate(c.BlockProfileRate)
 	previous := s.routing.Swap(next)
 	for listen, l := range listeners {
 		l.serve(next.tables[listen])

@@ -34,7 +34,7 @@ func newClient(source Source) (*client, error) {
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypes(corev1.SchemeGroupVersion,
 		&corev1.Service{}, &corev1.ServiceList{}, &corev1.Namespace{}, &corev1.NamespaceList{},
-		&corev1.Pod{}, &corev1.PodList{}, &v1Endpoints{}, &corev1.EndpointsList{}) //nolint:staticcheck // see v1Endpoints
+		&corev1.Pod{}, &corev1.PodList{}, &v1Endpoints{}, &corev1.EndpointsList{})
 	scheme.AddKnownTypes(discoveryv1.SchemeGroupVersion, &discoveryv1.EndpointSlice{}, &discoveryv1.EndpointSliceList{})
 	scheme.AddKnownTypes(networkingv1.SchemeGroupVersion, &networkingv1.ServiceCIDR{}, &networkingv1.ServiceCIDRList{})
 

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/miekg/dns"
@@ -74,4 +75,32 @@ func TestServeStale(t *testing.T) {
 	if reply, err := cases.Exchange("udp", with.Addr, cases.Query("example.test A")); err != nil || len(reply.Answer) != 1 || reply.Answer[0].Header().Ttl != 30 {
 		t.Errorf("got %v, %v", reply, err)
 	}
+}
+
+func TestCorefileResolverAndProfiling(t *testing.T) {
+	gone, upstream := testdns.Start(t, testdns.Silent), testdns.Start(t, testdns.Address("192.0.2.1", 60))
+	gone.Close()
+	resolver := testdns.Start(t, testdns.Zone("ns.corp.test. 60 A 127.0.0.1"))
+	m := testmuster.Run(t, "-conf", writeFile(t, filepath.Join(t.TempDir(), "Corefile"), fmt.Sprintf(`.:0 {
+	bind 127.0.0.1
+	forward . ns.corp.test:%d {
+		resolver %s %s
+	}
+	prometheus 127.0.0.1:0 {
+		runtime_metrics
+	}
+	pprof 127.0.0.1:0 {
+		block
+	}
+}`, upstream.Addr.Port(), gone.Addr, resolver.Addr)))
+	await(t, m.Addr, "example.test A => NOERROR | A 192.0.2.1")
+	if m.Metric("go_sched_goroutines_goroutines") == 0 {
+		t.Error("the runtime's further metrics are missing")
+	}
+	testmuster.Eventually(t, func() error {
+		if _, profile := m.Get("/debug/pprof/block?debug=1"); !strings.Contains(profile, "musterdns.io/muster") {
+			return errors.New("the block profile is empty")
+		}
+		return nil
+	})
 }

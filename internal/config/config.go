@@ -25,6 +25,10 @@ type Config struct {
 	Lameduck time.Duration
 	// KubeDNS repeats the metrics under kube-dns's names.
 	KubeDNS bool
+	// RuntimeMetrics exports all of Go's metrics, and not only the usual ones.
+	RuntimeMetrics bool
+	// BlockProfileRate is as in [runtime.SetBlockProfileRate].
+	BlockProfileRate int
 	// Debug logs more.
 	Debug bool
 

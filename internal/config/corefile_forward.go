@@ -134,10 +134,10 @@ func (b *serverBlock) forwardOptions(f *Forward) options {
 
 		"doh_method METHOD": b.idle("no upstream is reached over HTTPS"),
 		"resolver ADDRESS...": func(args []string) error {
-			if slices.ContainsFunc(f.Upstreams, func(u Upstream) bool { return u.Host != "" }) {
-				return unsupported("give the upstreams' addresses, or remove it to have the pod's resolv.conf look them up")(args)
+			if !slices.ContainsFunc(f.Upstreams, func(u Upstream) bool { return u.Host != "" }) {
+				return b.idle("no upstream is a host name")(args)
 			}
-			return b.idle("no upstream is a host name")(args)
+			return each(&f.Resolvers, parseServerAddr)(args)
 		},
 	}
 }

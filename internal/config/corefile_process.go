@@ -52,13 +52,16 @@ func (b *serverBlock) ready(args []string) error {
 func (b *serverBlock) prometheus(args []string) error {
 	b.shared.Metrics = true
 	return cmp.Or(b.endpoint(Metrics, args, "localhost:9153"), b.options(options{
-		"runtime_metrics": b.idle("Muster exports only the usual go_ metrics"),
+		"runtime_metrics": on(&b.config.RuntimeMetrics),
 		"tls FILE":        unsupported("serve the metrics on localhost, behind a proxy that has the certificate"),
 	}))
 }
 
 func (b *serverBlock) pprof(args []string) error {
-	return cmp.Or(b.endpoint(Pprof, args, "localhost:6053"), b.options(options{"block [RATE]": b.idle("Muster does not profile blocking")}))
+	return cmp.Or(b.endpoint(Pprof, args, "localhost:6053"), b.options(options{"block [RATE]": func(args []string) error {
+		b.config.BlockProfileRate = 1
+		return inTurn(one(&b.config.BlockProfileRate, integer(0, math.MaxInt32)))(args)
+	}}))
 }
 
 // reload checks the jitter and drops it: that spreads out CoreDNS's costly reloads, and ours cost nothing.

@@ -15,14 +15,12 @@ func TestCorefileWarnings(t *testing.T) {
 	corefileFolder(t, corefileFiles...)
 	const idle = "it has no effect, since "
 	for lines, want := range map[string]string{
-		"metadata":                       "2: metadata: " + idle,
-		"federation a { b c }":           "2: federation: " + idle,
-		"log . {$UNSET}":                 `2: the variable "UNSET" is not set`,
-		"prometheus { runtime_metrics }": "3: prometheus runtime_metrics: " + idle,
-		"pprof { block 1 }":              "3: pprof block: " + idle,
-		"multisocket 65":                 "2: multisocket: Muster opens at most 64",
-		"bufsize; bufsize 512":           "3: bufsize: " + idle + "the block has it at Corefile:2 too",
-		"cancel; cancel 1s":              "3: cancel: ...the last counts",
+		"metadata":             "2: metadata: " + idle,
+		"federation a { b c }": "2: federation: " + idle,
+		"log . {$UNSET}":       `2: the variable "UNSET" is not set`,
+		"multisocket 65":       "2: multisocket: Muster opens at most 64",
+		"bufsize; bufsize 512": "3: bufsize: " + idle + "the block has it at Corefile:2 too",
+		"cancel; cancel 1s":    "3: cancel: ...the last counts",
 
 		"kubernetes a { upstream }":                        "3: kubernetes upstream: " + idle,
 		"kubernetes a { resyncperiod 30s }":                "3: kubernetes resyncperiod: " + idle,
@@ -123,7 +121,7 @@ func TestCorefileErrors(t *testing.T) {
 		"forward . https://192.0.2.1":               "2: forward: ...DNS over HTTPS is not supported: use the provider's tls://",
 		"forward . grpc://192.0.2.1":                "2: forward: ...dns:// or tls://",
 		"forward ." + strings.Repeat(" ::1", 16):    "2: forward: it has 16 upstreams, and may have 15",
-		"forward . ns.test { resolver 192.0.2.1 }":  "3: forward resolver: " + no,
+		"forward . ns.test { resolver ns.test }":    `3: forward resolver: "ns.test" is not IP or IP:PORT`,
 		"forward . tls://192.0.2.1 { tls missing }": `3: forward tls: there is no file "missing"`,
 		forward + "{ policy fair }":                 `3: forward policy: "fair" is not one of random, round_robin, sequential`,
 		forward + "{ force_tcp yes }":               `3: forward force_tcp: "yes" is not expected`,

@@ -23,13 +23,7 @@ type Diff struct {
 func ParseDiff(args []string, lookupEnv func(string) (string, bool)) (*Diff, error) {
 	d, set := new(Diff), newFlagSet()
 	set.group("Flags, besides the server's:")
-	scalar(set, &d.Against, "against", "ADDR", "", "the running server, as IP[:PORT]", func(text string) (netip.AddrPort, error) {
-		listen, err := parseListen(text)
-		if err == nil && !listen.Addr.IsValid() {
-			err = fmt.Errorf("%q names no address", text)
-		}
-		return netip.AddrPortFrom(listen.Addr, listen.Port), err
-	})
+	scalar(set, &d.Against, "against", "ADDR", "", "the running server, as IP[:PORT]", parseServerAddr)
 	scalar(set, &d.Rate, "rate", "N", "1000", "send it at most this many queries a second", func(text string) (int, error) {
 		rate, err := strconv.Atoi(text)
 		if err != nil || rate < 1 {

@@ -14,6 +14,9 @@ type Forward struct {
 	Upstreams []Upstream
 	Policy    Policy
 
+	// Resolvers look up the upstreams that are host names. With none, the system does.
+	Resolvers []netip.AddrPort
+
 	// ForceTCP never uses UDP. Otherwise a lookup starts over UDP, whatever the client used.
 	ForceTCP bool
 	// Source is the address to send from. The zero value leaves that to the system.

@@ -95,6 +95,15 @@ func parseListen(text string) (Listen, error) {
 	return NewListen(addr, port), err
 }
 
+// parseServerAddr takes the address of a DNS server, whose port is 53 unless it says otherwise.
+func parseServerAddr(text string) (netip.AddrPort, error) {
+	listen, err := parseListen(text)
+	if err != nil || !listen.Addr.IsValid() || listen.Port == 0 {
+		return netip.AddrPort{}, fmt.Errorf("%q is not IP or IP:PORT", text)
+	}
+	return netip.AddrPortFrom(listen.Addr, listen.Port), nil
+}
+
 var hostName = regexp.MustCompile(`^([a-zA-Z0-9_]([-a-zA-Z0-9_]*[a-zA-Z0-9_])?\.)*[a-zA-Z0-9_]([-a-zA-Z0-9_]*[a-zA-Z0-9_])?\.?$`)
 
 // parseDomain takes a domain of ordinary host name labels.

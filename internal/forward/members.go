@@ -162,11 +162,16 @@ func (r *route) reportFile(s *source) {
 	r.f.log.print(level, message, attrs...)
 }
 
-// resolveHost looks a host name up until that succeeds.
+func (r *route) anyUp(addrs []netip.AddrPort) bool {
+	return slices.ContainsFunc(r.members.Load().list, func(u member) bool { return slices.Contains(addrs, u.addr) && !u.down.Load() })
+}
+
+// resolveHost looks a host name up until that succeeds, and again while its addresses are down.
 func (r *route) resolveHost(s *source) {
+	var known []netip.AddrPort
 	for pause := 1; ; pause = min(2*pause, maxResolvePause) {
 		ctx, cancel := context.WithTimeout(r.ctx, resolveTimeout)
-		found, err := r.f.options.Resolve(ctx, s.Host)
+		found, err := r.resolve(ctx, s.Host)
 		cancel()
 		if r.ctx.Err() != nil {
 			return
@@ -175,13 +180,19 @@ func (r *route) resolveHost(s *source) {
 		for _, addr := range found[:min(len(found), maxServers)] {
 			addrs = append(addrs, netip.AddrPortFrom(addr.Unmap(), s.Port))
 		}
-		r.setAddrs(s, addrs)
-		if len(addrs) > 0 {
-			r.f.log.print(slog.LevelInfo, "resolved an upstream's host name", "host", s.Host, "upstreams", fmt.Sprint(addrs))
-			return
+		if len(addrs) > 0 || len(known) == 0 {
+			r.setAddrs(s, addrs)
 		}
-		if pause == 1 {
+		if len(addrs) > 0 && !slices.Equal(addrs, known) {
+			known = addrs
+			r.f.log.print(slog.LevelInfo, "resolved an upstream's host name", "host", s.Host, "upstreams", fmt.Sprint(addrs))
+		} else if len(addrs) == 0 && pause == 1 {
 			r.f.log.print(slog.LevelWarn, "an upstream's host name does not resolve: trying on", "host", s.Host, "error", err)
+		}
+		for r.anyUp(known) {
+			if pause = 1; !sleep(r.ctx, r.f.options.Poll) {
+				return
+			}
 		}
 		if !sleep(r.ctx, time.Duration(pause)*r.f.options.Poll) {
 			return

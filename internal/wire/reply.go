@@ -52,7 +52,8 @@ func (r *Reply) Reset(buf []byte, q *Query, limit int) {
 	if q.EDNS {
 		r.room -= optLen
 	}
-	r.buf = append(buf[:0], make([]byte, headerLen)...)
+	r.buf = buf[:0]
+	r.buf = append(r.buf, make([]byte, headerLen)...)
 	if q.nameLen > 0 {
 		r.buf = be.AppendUint16(be.AppendUint16(append(r.buf, q.Spelled()...), q.Type), q.Class)
 	}
