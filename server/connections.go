@@ -13,6 +13,8 @@ const (
 	// maxWriting bounds the writes in progress, each of which holds a buffer.
 	// Only clients that do not read can make it so many.
 	maxWriting = 128
+	// maxOwed bounds the bytes of forwarded replies that wait to be written, on all connections.
+	maxOwed = 4 << 20
 )
 
 // connections is the open TCP connections. At a limit the least useful one is
@@ -20,6 +22,7 @@ const (
 type connections struct {
 	limit   int
 	writing atomic.Int32
+	owed    atomic.Int64
 	evicted atomic.Uint64
 
 	mu   sync.Mutex
@@ -32,7 +35,7 @@ func (c *connections) add(s *stream) {
 	if len(c.open) >= c.limit {
 		// The longest idle goes; one that waits for an upstream only if none is idle.
 		c.evict(func(s *stream) int64 {
-			if len(s.parked) == 0 {
+			if s.parked.Load() == 0 {
 				return s.active.Load() + math.MinInt64
 			}
 			return s.active.Load()
@@ -94,6 +97,23 @@ func (c *connections) beginWrite(s *stream, now time.Time) {
 func (c *connections) endWrite(s *stream) {
 	s.writing.Store(0)
 	c.writing.Add(-1)
+}
+
+// owe accounts for a reply that waits, or has gone. Past the bound, the
+// connection that is furthest behind goes, if it has more than its share.
+func (c *connections) owe(s *stream, bytes int) {
+	s.owed.Add(int64(bytes))
+	if c.owed.Add(int64(bytes)) <= maxOwed || bytes < 0 {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.evict(func(s *stream) int64 {
+		if owed := s.owed.Load(); owed > maxOwed/maxConnections && s.writing.Load() != 0 {
+			return -owed
+		}
+		return math.MaxInt64
+	})
 }
 
 // finish ends the connections of a listener.

@@ -47,8 +47,8 @@ func (s *Server) Query(ctx context.Context, msg []byte, client netip.AddrPort) (
 	}
 	var reply wire.Reply
 	for {
-		buf := buffers.Get().(*[2 + wire.MaxMessage]byte)
-		answer = bytes.Clone(t.respond(&req, &reply, buf[2:]))
+		buf := borrowBuffer()
+		answer = bytes.Clone(t.respond(&req, &reply, buf[:]))
 		t.count(&req, &reply, answer, sharedShard).took(time.Since(req.start))
 		buffers.Put(buf)
 		if req.pending == nil {

@@ -8,18 +8,19 @@ import (
 	"net/http/pprof"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"golang.org/x/net/netutil"
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/zone"
 )
 
-// maxHTTPConnections bounds the connections to one HTTP address. More wait to be accepted.
+// maxHTTPConnections bounds the connections to one HTTP address. At the limit
+// the longest idle goes: if a new one had to wait, any pod could fail the liveness probe.
 const maxHTTPConnections = 256
 
 // site is one HTTP address. A reload swaps its handler, so probes see no gap.
@@ -28,6 +29,9 @@ type site struct {
 	listener net.Listener
 	http     http.Server
 	handler  atomic.Pointer[http.ServeMux]
+
+	mu    sync.Mutex
+	conns map[net.Conn]time.Time // when each last changed its state
 }
 
 // bindSites returns a site for each address, keeping those that exist.
@@ -40,10 +44,10 @@ func (s *Server) bindSites(endpoints []config.Endpoint) (map[string]*site, error
 		if sites[e.Addr] != nil {
 			continue
 		}
-		listener, err := net.Listen("tcp", e.Addr)
+		listener, err := s.listenHTTP(e.Addr)
 		switch {
 		case err == nil:
-			sites[e.Addr] = &site{server: s, listener: listener}
+			sites[e.Addr] = &site{server: s, listener: listener, conns: map[net.Conn]time.Time{}}
 			s.log.Info("serving HTTP", "addr", listener.Addr(), "paths", paths(e.Addr, endpoints))
 		case !e.Optional:
 			closeAbsent(sites, s.sites)
@@ -55,17 +59,61 @@ func (s *Server) bindSites(endpoints []config.Endpoint) (map[string]*site, error
 	return sites, nil
 }
 
+// listenHTTP binds an address. It shares the port, so that a reload can move from
+// localhost:9153 to :9153, but only with a socket of ours.
+func (s *Server) listenHTTP(addr string) (net.Listener, error) {
+	_, port, _ := net.SplitHostPort(addr)
+	for _, site := range s.sites {
+		if strings.HasSuffix(site.listener.Addr().String(), ":"+port) {
+			return (&net.ListenConfig{Control: sharePort}).Listen(s.ctx, "tcp", addr)
+		}
+	}
+	plain, err := net.Listen("tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	raw, err := plain.(*net.TCPListener).SyscallConn()
+	if err == nil {
+		err = sharePort("", "", raw)
+	}
+	if err != nil {
+		plain.Close()
+		return nil, err
+	}
+	return plain, nil
+}
+
 func (site *site) serve(handler *http.ServeMux) {
 	if site.handler.Swap(handler) != nil {
 		return
 	}
 	site.http.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { site.handler.Load().ServeHTTP(w, r) })
 	site.http.ReadTimeout, site.http.WriteTimeout, site.http.IdleTimeout = 5*time.Second, 30*time.Second, 30*time.Second
-	site.http.MaxHeaderBytes = 16 << 10
+	site.http.MaxHeaderBytes, site.http.ConnState = 16<<10, site.track
 	site.http.ErrorLog = slog.NewLogLogger(site.server.log.Handler(), slog.LevelDebug)
 	site.server.running.Go(func() {
-		_ = site.http.Serve(netutil.LimitListener(site.listener, maxHTTPConnections)) // it ends only by close
+		_ = site.http.Serve(site.listener) // it ends only by close
 	})
+}
+
+func (site *site) track(conn net.Conn, state http.ConnState) {
+	site.mu.Lock()
+	defer site.mu.Unlock()
+	if _, open := site.conns[conn]; state == http.StateClosed {
+		delete(site.conns, conn)
+	} else if open || state == http.StateNew {
+		site.conns[conn] = time.Now()
+	}
+	if len(site.conns) > maxHTTPConnections {
+		oldest := conn
+		for other, since := range site.conns {
+			if since.Before(site.conns[oldest]) {
+				oldest = other
+			}
+		}
+		delete(site.conns, oldest)
+		oldest.Close()
+	}
 }
 
 func (site *site) close() {

@@ -3,10 +3,12 @@ package server
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
 	"os"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"syscall"
 
@@ -31,20 +33,22 @@ func (s *Server) bindListeners(r *routing) (map[config.Listen]*listener, error) 
 	listeners := map[config.Listen]*listener{}
 	// Our sockets share their ports, and so would share one with another server
 	// unnoticed. A plain bind comes first, to find out.
-	checked := map[uint16]bool{}
-	for listen := range s.listeners {
-		checked[listen.Port] = true
+	ours := slices.Collect(maps.Keys(s.listeners))
+	overlaps := func(l config.Listen) bool {
+		return l.Port != 0 && slices.ContainsFunc(ours, func(own config.Listen) bool {
+			return own.Port == l.Port && (!own.Addr.IsValid() || !l.Addr.IsValid())
+		})
 	}
 	for _, listen := range r.order {
 		l := s.listeners[listen]
 		if l == nil {
 			var err error
-			if l, err = s.bind(listen, r.tables[listen].sockets, !checked[listen.Port] || listen.Port == 0); err != nil {
+			if l, err = s.bind(listen, r.tables[listen].sockets, !overlaps(listen)); err != nil {
 				closeAbsent(listeners, s.listeners)
 				return nil, listenError(listen.String(), err)
 			}
 		}
-		listeners[listen], checked[listen.Port] = l, true
+		listeners[listen], ours = l, append(ours, listen)
 	}
 	return listeners, nil
 }

@@ -3,16 +3,19 @@ package server
 import (
 	"context"
 	"sync"
+	"time"
 
 	"musterdns.io/muster/internal/wire"
 )
 
-// maxParked bounds the requests that are out of their loop. The forwarder's own
-// bound on waiters is lower; the rest are replies that clients are slow to take.
+// maxParked bounds the requests that are out of their loop. It lies above the
+// forwarder's fair bound on waiters, so it is reached only when datagrams cannot be sent.
 const maxParked = 4096
 
-// buffers holds room for one reply, with TCP's length before it.
-var buffers = sync.Pool{New: func() any { return new([2 + wire.MaxMessage]byte) }}
+// buffers holds room for one reply.
+var buffers = sync.Pool{New: func() any { return new([wire.MaxMessage]byte) }}
+
+func borrowBuffer() *[wire.MaxMessage]byte { return buffers.Get().(*[wire.MaxMessage]byte) }
 
 // ended is a context in which a wait gives up at once.
 var ended = func() context.Context {
@@ -23,8 +26,8 @@ var ended = func() context.Context {
 
 // courier delivers the reply of a parked request.
 type courier interface {
-	// deliver calls render when it is ready to send what that returns, if anything.
-	deliver(render func(buf []byte) []byte)
+	// deliver sends a reply, and does not keep it.
+	deliver(msg []byte)
 	// done is called once, when the request is over.
 	done()
 }
@@ -43,14 +46,20 @@ func (t *table) park(waiter *request, to courier) {
 	s.running.Go(func() {
 		defer s.parked.Add(-1)
 		defer to.done()
-		var reply wire.Reply
 		for req.pending != nil {
 			req.wait(s.ctx)
-			to.deliver(func(buf []byte) []byte {
-				msg := t.respond(&req, &reply, buf)
-				t.count(&req, &reply, msg, sharedShard).took(req.now.Sub(req.start))
-				return msg
-			})
+			t.respondTo(&req, to, sharedShard)
 		}
 	})
+}
+
+// respondTo runs a request with a borrowed buffer, and delivers its reply if it has one.
+func (t *table) respondTo(req *request, to courier, shard int) {
+	buf := borrowBuffer()
+	defer buffers.Put(buf)
+	var reply wire.Reply
+	if msg := t.respond(req, &reply, buf[:]); msg != nil {
+		t.count(req, &reply, msg, shard).took(time.Since(req.start))
+		to.deliver(msg)
+	}
 }

@@ -34,7 +34,7 @@ func (t *table) aside(req *request, b *block, from stage, name wire.Name, depth 
 		d.Rcode, req.err = dns.RcodeServerFailure, errTooInvolved
 		return d, answered
 	}
-	buf := buffers.Get().(*[2 + wire.MaxMessage]byte)
+	buf := borrowBuffer()
 	defer buffers.Put(buf)
 	// Names may get shorter on the way back, and what is preferred may come last.
 	limit := min(2*req.limit()+wire.MinUDP, wire.MaxMessage)

@@ -15,8 +15,10 @@ import (
 )
 
 const (
-	// maxPipelined is how many of a connection's queries may wait for upstreams. Reading pauses there.
-	maxPipelined = 256
+	// Once manyWaiting of a connection's queries wait for upstreams, reading pauses, so that
+	// a burst need not be refused. It does so only briefly: a cluster query may be next.
+	manyWaiting  = 256
+	longestPause = 100 * time.Millisecond
 	// flushAt is the size at which replies are written although more queries have come.
 	flushAt = 16 << 10
 	// sendBuffer keeps what the kernel holds for a client that does not read.
@@ -29,13 +31,18 @@ type stream struct {
 	listener *listener
 	conn     *net.TCPConn
 	client   netip.AddrPort
-	parked   chan struct{} // holds one token for each request that waits
-	waiters  sync.WaitGroup
+	parked   atomic.Int32   // the requests that wait for upstreams
+	busy     sync.WaitGroup // those, and the writing of their replies
 
 	// active is when a query last came or a reply went, and writing when a write began that has not ended, in Unix nanoseconds.
 	active, writing atomic.Int64
 	finishing       atomic.Bool
 	writeMu         sync.Mutex
+
+	// backlog is the replies of parked requests that are not written yet. It is nil while nothing writes them.
+	backlogMu sync.Mutex
+	backlog   [][]byte
+	owed      atomic.Int64 // their bytes
 }
 
 func (l *listener) accept() {
@@ -48,7 +55,7 @@ func (l *listener) accept() {
 			time.Sleep(10 * time.Millisecond) // out of descriptors, most likely
 			continue
 		}
-		s := &stream{listener: l, conn: conn, client: conn.RemoteAddr().(*net.TCPAddr).AddrPort(), parked: make(chan struct{}, maxPipelined)}
+		s := &stream{listener: l, conn: conn, client: conn.RemoteAddr().(*net.TCPAddr).AddrPort()}
 		s.active.Store(time.Now().UnixNano())
 		l.server.conns.add(s)
 		l.server.running.Go(s.serve)
@@ -68,12 +75,10 @@ func (s *stream) serve() {
 	var req request
 	var reply wire.Reply
 	var room *pipeline // held only while there is something to write
-	used := 0
+	used, paused := 0, time.Duration(0)
 	flush := func() {
 		if room != nil {
-			s.writeMu.Lock()
 			s.write(room[:used])
-			s.writeMu.Unlock()
 			pipelines.Put(room)
 			room, used = nil, 0
 		}
@@ -119,14 +124,25 @@ func (s *stream) serve() {
 			used += 2 + len(msg)
 			t.count(&req, &reply, msg, sharedShard).took(time.Since(now))
 		} else if req.pending != nil {
-			if len(s.parked) == maxPipelined {
-				flush()
+			if s.parked.Load() == 0 {
+				paused = 0
 			}
-			s.parked <- struct{}{}
-			s.waiters.Add(1)
+			for s.parked.Load() >= manyWaiting && paused < longestPause {
+				flush()
+				paused += nap()
+			}
+			s.parked.Add(1)
+			s.busy.Add(1)
 			t.park(&req, s)
 		}
 	}
+}
+
+// nap sleeps for a moment, and returns how long that was.
+func nap() time.Duration {
+	start := time.Now()
+	time.Sleep(time.Millisecond)
+	return time.Since(start)
 }
 
 // hasMessage reports whether a whole message can be read without waiting.
@@ -162,41 +178,6 @@ func readMessage(in *bufio.Reader) ([]byte, error) {
 	return framed[2:], err
 }
 
-// write sends framed replies. The caller holds writeMu.
-func (s *stream) write(framed []byte) {
-	if len(framed) == 0 {
-		return
-	}
-	now := time.Now()
-	s.active.Store(now.UnixNano())
-	s.listener.server.conns.beginWrite(s, now)
-	defer s.listener.server.conns.endWrite(s)
-	err := s.conn.SetWriteDeadline(now.Add(s.listener.table.Load().tcp.Write))
-	if err == nil {
-		_, err = s.conn.Write(framed)
-	}
-	if err != nil {
-		s.abort() // part of a reply may have gone out, so nothing can follow it
-	}
-}
-
-func (s *stream) deliver(render func([]byte) []byte) {
-	// With the lock first, a client that does not read holds one buffer and not one for each query.
-	s.writeMu.Lock()
-	defer s.writeMu.Unlock()
-	buf := buffers.Get().(*[2 + wire.MaxMessage]byte)
-	defer buffers.Put(buf)
-	if msg := render(buf[2:]); msg != nil {
-		binary.BigEndian.PutUint16(buf[:], uint16(len(msg)))
-		s.write(buf[:2+len(msg)])
-	}
-}
-
-func (s *stream) done() {
-	<-s.parked
-	s.waiters.Done()
-}
-
 // finish makes the stream close once it has answered what it has read.
 func (s *stream) finish() {
 	s.finishing.Store(true)
@@ -212,7 +193,7 @@ func (s *stream) abort() {
 // close waits for the parked requests. Closing with queries unread would reset
 // the connection, which can lose replies on their way, so it reads to the end.
 func (s *stream) close() {
-	s.waiters.Wait()
+	s.busy.Wait()
 	if s.conn.CloseWrite() == nil && s.conn.SetReadDeadline(time.Now().Add(250*time.Millisecond)) == nil {
 		_, _ = io.Copy(io.Discard, s.conn) // it ends with the client's close or the deadline
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -81,22 +82,45 @@ func TestPipelinedQueriesDoNotWaitForASlowOne(t *testing.T) {
 	awaitClose(t, conn)
 }
 
-func TestMorePipelinedMissesThanMayWaitAreAllAnswered(t *testing.T) {
-	upstream := testdns.Start(t, testdns.Delay(20*time.Millisecond, testdns.Address("192.0.2.1", 60)))
-	conn := start(t, "", "--upstream", upstream.Addr.String()).dial("tcp")
+func TestASilentUpstreamDoesNotBlockItsConnection(t *testing.T) {
+	f := start(t, "")
+	f.patient("--upstream", testdns.Start(t, testdns.Silent).Addr.String())
+	conn := f.dial("tcp")
 	var burst []byte
-	for id := range 3 * maxPipelined {
+	for id := range 1000 {
 		burst = append(burst, framed(t, fmt.Sprintf("n%d.test A", id), id)...)
 	}
-	write(t, conn, burst)
-	seen := map[uint16]bool{}
-	for range 3 * maxPipelined {
-		reply, _ := receive(t, conn)
-		if len(reply.Answer) != 1 || seen[reply.Id] {
-			t.Fatalf("got %v", reply)
+	write(t, conn, append(burst, framed(t, web, 1000)...))
+	for reply, _ := receive(t, conn); reply.Id != 1000; reply, _ = receive(t, conn) {
+		if reply.Rcode != dns.RcodeRefused {
+			t.Fatalf("the cluster's answer waited for %v", reply)
 		}
-		seen[reply.Id] = true
 	}
+}
+
+func TestAClientThatDoesNotReadIsCutOffAndHoldsNoPlaces(t *testing.T) {
+	text := strings.Repeat(`"`+strings.Repeat("x", 255)+`" `, 200)
+	f := start(t, "")
+	c := f.config("--upstream", testdns.Start(t, func(q *testdns.Query) *dns.Msg { return q.Reply(dns.RcodeSuccess, q.Name()+" 0 TXT "+text) }).Addr.String())
+	c.Blocks[0].TCP.Write, c.Blocks[0].TCP.Idle, c.Blocks[0].Forwards[0].Timeout = time.Hour, time.Hour, patience
+	f.apply(c)
+	conn := f.dial("tcp")
+	if err := conn.Conn.(*net.TCPConn).SetReadBuffer(4096); err != nil {
+		t.Fatal(err)
+	}
+	id := 0
+	testmuster.Eventually(t, func() error {
+		if f.conns.evicted.Load() == 0 && f.parked.Load() < 20 {
+			for range 20 {
+				id++
+				_, _ = conn.Conn.Write(framed(t, fmt.Sprintf("n%d.test TXT", id), id)) // it fails once cut off
+			}
+		}
+		if evicted, parked, owed := f.conns.evicted.Load(), f.parked.Load(), f.conns.owed.Load(); evicted != 1 || parked > 0 || owed > 0 {
+			return fmt.Errorf("%d connections were closed, %d requests wait, and %d bytes are held", evicted, parked, owed)
+		}
+		return nil
+	})
 }
 
 func TestAtTheLimitTheLongestIdleConnectionIsClosed(t *testing.T) {

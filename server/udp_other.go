@@ -23,7 +23,6 @@ func kernelDrops(*net.UDPConn) uint32 { return 0 }
 func (l *listener) serveUDP(conn *net.UDPConn, shard int) {
 	in := make([]byte, wire.MaxQuery+1)
 	var req request
-	var reply wire.Reply
 	for {
 		n, client, err := conn.ReadFromUDPAddrPort(in)
 		if errors.Is(err, net.ErrClosed) {
@@ -34,12 +33,7 @@ func (l *listener) serveUDP(conn *net.UDPConn, shard int) {
 		}
 		l.server.heard(req.start)
 		t, courier := l.table.Load(), &datagramCourier{server: l.server, conn: conn, client: client}
-		courier.deliver(func(buf []byte) []byte {
-			msg := t.respond(&req, &reply, buf)
-			t.count(&req, &reply, msg, shard).took(time.Since(req.start))
-			return msg
-		})
-		if req.pending != nil {
+		if t.respondTo(&req, courier, shard); req.pending != nil {
 			t.park(&req, courier)
 		}
 	}

@@ -2,6 +2,7 @@ package server
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -217,4 +218,36 @@ func TestADIsShownOnlyToClientsThatAsk(t *testing.T) {
 			t.Errorf("got %v", reply)
 		}
 	}
+}
+
+func TestAnUpstreamThatHangsUpIsNotDialledWithoutEnd(t *testing.T) {
+	upstream := testdns.Start(t, func(q *testdns.Query) *dns.Msg {
+		reply := q.Reply(dns.RcodeSuccess)
+		if reply.Truncated = !q.IsProbe(); q.Proto == "udp" {
+			return reply
+		}
+		q.Write(make([]byte, 12))
+		q.Hangup()
+		return nil
+	})
+	f := start(t, "", "--upstream", upstream.Addr.String())
+	if reply, _ := f.exchange("udp", cases.Query("example.test A")); reply.Rcode != dns.RcodeServerFailure || upstream.Conns() > 100 {
+		t.Errorf("got %s, after %d connections", cases.Summary(reply), upstream.Conns())
+	}
+}
+
+func TestAnUpstreamThatIsAServiceIsFollowedWhenItMoves(t *testing.T) {
+	upstream := testdns.Start(t, testdns.Address("192.0.2.1", 0))
+	f := start(t, "{kind: Service, metadata: {name: ns}, spec: {clusterIP: 127.0.0.2}}")
+	c := f.config("--upstream", upstream.Addr.String())
+	c.Blocks[0].Forwards[0].Upstreams = []config.Upstream{{Host: "ns.default.svc.cluster.local", Port: upstream.Addr.Port()}}
+	f.apply(c)
+	f.check("example.test A => SERVFAIL")
+
+	moved, err := zone.NewService(zone.ServiceSpec{Namespace: "default", Name: "ns", ClusterIPs: []netip.Addr{upstream.Addr.Addr()}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	f.zones[c.Clusters()[0].Source].SetService(moved)
+	testmuster.Eventually(t, func() error { return cases.Verify(f.addr, "example.test A => NOERROR | A 192.0.2.1") })
 }

@@ -101,14 +101,15 @@ func (a *apiFeed) followSlices(ctx context.Context) {
 	slices.pageSize, slices.optional = 100, true // a slice may hold 1,000 endpoints
 	endpoints := &resource[*v1Endpoints, *zone.Slice]{
 		link:    a.link(a.core, "endpoints", a.source.Labels),
-		convert: a.convertEndpoints, set: a.zone.SetSlice, replace: a.zone.ReplaceSlices,
-		remove: func(namespace, name string) { a.zone.DeleteSlice(namespace, endpointsSlice(name)) },
+		convert: a.convertEndpoints, set: a.zone.SetSlice,
+		replace: func(all []*zone.Slice) { a.zone.ReplaceSlices(all); a.forget(slices.name) },
+		remove:  func(namespace, name string) { a.zone.DeleteSlice(namespace, endpointsSlice(name)) },
 	}
 	endpoints.need, endpoints.pageSize = slices.need, slices.pageSize
 	a.follow(ctx, slices, func(ctx context.Context) {
-		a.log.Warn("EndpointSlices cannot be read, so v1 Endpoints are: they hold one address family and at most 1,000 addresses of a Service",
+		a.log.Warn("EndpointSlices cannot be read, so v1 Endpoints are: they hold one address family and at most 1,000 addresses of a Service, "+
+			"and no controller undoes an edit of one, so --ptr-guard standard believes whoever may write them",
 			"mend", "allow list and watch on endpointslices.discovery.k8s.io")
-		a.forget(slices.name)
 		a.follow(ctx, endpoints, nil)
 		a.forget(endpoints.name)
 	})

@@ -96,7 +96,8 @@ func (f *Feed) convertSlice(s *discoveryv1.EndpointSlice) (*zone.Slice, bool, er
 	}
 	slice, err := zone.NewSlice(zone.SliceSpec{
 		Namespace: s.Namespace, Name: s.Name, Service: service, Groups: []zone.Group{group},
-		Managed: s.Labels[discoveryv1.LabelManagedBy] == sliceController && s.DeletionTimestamp == nil,
+		// DNS ignores letter case and the controller does not, so it never sees a slice of "WEB".
+		Managed: s.Labels[discoveryv1.LabelManagedBy] == sliceController && s.DeletionTimestamp == nil && service == strings.ToLower(service),
 	})
 	return slice, slice != nil, cmp.Or(err, odd)
 }

@@ -24,6 +24,7 @@ const (
 type manifestFeed struct {
 	*Feed
 	assigned map[assignment]netip.Addr
+	filled   map[string]bool // the files that had text
 }
 
 func (f *Feed) openManifests() error {
@@ -63,6 +64,8 @@ func (m *manifestFeed) poll(ctx context.Context, loaded []manifestFile) {
 				m.confirm(manifestResource)
 			}
 			continue
+		case m.emptied(files) != "":
+			loaded, err = nil, fmt.Errorf("%s is empty, as while it is being written: to withdraw its objects, delete it or leave a comment in it", m.emptied(files))
 		default:
 			loaded, err = append([]manifestFile{}, files...), m.load(files)
 		}
@@ -77,6 +80,16 @@ func (m *manifestFeed) poll(ctx context.Context, loaded []manifestFile) {
 	}
 }
 
+// emptied returns a file that had text in the last good state, and has none now.
+func (m *manifestFeed) emptied(files []manifestFile) string {
+	for _, file := range files {
+		if file.info.Size() == 0 && m.filled[file.path] {
+			return file.path
+		}
+	}
+	return ""
+}
+
 // load replaces the zone's contents, unless a file is broken.
 func (m *manifestFeed) load(files []manifestFile) error {
 	var all objects
@@ -84,6 +97,10 @@ func (m *manifestFeed) load(files []manifestFile) error {
 		if err := all.readFile(file.path); err != nil {
 			return err
 		}
+	}
+	m.filled = map[string]bool{}
+	for _, file := range files {
+		m.filled[file.path] = file.info.Size() > 0
 	}
 	src := &m.source
 	services := selected(m, all.services, src.Labels)

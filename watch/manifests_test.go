@@ -184,8 +184,10 @@ func TestEditsAreFollowed(t *testing.T) {
 	save(t, file, strings.Replace(webYAML, "1.10", "1.11", 1))
 	f.await("web.shop.svc.cluster.local A => NOERROR | A 10.96.1.11")
 
+	save(t, file, "")
+	f.awaitLog("web.YML is empty")
 	save(t, file, "kind: [")
-	f.awaitLog("keeping the last good manifests")
+	f.awaitLog("web.YML: line 1")
 	f.check("web.shop.svc.cluster.local A => NOERROR | A 10.96.1.11")
 
 	save(t, filepath.Join(dir, "more", "db.json"), `{"kind": "Service", "metadata": {"name": "db"}, "spec": {"clusterIP": "10.96.1.12"}}`)

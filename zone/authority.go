@@ -80,6 +80,7 @@ type question struct {
 	owner wire.Owner
 	qtype uint16
 	apex  []byte // the zone that holds name, as a suffix of it
+	work  int
 }
 
 // Answer adds the answer for a name, which is in lower case, to a reply that

@@ -1,9 +1,6 @@
 package zone
 
 import (
-	"fmt"
-	"net/netip"
-	"runtime"
 	"testing"
 
 	"musterdns.io/muster/internal/cases"
@@ -38,34 +35,5 @@ func BenchmarkUpdateInAServiceOf5000(b *testing.B) {
 	versions := [...]*Slice{bigSlice(0, 99), bigSlice(0, 100)}
 	for i := 0; b.Loop(); i++ {
 		z.SetSlice(versions[i%2])
-	}
-}
-
-// BenchmarkPods reports the live heap of 150,000 Pods with names of usual length.
-func BenchmarkPods(b *testing.B) {
-	liveHeap := func() float64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return float64(stats.HeapAlloc) / 1e6
-	}
-	for families, name := range []string{"IPv4", "dual-stack"} {
-		b.Run(name, func(b *testing.B) {
-			for b.Loop() {
-				z := New()
-				before := liveHeap()
-				for i := range 150_000 {
-					both := []netip.Addr{
-						netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)}),
-						netip.AddrFrom16([16]byte{0: 0xfd, 13: byte(i >> 16), 14: byte(i >> 8), 15: byte(i)}),
-					}
-					z.SetPod(must(NewPod(PodSpec{
-						Namespace: fmt.Sprint("team-orders-", i%300), Name: fmt.Sprintf("checkout-api-7d9f8c6b5d-%06x", i), Addrs: both[:1+families],
-					})))
-				}
-				b.ReportMetric(liveHeap()-before, "MB")
-				runtime.KeepAlive(z)
-			}
-		})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"hash/maphash"
+	"math"
 	"slices"
 
 	"musterdns.io/muster/ptr"
@@ -90,7 +91,11 @@ func withHash(refs []ref, hash uint32) []ref {
 	if at == len(refs) || refs[at].hash() != hash {
 		return nil
 	}
-	return refs[at:][:runLen(refs[at:])]
+	if at+1 == len(refs) || refs[at+1].hash() != hash {
+		return refs[at : at+1]
+	}
+	n, _ := slices.BinarySearch(refs[at:], ref(hash)<<32|math.MaxUint32)
+	return refs[at : at+n]
 }
 
 func (e *entry) member(r ref) member {

@@ -171,8 +171,8 @@ func (q *externalQuestion) answerExposed(x exposure, below []byte, depth int) (O
 
 // answerExposedAddr adds the PTRs of an outside address, and reports whether it has any.
 func (q *externalQuestion) answerExposedAddr(addr netip.Addr) (found bool) {
-	// Anyone who may write a Service can list any address, another's cluster IP too.
-	if q.Guard.Mode != ptr.Off && (q.ServiceRanges.Contains(addr) || q.Zone.serviceRanges.Load().Contains(addr)) {
+	// Anyone who may write a Service can list any address, so those of the cluster are not to be had.
+	if q.Guard.Mode != ptr.Off && q.inCluster(addr) {
 		return false
 	}
 	at := slices.IndexFunc(q.external.Zones, func(zone wire.Name) bool {
@@ -193,4 +193,12 @@ func (q *externalQuestion) answerExposedAddr(addr netip.Addr) (found bool) {
 		}
 	}
 	return found
+}
+
+// inCluster reports whether an address is a Service's or a Pod's, or lies in their ranges.
+func (q *externalQuestion) inCluster(addr netip.Addr) bool {
+	h := q.hear(addr, addr.AsSlice(), nil, nil)
+	probe := q.question
+	probe.qtype = dns.TypeNULL // it adds no record
+	return h.evidence.ServiceRange || h.evidence.Owned || q.PodRanges.Contains(addr) || probe.answerAddr(addr)
 }

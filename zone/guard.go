@@ -60,12 +60,13 @@ func (a *Authority) Refusals() iter.Seq[Refusal] {
 		if a.Guard.Mode == ptr.Off || len(a.Reverse) == 0 {
 			return
 		}
+		owned := map[string]bool{} // of the addresses with unproven claims, which may be many for each
 		for key, e := range a.Zone.services.All() {
 			if namespace, _ := splitKey(key); e.Service == nil || !a.admits(namespace) {
 				continue
 			}
 			for _, s := range e.slices {
-				if !a.refusalsIn(e, s, yield) {
+				if !a.refusalsIn(e, s, owned, yield) {
 					return
 				}
 			}
@@ -73,7 +74,7 @@ func (a *Authority) Refusals() iter.Seq[Refusal] {
 	}
 }
 
-func (a *Authority) refusalsIn(e *entry, s *Slice, yield func(Refusal) bool) bool {
+func (a *Authority) refusalsIn(e *entry, s *Slice, owned map[string]bool, yield func(Refusal) bool) bool {
 	var claimBuf [32]claim
 	var pods [8]Pod
 	for i := range s.parts {
@@ -84,11 +85,13 @@ func (a *Authority) refusalsIn(e *entry, s *Slice, yield func(Refusal) bool) boo
 		for place := range int(p.members) {
 			c := claim{e, member{p, place}}
 			packed, addr := bytesOf(c.member.addr()), unpackAddr(c.member.addr())
-			var rivals []claim
+			h := a.hear(addr, packed, nil, pods[:0])
 			if a.Guard.Mode == ptr.Standard && !c.controllerAnswers() {
-				rivals = a.claimsTo(claimBuf[:0], packed)
+				if _, known := owned[c.member.addr()]; !known {
+					owned[c.member.addr()] = slices.ContainsFunc(a.claimsTo(claimBuf[:0], packed), claim.controllerAnswers)
+				}
+				h.evidence.Owned = owned[c.member.addr()]
 			}
-			h := a.hear(addr, packed, rivals, pods[:0])
 			if verdict := h.judge(c); verdict != ptr.Accepted && !yield(Refusal{s.id, addr, verdict}) {
 				return false
 			}

@@ -1,6 +1,7 @@
 package zone
 
 import (
+	"fmt"
 	"iter"
 	"strings"
 
@@ -19,9 +20,19 @@ type Port struct {
 // _name._protocol, if it has them.
 type ports string
 
+// maxPorts is how many ports of one list get SRV records. The API server admits 20,000, and a query walks them.
+const maxPorts = 1000
+
+func checkPorts(list []Port) error {
+	if len(list) > maxPorts {
+		return fmt.Errorf("it has %d ports, and only the first %d get SRV records", len(list), maxPorts)
+	}
+	return nil
+}
+
 func packPorts(list []Port) ports {
 	var packed []byte
-	for _, p := range list {
+	for _, p := range list[:min(len(list), maxPorts)] {
 		if p.Protocol == "" {
 			p.Protocol = "tcp"
 		}
@@ -52,6 +63,9 @@ func (ps ports) all() iter.Seq2[string, uint16] {
 func selects(labels []byte, own string) bool { return strings.HasSuffix(own, borrow(labels)) }
 
 func (ps ports) count(labels []byte) (n int) {
+	if !strings.Contains(string(ps), borrow(labels)) {
+		return 0
+	}
 	for own := range ps.all() {
 		if selects(labels, own) {
 			n++

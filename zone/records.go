@@ -13,13 +13,31 @@ import (
 // In this file, port is the labels _name._protocol that select ports, or empty
 // for all of them, and service is the Service's whole name.
 
-// pairs counts the pairs of an address and a selected port.
+// maxWork bounds one answer's steps, each a member or a byte of ports. Duplicates
+// add no record, so a full reply alone would not end the walk of a slice that is
+// made of them. An answer of distinct records fills 64 KiB well before this.
+const maxWork = 2 << 20
+
+// spend accounts for work, and reports whether the answer may go on. Otherwise it is truncated.
+func (q *question) spend(steps int) bool {
+	if q.work += steps + 16; q.work > maxWork {
+		q.reply.Truncate()
+	}
+	return !q.reply.Truncated()
+}
+
+// manyPairs is where an SRV's weight stops falling.
+const manyPairs = 100
+
+// pairs counts the pairs of an address and a selected port, until they are many.
 func (e *entry) pairs(port []byte) (n int) {
 	if e.kind == clusterIP {
 		return e.addrs.count() * e.ports.count(port)
 	}
 	for _, p := range e.parts {
-		n += int(p.members) * p.ports.count(port)
+		if n += int(p.members) * p.ports.count(port); n >= manyPairs {
+			break
+		}
 	}
 	return n
 }
@@ -52,7 +70,7 @@ func (q *question) answerMembers(e *entry, members []ref, service []byte) {
 		q.addMemberAddrs(wire.Answer, q.owner, e, members, size, nil)
 	} else if q.qtype == dns.TypeSRV {
 		pairs := 0
-		for _, r := range members {
+		for _, r := range members[:min(len(members), manyPairs)] {
 			pairs += e.member(r).ports.count(nil)
 		}
 		q.addMemberSRVs(e, members, nil, srvSet{weight: srvWeight(pairs), service: service})
@@ -96,7 +114,7 @@ func (q *question) addMemberAddrs(s wire.Section, owner wire.Owner, e *entry, me
 			}
 			wanted = !selected(other)
 		}
-		if wanted && !q.addAddr(s, owner, m.addr()) {
+		if !q.spend(min(len(port), 1)*len(m.ports)) || wanted && !q.addAddr(s, owner, m.addr()) {
 			return
 		}
 		if at++; at == len(members) {
@@ -114,7 +132,7 @@ type srvSet struct {
 // srvWeight shares 100 among the pairs of address and port, as CoreDNS does.
 func srvWeight(pairs int) uint16 { return uint16(max(100/max(pairs, 1), 1)) }
 
-// maxSeenPorts is how many ports one target has before answering allocates. A slice may have 100.
+// maxSeenPorts is how many ports one target has before answering allocates.
 const maxSeenPorts = 128
 
 // addSRVs adds a record for each selected port that the target has not had yet.
@@ -129,7 +147,7 @@ func (q *question) addSRVs(set *srvSet, label []byte, offered ports, port []byte
 		return seen
 	}
 	for own, number := range offered.all() {
-		if selects(port, own) && !slices.Contains(seen, number) {
+		if selects(port, own) && q.spend(len(seen)/4) && !slices.Contains(seen, number) {
 			seen = append(seen, number)
 			binary.BigEndian.PutUint16(rdata[4:], number)
 			q.reply.Add(wire.Answer, q.owner, dns.TypeSRV, q.TTL, rdata)
@@ -142,18 +160,22 @@ func (q *question) addSRVs(set *srvSet, label []byte, offered ports, port []byte
 // addresses. Equal labels are neighbours in members.
 func (q *question) addMemberSRVs(e *entry, members []ref, port []byte, set srvSet) {
 	at := randomStart(len(members))
-	for at > 0 && e.sameLabel(members[at-1], members[at]) {
-		at--
+	if at > 0 && members[at-1].hash() == members[at].hash() {
+		at, _ = slices.BinarySearch(members, ref(members[at].hash())<<32) // the start of its label
 	}
 	var buf labelBuf
 	var seenBuf [maxSeenPorts]uint16
 	seen := seenBuf[:0]
 	for range members {
-		if at == 0 || !e.sameLabel(members[at-1], members[at]) {
+		m, scanned := e.member(members[at]), 0
+		first := at == 0 || !e.sameLabel(members[at-1], members[at])
+		if first {
 			seen = seen[:0]
 		}
-		m := e.member(members[at])
-		if seen = q.addSRVs(&set, m.label(&buf), m.ports, port, seen); q.reply.Truncated() {
+		if first || m.part != e.member(members[at-1]).part {
+			seen, scanned = q.addSRVs(&set, m.label(&buf), m.ports, port, seen), len(m.ports)
+		}
+		if !q.spend(scanned) {
 			return
 		}
 		at = (at + 1) % len(members)

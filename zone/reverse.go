@@ -49,6 +49,10 @@ type claim struct {
 
 func (c claim) named() bool { return c.member.part != nil && c.member.hostname() != "" }
 
+// maxClaims is how many of one Service's claims to one address are heard, so
+// that repeating it does not slow down the PTR of its true owner.
+const maxClaims = 32
+
 // claimsTo appends the published claims to an address. A Service's claims are neighbours, ordered by label.
 func (a *Authority) claimsTo(claims []claim, addr []byte) []claim {
 	key := ptr.KeyOf(addr)
@@ -63,7 +67,8 @@ func (a *Authority) claimsTo(claims []claim, addr []byte) []claim {
 		if e.kind == clusterIP && e.addrs.ofSize(len(addr)) == string(addr) {
 			claims = append(claims, claim{entry: e})
 		}
-		for _, r := range withHash(e.byAddr(), uint32(key)) {
+		members := withHash(e.byAddr(), uint32(key))
+		for _, r := range members[:min(len(members), maxClaims)] {
 			if m := e.member(r); m.addr() == string(addr) {
 				claims = append(claims, claim{e, m})
 			}

@@ -51,7 +51,7 @@ type Service struct {
 // ErrAddressAlias comes with a Service whose ExternalName is an address.
 var ErrAddressAlias = errors.New("its externalName is an address, which a CNAME cannot point at: use a headless Service with an EndpointSlice")
 
-// NewService packs a Service. With [ErrAddressAlias] it returns the Service too.
+// NewService packs a Service. If the rest of it can be served, it is returned with the error.
 func NewService(spec ServiceSpec) (*Service, error) {
 	key, err := serviceKey(spec.Namespace, spec.Name)
 	if err != nil {
@@ -81,5 +81,5 @@ func NewService(spec ServiceSpec) (*Service, error) {
 		return nil, fmt.Errorf("clusterIPs: %w", err)
 	}
 	s.ports = packPorts(spec.Ports)
-	return s, nil
+	return s, checkPorts(spec.Ports)
 }

@@ -70,6 +70,7 @@ func NewSlice(spec SliceSpec) (*Slice, error) {
 	}
 	s := &Slice{id: sliceID(spec.Namespace, spec.Name), service: key}
 	for _, group := range spec.Groups {
+		err = cmp.Or(err, checkPorts(group.Ports))
 		template := part{ports: packPorts(group.Ports), managed: spec.Managed, unready: group.Unready}
 		for _, size := range [...]int{4, 16} {
 			var members []Member

@@ -89,7 +89,7 @@ func slice(namespace, name, service string, members ...string) *Slice {
 	group := Group{Ports: []Port{{"http", "TCP", 80}}}
 	for _, m := range members {
 		addr, hostname, _ := strings.Cut(m, "=")
-		group.Members = append(group.Members, Member{netip.MustParseAddr(addr), hostname})
+		group.Members = append(group.Members, Member{Addr: netip.MustParseAddr(addr), Hostname: hostname})
 	}
 	return must(NewSlice(SliceSpec{Namespace: namespace, Name: name, Service: service, Managed: true, Groups: []Group{group}}))
 }
@@ -303,11 +303,65 @@ func TestOddObjects(t *testing.T) {
 	a := newAuthority()
 	addHeadless(a.Zone, "A", "H")
 	s, err := NewSlice(SliceSpec{Namespace: "a", Name: "s", Service: "h", Groups: []Group{{Members: []Member{
-		{netip.MustParseAddr("10.1.0.1"), "_bad"}, {netip.MustParseAddr("::ffff:10.1.0.2"), "Good"},
+		{Addr: netip.MustParseAddr("10.1.0.1"), Hostname: "_bad"}, {Addr: netip.MustParseAddr("::ffff:10.1.0.2"), Hostname: "Good"},
 	}}}})
 	if err == nil || !strings.Contains(err.Error(), "_bad") {
 		t.Errorf("got %v", err)
 	}
 	a.Zone.SetSlice(s)
 	check(t, a, "h.a.svc.cluster.local A => NOERROR | A 10.1.0.2\ngood.h.a.svc.cluster.local A => NOERROR | A 10.1.0.2")
+}
+
+// Slices of duplicates once made a query, and the audit, cost members times ports, or members squared.
+func TestDuplicatesDoNotMultiplyWork(t *testing.T) {
+	a := newAuthority()
+	addHeadless(a.Zone, "a", "h")
+	addHeadless(a.Zone, "b", "h")
+	a.Zone.SetSlice(slice("b", "h", "h", "10.1.0.1=owner"))
+	var group Group
+	for i := range 20_000 {
+		group.Ports = append(group.Ports, Port{Name: fmt.Sprint("p", i), Number: 80})
+	}
+	group.Members = slices.Repeat([]Member{{Addr: netip.MustParseAddr("10.1.0.1"), Hostname: "w"}}, 50_000)
+	s, err := NewSlice(SliceSpec{Namespace: "a", Name: "h", Service: "h", Groups: []Group{group}})
+	if err == nil || !strings.Contains(err.Error(), "only the first 1000") {
+		t.Errorf("got %v", err)
+	}
+	a.Zone.SetSlice(s)
+
+	for question, want := range map[string]string{
+		"h.a.svc.cluster.local SRV":           "NOERROR | SRV 80 w.h.a.svc.cluster.local.",
+		"w.h.a.svc.cluster.local A":           "NOERROR | A 10.1.0.1",
+		"_p1000._tcp.h.a.svc.cluster.local A": "NXDOMAIN",
+		"10.1.0.1 PTR":                        "NOERROR | PTR owner.h.b.svc.cluster.local.",
+	} {
+		check(t, a, question+" => "+want)
+	}
+	if reply, _ := ask(a, "_p9._tcp.h.a.svc.cluster.local", dns.TypeA, 512); !reply.Truncated {
+		t.Errorf("the walk was not cut short: %v", reply)
+	}
+	if n := len(a.claimsTo(nil, []byte{10, 1, 0, 1})); n != maxClaims+1 {
+		t.Errorf("%d claims are heard", n)
+	}
+	if n := len(slices.Collect(a.Refusals())); n != 50_000 {
+		t.Errorf("%d claims are refused", n)
+	}
+}
+
+func TestExternalAddressesCannotTakeTheClustersPTRs(t *testing.T) {
+	a := newAuthority()
+	a.PodRanges = ranges("10.2.0.0/16")
+	addBig(a.Zone, 1)
+	a.Zone.SetService(must(NewService(ServiceSpec{
+		Namespace: "b", Name: "evil", ClusterIPs: addrs("10.96.0.2"), ExternalAddrs: addrs("10.1.0.1", "10.2.0.1", "192.0.2.1"),
+	})))
+	x := &External{Zones: []wire.Name{wire.MustName("ext.test"), wire.MustName("in-addr.arpa")}, Apex: "dns"}
+	for addr, want := range map[string]int{"10.1.0.1": 0, "10.2.0.1": 0, "192.0.2.1": 1} {
+		var reply wire.Reply
+		q := query(must(dns.ReverseAddr(addr)), dns.TypePTR)
+		reply.Reset(nil, q, 512)
+		if a.AnswerExternal(x, &reply, q.Name(), wire.Asked, q.Type); reply.Count(wire.Answer) != want {
+			t.Errorf("%s has %d PTRs", addr, reply.Count(wire.Answer))
+		}
+	}
 }

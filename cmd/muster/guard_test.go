@@ -76,7 +76,7 @@ func TestTheGuardBesideARealController(t *testing.T) {
 
 	// Under verified no forgery may show even for a moment, so it is asked throughout.
 	const unclaimed = "192.0.2.1 PTR => REFUSED\n192.0.2.2 PTR => REFUSED\n192.0.2.3 PTR => REFUSED\n192.0.2.4 PTR => REFUSED\n192.0.2.5 PTR => REFUSED\n" +
-		"2001:db8::1 PTR => REFUSED\n10.1.0.9 PTR => NOERROR | PTR db-0.db.shop.svc.cluster.local."
+		"192.0.2.6 PTR => REFUSED\n2001:db8::1 PTR => REFUSED\n10.1.0.9 PTR => NOERROR | PTR db-0.db.shop.svc.cluster.local."
 	stop, stopped := make(chan struct{}), make(chan error)
 	go func() {
 		for {
@@ -107,7 +107,7 @@ func TestTheGuardBesideARealController(t *testing.T) {
 	const finalizer = "finalizers: [example.test/stay]"
 	owned := fmt.Sprintf("ownerReferences: [{apiVersion: v1, kind: Service, name: kept, uid: %s, controller: true}], ", kept.UID)
 	c.apply(t, forgery("bare", "kept", "192.0.2.1", "")+forgery("final", "kept", "192.0.2.2", finalizer)+forgery("owned", "kept", "192.0.2.3", owned+finalizer)+
-		forgery("family", "kept", "2001:db8::1", owned+finalizer)+forgery("thief", "kept", "10.1.0.9", finalizer))
+		forgery("family", "kept", "2001:db8::1", owned+finalizer)+forgery("thief", "kept", "10.1.0.9", finalizer)+forgery("capitals", "KEPT", "192.0.2.6", ""))
 
 	// The controller ignores a Service that is being deleted.
 	dying := strings.Replace(headlessService("mallory", "dying", selects), "metadata: {", "metadata: {"+finalizer+", ", 1)

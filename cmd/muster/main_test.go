@@ -12,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"musterdns.io/muster/internal/cases"
 	"musterdns.io/muster/internal/testdns"
@@ -134,8 +135,9 @@ func TestMistakesGiveOneClearLine(t *testing.T) {
 		"--kubeconfig x --manifests y":          "give one",
 		"--manifests " + manifests(t, "a: [\n"): "cluster.yaml: line ",
 		serving + "--listen " + other.Addr:      "cannot listen on " + other.Addr + ": address already in use",
-		serving + "--http " + other.Addr:        "cannot listen on " + other.Addr + ": address already in use",
-		serving + "--admin " + other.Addr:       "cannot listen on " + other.Addr + ": address already in use",
+		serving + "--listen " + strings.Replace(other.Addr, "127.0.0.1", "[::1]", 1) + "," + other.Addr: "address already in use",
+		serving + "--http " + other.Addr:                 "cannot listen on " + other.Addr + ": address already in use",
+		serving + "--admin " + other.Addr:                "cannot listen on " + other.Addr + ": address already in use",
 		serving + "--listen " + udp.LocalAddr().String(): "address already in use",
 	} {
 		out, status := execute(t, nil, strings.Fields(args)...)
@@ -196,5 +198,27 @@ func TestMetricsAndAdmin(t *testing.T) {
 	}
 	if status, body := m.Get("/debug/pprof/goroutine?debug=1"); status != http.StatusOK || !strings.Contains(body, "serveUDP") {
 		t.Errorf("pprof gives %d", status)
+	}
+}
+
+func TestHoardedConnectionsDoNotFailTheProbes(t *testing.T) {
+	m := testmuster.Start(t, "--manifests", manifests(t, ""))
+	addr := regexp.MustCompile(`serving HTTP addr=(\S+)`).FindStringSubmatch(m.Log())[1]
+	for range 400 {
+		conn, err := net.Dial("tcp", addr)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		// Sooner than the idle timeout would make room.
+		if err := conn.SetDeadline(time.Now().Add(20 * time.Second)); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := conn.Write([]byte("GET /health HTTP/1.1\r\nHost: x\r\n\r\n")); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := conn.Read(make([]byte, 512)); err != nil {
+			t.Fatal(err)
+		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"syscall"
@@ -174,6 +175,12 @@ func TestABadCorefileKeepsTheOldOne(t *testing.T) {
 	cases.Check(t, m.Addr, marker(2)+"\n"+webLine)
 
 	files.set("Corefile", reloadable(2, "", follow))
+	awaitHealth(1, 2)
+
+	// The probes move to an address that overlaps their own.
+	port := regexp.MustCompile(`serving HTTP addr=127.0.0.1:(\d+)`).FindStringSubmatch(m.Log())[1]
+	files.set("Corefile", strings.ReplaceAll(reloadable(5, "", follow), "127.0.0.1:0", ":"+port))
+	await(t, m.Addr, marker(5))
 	awaitHealth(1, 2)
 
 	// A shutdown in the middle of reloads.

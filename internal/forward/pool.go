@@ -49,6 +49,10 @@ func (p *pool) proto() string {
 	return "tcp"
 }
 
+// maxResends bounds a query's tries on connections that close, or an upstream
+// that sends anything and hangs up would be dialled without pause.
+const maxResends = 16
+
 func (p *pool) ask(ctx context.Context, q query) (*dns.Msg, error) {
 	for try := 0; ; try++ {
 		c, err := p.begin(q)
@@ -59,7 +63,7 @@ func (p *pool) ask(ctx context.Context, q query) (*dns.Msg, error) {
 		connected, worked := p.end(c, errors.Is(err, errTimeout))
 		// Servers close connections that are idle or have served their count,
 		// and the queries on the way are lost (RFC 7766 section 6.2.4).
-		if err == nil || ctx.Err() != nil || !connected || !worked && try > 0 {
+		if err == nil || ctx.Err() != nil || !connected || !worked && try > 0 || try == maxResends {
 			return m, err
 		}
 	}

@@ -11,12 +11,16 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
-
-	"musterdns.io/muster/internal/wire"
 )
 
-// datagrams hold any reply whole, also from an upstream that ignores the size we state.
-var datagrams = sync.Pool{New: func() any { return new([wire.MaxMessage]byte) }}
+// maxDatagram is the longest reply that is taken over UDP, from an upstream that
+// ignores the size we state. A longer one is fetched over TCP, whose few
+// connections keep a thousand lookups from each holding 64 KiB at once.
+const maxDatagram = 4096
+
+const truncatedBit = 0x02 // in a header's third byte
+
+var datagrams = sync.Pool{New: func() any { return new([maxDatagram + 1]byte) }}
 
 // askUDP uses a new socket, to which the kernel gives a random port (RFC 5452
 // section 9.2). It is connected, so only the upstream's address can reply.
@@ -53,7 +57,7 @@ func (u *upstream) awaitDatagram(conn *net.UDPConn, q query, id uint16) (*dns.Ms
 	var m *dns.Msg
 	var readErr error
 	readOne := func(fd uintptr) bool {
-		buf := datagrams.Get().(*[wire.MaxMessage]byte)
+		buf := datagrams.Get().(*[maxDatagram + 1]byte)
 		defer datagrams.Put(buf)
 		n, err := syscall.Read(int(fd), buf[:])
 		switch {
@@ -63,6 +67,9 @@ func (u *upstream) awaitDatagram(conn *net.UDPConn, q query, id uint16) (*dns.Ms
 		case err != nil:
 			readErr = os.NewSyscallError("read", err)
 		default:
+			if n > maxDatagram {
+				buf[2] |= truncatedBit
+			}
 			if m = q.parseReply(buf[:n], id); m == nil {
 				u.route.f.metrics.ignored.WithLabelValues(u.label).Inc()
 			}

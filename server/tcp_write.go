@@ -1,0 +1,60 @@
+package server
+
+import (
+	"encoding/binary"
+	"time"
+)
+
+// write sends replies, each behind its length.
+func (s *stream) write(framed []byte) {
+	if len(framed) == 0 {
+		return
+	}
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	now := time.Now()
+	s.active.Store(now.UnixNano())
+	s.listener.server.conns.beginWrite(s, now)
+	defer s.listener.server.conns.endWrite(s)
+	err := s.conn.SetWriteDeadline(now.Add(s.listener.table.Load().tcp.Write))
+	if err == nil {
+		_, err = s.conn.Write(framed)
+	}
+	if err != nil {
+		s.abort() // part of a reply may have gone out, so nothing can follow it
+	}
+}
+
+// deliver queues the reply of a parked request. It never waits for the client,
+// so one that does not read holds only its bytes, which are bounded.
+func (s *stream) deliver(msg []byte) {
+	framed := append(binary.BigEndian.AppendUint16(make([]byte, 0, 2+len(msg)), uint16(len(msg))), msg...)
+	s.listener.server.conns.owe(s, len(framed))
+	s.backlogMu.Lock()
+	defer s.backlogMu.Unlock()
+	if s.backlog == nil {
+		s.busy.Go(s.writeBacklog)
+	}
+	s.backlog = append(s.backlog, framed)
+}
+
+func (s *stream) writeBacklog() {
+	for {
+		s.backlogMu.Lock()
+		if len(s.backlog) == 0 {
+			s.backlog = nil
+			s.backlogMu.Unlock()
+			return
+		}
+		framed := s.backlog[0]
+		s.backlog[0], s.backlog = nil, s.backlog[1:]
+		s.backlogMu.Unlock()
+		s.write(framed)
+		s.listener.server.conns.owe(s, -len(framed))
+	}
+}
+
+func (s *stream) done() {
+	s.parked.Add(-1)
+	s.busy.Done()
+}
