@@ -1,0 +1,55 @@
+package muster_test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "musterdns.io/muster/"
+
+func dependencies(t *testing.T, pkg string) []string {
+	t.Helper()
+	out, err := exec.Command("go", "list", "-f", `{{join .Deps "\n"}}`, "./"+pkg).Output()
+	if err != nil {
+		t.Fatalf("listing %s: %v", pkg, err)
+	}
+	return strings.Fields(string(out))
+}
+
+func TestImportsGoOneWay(t *testing.T) {
+	// These are in order: each may depend on those before it.
+	base := []string{"internal/wire", "ptr", "zone", "internal/config"}
+	for pkg, allowed := range map[string][]string{
+		"internal/wire":    nil,
+		"ptr":              nil,
+		"zone":             base[:2],
+		"internal/config":  base[:3],
+		"internal/forward": base,
+		"internal/route":   base,
+		"watch":            base,
+		"server":           append([]string{"internal/forward", "internal/route"}, base...),
+		"conformance":      nil,
+	} {
+		for _, dep := range dependencies(t, pkg) {
+			if own, ours := strings.CutPrefix(dep, module); ours && !slices.Contains(allowed, own) && !strings.HasPrefix(own, pkg+"/") {
+				t.Errorf("%s depends on %s", pkg, own)
+			}
+			if strings.HasPrefix(dep, "k8s.io/client-go/") && pkg != "watch" && pkg != "conformance" {
+				t.Errorf("%s depends on %s", pkg, dep)
+			}
+		}
+	}
+}
+
+// One typed client would link every API group of Kubernetes.
+func TestTheServerStaysSmall(t *testing.T) {
+	for _, dep := range dependencies(t, "cmd/muster") {
+		for _, heavy := range []string{"k8s.io/client-go/kubernetes", "k8s.io/client-go/informers", module + "conformance", module + "perf", module + "internal/test"} {
+			if strings.HasPrefix(dep, heavy) {
+				t.Errorf("cmd/muster depends on %s", dep)
+			}
+		}
+	}
+}
