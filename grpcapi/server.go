@@ -17,6 +17,8 @@ import (
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
 
+	"musterdns.io/muster/grpcapi/corednspb"
+	"musterdns.io/muster/grpcapi/musterv1"
 	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/zone"
 )
@@ -107,8 +109,11 @@ func Listen(options Options) (*Server, error) {
 
 // register adds the services.
 func (s *Server) register() {
+	corednspb.RegisterDnsServiceServer(s.grpc, queryService{server: s})
+	musterv1.RegisterWatchServiceServer(s.grpc, watchService{server: s})
 	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
-	reflection.Register(s.grpc)
+	s.registerXDS()
+	reflection.Register(described{s.grpc})
 }
 
 func (s *Server) every(interval time.Duration, do func()) {

@@ -44,6 +44,9 @@ func (a *Authority) Select(name wire.Name) (Selector, bool) {
 	return s, n == 3
 }
 
+// ServiceName returns the Service's part of the name that the Selector came from.
+func (s Selector) ServiceName(name wire.Name) wire.Name { return name[len(s.below):] }
+
 // Kind says what a name stands for at present.
 type Kind uint8
 

@@ -19,6 +19,7 @@ Usage:
   muster -conf Corefile                              do what CoreDNS would with that file
   muster check -conf Corefile                        check it, and list what differs from CoreDNS
   muster diff --against ADDR --kubeconfig FILE       compare a running server's answers with Muster's
+  muster watch --server ADDR NAME TYPE               print a name's records, and each change as it comes
 
 Each flag is an environment variable too: --ptr-guard is MUSTER_PTR_GUARD. Lists take commas.
 `
@@ -36,6 +37,9 @@ func run(args []string, out io.Writer) error {
 	}
 	if len(args) > 0 && args[0] == "diff" {
 		return diffVerb(args[1:], out)
+	}
+	if len(args) > 0 && args[0] == "watch" {
+		return watchVerb(args[1:], out)
 	}
 	flags, err := config.ParseFlags(args, os.LookupEnv)
 	switch {

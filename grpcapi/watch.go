@@ -1,0 +1,160 @@
+package grpcapi
+
+import (
+	"errors"
+	"io"
+
+	"google.golang.org/grpc/status"
+
+	"musterdns.io/muster/grpcapi/musterv1"
+	"musterdns.io/muster/internal/wire"
+)
+
+// watchService is muster.v1.WatchService.
+type watchService struct {
+	musterv1.UnimplementedWatchServiceServer
+	server *Server
+}
+
+// watchStream is one call of Watch.
+type watchStream struct {
+	*follower
+	out     batch
+	watched map[string]*watched // by the name as it was asked
+}
+
+// watched is a subscription, and what its client knows of it.
+type watched struct {
+	*subscription
+	// told is the topic that the client last heard of, under toldName, at revision seen. It is nil until then.
+	told     *topic
+	toldName wire.Name
+	seen     uint64
+	// revision is seen, unless a reload has led to a topic that is further back.
+	revision uint64
+}
+
+func (w watchService) Watch(stream musterv1.WatchService_WatchServer) error {
+	ctx := stream.Context()
+	f, err := w.server.newFollower(ctx)
+	if err != nil {
+		return err
+	}
+	defer f.close()
+	ws := &watchStream{follower: f, out: batch{send: stream.Send}, watched: map[string]*watched{}}
+
+	requests, broken := make(chan *musterv1.WatchRequest), make(chan error, 1)
+	go receiveWatchRequests(stream, requests, broken)
+	for ws.out.err == nil {
+		select {
+		case req := <-requests:
+			ws.handle(req)
+		case <-f.wake:
+		case err := <-broken:
+			return err
+		case <-ctx.Done():
+			return status.FromContextError(ctx.Err()).Err()
+		case <-w.server.leaving:
+			return errLeaving
+		}
+		for _, sub := range f.take() {
+			ws.tell(ws.watched[sub.asked])
+		}
+		ws.out.flush()
+	}
+	return ws.out.err
+}
+
+// receiveWatchRequests ends with the stream. A client that has closed its side still listens.
+func receiveWatchRequests(stream musterv1.WatchService_WatchServer, requests chan<- *musterv1.WatchRequest, broken chan<- error) {
+	for {
+		req, err := stream.Recv()
+		if err != nil {
+			if !errors.Is(err, io.EOF) {
+				broken <- err
+			}
+			return
+		}
+		select {
+		case requests <- req:
+		case <-stream.Context().Done():
+			return
+		}
+	}
+}
+
+func (ws *watchStream) handle(req *musterv1.WatchRequest) {
+	for _, name := range req.GetDrop() {
+		ws.forget(name)
+	}
+	for _, name := range req.GetSubscribe() {
+		if w := ws.watched[name]; w != nil {
+			w.told = nil
+			w.mark()
+		} else if sub, err := ws.follow(name); err != nil {
+			ws.fail(name, err)
+		} else {
+			ws.watched[name] = &watched{subscription: sub}
+		}
+	}
+}
+
+func (ws *watchStream) forget(name string) {
+	if w := ws.watched[name]; w != nil {
+		ws.drop(w.subscription)
+		delete(ws.watched, name)
+	}
+}
+
+func (ws *watchStream) fail(name string, err error) {
+	ws.forget(name)
+	s := status.Convert(err)
+	ws.out.add(&musterv1.Update{Name: name, Failure: &musterv1.Failure{Code: uint32(s.Code()), Message: s.Message()}})
+}
+
+// tell brings the client up to date on one name.
+func (ws *watchStream) tell(w *watched) {
+	now, err := w.read()
+	if err != nil {
+		ws.fail(w.asked, err)
+		return
+	}
+	if now == nil || ws.out.err != nil {
+		return
+	}
+	if w.told != nil && w.told != w.topic && w.toldName == w.name {
+		// Most reloads change nothing about a name, and must not have every state sent again.
+		if then := w.told.current.Load(); then.revision == w.seen {
+			if _, differs := now.Diff(then.State); !differs {
+				w.told, w.seen = w.topic, now.revision
+			}
+		}
+	}
+	touched, known := now.since(w.seen)
+	sameTopic := w.told == w.topic && w.toldName == w.name
+	if sameTopic && w.seen == now.revision {
+		return
+	}
+	w.told, w.toldName, w.seen, w.revision = w.topic, w.name, now.revision, max(w.revision+1, now.revision)
+
+	update := &musterv1.Update{Name: w.asked, Revision: w.revision, Kind: kinds[now.Kind], TtlSeconds: now.TTL}
+	if now.Target != "" {
+		update.Target = now.Target.String()
+	}
+	if sameTopic && known {
+		ws.out.add(update)
+		for _, id := range touched {
+			if e := now.Find(id); e != nil {
+				ws.out.put(e)
+			} else {
+				ws.out.remove(id)
+			}
+		}
+		return
+	}
+	update.Replace, update.WholeName, update.Service = true, w.name.String(), w.topic.name.ServiceName(w.name).String()
+	ws.out.add(update)
+	for i := 0; i < len(now.Endpoints) && ws.out.err == nil; i++ {
+		ws.out.put(&now.Endpoints[i])
+	}
+}
