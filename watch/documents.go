@@ -50,8 +50,11 @@ func (all *objects) readFile(path string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	return all.read(path, text)
+	// Text that was copied from a page comes with its fences and no-break spaces.
+	return all.read(path, fence.ReplaceAll(bytes.ReplaceAll(text, []byte("\u00a0"), []byte(" ")), nil))
 }
+
+var fence = regexp.MustCompile("(?m)^```.*")
 
 var indentation = regexp.MustCompile(`(?m)^[ \t]+`)
 
