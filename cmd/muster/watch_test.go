@@ -1,0 +1,80 @@
+package main_test
+
+import (
+	"bufio"
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"musterdns.io/muster/internal/testdns"
+	"musterdns.io/muster/internal/testmuster"
+)
+
+var revisionNumber = regexp.MustCompile(`(revision\W+)\d+`)
+
+// watchOutput runs muster watch, and returns a check of its next lines, in which N stands for any revision.
+func watchOutput(t *testing.T, args ...string) func(lines ...string) {
+	binary := testmuster.Binary(t)
+	ctx, cancel := context.WithTimeout(t.Context(), testmuster.Patience)
+	cmd := exec.CommandContext(ctx, binary, append([]string{"watch"}, args...)...)
+	cmd.Stderr = t.Output()
+	out, err := cmd.StdoutPipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { cancel(); _ = cmd.Wait() }) // it is killed
+	scanner := bufio.NewScanner(out)
+	return func(lines ...string) {
+		t.Helper()
+		for _, want := range lines {
+			scanner.Scan()
+			if got := revisionNumber.ReplaceAllString(scanner.Text(), "${1}N"); got != want {
+				t.Fatalf("got  %s\nwant %s", got, want)
+			}
+		}
+	}
+}
+
+func TestWatchVerb(t *testing.T) {
+	t.Parallel()
+	example, err := os.ReadFile("../../examples/grpc/db.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	files := newConfigMap(t, "db.yaml", string(example))
+	pair := testdns.Start(t, testdns.Silent) // for its certificate
+	_, addr := startGRPC(t, "--manifests", filepath.Join(files.dir, "db.yaml"), "--grpc-cert", pair.CAFile, "--grpc-key", pair.KeyFile, "--grpc-client-ca", pair.CAFile)
+	secure := "--server " + addr + " --ca " + pair.CAFile + " --cert " + pair.CAFile + " --key " + pair.KeyFile + " "
+
+	a, srv := watchOutput(t, strings.Fields(secure+"db.shop a")...), watchOutput(t, strings.Fields(secure+"db-1.db.shop.svc SRV --json")...)
+	a("; revision N, records: 1", "+ db.shop.svc.cluster.local. 30 A 127.0.0.1")
+	srv(`{"name":"db-1.db.shop.svc.cluster.local.","revision":N,"exists":false,"records":[],"added":[],"removed":[]}`)
+
+	files.set("db.yaml", strings.Replace(strings.Replace(string(example), "ready: false", "ready: true", 1), "ready: true", "ready: false", 1))
+	a("; revision N, records: 1", "- db.shop.svc.cluster.local. 30 A 127.0.0.1", "+ db.shop.svc.cluster.local. 30 A 127.0.0.2")
+	const record = `[{"type":"SRV","ttl":30,"data":"15432 db-1.db.shop.svc.cluster.local."}]`
+	srv(`{"name":"db-1.db.shop.svc.cluster.local.","revision":N,"exists":true,"records":` + record + `,"added":` + record + `,"removed":[]}`)
+
+	files.set("db.yaml", "{kind: Service, metadata: {name: other, namespace: shop}, spec: {clusterIP: None}}")
+	a("; revision N, no such name", "- db.shop.svc.cluster.local. 30 A 127.0.0.2")
+
+	for args, want := range map[string]string{
+		"db.shop A":                      "needs --server",
+		secure:                           "a name and a type",
+		secure + "db.shop MX":            `"MX" cannot be watched`,
+		secure + "--ca= db.shop":         "--ca is empty",
+		secure + "www.example.com A":     "is not the name of a Service",
+		"--server " + addr + " db.shop ": "watching at " + addr,
+	} {
+		if out, status := execute(t, nil, strings.Fields("watch "+args)...); status != 1 || !strings.Contains(out, want) || strings.Count(out, "\n") != 1 {
+			t.Errorf("%s: status %d, want one line with %q: %s", args, status, want, out)
+		}
+	}
+}

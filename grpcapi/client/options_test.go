@@ -1,0 +1,71 @@
+package client
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestAPodNeedsNoSettings(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "resolv.conf")
+	for _, c := range []struct{ resolvConf, variable, option, want string }{
+		{"search shop.svc.cluster.local\nnameserver 10.96.0.10\nnameserver 10.0.0.1\n", "", "", "10.96.0.10:9155"},
+		{"\ufeff#nameserver 10.0.0.1\r\n\tnameserver\tfd00::a\r\n", "", "", "[fd00::a]:9155"},
+		{"nameserver 10.96.0.10", "push.test", "", "push.test:9155"},
+		{"nameserver 10.96.0.10", "push.test", "[::1]:7", "[::1]:7"},
+		{"search x", "", "", ""},
+	} {
+		if err := os.WriteFile(path, []byte(c.resolvConf), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		t.Setenv(ServerVariable, c.variable)
+		o := Options{Server: c.option, resolvConf: path}
+		if got, err := o.server(); got != c.want || (err != nil) != (c.want == "") {
+			t.Errorf("%+v: got %q, %v", c, got, err)
+		}
+		want := "db"
+		if strings.Contains(c.resolvConf, ".svc.") {
+			want = "db.shop.svc.cluster.local."
+		}
+		if got := o.complete("db"); got != want || o.complete("db.bank") != "db.bank" {
+			t.Errorf("%+v: db is %q", c, got)
+		}
+	}
+}
+
+func TestTargets(t *testing.T) {
+	for endpoint, want := range map[string]port{
+		"db.shop:SQL": {name: "sql"}, "db.shop:5432": {number: 5432}, "db.shop:2nd": {name: "2nd"},
+		"db.shop": {}, "db.shop:": {}, ":sql": {}, "db.shop:0": {}, "db.shop:65536": {}, "10.0.0.1:80": {},
+	} {
+		if _, got, err := parseEndpoint(endpoint); got != want || (err != nil) != (want == port{}) {
+			t.Errorf("%s: got %v, %v", endpoint, got, err)
+		}
+	}
+}
+
+func TestOnlyGRPCAndTheProtosAreImported(t *testing.T) {
+	deps := func(packages ...string) map[string]bool {
+		out, err := exec.Command("go", append([]string{"list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}"}, packages...)...).Output()
+		if err != nil {
+			t.Fatal(err)
+		}
+		set := map[string]bool{}
+		for path := range strings.FieldsSeq(string(out)) {
+			set[path] = true
+		}
+		return set
+	}
+	const self, protos = "musterdns.io/muster/grpcapi/client", "musterdns.io/muster/grpcapi/musterv1"
+	own, allowed := deps(self), deps("google.golang.org/grpc")
+	if !own[protos] {
+		t.Fatalf("the list is not the client's: %v", own)
+	}
+	for path := range own {
+		if !allowed[path] && path != self && path != protos && !strings.HasPrefix(path, "google.golang.org/") {
+			t.Errorf("the client imports %s", path)
+		}
+	}
+}
