@@ -7,9 +7,9 @@ import (
 	"testing"
 )
 
-// beyondRole are the checks that need what kube-dns's role may not read: a Service that has only
-// EndpointSlices, a Namespace that has no Service, and whether a pod name's namespace exists.
-const beyondRole = `^(e2e/06-several-slices|extras/zone/namespaces|extras/pod-name/.*)$`
+// beyondRole are the checks that need what kube-dns's role may not read.
+const beyondRole = `^(e2e/06-several-slices|hijack/forged-label/.*|hijack/beside-selector/.*` + // objects that are only EndpointSlices
+	`|extras/zone/namespaces|extras/pod-name/.*)$` // whether a Namespace exists
 
 // TestKubeDNS moves a cluster from kube-dns to Muster in two steps, under kube-dns's own role.
 func TestKubeDNS(t *testing.T) {
