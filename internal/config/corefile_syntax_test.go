@@ -166,6 +166,7 @@ func TestCorefileLimits(t *testing.T) {
 		{block("log" + strings.Repeat(" 10.0.0.0/17", 1000)), "Corefile:2: log: ...limit of 65536 zones"},
 		{block(strings.Repeat("log\n", 20_001)), "Corefile:20002: ...limit of 20000 directives"},
 		{block(`template IN A { answer "{{if 1}}{{range 99999999999}}{{end}}{{end}}" }`), "Corefile:2: template answer: ...range only over a field"},
+		{block(`template IN A { answer "{{range .Message.Id}}{{end}}" }`), "Corefile:2: template answer: ...range only over a field"},
 		{block(`template IN A { answer "{{range .Match}}{{range .}}{{end}}{{end}}" }`), "Corefile:2: template answer: ...range only over a field"},
 		{block("template IN A { answer \"{{define `a`}}{{template `a`}}{{end}}{{template `a`}}\" }"), "Corefile:2: template answer: ...call no template"},
 		{numbered(4097, "z%d-%d {\n}\n"), "Corefile:8193: server block: ...limit of 4096 routes"},

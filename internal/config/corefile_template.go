@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"math"
+	"slices"
 	"strings"
 	"text/template/parse"
 )
@@ -47,9 +48,18 @@ func (b *serverBlock) record(text string) (*RecordTemplate, error) {
 	tree, trees := parse.New("record"), map[string]*parse.Tree{}
 	tree.Mode = parse.SkipFuncCheck
 	if _, err := tree.Parse(text, "", "", trees); err == nil && trees["record"] != nil && !endsSoon(trees["record"].Root, false) {
-		return nil, errors.New("a template may call no template, and may range only over a field such as .Match, with no range inside")
+		return nil, errors.New("a template may call no template, and may range only over a field that is a list, such as .Match, with no range inside")
 	}
 	return ParseRecordTemplate(text)
+}
+
+// isList reports whether a pipeline is just a field that holds a list. A range over a number, such as .Message.Id, counts up to it.
+func isList(pipe *parse.PipeNode) bool {
+	if len(pipe.Cmds) != 1 || len(pipe.Cmds[0].Args) != 1 {
+		return false
+	}
+	field, ok := pipe.Cmds[0].Args[0].(*parse.FieldNode)
+	return ok && slices.Contains([]string{"Match", "Group", "Question", "Answer", "Ns", "Extra"}, field.Ident[len(field.Ident)-1])
 }
 
 // endsSoon reports whether the work of some nodes is bounded by their length and the query's.
@@ -68,8 +78,7 @@ func endsSoon(list *parse.ListNode, inLoop bool) bool {
 		case *parse.WithNode:
 			branch = &node.BranchNode
 		case *parse.RangeNode:
-			commands := node.Pipe.Cmds
-			if inLoop || len(commands) != 1 || len(commands[0].Args) != 1 || commands[0].Args[0].Type() != parse.NodeField {
+			if inLoop || !isList(node.Pipe) {
 				return false
 			}
 			branch, loops = &node.BranchNode, true

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
 	"text/template"
 	"text/template/parse"
@@ -47,17 +46,20 @@ type TemplateData struct {
 	Regex    string
 	Match    []string
 	Group    map[string]string
-	Message  *dns.Msg
+	Message  *TemplateMessage
 	Question *dns.Question
 	Remote   string
 }
+
+// TemplateMessage is the query without its methods, with which a template could make it grow.
+type TemplateMessage dns.Msg
 
 // Meta returns a label of CoreDNS's metadata directive, and so is always empty.
 func (*TemplateData) Meta(string) string { return "" }
 
 // ParseRecordTemplate parses a template, and finds the faults that do not depend on the query.
 func ParseRecordTemplate(text string) (*RecordTemplate, error) {
-	parsed, err := template.New("record").Funcs(template.FuncMap{"parseInt": strconv.ParseUint}).Parse(text)
+	parsed, err := template.New("record").Funcs(templateFuncs).Parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("%.200q is not a template: %w", text, err)
 	}
@@ -66,7 +68,7 @@ func ParseRecordTemplate(text string) (*RecordTemplate, error) {
 		Zone: "example.", Name: "a.example.", Class: "IN", Type: "A", Remote: "192.0.2.1", Match: make([]string, 100),
 		Question: &dns.Question{Name: "a.example.", Qtype: dns.TypeA, Qclass: dns.ClassINET},
 	}
-	sample.Message = &dns.Msg{Question: []dns.Question{*sample.Question}}
+	sample.Message = &TemplateMessage{Question: []dns.Question{*sample.Question}}
 	if _, err := t.Record(sample); err != nil && (t.isCertain() || strings.Contains(err.Error(), "can't evaluate field")) {
 		return nil, fmt.Errorf("%.200q gives no record: %w", text, err)
 	}

@@ -28,6 +28,33 @@ func TestRecordTemplatesAreCheckedAtLoad(t *testing.T) {
 	}
 }
 
+func TestRecordTemplatesCannotGrowWithoutBound(t *testing.T) {
+	repeat := func(step string) string {
+		return `{{$x := "<\\%"}}` + strings.Repeat("{{$x = "+step+"}}", 20) + "a TXT b"
+	}
+	for text, want := range map[string]string{
+		`{{printf "%s 60 TXT %02x%%100" .Name 10 | print | html}}`: "",
+		repeat(`printf "%s%s" $x $x`):                              "limit of 10000",
+		repeat(`printf "%[1]s%[1]s" $x`):                           "limit of 10000",
+		repeat(`print $x $x`):                                      "limit of 10000",
+		repeat(`println $x $x`):                                    "limit of 10000",
+		repeat(`html $x $x`):                                       "limit of 10000",
+		repeat(`js $x`):                                            "limit of 10000",
+		repeat(`urlquery $x $x`):                                   "limit of 10000",
+		`a TXT {{printf "%1000000s" .Match | len}}`:                "below 100",
+		`a TXT {{printf "%[1]*[2]s" 1000000 .Name | len}}`:         "below 100",
+		`a TXT {{.Message.SetQuestion .Name 1 | len}}`:             "field SetQuestion",
+	} {
+		template, err := ParseRecordTemplate(text)
+		if err == nil {
+			_, err = template.Record(&TemplateData{Name: "a.test.", Match: []string{"a"}})
+		}
+		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%.60s: got %v, want %q", text, err, want)
+		}
+	}
+}
+
 func TestPatternUsesOnlyItsGroups(t *testing.T) {
 	if _, err := NewPattern(RewriteName, MatchRegex, "(a)(b)", "{0}.{2}"); err != nil {
 		t.Error(err)
