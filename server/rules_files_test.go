@@ -98,6 +98,22 @@ var rulesFiles = []rulesScenario{
 	{"file as saved", rulesBlock("file DIR/db Zone.Test"), []string{"db", rulesAsSaved(rulesZone)}, rulesZoneLines},
 }
 
+func TestRulesSayWhatTheyLeaveOutOfFiles(t *testing.T) {
+	s := rulesStart(t, rulesBlock("hosts DIR/hosts lan {\n192.0.2.9 bad..lan inline.lan\n}\nfile DIR/db zone.test"),
+		"hosts", "nonsense\n192.0.2.1 bad..lan node.lan\n",
+		"db", "@ 60 SOA ns admin 1 1 1 1 60\nother.test. A 192.0.2.1\n@ RRSIG SOA 13 2 60 20300101000000 20200101000000 1 zone.test. AAAA\n")
+	for _, text := range []string{"hosts:1", "hosts:2", "other.test. lies outside", "RRSIG"} {
+		s.awaitLog(text)
+	}
+	s.check(`
+		node.lan A => NOERROR aa | @ 3600 A 192.0.2.1
+		inline.lan A => NOERROR aa | @ 3600 A 192.0.2.9`)
+}
+
+func TestRulesHostsWithAFolderServeTheirLines(t *testing.T) {
+	rulesStart(t, rulesBlock("hosts DIR lan {\n192.0.2.9 inline.lan\n}")).check("inline.lan A => NOERROR aa | @ 3600 A 192.0.2.9")
+}
+
 func TestRulesHostsAreFollowed(t *testing.T) {
 	s := rulesStart(t, rulesBlock("hosts DIR/hosts lan {\nreload 10ms\n192.0.2.9 inline.lan\n}"))
 	s.check("node.lan A => NXDOMAIN aa")

@@ -22,7 +22,11 @@ func (b *serverBlock) hosts(args []string) error {
 	h, ttl := NewHosts(zones), 0
 	if len(args) > 0 {
 		h.File = b.path(args[0])
-		if err := b.awaited(h.File, "it is read once it appears"); err != nil {
+		// CoreDNS starts with either. The kubelet mounts a folder for a subPath that its ConfigMap lacks.
+		if info, err := os.Stat(h.File); args[0] == "" || err == nil && info.IsDir() {
+			b.warn("%q is no file, so only the lines in the braces are served", args[0])
+			h.File = ""
+		} else if err := b.awaited(h.File, "it is read once it appears"); err != nil {
 			return err
 		}
 	}
@@ -42,9 +46,14 @@ func (b *serverBlock) hosts(args []string) error {
 			continue
 		}
 		b.warnUnset(s)
-		if host, err := ParseHost(s.words); err != nil { // CoreDNS starts with such a line, so we must
+		host, err := ParseHost(s.words)
+		if len(host.Names) == 0 { // CoreDNS starts with such a line, so we must
 			b.warnAt(s.at, "hosts: the line is skipped, since it is no option and %v", err)
-		} else if h.Inline, names = append(h.Inline, host), names+len(host.Names); names > MaxHostNames {
+			continue
+		} else if err != nil {
+			b.warnAt(s.at, "hosts: a name is skipped, since %v", err)
+		}
+		if h.Inline, names = append(h.Inline, host), names+len(host.Names); names > MaxHostNames {
 			return s.blame("hosts", fmt.Errorf("it has more than the limit of %d names", MaxHostNames))
 		}
 	}

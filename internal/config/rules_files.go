@@ -49,7 +49,7 @@ func readText(path string, limit int64) (*bytes.Reader, error) {
 
 // Hosts answers from a file in the format of /etc/hosts, and from lines in the Corefile.
 type Hosts struct {
-	// File need not exist.
+	// File need not exist, and is empty for none.
 	File   string
 	Zones  []wire.Name
 	Inline []Host
@@ -74,7 +74,7 @@ type Host struct {
 	Names []wire.Name
 }
 
-// ParseHost reads the fields of a line: an address, and its names.
+// ParseHost reads the fields of a line: an address, and its names. Beside an error, the Host has the names that are good.
 func ParseHost(fields []string) (Host, error) {
 	if len(fields) < 2 {
 		return Host{}, fmt.Errorf("%.100q is not an address followed by names", strings.Join(fields, " "))
@@ -83,20 +83,22 @@ func ParseHost(fields []string) (Host, error) {
 	if err != nil {
 		return Host{}, fmt.Errorf("%.100q is not an IP address", fields[0])
 	}
-	names := make([]wire.Name, len(fields)-1)
-	for i, field := range fields[1:] {
-		if names[i], err = wire.ParseName(field); err != nil {
-			return Host{}, err
+	host := Host{Addr: addr.WithZone("").Unmap()}
+	for _, field := range fields[1:] {
+		if name, bad := wire.ParseName(field); bad == nil {
+			host.Names = append(host.Names, name)
+		} else if err == nil {
+			err = bad
 		}
 	}
-	return Host{addr.WithZone("").Unmap(), names}, nil
+	return host, err
 }
 
 // maxSkipped bounds the report on the bad lines of one file.
 const maxSkipped = 10
 
 // Read returns the lines of File, of which a missing one has none. As in every
-// resolver a bad line is left out: skipped names the first few, for a warning.
+// resolver a bad line or name is left out: skipped names the first few, for a warning.
 func (h *Hosts) Read() (hosts []Host, skipped []string, err error) {
 	text, err := readText(h.File, MaxDataFile)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -115,9 +117,11 @@ func (h *Hosts) Read() (hosts []Host, skipped []string, err error) {
 		if names += len(fields) - 1; names > MaxHostNames {
 			return nil, nil, fmt.Errorf("%s has more than the limit of %d names", h.File, MaxHostNames)
 		}
-		if host, err := ParseHost(fields); err == nil {
+		host, err := ParseHost(fields)
+		if len(host.Names) > 0 {
 			hosts = append(hosts, host)
-		} else if len(skipped) < maxSkipped {
+		}
+		if err != nil && len(skipped) < maxSkipped {
 			skipped = append(skipped, fmt.Sprintf("%s:%d: %v", h.File, number, err))
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -22,6 +23,16 @@ type followed[T any] struct {
 	seen  []os.FileInfo // nil for a file that is missing
 	// fresh is set if a file changed while it was read, or could change again without a new time stamp.
 	fresh bool
+	// skipped is what the last warning named.
+	skipped []string
+}
+
+// warnSkipped says what the data in hand lacks, unless that has been said.
+func (f *followed[T]) warnSkipped(skipped []string) {
+	if len(skipped) > 0 && !slices.Equal(skipped, f.skipped) {
+		f.log.Warn("parts of a file are left out", "skipped", strings.Join(skipped, "; "))
+	}
+	f.skipped = skipped
 }
 
 // stampPrecision is that of the coarsest file systems.

@@ -52,9 +52,7 @@ func openHosts(spec *config.Hosts, log *slog.Logger) (*followed[hostTable], erro
 		if t.badLines = len(skipped); missing == nil {
 			t.modified = info.ModTime()
 		}
-		if current != nil && len(skipped) > current.badLines {
-			log.Warn("a hosts file has lines that are left out", "lines", strings.Join(skipped, "; "))
-		}
+		f.warnSkipped(skipped)
 		return t, files, nil
 	}
 	return f, f.load()

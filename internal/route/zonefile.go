@@ -54,6 +54,7 @@ func openZoneFile(spec *config.ZoneFile, log *slog.Logger) (zoneFile, error) {
 		if err != nil {
 			return nil, read.Files, err
 		}
+		z.warnSkipped(read.Skipped)
 		data, err := newZoneData(spec.Zone, read)
 		return data, read.Files, err
 	}
