@@ -157,6 +157,7 @@ func TestRulesZoneFileIsFollowed(t *testing.T) {
 	for _, edit := range [][2]string{
 		{head + "www 60 A 192.0.2.256\n", "at line: 2"},
 		{"www 60 A 192.0.2.3\n", "has no SOA"},
+		{head + "$GENERATE 1-1000 a$ TXT" + strings.Repeat(" "+strings.Repeat("x", 250), 100) + "\n", "larger than the limit"},
 		{head + "$INCLUDE db\n", "too deeply nested"},
 		{head + "$GENERATE 1-60000 a$ A 192.0.2.3\n$GENERATE 1-60000 b$ A 192.0.2.3\n", fmt.Sprint("limit of ", config.MaxZoneRecords)},
 	} {

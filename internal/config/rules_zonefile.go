@@ -58,10 +58,14 @@ func (z *ZoneFile) Read() (ZoneData, error) {
 	parser := dns.NewZoneParser(text, z.Zone.String(), path)
 	parser.SetIncludeAllowed(true)
 	parser.SetIncludeFS(includes{&data})
-	count := 0
+	count, size := 0, 0
 	for rr, ok := parser.Next(); ok; rr, ok = parser.Next() {
 		if count++; count > MaxZoneRecords {
 			return data, fmt.Errorf("%s has more than the limit of %d records", z.File, MaxZoneRecords)
+		}
+		// $GENERATE and $INCLUDE can make much of a small file.
+		if size += dns.Len(rr); size > MaxDataFile {
+			return data, fmt.Errorf("the records of %s are larger than the limit of %d KiB", z.File, MaxDataFile>>10)
 		}
 		if err := data.add(z, rr); err != nil {
 			return data, fmt.Errorf("%s: %.200q: %w", z.File, rr.String(), err)

@@ -18,8 +18,9 @@ import (
 
 // hostTable is a hosts file together with the lines in the Corefile.
 type hostTable struct {
-	// names holds reverse names too, and the zero value for a name that only has names below it.
+	// names holds reverse names too.
 	names     map[wire.Name]hostRecords
+	branches  branches
 	wildcards bool
 	entries   int
 	badLines  int
@@ -88,35 +89,29 @@ func newHostTable(spec *config.Hosts, hosts []config.Host) *hostTable {
 			}
 		}
 	}
+	t.branches = branchesOf(t.names)
 	return t
 }
 
 func (t *hostTable) set(name wire.Name, records hostRecords) {
 	t.names[name] = records
 	t.entries++
-	for name != wire.Root {
-		name = parent(name)
-		if _, ok := t.names[name]; ok {
-			return
-		}
-		t.names[name] = hostRecords{}
-	}
 }
 
 // lookup returns a name's records. A wildcard gives the families that the name itself lacks.
-func (t *hostTable) lookup(name []byte) (records hostRecords, exists bool) {
-	records, exists = t.names[wire.Name(name)]
+func (t *hostTable) lookup(name []byte) hostRecords {
+	records := t.names[wire.Name(name)]
 	if t.wildcards && len(name) > 1 {
 		var buf [wire.MaxName]byte
-		wildcard, ok := t.names[wire.Name(append(append(buf[:0], wildcardLabel...), parent(name)...))]
-		if exists = exists || ok; records.a == nil {
+		wildcard := t.names[wire.Name(append(append(buf[:0], wildcardLabel...), parent(name)...))]
+		if records.a == nil {
 			records.a = wildcard.a
 		}
 		if records.aaaa == nil {
 			records.aaaa = wildcard.aaaa
 		}
 	}
-	return records, exists
+	return records
 }
 
 // HostsRead returns the number of records from hosts, and when its file was
@@ -132,7 +127,8 @@ func (r *Rules) AnswerHosts(q *Question) Outcome {
 	if spec == nil || q.Class != dns.ClassINET || q.Type != dns.TypePTR && !within(spec.Zones, q.Name) {
 		return Passed
 	}
-	records, exists := r.hosts.data.Load().lookup(q.Name)
+	table := r.hosts.data.Load()
+	records := table.lookup(q.Name)
 	known := records.a != nil || records.aaaa != nil
 	switch {
 	case q.Type == dns.TypePTR:
@@ -153,7 +149,7 @@ func (r *Rules) AnswerHosts(q *Question) Outcome {
 		q.addAddresses(records.aaaa, 16, spec.TTL)
 	case (!known || spec.FallthroughUnsupported) && within(spec.Fallthrough, q.Name):
 		return Passed
-	case !exists && !slices.Contains(spec.Zones, wire.Name(q.Name)):
+	case !known && !table.branches.reach(q.Name) && !slices.Contains(spec.Zones, wire.Name(q.Name)):
 		q.Reply.Rcode = dns.RcodeNameError
 	}
 	q.Reply.AA = true

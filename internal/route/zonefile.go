@@ -20,9 +20,9 @@ type zoneFile struct {
 }
 
 type zoneData struct {
-	origin wire.Name
-	// nodes holds every name that exists, also those that only have names below them.
-	nodes map[wire.Name]node
+	origin   wire.Name
+	nodes    map[wire.Name]node
+	branches branches
 	// soa is the data of the SOA record, and denialTTL its TTL in a denial (RFC 2308 section 3).
 	soa       []byte
 	denialTTL uint32
@@ -88,15 +88,15 @@ func newZoneData(origin wire.Name, read config.ZoneData) (*zoneData, error) {
 			z.nodes[name] = append(z.nodes[name], set)
 		}
 		set.records = append(set.records, rr)
-		for name != origin {
-			name = parent(name)
-			if _, ok := z.nodes[name]; ok {
-				break
-			}
-			z.nodes[name] = nil
-		}
 	}
+	z.branches = branchesOf(z.nodes)
 	return z, nil
+}
+
+// lookup returns the records of a name, which also exists if it only has names below it.
+func (z *zoneData) lookup(name []byte) (n node, exists bool) {
+	n, exists = z.nodes[wire.Name(name)]
+	return n, exists || z.branches.reach(name)
 }
 
 // AnswerFile answers from the zone file that holds a name most closely. After an error, the reply is to be failed.

@@ -20,10 +20,10 @@ func (z *zoneData) answer(q *Question, fallsThrough bool) (Outcome, error) {
 		if dname := n.find(dns.TypeDNAME); dname != nil {
 			return z.redirect(q, dname.records[0].(*dns.DNAME), above)
 		}
-		if n, exists = z.nodes[wire.Name(q.Name[at:])]; !exists {
+		if n, exists = z.lookup(q.Name[at:]); !exists {
 			// Only the wildcard under the closest name that exists counts (RFC 4592 section 3.3.1).
 			var wildcard [wire.MaxName]byte
-			n, exists = z.nodes[wire.Name(append(append(wildcard[:0], wildcardLabel...), q.Name[above:]...))]
+			n, exists = z.lookup(append(append(wildcard[:0], wildcardLabel...), q.Name[above:]...))
 			exact = false
 			break
 		}
