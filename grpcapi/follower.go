@@ -86,7 +86,7 @@ func (f *follower) hold(name string) (*subscription, error) {
 	if limit := s.limits.SubscriptionsPerStream; len(f.subs) >= limit {
 		return nil, s.metrics.refuse(refusedPerStream, codes.ResourceExhausted, "one stream may have %d subscriptions", limit)
 	}
-	if err := s.subscriptions.take(f.client); err != nil {
+	if err := s.subscriptions.take(f.client, 1); err != nil {
 		return nil, err
 	}
 	sub := &subscription{follower: f, asked: name}
@@ -100,7 +100,7 @@ func (f *follower) drop(sub *subscription) {
 	if _, ok := f.subs[sub]; ok {
 		delete(f.subs, sub)
 		sub.move(nil)
-		f.server.subscriptions.release(f.client)
+		f.server.subscriptions.release(f.client, 1)
 	}
 }
 

@@ -2,16 +2,17 @@ package grpcapi
 
 import (
 	"context"
-	"net"
 	"net/netip"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/tap"
 
@@ -22,14 +23,18 @@ import (
 type Limits struct {
 	// These count over all clients, and one address may have a tenth of each. Every call is a stream.
 	Connections, Streams, Subscriptions int
-	SubscriptionsPerStream              int
+	// UnsentBytes are those of messages that wait for clients to read. One address may have a tenth.
+	UnsentBytes            int
+	SubscriptionsPerStream int
 	// Stall is how long a message may wait for a client to read, before its connection is closed.
 	Stall time.Duration
 }
 
 // DefaultLimits returns the limits that the manual states.
 func DefaultLimits() Limits {
-	return Limits{Connections: 5000, Streams: 10_000, Subscriptions: 100_000, SubscriptionsPerStream: 1000, Stall: 30 * time.Second}
+	return Limits{
+		Connections: 5000, Streams: 10_000, Subscriptions: 100_000, UnsentBytes: 100 << 20, SubscriptionsPerStream: 1000, Stall: 30 * time.Second,
+	}
 }
 
 const (
@@ -43,7 +48,9 @@ const (
 func (s *Server) limitOptions() []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.InTapHandle(s.admitStream),
+		grpc.UnaryInterceptor(s.superviseCall),
 		grpc.StreamInterceptor(s.superviseStream),
+		grpc.ForceServerCodecV2(encodedCodec{encoding.GetCodecV2(proto.Name)}),
 		grpc.MaxConcurrentStreams(streamsPerConnection),
 		grpc.MaxRecvMsgSize(maxRequest),
 		grpc.MaxHeaderListSize(16 << 10),
@@ -71,28 +78,30 @@ func newQuota(what string, limit int, m *metrics) *quota {
 	return &quota{what: what, limit: limit, metrics: m, byClient: map[netip.Addr]int{}}
 }
 
-// take counts one more for a client, or returns the status that refuses it.
-func (q *quota) take(client netip.Addr) error {
+// take counts n more for a client, or returns the status that refuses them.
+func (q *quota) take(client netip.Addr, n int) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	// A proxy in the pod brings all clients from localhost.
 	local := client == netip.AddrFrom4([4]byte{127, 0, 0, 1}) || client == netip.IPv6Loopback()
-	if share := max(q.limit/10, 1); !local && q.byClient[client] >= share {
-		return q.metrics.refuse(q.what, codes.ResourceExhausted, "one address may have %d %s", share, q.what)
+	if share := max(q.limit/10, 1); !local && q.byClient[client]+n > share {
+		return q.metrics.refuse(q.what, codes.ResourceExhausted, "one address may have %d %s", share, q)
 	}
-	if q.total >= q.limit {
-		return q.metrics.refuse(q.what, codes.ResourceExhausted, "this replica has its limit of %d %s", q.limit, q.what)
+	if q.total+n > q.limit {
+		return q.metrics.refuse(q.what, codes.ResourceExhausted, "this replica has its limit of %d %s", q.limit, q)
 	}
-	q.total++
-	q.byClient[client]++
+	q.total += n
+	q.byClient[client] += n
 	return nil
 }
 
-func (q *quota) release(client netip.Addr) {
+func (q *quota) String() string { return strings.ReplaceAll(q.what, "_", " ") }
+
+func (q *quota) release(client netip.Addr, n int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.total--
-	if q.byClient[client]--; q.byClient[client] == 0 {
+	q.total -= n
+	if q.byClient[client] -= n; q.byClient[client] == 0 {
 		delete(q.byClient, client)
 	}
 }
@@ -103,61 +112,22 @@ func (q *quota) inUse() float64 {
 	return float64(q.total)
 }
 
-// listener closes the connections that are over the limit.
-type listener struct {
-	net.Listener
-	server *Server
-}
-
-func (l *listener) Accept() (net.Conn, error) {
-	for {
-		conn, err := l.Listener.Accept()
-		if err != nil {
-			return nil, err
-		}
-		from := conn.RemoteAddr().(*net.TCPAddr).AddrPort()
-		c := &connection{Conn: conn, client: netip.AddrPortFrom(from.Addr().Unmap().WithZone(""), from.Port())}
-		if l.server.connections.take(c.client.Addr()) == nil {
-			c.release = sync.OnceFunc(func() { l.server.connections.release(c.client.Addr()) })
-			return c, nil
-		}
-		conn.Close()
-	}
-}
-
-type connection struct {
-	net.Conn
-	client  netip.AddrPort
-	release func()
-}
-
-func (c *connection) Close() error {
-	c.release()
-	return c.Conn.Close()
-}
-
-// remote is a connection's address, which is all of it that gRPC shows to a call.
-type remote struct {
-	net.Addr
-	conn *connection
-}
-
-func (c *connection) RemoteAddr() net.Addr { return remote{c.Conn.RemoteAddr(), c} }
-
-// connectionOf returns the connection of a call.
-func connectionOf(ctx context.Context) *connection {
-	p, _ := peer.FromContext(ctx)
-	return p.Addr.(remote).conn
-}
-
 // admitStream counts a call before it has a goroutine or a message.
 func (s *Server) admitStream(ctx context.Context, _ *tap.Info) (context.Context, error) {
 	client := connectionOf(ctx).client.Addr()
-	if err := s.streams.take(client); err != nil {
+	if err := s.streams.take(client, 1); err != nil {
 		return ctx, err
 	}
-	context.AfterFunc(ctx, func() { s.streams.release(client) })
+	context.AfterFunc(ctx, func() { s.streams.release(client, 1) })
 	return ctx, nil
+}
+
+func (s *Server) superviseCall(ctx context.Context, req any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (reply any, err error) {
+	defer s.survive(&err)
+	if reply, err = handle(ctx, req); err != nil {
+		return nil, err
+	}
+	return connectionOf(ctx).encode(reply)
 }
 
 func (s *Server) superviseStream(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) (err error) {
@@ -179,7 +149,7 @@ func (s *Server) survive(err *error) {
 	}
 }
 
-// timedStream runs a timer while it waits to send.
+// timedStream counts what it sends, and runs a timer while it waits to.
 type timedStream struct {
 	grpc.ServerStream
 	stalled  *time.Timer
@@ -187,7 +157,11 @@ type timedStream struct {
 }
 
 func (t *timedStream) SendMsg(m any) error {
+	encoded, err := connectionOf(t.Context()).encode(m)
+	if err != nil {
+		return err
+	}
 	t.stalled.Reset(t.patience)
 	defer t.stalled.Stop()
-	return t.ServerStream.SendMsg(m)
+	return t.ServerStream.SendMsg(encoded)
 }

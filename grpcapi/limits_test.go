@@ -2,18 +2,21 @@ package grpcapi_test
 
 import (
 	"context"
+	"errors"
 	"net"
 	"runtime"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/miekg/dns"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"musterdns.io/muster/grpcapi"
 	"musterdns.io/muster/grpcapi/musterv1"
+	"musterdns.io/muster/internal/testmuster"
 )
 
 const refusalsMetric = "muster_grpc_refusals_total"
@@ -68,6 +71,35 @@ func TestOneAddressHasATenth(t *testing.T) {
 	r.watch(pod, "a.shop").next()
 	r.wantStatus(r.watch(pod).end(), codes.ResourceExhausted, "one address may have 1 streams")
 	r.watch(r.dial(), "a.shop").await("a.shop", "MISSING")
+}
+
+func TestUnreadMessagesAreBounded(t *testing.T) {
+	r := newRig(t, func(o *grpcapi.Options) { o.Limits.UnsentBytes = 256 << 10 })
+	r.scale("big", 0, 9000)
+	r.scale("db", 0, 2000)
+	r.zone.MarkSynced()
+	conn := r.dial(smallWindow)
+	for range 20 { // far more than the limit, but all of it read
+		r.wantReply(conn, "db.shop.svc.cluster.local.", dns.RcodeSuccess, 2000)
+	}
+	r.watch(conn, "big.shop").awaitSize("big.shop", 9000)
+	r.awaitMetric("muster_grpc_unsent_bytes", "", 0)
+
+	var readers []*watchReader
+	for range 8 {
+		readers = append(readers, r.watch(conn, "big.shop"))
+	}
+	testmuster.Eventually(t, func() error {
+		if refused, _ := r.metric(refusalsMetric, "unsent_bytes"); refused == 0 {
+			return errors.New("no stream was refused")
+		}
+		return nil
+	})
+	ends := make(chan error, len(readers))
+	for _, w := range readers {
+		go func() { ends <- w.end() }()
+	}
+	r.wantStatus(<-ends, codes.ResourceExhausted, "262144 unsent bytes")
 }
 
 func TestAReaderThatNeverReadsLosesItsConnection(t *testing.T) {

@@ -26,9 +26,9 @@ func newMetrics() *metrics {
 
 func (m *metrics) register(registry prometheus.Registerer, s *Server) {
 	registry.MustRegister(m.refusals)
-	for _, q := range []*quota{s.connections, s.streams, s.subscriptions} {
+	for _, q := range []*quota{s.connections, s.streams, s.subscriptions, s.unsent} {
 		m.refusals.WithLabelValues(q.what)
-		registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "muster_grpc_" + q.what, Help: "Open gRPC " + q.what + "."}, q.inUse))
+		registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "muster_grpc_" + q.what, Help: "The " + q.String() + " of gRPC clients."}, q.inUse))
 	}
 	for _, reason := range []string{refusedPerStream, refusedName, refusedDenied, refusedStalled} {
 		m.refusals.WithLabelValues(reason)

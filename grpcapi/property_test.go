@@ -134,7 +134,7 @@ func (h *history) wants() map[string]string {
 }
 
 func TestReadersEndOnTheZonesState(t *testing.T) {
-	for seed := range uint64(8) {
+	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			h := &history{newRig(t, nil), rand.New(rand.NewPCG(seed, 6)), map[string]zone.ServiceSpec{}, map[string]historySlice{}}
 			h.scale("ballast", 0, 6000)

@@ -15,8 +15,7 @@ type queryService struct {
 	server *Server
 }
 
-func (q queryService) Query(ctx context.Context, packet *corednspb.DnsPacket) (_ *corednspb.DnsPacket, err error) {
-	defer q.server.survive(&err)
+func (q queryService) Query(ctx context.Context, packet *corednspb.DnsPacket) (*corednspb.DnsPacket, error) {
 	answer, isQuery := q.server.backend.Query(ctx, packet.GetMsg(), connectionOf(ctx).client)
 	switch {
 	case !isQuery:

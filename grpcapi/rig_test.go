@@ -51,7 +51,7 @@ func newRig(t *testing.T, edit func(*grpcapi.Options), args ...string) *rig {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		for _, held := range []string{"connections", "streams", "subscriptions"} {
+		for _, held := range []string{"connections", "streams", "subscriptions", "unsent_bytes"} {
 			r.awaitMetric("muster_grpc_"+held, "", 0)
 		}
 		r.grpc.Close()
@@ -126,21 +126,24 @@ func (r *rig) dial(options ...grpc.DialOption) *grpc.ClientConn {
 	return conn
 }
 
-// awaitMetric waits until the series that have a label's value, if one is given, add up to want.
+// metric returns the sum of the series that have a label's value, if one is given.
+func (r *rig) metric(name, label string) (sum float64, found bool) {
+	families, err := r.registry.Gather()
+	r.must(err)
+	for _, family := range families {
+		for _, m := range family.GetMetric() {
+			if family.GetName() == name && (label == "" || strings.Contains(fmt.Sprint(m.GetLabel()), `"`+label+`"`)) {
+				sum, found = sum+m.GetGauge().GetValue()+m.GetCounter().GetValue(), true
+			}
+		}
+	}
+	return sum, found
+}
+
 func (r *rig) awaitMetric(name, label string, want float64) {
 	r.t.Helper()
 	testmuster.Eventually(r.t, func() error {
-		families, err := r.registry.Gather()
-		r.must(err)
-		sum, found := 0.0, false
-		for _, family := range families {
-			for _, m := range family.GetMetric() {
-				if family.GetName() == name && (label == "" || strings.Contains(fmt.Sprint(m.GetLabel()), `"`+label+`"`)) {
-					sum, found = sum+m.GetGauge().GetValue()+m.GetCounter().GetValue(), true
-				}
-			}
-		}
-		if !found || sum != want {
+		if sum, found := r.metric(name, label); !found || sum != want {
 			return fmt.Errorf("%s{%s} is %v (found: %v), want %v", name, label, sum, found, want)
 		}
 		return nil

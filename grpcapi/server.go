@@ -59,7 +59,7 @@ type Server struct {
 	health  *readiness
 	hub     *hub
 
-	connections, streams, subscriptions *quota
+	connections, streams, subscriptions, unsent *quota
 
 	// leaving is closed at shutdown, when every stream ends with errLeaving.
 	leaving chan struct{}
@@ -76,6 +76,7 @@ func Listen(options Options) (*Server, error) {
 	s.connections = newQuota("connections", s.limits.Connections, s.metrics)
 	s.streams = newQuota("streams", s.limits.Streams, s.metrics)
 	s.subscriptions = newQuota("subscriptions", s.limits.Subscriptions, s.metrics)
+	s.unsent = newQuota("unsent_bytes", s.limits.UnsentBytes, s.metrics)
 
 	settings := s.limitOptions()
 	var certs *certificates

@@ -74,14 +74,15 @@ type event struct {
 // led to. While push has no addresses to give, one stand-in does: DNS, or an alias's target.
 func (r *resolution) follow(ctx context.Context, name string, aliases int) {
 	events := make(chan event)
-	defer r.start(ctx, func(ctx context.Context) {
+	stopWatch := r.start(ctx, func(ctx context.Context) {
 		for state, err := range Watch(ctx, name, r.options) {
 			select {
 			case events <- event{state, err}:
 			case <-ctx.Done():
 			}
 		}
-	})()
+	})
+	defer stopWatch()
 
 	mayFallBack := r.options.Credentials == nil || r.options.InsecureFallback
 	fallback := time.NewTimer(headStart)
@@ -104,6 +105,7 @@ func (r *resolution) follow(ctx context.Context, name string, aliases int) {
 			switch {
 			case e.err != nil && aliases > 0 && status.Code(e.err) == codes.InvalidArgument:
 				// The target is outside the cluster, where there is only DNS.
+				stopWatch()
 				mayFallBack = true
 				fallback.Reset(0)
 			case e.err != nil:
