@@ -5,7 +5,7 @@ PACKAGES ?= ./...
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PLATFORMS ?= linux/amd64,linux/arm64
 
-.PHONY: build test setup lint cross perf clean
+.PHONY: build test setup lint generate lint-protos cross perf clean
 
 # Every program, into bin/.
 build:
@@ -20,10 +20,24 @@ setup:
 	hack/install-packages
 	hack/install-node-client
 	go run ./hack/install-kube
+	hack/grpc-tool --path grpcurl
+	hack/grpc-tool --path coredns
 
-lint:
+lint: lint-protos
 	go vet -tags e2e $(PACKAGES)
 	hack/golangci-lint run --build-tags e2e $(PACKAGES)
+
+# The Go code of the protos, which is committed.
+generate:
+	hack/grpc-tool buf format --write
+	hack/grpc-tool buf generate
+
+# Also checks that the committed code is what the protos give.
+lint-protos:
+	hack/grpc-tool buf lint
+	hack/grpc-tool buf format --diff --exit-code
+	dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && hack/grpc-tool buf generate --output "$$dir" && \
+		diff -r "$$dir/grpcapi/musterv1" grpcapi/musterv1 && diff -r "$$dir/grpcapi/corednspb" grpcapi/corednspb
 
 # Checks that the code also builds for the other supported systems.
 cross:
