@@ -44,6 +44,8 @@ func startControlPlane(ctx context.Context, model *synth.Cluster, dataDir string
 		if err = model.Fill(ctx, cluster.Config, progress); err == nil {
 			err = os.WriteFile(marker, nil, 0o644)
 		}
+	} else {
+		err = removeWatched(ctx, cluster) // What an interrupted push scenario left.
 	}
 	if err == nil {
 		if err = model.Confirm(ctx, cluster.Config); err != nil {

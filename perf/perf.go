@@ -53,6 +53,9 @@ var scenarios = []scenario{
 	{"cluster", clusterScenario},
 	{"cache", cacheScenario},
 	{"flood", floodScenario},
+	{"push", pushScenario},
+	{"failover", failoverScenario},
+	{"pods", podsScenario},
 }
 
 // Scenarios returns the scenarios' names, in the order in which they run.
