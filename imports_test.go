@@ -30,6 +30,7 @@ func TestImportsGoOneWay(t *testing.T) {
 		"internal/route":   base,
 		"watch":            base,
 		"server":           append([]string{"internal/forward", "internal/route"}, base...),
+		"grpcapi":          append([]string{"internal/xds"}, base[:3]...),
 		"conformance":      nil,
 	} {
 		for _, dep := range dependencies(t, pkg) {

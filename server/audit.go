@@ -1,7 +1,9 @@
 package server
 
 import (
+	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"musterdns.io/muster/ptr"
@@ -133,6 +135,10 @@ func (a *auditor) logRefusal(state refusalState) {
 			reason = "no Pod in the slice's namespace holds the address"
 		}
 	}
-	a.log.Warn("refusing a claim to a reverse name; its forward records stand",
+	level := slog.LevelWarn
+	if strings.HasPrefix(state.first.Slice+"/", "default/kubernetes/") && state.first.Verdict == ptr.Unproven {
+		level = slog.LevelInfo // every cluster has this one, which the API server writes itself
+	}
+	a.log.Log(a.ctx, level, "refusing a claim to a reverse name; its forward records stand",
 		"slice", state.first.Slice, "address", state.first.Addr, "claims", state.claims, "reason", reason, "allowed_by", allow)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 
 	"musterdns.io/muster/internal/config"
 )
@@ -25,6 +26,7 @@ Each flag is an environment variable too: --ptr-guard is MUSTER_PTR_GUARD. Lists
 `
 
 func main() {
+	debug.SetTraceback("single") // the image's file capability turns Go's default off
 	if err := run(os.Args[1:], os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, "muster:", oneLine(err.Error()))
 		os.Exit(1)

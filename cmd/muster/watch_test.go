@@ -53,25 +53,25 @@ func TestWatchVerb(t *testing.T) {
 	_, addr := startGRPC(t, "--manifests", filepath.Join(files.dir, "db.yaml"), "--grpc-cert", pair.CAFile, "--grpc-key", pair.KeyFile, "--grpc-client-ca", pair.CAFile)
 	secure := "--server " + addr + " --ca " + pair.CAFile + " --cert " + pair.CAFile + " --key " + pair.KeyFile + " "
 
-	a, srv := watchOutput(t, strings.Fields(secure+"db.shop a")...), watchOutput(t, strings.Fields(secure+"db-1.db.shop.svc SRV --json")...)
-	a("; revision N, records: 1", "+ db.shop.svc.cluster.local. 30 A 127.0.0.1")
-	srv(`{"name":"db-1.db.shop.svc.cluster.local.","revision":N,"exists":false,"records":[],"added":[],"removed":[]}`)
+	a, srv := watchOutput(t, strings.Fields(secure+"db.demo a")...), watchOutput(t, strings.Fields(secure+"db-1.db.demo.svc SRV --json")...)
+	a("; revision N, records: 1", "+ db.demo.svc.cluster.local. 30 A 127.0.0.1")
+	srv(`{"name":"db-1.db.demo.svc.cluster.local.","revision":N,"exists":false,"records":[],"added":[],"removed":[]}`)
 
 	files.set("db.yaml", strings.Replace(strings.Replace(string(example), "ready: false", "ready: true", 1), "ready: true", "ready: false", 1))
-	a("; revision N, records: 1", "- db.shop.svc.cluster.local. 30 A 127.0.0.1", "+ db.shop.svc.cluster.local. 30 A 127.0.0.2")
-	const record = `[{"type":"SRV","ttl":30,"data":"15432 db-1.db.shop.svc.cluster.local."}]`
-	srv(`{"name":"db-1.db.shop.svc.cluster.local.","revision":N,"exists":true,"records":` + record + `,"added":` + record + `,"removed":[]}`)
+	a("; revision N, records: 1", "- db.demo.svc.cluster.local. 30 A 127.0.0.1", "+ db.demo.svc.cluster.local. 30 A 127.0.0.2")
+	const record = `[{"type":"SRV","ttl":30,"data":"15432 db-1.db.demo.svc.cluster.local."}]`
+	srv(`{"name":"db-1.db.demo.svc.cluster.local.","revision":N,"exists":true,"records":` + record + `,"added":` + record + `,"removed":[]}`)
 
-	files.set("db.yaml", "{kind: Service, metadata: {name: other, namespace: shop}, spec: {clusterIP: None}}")
-	a("; revision N, no such name", "- db.shop.svc.cluster.local. 30 A 127.0.0.2")
+	files.set("db.yaml", "{kind: Service, metadata: {name: other, namespace: demo}, spec: {clusterIP: None}}")
+	a("; revision N, no such name", "- db.demo.svc.cluster.local. 30 A 127.0.0.2")
 
 	for args, want := range map[string]string{
-		"db.shop A":                      "needs --server",
+		"db.demo A":                      "needs --server",
 		secure:                           "a name and a type",
-		secure + "db.shop MX":            `"MX" cannot be watched`,
-		secure + "--ca= db.shop":         "--ca is empty",
+		secure + "db.demo MX":            `"MX" cannot be watched`,
+		secure + "--ca= db.demo":         "--ca is empty",
 		secure + "www.example.com A":     "is not the name of a Service",
-		"--server " + addr + " db.shop ": "watching at " + addr,
+		"--server " + addr + " db.demo ": "watching at " + addr,
 	} {
 		if out, status := execute(t, nil, strings.Fields("watch "+args)...); status != 1 || !strings.Contains(out, want) || strings.Count(out, "\n") != 1 {
 			t.Errorf("%s: status %d, want one line with %q: %s", args, status, want, out)

@@ -1,7 +1,7 @@
 # A headless Service whose members are the backends in main.go.
 apiVersion: v1
 kind: Service
-metadata: {name: db, namespace: shop}
+metadata: {name: db, namespace: demo}
 spec:
   clusterIP: None
   ports: [{name: sql, port: 15432}]
@@ -10,7 +10,7 @@ apiVersion: discovery.k8s.io/v1
 kind: EndpointSlice
 metadata:
   name: db-1
-  namespace: shop
+  namespace: demo
   labels: {kubernetes.io/service-name: db}
 addressType: IPv4
 ports: [{name: sql, port: 15432}]

@@ -26,7 +26,7 @@ import (
 )
 
 func main() {
-	target := flag.String("target", "muster://127.0.0.1:9155/db.shop:sql", "what to dial; in a pod, muster:///db.shop:sql")
+	target := flag.String("target", "muster://127.0.0.1:9155/db.demo:sql", "what to dial; in a pod, muster:///db.demo:sql")
 	port := flag.String("port", "15432", "the backends' port, as in db.yaml")
 	flag.Parse()
 	for _, host := range []string{"127.0.0.1", "127.0.0.2", "127.0.0.3"} {
