@@ -62,8 +62,17 @@ func (c *connection) Close() error {
 // leastBuffer is the smallest buffer that gRPC hands back.
 const leastBuffer = 1<<10 + 1
 
+// sharedMessage is encoded already, in a buffer of at least leastBuffer that nobody may write to or reuse.
+type sharedMessage struct{ data *[]byte }
+
 // encode returns a message as [encodedCodec] takes it, or the status that ends its call.
 func (c *connection) encode(message any) (mem.Buffer, error) {
+	if shared, ok := message.(sharedMessage); ok {
+		if err := c.hold(cap(*shared.data)); err != nil {
+			return nil, err
+		}
+		return mem.NewBuffer(shared.data, c), nil
+	}
 	m := message.(proto.Message)
 	size := max(proto.Size(m), leastBuffer)
 	if err := c.hold(size); err != nil {

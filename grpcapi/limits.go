@@ -56,7 +56,8 @@ func (s *Server) limitOptions() []grpc.ServerOption {
 		grpc.MaxHeaderListSize(16 << 10),
 		grpc.StaticStreamWindowSize(window),
 		grpc.StaticConnWindowSize(window),
-		grpc.ReadBufferSize(2 << 10), // requests are few and small, and connections many
+		grpc.ReadBufferSize(2 << 10),  // requests are few and small, and connections many
+		grpc.WriteBufferSize(4 << 10), // one change can have every connection hold one
 		grpc.ConnectionTimeout(10 * time.Second),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: 20 * time.Second, MaxConnectionIdle: 5 * time.Minute}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),

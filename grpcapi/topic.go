@@ -1,6 +1,8 @@
 package grpcapi
 
 import (
+	"maps"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -20,6 +22,7 @@ type topic struct {
 	current atomic.Pointer[snapshot] // nil before the first sync
 	// refreshing is held while a state is worked out, which neither readers nor the hub wait for.
 	refreshing sync.Mutex
+	bulletin   atomic.Pointer[bulletin] // the one last sent
 
 	mu   sync.Mutex
 	subs map[*subscription]struct{}
@@ -66,11 +69,18 @@ func (t *topic) refresh(revisions *atomic.Uint64) {
 	t.current.Store(next)
 
 	t.mu.Lock()
-	defer t.mu.Unlock()
-	for sub := range t.subs {
-		sub.mark()
+	subs := slices.AppendSeq(make([]*subscription, 0, len(t.subs)), maps.Keys(t.subs))
+	t.mu.Unlock()
+	for i, sub := range subs {
+		if sub.mark(); i%wave == wave-1 {
+			runtime.Gosched()
+		}
 	}
 }
+
+// wave is how many streams are woken at a time. gRPC's writer goes to the back of the run queue before
+// it flushes, so if all were woken at once, none would be written to, nor DNS answered, until all had run.
+const wave = 32
 
 // trim drops the steps from which the whole state is the shorter way.
 func trim(steps []step, endpoints int) []step {

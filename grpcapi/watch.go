@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
 	"musterdns.io/muster/grpcapi/musterv1"
@@ -19,6 +20,7 @@ type watchService struct {
 // watchStream is one call of Watch.
 type watchStream struct {
 	*follower
+	stream  grpc.ServerStream
 	out     batch
 	watched map[string]*watched // by the name as it was asked
 }
@@ -41,7 +43,7 @@ func (w watchService) Watch(stream musterv1.WatchService_WatchServer) error {
 		return err
 	}
 	defer f.close()
-	ws := &watchStream{follower: f, out: batch{send: stream.Send}, watched: map[string]*watched{}}
+	ws := &watchStream{follower: f, stream: stream, out: batch{send: stream.Send}, watched: map[string]*watched{}}
 
 	requests, broken := make(chan *musterv1.WatchRequest), make(chan error, 1)
 	go receiveWatchRequests(stream, requests, broken)
@@ -57,8 +59,9 @@ func (w watchService) Watch(stream musterv1.WatchService_WatchServer) error {
 		case <-w.server.leaving:
 			return errLeaving
 		}
-		for _, sub := range f.take() {
-			ws.tell(ws.watched[sub.asked])
+		changed := f.take()
+		for _, sub := range changed {
+			ws.tell(ws.watched[sub.asked], len(changed) == 1)
 		}
 		ws.out.flush()
 	}
@@ -112,8 +115,8 @@ func (ws *watchStream) fail(name string, err error) {
 	ws.out.add(&musterv1.Update{Name: name, Failure: &musterv1.Failure{Code: uint32(s.Code()), Message: s.Message()}})
 }
 
-// tell brings the client up to date on one name.
-func (ws *watchStream) tell(w *watched) {
+// tell brings the client up to date on one name, which may be alone in having changed.
+func (ws *watchStream) tell(w *watched, alone bool) {
 	now, err := w.read()
 	if err != nil {
 		ws.fail(w.asked, err)
@@ -135,23 +138,18 @@ func (ws *watchStream) tell(w *watched) {
 	if sameTopic && w.seen == now.revision {
 		return
 	}
+	from := w.seen
 	w.told, w.toldName, w.seen, w.revision = w.topic, w.name, now.revision, max(w.revision+1, now.revision)
 
-	update := &musterv1.Update{Name: w.asked, Revision: w.revision, Kind: kinds[now.Kind], TtlSeconds: now.TTL}
-	if now.Target != "" {
-		update.Target = now.Target.String()
-	}
 	if sameTopic && known {
-		ws.out.add(update)
-		for _, id := range touched {
-			if e := now.Find(id); e != nil {
-				ws.out.put(e)
-			} else {
-				ws.out.remove(id)
-			}
+		if alone && len(touched) <= maxBulletin {
+			ws.announce(w, from, now, touched)
+		} else {
+			ws.out.addDifference(w.update(now), now, touched)
 		}
 		return
 	}
+	update := w.update(now)
 	update.Replace, update.WholeName, update.Service = true, w.name.String(), w.topic.name.ServiceName(w.name).String()
 	ws.out.add(update)
 	for i := 0; i < len(now.Endpoints) && ws.out.err == nil; i++ {

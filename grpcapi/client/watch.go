@@ -75,6 +75,8 @@ func (o *Options) stream(ctx context.Context, name string, yield func(*State) bo
 		security = insecure.NewCredentials()
 	}
 	conn, err := grpc.NewClient("passthrough:///"+server, grpc.WithTransportCredentials(security), grpc.WithNoProxy(),
+		// To size its windows by itself, gRPC would ping the server after every update.
+		grpc.WithStaticStreamWindowSize(1<<20), grpc.WithStaticConnWindowSize(1<<20),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 15 * time.Second, Timeout: 10 * time.Second}))
 	if err != nil {
 		return err
