@@ -23,17 +23,24 @@ setup:
 	hack/grpc-tool --path grpcurl
 	hack/grpc-tool --path coredns
 
+# With -race these reuse what the tests have compiled, which saves minutes on a cold cache.
 lint: lint-protos
-	go vet -tags e2e $(PACKAGES)
-	hack/golangci-lint run --build-tags e2e $(PACKAGES)
+	go vet -race -tags e2e $(PACKAGES)
+	GOFLAGS="$$(go env GOFLAGS) -race" hack/golangci-lint run --build-tags e2e $(PACKAGES)
+
+# buf runs its plugins side by side, so they must not be left to install themselves.
+.PHONY: proto-plugins
+proto-plugins:
+	hack/grpc-tool --path protoc-gen-go
+	hack/grpc-tool --path protoc-gen-go-grpc
 
 # The Go code of the protos, which is committed.
-generate:
+generate: proto-plugins
 	hack/grpc-tool buf format --write
 	hack/grpc-tool buf generate
 
 # Also checks that the committed code is what the protos give.
-lint-protos:
+lint-protos: proto-plugins
 	hack/grpc-tool buf lint
 	hack/grpc-tool buf format --diff --exit-code
 	dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && hack/grpc-tool buf generate --output "$$dir" && \
