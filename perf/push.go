@@ -24,7 +24,7 @@ const (
 	namesPerStream = 10
 	popular        = 0
 	otherServices  = 300
-	popularChanges = 50
+	popularChanges = 300
 	// changePause parts one change from the next, so that none waits behind the last.
 	changePause = 20 * time.Millisecond
 )
@@ -88,12 +88,15 @@ func (b *bench) measurePush(ctx context.Context, muster *server, address netip.A
 	}
 
 	fmt.Fprintln(b.Progress, "Changing Services")
+	if err := watched.Settle(ctx); err != nil {
+		return nil, err
+	}
 	defer holdCollector()()
 	var everyOnce, popularOnly []float64
 	highest := before
 	change := func(service int, delays *[]float64) error {
 		time.Sleep(changePause)
-		heard, err := a.grow(ctx, service)
+		heard, err := a.change(ctx, service)
 		rss, rssErr := megabytes(muster.PID(), "VmRSS")
 		*delays, highest = append(*delays, heard...), max(highest, rss)
 		return errors.Join(err, rssErr)
@@ -114,6 +117,7 @@ func (b *bench) measurePush(ctx context.Context, muster *server, address netip.A
 		under("Each Service changes once: p99, ms", percentile(everyOnce, 99), 50),
 		figure("The Service that all watch: median, ms", percentile(popularOnly, 50)),
 		under("The Service that all watch: p99, ms", percentile(popularOnly, 99), 50),
+		figure("The Service that all watch: slowest, ms", slices.Max(popularOnly)),
 		under("RSS per subscription, KB", 1000*(highest-before)/(pushStreams*namesPerStream), 10),
 	}, b.profilePush(ctx, muster, a)
 }
@@ -122,7 +126,7 @@ func (b *bench) measurePush(ctx context.Context, muster *server, address netip.A
 // stays off until the result is called, and the pages that it would have reused are mapped now.
 func holdCollector() (release func()) {
 	percent := debug.SetGCPercent(-1)
-	room := make([]byte, 256<<20)
+	room := make([]byte, 768<<20)
 	for i := 0; i < len(room); i += os.Getpagesize() {
 		room[i] = 1
 	}
@@ -138,7 +142,7 @@ func (b *bench) profilePush(ctx context.Context, muster *server, a *audience) er
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
 		for i := 0; i < 100 && err == nil; i++ {
-			_, err = a.grow(groupCtx, popular)
+			_, err = a.change(groupCtx, popular)
 		}
 		return err
 	})

@@ -44,7 +44,7 @@ func (a *audience) join(ctx context.Context, server netip.AddrPort, services []i
 	n := len(a.conns)
 	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 1, byte(n/250), byte(1+n%250))}}
 	conn, err := grpc.NewClient("passthrough:///"+server.String(), grpc.WithTransportCredentials(insecure.NewCredentials()),
-		// A thousand clients share a core here. These spare it large buffers, and a ping after each update.
+		// A thousand clients share a core here. Their buffers are small, and their windows fixed as in our own client.
 		grpc.WithReadBufferSize(4<<10), grpc.WithWriteBufferSize(1<<10), grpc.WithStaticStreamWindowSize(1<<16), grpc.WithStaticConnWindowSize(1<<16),
 		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
 			return dialer.DialContext(ctx, "tcp", address)
@@ -121,13 +121,13 @@ func (a *audience) await(ctx context.Context, due int, cause func() error, right
 	}
 }
 
-// grow adds a member to a Service. It returns the milliseconds from just before
-// the write is sent to the API server until each subscription has that member.
-func (a *audience) grow(ctx context.Context, service int) (delays []float64, err error) {
-	name, added := a.watched.Name(service), a.watched.AddMember(service).String()
+// change replaces a member of a Service. It returns the milliseconds from just before
+// the write is sent to the API server until each subscription has the new member.
+func (a *audience) change(ctx context.Context, service int) (delays []float64, err error) {
+	name, added := a.watched.Name(service), a.watched.ReplaceMember(service).String()
 	sent := time.Now()
 	times, err := a.await(ctx, a.subscribers[name], func() error { return a.watched.Write(ctx, service) }, func(u *musterv1.Update) bool {
-		return u.GetName() == name && len(u.GetEndpoints()) == 1 && u.GetEndpoints()[0].GetAddress() == added
+		return u.GetName() == name && len(u.GetRemoved()) == 1 && len(u.GetEndpoints()) == 1 && u.GetEndpoints()[0].GetAddress() == added
 	})
 	for _, at := range times {
 		delays = append(delays, 1000*at.Sub(sent).Seconds())

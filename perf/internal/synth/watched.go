@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -14,10 +15,10 @@ import (
 // WatchedNamespace holds the Services that a scenario changes. It is no part of a Cluster.
 const WatchedNamespace = "watched"
 
-// watchedMembers is how many members a watched Service starts with.
+// watchedMembers is how many members a watched Service has.
 const watchedMembers = 10
 
-// Watched is headless Services in an API server, which can be made to grow.
+// Watched is headless Services in an API server, whose members can be replaced.
 type Watched struct {
 	api      clients
 	services []service
@@ -40,7 +41,7 @@ func CreateWatched(ctx context.Context, config *rest.Config, count int) (*Watche
 		s := &w.services[i]
 		*s = service{name: fmt.Sprint("store-", i), namespace: WatchedNamespace, ports: storePorts}
 		for range watchedMembers {
-			w.AddMember(i)
+			w.addMember(s)
 		}
 		group.Go(func() error { return api.create(ctx, s.object()) })
 		group.Go(func() error { return api.create(ctx, s.slice(s.members)) })
@@ -54,13 +55,24 @@ func (w *Watched) Name(i int) string { return w.services[i].name + "." + Watched
 // Members returns how many members a Service has.
 func (w *Watched) Members(i int) int { return len(w.services[i].members) }
 
-// AddMember gives a Service one more member, which the API server learns of by Write.
-func (w *Watched) AddMember(i int) netip.Addr {
+// ReplaceMember swaps a member for a new one, as a rollout does, and returns the new address. The
+// API server learns of it by Write.
+func (w *Watched) ReplaceMember(i int) netip.Addr {
 	s := &w.services[i]
+	s.members = slices.Delete(s.members, 1, 2) // The first gives the slice its name.
+	return w.addMember(s)
+}
+
+func (w *Watched) addMember(s *service) netip.Addr {
 	w.pods++
-	m := member{pod: fmt.Sprintf("%s-%d", s.name, len(s.members)), address: address(172<<24 | 16<<16 + w.pods), node: w.pods, ready: true}
+	m := member{pod: fmt.Sprintf("%s-%d", s.name, w.pods), address: address(172<<24 | 16<<16 + w.pods), node: w.pods, ready: true}
 	s.members = append(s.members, m)
 	return m.address
+}
+
+// Settle has the API server collect its garbage now, and not for a second among the writes.
+func (w *Watched) Settle(ctx context.Context) error {
+	return w.api.core.Get().AbsPath("/debug/pprof/heap").Param("gc", "1").Do(ctx).Error()
 }
 
 // Write replaces a Service's slice.
