@@ -143,7 +143,7 @@ func sharePort(_, _ string, conn syscall.RawConn) error {
 	return control(conn, func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1) })
 }
 
-func prepareUDP(conn *net.UDPConn, wildcard bool) error {
+func prepareUDP(conn *net.UDPConn, wildcard bool, buffer int) error {
 	raw, err := conn.SyscallConn()
 	if err == nil && wildcard {
 		err = control(raw, func(fd int) error {
@@ -154,7 +154,7 @@ func prepareUDP(conn *net.UDPConn, wildcard bool) error {
 			return unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_PKTINFO, 1)
 		})
 	}
-	return errors.Join(err, conn.SetReadBuffer(receiveBuffer), conn.SetWriteBuffer(receiveBuffer))
+	return errors.Join(err, conn.SetReadBuffer(buffer), conn.SetWriteBuffer(socketBuffer))
 }
 
 // kernelDrops returns how many datagrams the kernel dropped because the socket's queue was full.

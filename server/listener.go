@@ -83,11 +83,12 @@ func (s *Server) bind(listen config.Listen, sockets int, check bool) (*listener,
 	if sockets == 0 {
 		sockets = min(runtime.GOMAXPROCS(0), maxDefaultSockets)
 	}
-	for range min(sockets, maxSockets) {
+	sockets = min(sockets, maxSockets)
+	for range sockets {
 		udp, err := shared.ListenPacket(s.ctx, "udp", listen.String())
 		if err == nil {
 			l.udp = append(l.udp, udp.(*net.UDPConn))
-			err = prepareUDP(udp.(*net.UDPConn), !listen.Addr.IsValid())
+			err = prepareUDP(udp.(*net.UDPConn), !listen.Addr.IsValid(), receiveBuffer(sockets))
 		}
 		if err != nil {
 			l.close()

@@ -16,7 +16,7 @@ const maxSockets = 1
 
 func sharePort(string, string, syscall.RawConn) error { return nil }
 
-func prepareUDP(conn *net.UDPConn, _ bool) error { return conn.SetReadBuffer(receiveBuffer) }
+func prepareUDP(conn *net.UDPConn, _ bool, buffer int) error { return conn.SetReadBuffer(buffer) }
 
 func kernelDrops(*net.UDPConn) uint32 { return 0 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"net/netip"
 	"runtime"
 	"slices"
@@ -126,6 +127,9 @@ func TestAllowFrom(t *testing.T) {
 func TestEachQueryOfABurstGetsItsOwnReply(t *testing.T) {
 	f := start(t, headless("big", 600))
 	conn := f.dial("udp")
+	if err := conn.Conn.(*net.UDPConn).SetReadBuffer(1 << 20); err != nil {
+		t.Fatal(err)
+	}
 	for round := range 20 {
 		want := map[uint16]string{}
 		for i := range 50 {

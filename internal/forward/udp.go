@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -22,6 +23,18 @@ const truncatedBit = 0x02 // in a header's third byte
 
 var datagrams = sync.Pool{New: func() any { return new([maxDatagram + 1]byte) }}
 
+var turns = make(chan struct{}, runtime.GOMAXPROCS(0))
+
+// takeTurn paces the opening of sockets. Lookups that time out together start
+// again together, and hundreds of them in the run queue would keep the server's
+// UDP loop off its core for longer than its socket can hold queries. Yielding
+// with the turn in hand makes the others block, so the queue stays short.
+func takeTurn() (done func()) {
+	turns <- struct{}{}
+	runtime.Gosched()
+	return func() { <-turns }
+}
+
 // askUDP uses a new socket, to which the kernel gives a random port (RFC 5452
 // section 9.2). It is connected, so only the upstream's address can reply.
 func (u *upstream) askUDP(ctx context.Context, q query) (*dns.Msg, error) {
@@ -30,8 +43,9 @@ func (u *upstream) askUDP(ctx context.Context, q query) (*dns.Msg, error) {
 		local = net.UDPAddrFromAddrPort(netip.AddrPortFrom(source, 0))
 	}
 	u.route.f.metrics.connMisses.WithLabelValues(proxyName, u.label, "udp").Inc()
+	done := takeTurn()
 	conn, err := net.DialUDP("udp", local, net.UDPAddrFromAddrPort(u.addr))
-	if err != nil {
+	if done(); err != nil {
 		return nil, err
 	}
 	defer conn.Close()
