@@ -17,11 +17,18 @@ const outsideHeap = 24 << 20
 // sooner costs little, and lowers the peak while the cluster is listed.
 const gcPercent = 50
 
+// pushGCPercent is for a server with --grpc. Every message is garbage, and a collection holds up a broadcast.
+const pushGCPercent = 100
+
 // limitMemory keeps the heap small, and makes the collector work harder before
 // the container's limit is reached. GOGC and GOMEMLIMIT stand above both.
-func limitMemory(log *slog.Logger) {
+func limitMemory(log *slog.Logger, push bool) {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
+		percent := gcPercent
+		if push {
+			percent = pushGCPercent
+		}
+		debug.SetGCPercent(percent)
 	}
 	if debug.SetMemoryLimit(-1) != math.MaxInt64 {
 		return

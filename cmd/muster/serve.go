@@ -56,7 +56,7 @@ func serve(flags *config.Flags, out io.Writer) error {
 		p.level.Set(slog.LevelWarn) // until it has started
 	}
 	p.log = newLogger(out, &p.level)
-	limitMemory(p.log)
+	limitMemory(p.log, p.flags.GRPC.Addr != "")
 
 	registry := prometheus.NewRegistry()
 	p.feeds = newFeeds(p.log)
