@@ -127,17 +127,19 @@ func (l *lookup) startNext(ctx context.Context) bool {
 	l.started++
 	l.running++
 	l.open[index]++
+	// Read before the stagger's timer is set: the goroutine may start much later.
+	began := time.Now()
 	l.route.f.spawn(func() {
 		a := attempt{index: index}
 		defer func() { l.results <- a }()
 		defer l.route.f.survive(&a.err)
-		a.outcome, a.replied = l.try(ctx, l.order[index])
+		a.outcome, a.replied = l.try(ctx, l.order[index], began)
 	})
 	return true
 }
 
-func (l *lookup) try(ctx context.Context, to member) (_ outcome, replied bool) {
-	began, metrics := time.Now(), l.route.f.metrics
+func (l *lookup) try(ctx context.Context, to member, began time.Time) (_ outcome, replied bool) {
+	metrics := l.route.f.metrics
 	metrics.requests.WithLabelValues(to.label).Inc()
 	m, err := to.ask(ctx, l.query, l.route.spec.Timeout)
 	took := time.Since(began)
