@@ -172,7 +172,7 @@ func TestWatchFollowsReloads(t *testing.T) {
 		{func() { r.corefile("kubernetes cluster.local {\nnamespaces other\n}") }, "db.shop", "MISSING"},
 		{func() { r.configure() }, "db.shop", oneMember},
 		{func() { r.corefile("kubernetes cluster.local {\nnamespace_labels a=b\n}") }, "db.shop", "MISSING"},
-		{func() { r.zone.SetNamespace("shop") }, "db.shop", oneMember},
+		{func() { r.zone.SetNamespace(zone.Namespace{Name: "shop"}) }, "db.shop", oneMember},
 		{func() { r.zone = zone.New(); r.scale("db", 0, 2); r.zone.MarkSynced(); r.configure() }, "db.shop", twoMembers},
 		{func() { r.scale("db", 0, 1) }, "db.shop", oneMember},
 		{func() { r.configure("--domain", "k8s.test") }, whole, "InvalidArgument"},

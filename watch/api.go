@@ -116,7 +116,7 @@ func (a *apiFeed) followSlices(ctx context.Context) {
 }
 
 func (a *apiFeed) followNamespaces(ctx context.Context) {
-	namespaces := &resource[*corev1.Namespace, string]{
+	namespaces := &resource[*corev1.Namespace, zone.Namespace]{
 		link:    a.link(a.core, "namespaces", a.source.NamespaceLabels),
 		convert: convertNamespace, set: a.zone.SetNamespace, replace: a.zone.ReplaceNamespaces,
 		remove: func(_, name string) { a.zone.DeleteNamespace(name) },
@@ -127,8 +127,8 @@ func (a *apiFeed) followNamespaces(ctx context.Context) {
 		a.forget(namespaces.name)
 		a.met(namespaces.need)
 	}
-	if a.source.NamespaceLabels != "" {
-		infer = nil // it would publish what the selector hides
+	if a.source.NamespaceLabels != "" || a.source.Tenants {
+		infer = nil // it would publish what the selector or a tenant hides
 	}
 	namespaces.optional = infer != nil
 	a.follow(ctx, namespaces, infer)
@@ -152,7 +152,7 @@ func (a *apiFeed) followServiceCIDRs(ctx context.Context) {
 func (a *apiFeed) followPods(ctx context.Context) {
 	pods := &resource[*corev1.Pod, zone.Pod]{
 		link:    a.link(a.core, "pods", a.source.Labels),
-		convert: convertPod, set: a.zone.SetPod, remove: a.zone.DeletePod, replace: a.zone.ReplacePods,
+		convert: a.convertPod, set: a.zone.SetPod, remove: a.zone.DeletePod, replace: a.zone.ReplacePods,
 	}
 	pods.fields, pods.pageSize = "status.phase!=Succeeded,status.phase!=Failed", 250
 	a.follow(ctx, pods, nil)

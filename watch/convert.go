@@ -25,10 +25,13 @@ import (
 const (
 	sliceController = "endpointslice-controller.k8s.io"
 	tolerateUnready = "service.alpha.kubernetes.io/tolerate-unready-endpoints"
+	tenantLabel     = "musterdns.io/tenant"
+	sharedLabel     = "musterdns.io/shared"
 )
 
 func (f *Feed) convertService(s *corev1.Service) (*zone.Service, bool, error) {
 	spec := zone.ServiceSpec{Namespace: s.Namespace, Name: s.Name, Selects: len(s.Spec.Selector) > 0 && s.DeletionTimestamp == nil}
+	spec.Shared = isShared(s.Labels)
 	if text, ok := s.Annotations[tolerateUnready]; ok {
 		spec.TolerateUnready, _ = strconv.ParseBool(text) // anything else is false
 	}
@@ -152,7 +155,7 @@ func appendPort(ports []zone.Port, name string, protocol corev1.Protocol, number
 	return append(ports, zone.Port{Name: name, Protocol: string(protocol), Number: uint16(number)})
 }
 
-func convertPod(p *corev1.Pod) (zone.Pod, bool, error) {
+func (f *Feed) convertPod(p *corev1.Pod) (zone.Pod, bool, error) {
 	var texts []string
 	for _, ip := range p.Status.PodIPs {
 		texts = append(texts, ip.IP)
@@ -169,11 +172,19 @@ func convertPod(p *corev1.Pod) (zone.Pod, bool, error) {
 	if err != nil {
 		return zone.Pod{}, false, fmt.Errorf("podIP: %w", err)
 	}
-	pod, err := zone.NewPod(zone.PodSpec{Namespace: p.Namespace, Name: p.Name, Addrs: addrs, HostNetwork: p.Spec.HostNetwork})
+	spec := zone.PodSpec{Namespace: p.Namespace, Name: p.Name, Addrs: addrs, HostNetwork: p.Spec.HostNetwork}
+	if f.source.Nodes {
+		spec.Node = p.Spec.NodeName
+	}
+	pod, err := zone.NewPod(spec)
 	return pod, err == nil, err
 }
 
-func convertNamespace(ns *corev1.Namespace) (string, bool, error) { return ns.Name, true, nil }
+func convertNamespace(ns *corev1.Namespace) (zone.Namespace, bool, error) {
+	return zone.Namespace{Name: ns.Name, Tenant: ns.Labels[tenantLabel], Shared: isShared(ns.Labels)}, true, nil
+}
+
+func isShared(labels map[string]string) bool { return strings.EqualFold(labels[sharedLabel], "true") }
 
 func convertServiceCIDR(c *networkingv1.ServiceCIDR) (zone.ServiceRange, bool, error) {
 	r := zone.ServiceRange{Name: c.Name}

@@ -120,7 +120,7 @@ func (m *manifestFeed) load(files []manifestFile) error {
 	m.zone.ReplaceServiceRanges(converted(m, "servicecidrs", selected(m, all.ranges, ""), convertServiceCIDR))
 	m.zone.ReplaceNamespaces(converted(m, "namespaces", selected(m, all.namespaces, src.NamespaceLabels), convertNamespace))
 	if src.Pods {
-		m.zone.ReplacePods(converted(m, "pods", selected(m, all.pods, src.Labels), convertPod))
+		m.zone.ReplacePods(converted(m, "pods", selected(m, all.pods, src.Labels), m.convertPod))
 	}
 	m.zone.ReplaceSlices(members)
 	m.zone.ReplaceServices(converted(m, "services", services, m.convertService))

@@ -2,40 +2,50 @@ package zone
 
 import "strings"
 
+// Namespace is what DNS needs of a Namespace.
+type Namespace struct {
+	Name string
+	// Tenant is empty for a namespace that belongs to none.
+	Tenant string
+	// Shared shows its names to every tenant.
+	Shared bool
+}
+
 // namespace exists while it is declared or has a Service. A feed that may not
 // read Namespaces simply declares none.
 type namespace struct {
+	tenant   string
+	shared   bool
 	declared bool
 	services int32
 }
 
 // SetNamespace declares a namespace.
-func (z *Zone) SetNamespace(name string) {
+func (z *Zone) SetNamespace(ns Namespace) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	z.declare(strings.ToLower(name), true)
+	z.declare(ns, true)
 }
 
 // DeleteNamespace takes a declaration back.
 func (z *Zone) DeleteNamespace(name string) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	z.declare(strings.ToLower(name), false)
+	z.declare(Namespace{Name: name}, false)
 }
 
 // ReplaceNamespaces makes these the only declared namespaces.
-func (z *Zone) ReplaceNamespaces(names []string) {
+func (z *Zone) ReplaceNamespaces(all []Namespace) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	keep := make(map[string]bool, len(names))
-	for _, name := range names {
-		name = strings.ToLower(name)
-		keep[name] = true
-		z.declare(name, true)
+	keep := make(map[string]bool, len(all))
+	for _, ns := range all {
+		keep[strings.ToLower(ns.Name)] = true
+		z.declare(ns, true)
 	}
 	for name := range z.namespaces.All() {
 		if !keep[name] {
-			z.declare(name, false)
+			z.declare(Namespace{Name: name}, false)
 		}
 	}
 }
@@ -46,9 +56,10 @@ func (z *Zone) hasNamespace(name string) bool {
 	return ok
 }
 
-func (z *Zone) declare(name string, declared bool) {
-	if ns, _ := z.namespaces.Load(name); ns.declared != declared {
-		ns.declared = declared
+func (z *Zone) declare(spec Namespace, declared bool) {
+	name := strings.ToLower(spec.Name)
+	old, _ := z.namespaces.Load(name)
+	if ns := (namespace{tenant: spec.Tenant, shared: spec.Shared, declared: declared, services: old.services}); ns != old {
 		z.storeNamespace(name, ns)
 		z.changed()
 		z.mark(everyKey)

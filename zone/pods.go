@@ -19,15 +19,17 @@ type PodSpec struct {
 	Addrs           []netip.Addr
 	// HostNetwork means that the addresses are the node's, so the Pod does not hold them.
 	HostNetwork bool
+	// Node is where the Pod runs. Only a server that feeds nodes keeps it.
+	Node string
 }
 
 // Pod is a Pod in compact, immutable form.
 type Pod struct {
-	// record is a flag and three lengths, then the addresses, namespace and name.
+	// record is a flag and four lengths, then the addresses, namespace, node and name.
 	record string
 }
 
-const podHeader = 4
+const podHeader = 5
 
 // NewPod packs a Pod.
 func NewPod(spec PodSpec) (Pod, error) {
@@ -38,21 +40,28 @@ func NewPod(spec PodSpec) (Pod, error) {
 	if len(name) > 253 {
 		return Pod{}, fmt.Errorf("its name has %d characters, and may have 253", len(name))
 	}
+	if len(spec.Node) > 253 {
+		return Pod{}, fmt.Errorf("its nodeName has %d characters, and may have 253", len(spec.Node))
+	}
 	addrs, err := newAddrPair(spec.Addrs)
 	if err != nil {
 		return Pod{}, fmt.Errorf("podIPs: %w", err)
 	}
-	header := [podHeader]byte{0, byte(len(addrs)), byte(len(spec.Namespace)), byte(len(name))}
+	header := [podHeader]byte{0, byte(len(addrs)), byte(len(spec.Namespace)), byte(len(name)), byte(len(spec.Node))}
 	if spec.HostNetwork {
 		header[0] = 1
 	}
-	return Pod{string(header[:]) + string(addrs) + strings.ToLower(spec.Namespace) + name}, nil
+	return Pod{string(header[:]) + string(addrs) + strings.ToLower(spec.Namespace) + spec.Node + name}, nil
 }
 
 func (p Pod) hostNetwork() bool { return p.record[0] != 0 }
 func (p Pod) addrs() addrPair   { return addrPair(p.record[podHeader:][:p.record[1]]) }
 func (p Pod) namespace() string { return p.record[podHeader+p.record[1]:][:p.record[2]] }
 func (p Pod) name() string      { return p.record[len(p.record)-int(p.record[3]):] }
+
+func (p Pod) node() string {
+	return p.record[podHeader+int(p.record[1])+int(p.record[2]):][:p.record[4]]
+}
 
 const podShards = 1 << 14
 
@@ -75,7 +84,7 @@ func (t *podTable) shard(n uint32) iter.Seq[Pod] {
 			return
 		}
 		for rest := *packed; rest != ""; {
-			size := podHeader + int(rest[1]) + int(rest[2]) + int(rest[3])
+			size := podHeader + int(rest[1]) + int(rest[2]) + int(rest[3]) + int(rest[4])
 			if !yield(Pod{rest[:size]}) {
 				return
 			}

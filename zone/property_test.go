@@ -68,7 +68,7 @@ func drawSlice(t *rapid.T) SliceSpec {
 }
 
 func drawPod(t *rapid.T) PodSpec {
-	return PodSpec{pick(t, "namespace", namespacePool...), pick(t, "pod", "p", "q"), drawPair(t), pick(t, "host network", false, false, true)}
+	return PodSpec{pick(t, "namespace", namespacePool...), pick(t, "pod", "p", "q"), drawPair(t), pick(t, "host network", false, false, true), ""}
 }
 
 // changes returns the actions that set, delete and replace one kind of object, in both the model and the zone.
@@ -108,7 +108,7 @@ func (m *model) actions(z *Zone) map[string]func(*rapid.T) {
 			z.DeleteNamespace(name)
 		} else {
 			m.namespaces[name] = true
-			z.SetNamespace(name)
+			z.SetNamespace(Namespace{Name: name})
 		}
 	}
 	actions["toggle range"] = func(*rapid.T) {

@@ -22,6 +22,8 @@ type ServiceSpec struct {
 	Selects bool
 	// TolerateUnready publishes the groups that are marked Unready too.
 	TolerateUnready bool
+	// Shared shows the Service to every tenant.
+	Shared bool
 	// ExternalAddrs, or without them ExternalHost, is where the Service is reached from outside, for [External].
 	ExternalAddrs []netip.Addr
 	ExternalHost  wire.Name
@@ -46,6 +48,7 @@ type Service struct {
 	kind       serviceKind
 	controlled bool
 	tolerant   bool
+	shared     bool
 }
 
 // ErrAddressAlias comes with a Service whose ExternalName is an address.
@@ -57,7 +60,7 @@ func NewService(spec ServiceSpec) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{key: key, tolerant: spec.TolerateUnready, exposed: newExposure(&spec)}
+	s := &Service{key: key, tolerant: spec.TolerateUnready, shared: spec.Shared, exposed: newExposure(&spec)}
 	if spec.ExternalName != "" {
 		if addr, err := netip.ParseAddr(spec.ExternalName); err == nil {
 			s.kind, s.addrs = addressAlias, addrPair(addr.Unmap().AsSlice())

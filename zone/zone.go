@@ -18,6 +18,7 @@ type Zone struct {
 	namespaces    *xsync.Map[string, namespace]
 	pods          atomic.Pointer[podTable] // nil until there is a Pod
 	serviceRanges atomic.Pointer[ptr.Ranges]
+	policies      atomic.Pointer[[]Policy]
 	subscribers   atomic.Pointer[[]*Subscriber]
 
 	synced   atomic.Bool
@@ -41,6 +42,7 @@ func New() *Zone {
 		ranges:     map[string]ptr.Ranges{},
 	}
 	z.serviceRanges.Store(new(ptr.Ranges))
+	z.policies.Store(new([]Policy))
 	z.changed()
 	return z
 }

@@ -202,7 +202,7 @@ func TestAnUnchangedObjectChangesNothing(t *testing.T) {
 		z.SetSlice(slice("a", "h-1", "h", "10.2.0.1=w"))
 		z.ReplaceSlices([]*Slice{slice("a", "h-1", "h", "10.2.0.1=w")})
 		z.ReplacePods([]Pod{must(NewPod(PodSpec{Namespace: "a", Name: "p", Addrs: addrs("10.2.0.1")}))})
-		z.ReplaceNamespaces([]string{"a"})
+		z.ReplaceNamespaces([]Namespace{{Name: "a"}})
 		z.ReplaceServiceRanges([]ServiceRange{{"r", ranges("10.96.0.0/12")}})
 	}
 	load()
@@ -279,7 +279,7 @@ func TestOptions(t *testing.T) {
 		10.1.0.1 PTR => NOERROR | PTR w-0.big.a.svc.cluster.local.`)
 
 	a.Only, a.DeclaredOnly, a.Fallthrough = nil, true, []wire.Name{wire.MustName("other.test")}
-	a.Zone.SetNamespace("b")
+	a.Zone.SetNamespace(Namespace{Name: "b"})
 	check(t, a, `
 		h.b.svc.cluster.local A => NOERROR | A 10.2.0.1
 		big.a.svc.cluster.local A => NXDOMAIN

@@ -40,6 +40,10 @@ type Source struct {
 	ExternalAddrs bool
 	// Topology keeps the topology zones of endpoints, which only gRPC clients are told.
 	Topology bool
+	// Tenants makes Namespaces indispensable, for their labels.
+	Tenants bool
+	// Nodes keeps the node of each Pod, for the mirror.
+	Nodes bool
 }
 
 // ReverseZones are the zones of all reverse names.
