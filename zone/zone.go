@@ -16,12 +16,14 @@ type Zone struct {
 	claimants     *xsync.Map[uint32, *entry] // by entry.id
 	addrs         ptr.Index
 	namespaces    *xsync.Map[string, namespace]
-	pods          atomic.Pointer[podTable] // nil until there is a Pod
+	pods          atomic.Pointer[podTable]    // nil until there is a Pod
+	holders       atomic.Pointer[holderTable] // nil except in a [Replica]
 	serviceRanges atomic.Pointer[ptr.Ranges]
 	policies      atomic.Pointer[[]Policy]
 	subscribers   atomic.Pointer[[]*Subscriber]
 
 	synced   atomic.Bool
+	restored atomic.Bool
 	serial   atomic.Uint32
 	revision atomic.Uint64
 
@@ -57,6 +59,24 @@ func (z *Zone) MarkSynced() {
 
 // Synced reports whether [Zone.MarkSynced] was called.
 func (z *Zone) Synced() bool { return z.synced.Load() }
+
+// MarkRestored is [Zone.MarkSynced] for a zone that came from a snapshot, and will not change.
+func (z *Zone) MarkRestored() {
+	z.restored.Store(true)
+	z.MarkSynced()
+}
+
+// Restored reports whether the zone came from a snapshot, and so may lack names that exist.
+func (z *Zone) Restored() bool { return z.restored.Load() }
+
+// denialTTL is how long a client may keep a denial. A snapshot's is brief, but no
+// SERVFAIL, which would end musl's walk of the search list.
+func (z *Zone) denialTTL(ttl uint32) uint32 {
+	if z.Restored() {
+		return min(ttl, 1)
+	}
+	return ttl
+}
 
 // Revision returns a number that grows with every change.
 func (z *Zone) Revision() uint64 { return z.revision.Load() }
