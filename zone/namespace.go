@@ -18,6 +18,8 @@ type namespace struct {
 	shared   bool
 	declared bool
 	services int32
+	// sharedServices counts those of them that every tenant sees.
+	sharedServices int32
 }
 
 // SetNamespace declares a namespace.
@@ -59,7 +61,7 @@ func (z *Zone) hasNamespace(name string) bool {
 func (z *Zone) declare(spec Namespace, declared bool) {
 	name := strings.ToLower(spec.Name)
 	old, _ := z.namespaces.Load(name)
-	if ns := (namespace{tenant: spec.Tenant, shared: spec.Shared, declared: declared, services: old.services}); ns != old {
+	if ns := (namespace{tenant: spec.Tenant, shared: spec.Shared, declared: declared, services: old.services, sharedServices: old.sharedServices}); ns != old {
 		z.storeNamespace(name, ns)
 		z.changed()
 		z.mark(everyKey)
