@@ -72,16 +72,23 @@ func (f *Flags) readCorefile(l *loader) (*Config, error) {
 	if f.corefile.path == "" {
 		return nil, errors.New("-dns.port and -p are for a Corefile: give -conf FILE too, or use --listen")
 	}
-	for _, flag := range decidedByCorefile {
-		if f.set.given(flag[0]) {
-			return nil, fmt.Errorf("--%s (or %s) does not combine with a Corefile: use %s", flag[0], envName(flag[0]), flag[1])
-		}
+	if err := f.checkCombinesWithCorefile(); err != nil {
+		return nil, err
 	}
 	content, err := f.corefile.read()
 	if err != nil {
 		return nil, fmt.Errorf("reading the Corefile: %w", err)
 	}
 	return l.load(f.corefile.path, content)
+}
+
+func (f *Flags) checkCombinesWithCorefile() error {
+	for _, flag := range decidedByCorefile {
+		if f.set.given(flag[0]) {
+			return fmt.Errorf("--%s (or %s) does not combine with a Corefile: use %s", flag[0], envName(flag[0]), flag[1])
+		}
+	}
+	return nil
 }
 
 func (c *corefileFlags) read() ([]byte, error) {

@@ -52,7 +52,7 @@ func (b *serverBlock) upstream(text string) (Upstream, error) {
 	if scheme, _, _ := strings.Cut(strings.ToLower(text), "://"); scheme == "https" && len(scheme) < len(text) {
 		return Upstream{}, fmt.Errorf("%q: DNS over HTTPS is not supported: use the provider's tls:// address", text)
 	}
-	u, err := parseUpstream(text, true)
+	u, err := b.flags.parseUpstream(text, true)
 	_, notRange := netip.ParsePrefix(text)
 	if isPath := notRange != nil && strings.Contains(text, "/") && !strings.Contains(text, "://"); isPath || u.File != "" {
 		file, err := b.existing(text)

@@ -104,6 +104,9 @@ func (l *loader) spendOn(list []*statement) error {
 // importedFiles returns the files that an import names, in order.
 func (l *loader) importedFiles(s *statement) ([]string, error) {
 	pattern, dir := s.words[1], ""
+	if l.flags.sealed {
+		return nil, fmt.Errorf("there is no snippet (%s) above this line, and the server's pods have no files to import: write what they hold into the Corefile, or remove this", pattern)
+	}
 	if !filepath.IsAbs(pattern) {
 		dir = filepath.Dir(s.at.file)
 	}

@@ -136,7 +136,7 @@ func (b *serverBlock) autopath(args []string) (err error) {
 	switch {
 	case strings.EqualFold(source, "@kubernetes"):
 		a.Kubernetes = true
-		if a.Search, err = ReadSearch(ownResolvConf); err != nil && !b.elsewhere {
+		if a.Search, err = b.readSearch(ownResolvConf); err != nil && !b.elsewhere {
 			b.warn("only the cluster's own search domains are tried: %v", err)
 		}
 	case strings.HasPrefix(source, "@"):
@@ -145,9 +145,9 @@ func (b *serverBlock) autopath(args []string) (err error) {
 		if _, err := b.existing(source); err != nil {
 			return err
 		}
-		if a.Search, err = ReadSearch(source); err != nil && !isMissing(err) {
+		if a.Search, err = b.readSearch(source); err != nil && !isMissing(err) {
 			return err
-		} else if err == nil && len(a.Search) == 0 {
+		} else if err == nil && len(a.Search) == 0 && !b.flags.sealed {
 			b.warn("it has no effect, since %q has no search line", source)
 		}
 	}

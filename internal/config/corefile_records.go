@@ -23,7 +23,7 @@ func (b *serverBlock) hosts(args []string) error {
 	if len(args) > 0 {
 		h.File = b.path(args[0])
 		// CoreDNS starts with either. The kubelet mounts a folder for a subPath that its ConfigMap lacks.
-		if info, err := os.Stat(h.File); args[0] == "" || err == nil && info.IsDir() {
+		if args[0] == "" || b.isFolder(h.File) {
 			b.warn("%q is no file, so only the lines in the braces are served", args[0])
 			h.File = ""
 		} else if err := b.awaited(h.File, "it is read once it appears"); err != nil {
@@ -77,6 +77,9 @@ func (b *serverBlock) warnSkipped(lines []string) {
 
 // awaited is for a file that may appear after the start.
 func (b *serverBlock) awaited(path, meanwhile string) error {
+	if b.flags.sealed {
+		return inPod(path)
+	}
 	if _, err := os.Stat(path); isMissing(err) && !b.elsewhere && path != "" {
 		b.warn("there is no file %q: %s", path, meanwhile)
 		return nil

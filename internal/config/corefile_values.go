@@ -60,6 +60,9 @@ func (b *serverBlock) path(name string) string {
 
 // existing returns a file that must be there when the server starts.
 func (b *serverBlock) existing(path string) (string, error) {
+	if b.flags.sealed {
+		return path, inPod(path)
+	}
 	info, err := os.Stat(path)
 	switch {
 	case isMissing(err) && b.elsewhere && path != "":

@@ -23,6 +23,9 @@ type Flags struct {
 
 	GRPC GRPC
 
+	// sealed keeps the loading from this machine's files. See [LoadSealed].
+	sealed bool
+
 	set      *flagSet
 	corefile corefileFlags
 	kubeDNS  kubeDNSFlags
@@ -93,7 +96,7 @@ func (f *Flags) define() {
 	list(fs, &f.allowFrom, "allow-from", "CIDRS", "answer only these clients, and refuse others", parseRange).DefValue = "all"
 
 	fs.group("Other names (refused unless an upstream is given):")
-	list(fs, &f.upstreams, "upstream", "ADDRS", "forward to IP[:PORT], tls://IP[:PORT][%NAME], or the servers in a resolv.conf file", parseFlagUpstream)
+	list(fs, &f.upstreams, "upstream", "ADDRS", "forward to IP[:PORT], tls://IP[:PORT][%NAME], or the servers in a resolv.conf file", f.parseFlagUpstream)
 	fs.add("stub-domain", "DOMAIN=ADDRS", "", "forward this domain to its own servers; repeatable, and the longest match wins", f.addStubs)
 	scalar(fs, &f.policy, "upstream-policy", "NAME", "random", "which upstream is asked first: random, round-robin or ordered", parseChoice(policies))
 	toggle(fs, &f.failover, "failover", "true", "try a second upstream early when the first is slow, and after SERVFAIL or REFUSED")
@@ -126,7 +129,7 @@ func (f *Flags) define() {
 // Usage writes the list of flags.
 func (f *Flags) Usage(w io.Writer) { f.set.help(w) }
 
-func parseFlagUpstream(text string) (Upstream, error) { return parseUpstream(text, false) }
+func (f *Flags) parseFlagUpstream(text string) (Upstream, error) { return f.parseUpstream(text, false) }
 
 func parseOptionalHostPort(text string) (string, error) {
 	if text == "" {
@@ -158,7 +161,7 @@ func (f *Flags) addStubs(text string) error {
 			break
 		}
 		if item != "" {
-			upstream, err := parseFlagUpstream(item)
+			upstream, err := f.parseFlagUpstream(item)
 			if err != nil {
 				return err
 			}

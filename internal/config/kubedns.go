@@ -78,7 +78,7 @@ func (f *Flags) defineKubeDNS() {
 	own(scalar(fs, &k.sidecarPort, "sidecar-port", "PORT", "10054", "serve the sidecar's probes and metrics here; unless given, only with --dns-port 53", parsePort))
 	own(scalar(fs, &k.configDir, "config-dir", "DIR", "", "follow the kube-dns ConfigMap that is mounted here", verbatim))
 	own(scalar(fs, &k.configPeriod, "config-period", "DURATION", "10s", "look for its changes at least this often", parseDuration))
-	own(list(fs, &k.nameservers, "nameservers", "ADDRS", "the upstreams, in place of /etc/resolv.conf", parseFlagUpstream))
+	own(list(fs, &k.nameservers, "nameservers", "ADDRS", "the upstreams, in place of /etc/resolv.conf", f.parseFlagUpstream))
 	own(scalar(fs, &k.kubeconfig, "kubecfg-file", "FILE", "", "as --kubeconfig", verbatim))
 	own(scalar(fs, &k.server, "kube-master-url", "URL", "", "the API server's address", verbatim))
 	own(toggle(fs, &k.profiling, "profiling", "", "serve /debug/pprof on "+kubeDNSPprof))

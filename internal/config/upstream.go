@@ -42,11 +42,12 @@ func parseUpstream(text string, hosts bool) (Upstream, error) {
 		u.Addr = addr.Unmap()
 		return u, nil
 	}
-	if _, err := os.Stat(text); !hasScheme && (err == nil || strings.Contains(text, "/")) {
-		if err != nil {
+	if !hasScheme {
+		if _, err := os.Stat(text); err == nil {
+			return Upstream{File: text}, nil
+		} else if strings.Contains(text, "/") {
 			return u, fmt.Errorf("%q is neither an address nor a file that exists", text)
 		}
-		return Upstream{File: text}, nil
 	}
 	// A mistyped address, such as 10.0.0.256, is no host name.
 	if hosts && hostName.MatchString(host) && strings.Trim(host, "0123456789.") != "" {
