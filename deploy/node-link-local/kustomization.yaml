@@ -1,0 +1,8 @@
+# kubectl apply -k deploy/node-link-local, once the Secrets in docs/node-local.md exist
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+- ../base
+components:
+- ../components/node-local
+- ../components/node-link-local

@@ -1,0 +1,7 @@
+# kubectl apply -k deploy/node-local, once the Secrets in docs/node-local.md exist
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+- ../base
+components:
+- ../components/node-local
