@@ -9,6 +9,7 @@ package e2e
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -39,6 +40,9 @@ var (
 var clusterDNS, upstreamIP, webIP, webPodIP string
 
 func TestMain(m *testing.M) {
+	if flag.Parse(); flag.Lookup("test.list").Value.String() != "" {
+		os.Exit(m.Run())
+	}
 	if kubeconfig == "" || image == "" || toolsImage == "" {
 		fmt.Fprintln(os.Stderr, "these tests need E2E_KUBECONFIG, E2E_IMAGE and E2E_TOOLS_IMAGE: run `make e2e`")
 		os.Exit(1)

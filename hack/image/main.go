@@ -32,6 +32,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 		list      = flags.String("platforms", "linux/"+runtime.GOARCH, "a `LIST` such as linux/amd64,linux/arm64")
 		source    = flags.String("source", "../..", "the `FOLDER` of Muster's module")
 		version   = flags.String("version", "dev", "the `VERSION` that the program reports")
+		operator  = flags.Bool("operator", false, "build the operator's image in place of the server's")
 		root      = flags.String("root", "", "pack the files in `FOLDER` in place of Muster")
 	)
 	if err := flags.Parse(args); err != nil {
@@ -47,6 +48,8 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 		return err
 	case flags.NArg() > 0:
 		return fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	case *operator && *root != "":
+		return errors.New("give either -operator or -root")
 	case *push == (*file != ""):
 		return errors.New("give either -write or -push")
 	case len(platforms) > 1 && (*file != "" || *root != ""):
@@ -57,9 +60,12 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 
 	images := make([]v1.Image, len(platforms))
 	for i, platform := range platforms {
-		if *root != "" {
+		switch {
+		case *root != "":
 			images[i], err = folderImage(*root, platform)
-		} else {
+		case *operator:
+			images[i], err = operatorImage(ctx, *source, *version, platform)
+		default:
 			images[i], err = musterImage(ctx, *source, *version, platform)
 		}
 		if err != nil {

@@ -15,7 +15,7 @@ import (
 
 // musterImage makes the image that the Dockerfile describes. Keep the two alike.
 func musterImage(ctx context.Context, source, version string, platform v1.Platform) (v1.Image, error) {
-	program, err := compile(ctx, source, version, platform)
+	program, err := compile(ctx, source, "muster", version, platform)
 	if err != nil {
 		return nil, err
 	}
@@ -39,14 +39,32 @@ func musterImage(ctx context.Context, source, version string, platform v1.Platfo
 	})
 }
 
-func compile(ctx context.Context, source, version string, platform v1.Platform) ([]byte, error) {
+// operatorImage is apart from the server's, which every node pulls. It needs no capability.
+func operatorImage(ctx context.Context, source, version string, platform v1.Platform) (v1.Image, error) {
+	program, err := compile(ctx, source, "muster-operator", version, platform)
+	if err != nil {
+		return nil, err
+	}
+	return assemble(platform, v1.Config{
+		Entrypoint: []string{"/muster-operator"},
+		WorkingDir: "/",
+		User:       "65532:65532",
+		Labels:     map[string]string{"org.opencontainers.image.title": "Muster's operator", "org.opencontainers.image.version": version},
+	}, []entry{
+		folder("etc"), folder("etc/ssl"), folder("etc/ssl/certs"),
+		regular("etc/ssl/certs/ca-certificates.crt", 0o644, roots()),
+		regular("muster-operator", 0o755, program),
+	})
+}
+
+func compile(ctx context.Context, source, program, version string, platform v1.Platform) ([]byte, error) {
 	dir, err := os.MkdirTemp("", "muster-image")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	path := filepath.Join(dir, "muster")
-	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags", "-s -w -X main.version="+version, "-o", path, "./cmd/muster")
+	path := filepath.Join(dir, program)
+	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags", "-s -w -X main.version="+version, "-o", path, "./cmd/"+program)
 	build.Dir = source
 	// The processor levels are Go's defaults, which the builder's own settings must not raise.
 	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+platform.OS, "GOARCH="+platform.Architecture,
