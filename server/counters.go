@@ -27,12 +27,14 @@ const (
 	byExternal
 	byFile
 	byWhoami
+	byPolicy
 	writers
 )
 
 var writerNames = [writers]string{
 	byKubernetes: "kubernetes", byForward: "forward", byCache: "cache", byLocal: "local", byAny: "any", byChaos: "chaos", byACL: "acl",
 	byTemplate: "template", byHosts: "hosts", byExternal: "k8s_external", byFile: "file", byWhoami: "whoami",
+	byPolicy: "policy",
 }
 
 // countedTypes have their own label. All others, and the first entry, are "other".
