@@ -19,6 +19,8 @@ const (
 	groupWaiters
 	clientWaiters
 	mergedWaiters
+	namespaceLookups
+	namespaceWaiters
 	boundCount
 )
 
@@ -33,10 +35,40 @@ var bounds = [boundCount]struct {
 	groupWaiters:  {"group_waiters", errors.New("too many queries wait for these upstreams")},
 	clientWaiters: {"client_waiters", errors.New("this client has too many queries that wait for an upstream")},
 	mergedWaiters: {"merged_waiters", errors.New("too many queries wait for this name")},
+
+	namespaceLookups: {"namespace_lookups", errors.New("too many lookups are in flight for this namespace's policies")},
+	namespaceWaiters: {"namespace_waiters", errors.New("too many queries wait for this namespace's upstreams")},
 }
 
-// quota is a number of places that all groups draw on.
-type quota struct{ limit, held int }
+// quota is a number of places that groups draw on: either a fixed limit, or some
+// twelfths of what the other users of a greater quota leave.
+type quota struct {
+	limit    int
+	within   *quota
+	twelfths int
+	full     bound // to blame
+	held     int
+}
+
+// reach returns how many places may be held now.
+func (q *quota) reach() int {
+	if q.within == nil {
+		return q.limit
+	}
+	left := max(q.within.reach()-q.within.held+q.held, 0)
+	return (left*q.twelfths + 11) / 12
+}
+
+func (q *quota) add(places int) {
+	for ; q != nil; q = q.within {
+		q.held += places
+	}
+}
+
+func (r *route) drawOn(lookups, waiters *quota) {
+	r.lookups = share{of: lookups, group: groupLookups, client: clientLookups, limit: r.spec.MaxConcurrent, clients: map[netip.Addr]int{}}
+	r.waiters = share{of: waiters, group: groupWaiters, client: clientWaiters, clients: map[netip.Addr]int{}}
+}
 
 // share is one route's part of a quota. The route may fill three quarters of
 // what the other routes leave, and a client two thirds of what the route's
@@ -46,7 +78,7 @@ type quota struct{ limit, held int }
 type share struct {
 	of *quota
 	// The bounds to blame.
-	all, group, client bound
+	group, client bound
 	// limit is a further bound on held, unless it is zero.
 	limit   int
 	held    int
@@ -55,10 +87,11 @@ type share struct {
 
 // check returns the bound that keeps client from taking a place, if any.
 func (s *share) check(client netip.Addr) bound {
-	if s.of.held >= s.of.limit {
-		return s.all
+	reach := s.of.reach()
+	if s.of.held >= reach {
+		return s.of.full
 	}
-	left := s.of.limit - s.of.held + s.held
+	left := reach - s.of.held + s.held
 	limit := left - left/4
 	if s.limit > 0 {
 		limit = min(limit, s.limit)
@@ -73,13 +106,13 @@ func (s *share) check(client netip.Addr) bound {
 }
 
 func (s *share) take(client netip.Addr) {
-	s.of.held++
+	s.of.add(1)
 	s.held++
 	s.clients[client]++
 }
 
 func (s *share) release(client netip.Addr) {
-	s.of.held--
+	s.of.add(-1)
 	s.held--
 	if s.clients[client]--; s.clients[client] == 0 {
 		delete(s.clients, client)

@@ -140,7 +140,7 @@ func (l *lookup) startNext(ctx context.Context) bool {
 
 func (l *lookup) try(ctx context.Context, to member, began time.Time) (_ outcome, replied bool) {
 	metrics := l.route.f.metrics
-	metrics.requests.WithLabelValues(to.label).Inc()
+	metrics.requests.WithLabelValues(to.series).Inc()
 	m, err := to.ask(ctx, l.query, l.route.spec.Timeout)
 	took := time.Since(began)
 	if err != nil {
@@ -151,7 +151,7 @@ func (l *lookup) try(ctx context.Context, to member, began time.Time) (_ outcome
 		return outcome{err: fmt.Errorf("upstream %s: %w", to.label, err)}, false
 	}
 	to.markUp()
-	metrics.observe(to.label, m.Rcode, took)
+	metrics.observe(to.series, m.Rcode, took)
 	a, err := distil(l.query, m)
 	if err != nil {
 		return outcome{err: fmt.Errorf("upstream %s: %w", to.label, err)}, true

@@ -71,6 +71,7 @@ type Forwarder struct {
 	probes    *loopProbes
 	metrics   *metrics
 	log       *limitedLog
+	policies  policyState
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -99,11 +100,12 @@ func New(options Options) *Forwarder {
 		probes:    newLoopProbes(),
 		metrics:   newMetrics(),
 		log:       newLimitedLog(options.Log),
-		lookups:   quota{limit: options.MaxLookups},
-		waiters:   quota{limit: options.MaxWaiters},
+		lookups:   quota{limit: options.MaxLookups, full: allLookups},
+		waiters:   quota{limit: options.MaxWaiters, full: allWaiters},
 		routes:    map[string]*route{},
 		stats:     map[Labels]*cacheStats{},
 	}
+	f.policies.init(f)
 	f.ctx, f.cancel = context.WithCancel(context.Background())
 	f.spawn(f.runRefreshes)
 	f.spawn(f.reportShedding)

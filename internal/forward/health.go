@@ -56,6 +56,7 @@ func (u *upstream) probeHealth(ctx context.Context) {
 func (u *upstream) markUp() {
 	u.heard.Store(true)
 	u.fails.Store(0)
+	u.restUntil.Store(0)
 	if u.down.Swap(false) {
 		u.route.f.log.print(slog.LevelInfo, "an upstream is up again", "upstream", u.label, "domain", u.route.spec.From.String())
 	}

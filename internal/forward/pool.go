@@ -84,11 +84,11 @@ func (p *pool) begin(q query) (*call, error) {
 		s = slices.MinFunc(p.streams, func(a, b *stream) int { return len(a.calls) - len(b.calls) })
 	}
 	if s == nil || len(s.calls) > 0 && len(p.streams) < min(cmp.Or(spec.MaxIdleConns, defaultConns), maxConns) {
-		metrics.connMisses.WithLabelValues(proxyName, p.label, p.proto()).Inc()
+		metrics.connMisses.WithLabelValues(proxyName, p.series, p.proto()).Inc()
 		s = p.open()
 		p.streams = append(p.streams, s)
 	} else {
-		metrics.connHits.WithLabelValues(proxyName, p.label, p.proto()).Inc()
+		metrics.connHits.WithLabelValues(proxyName, p.series, p.proto()).Inc()
 	}
 	if len(s.calls) >= maxCalls {
 		return nil, errPipelineFull

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -28,6 +27,8 @@ type route struct {
 	key  string
 	spec config.Forward
 	tls  *tls.Config
+	// owner is set if the route is a policy's. It is then never started.
+	owner *Owner
 
 	// ctx ends with the last group. It stops polls and probes, but not flights.
 	ctx    context.Context
@@ -65,9 +66,8 @@ func newRoute(f *Forwarder, spec config.Forward) (*route, error) {
 	r := &route{
 		f: f, key: fmt.Sprintf("%+v %x", spec, tlsDigest), spec: spec, tls: tlsConfig,
 		flights: map[string]*flight{},
-		lookups: share{of: &f.lookups, all: allLookups, group: groupLookups, client: clientLookups, limit: spec.MaxConcurrent, clients: map[netip.Addr]int{}},
-		waiters: share{of: &f.waiters, all: allWaiters, group: groupWaiters, client: clientWaiters, clients: map[netip.Addr]int{}},
 	}
+	r.drawOn(&f.lookups, &f.waiters)
 	for _, given := range spec.Upstreams {
 		s, err := newSource(given)
 		if err != nil {
@@ -126,6 +126,9 @@ func (r *route) choose(ctx context.Context) ([]member, error) {
 	enabled := slices.DeleteFunc(slices.Clone(m.list), func(u member) bool { return u.looped.Load() })
 	if len(enabled) == 0 {
 		return nil, errAllLoop
+	}
+	if r.owner != nil {
+		return restingLast(enabled), nil
 	}
 	order := slices.DeleteFunc(slices.Clone(enabled), func(u member) bool { return u.down.Load() })
 	if len(order) == 0 {

@@ -125,7 +125,7 @@ func (s *stream) read(r io.Reader) error {
 		}
 		m := c.query.parseReply(msg, c.id)
 		if m == nil {
-			p.route.f.metrics.ignored.WithLabelValues(p.label).Inc()
+			p.route.f.metrics.ignored.WithLabelValues(p.series).Inc()
 			continue
 		}
 		select {

@@ -42,7 +42,7 @@ func (u *upstream) askUDP(ctx context.Context, q query) (*dns.Msg, error) {
 	if source := u.route.spec.Source; source.IsValid() {
 		local = net.UDPAddrFromAddrPort(netip.AddrPortFrom(source, 0))
 	}
-	u.route.f.metrics.connMisses.WithLabelValues(proxyName, u.label, "udp").Inc()
+	u.route.f.metrics.connMisses.WithLabelValues(proxyName, u.series, "udp").Inc()
 	done := takeTurn()
 	conn, err := net.DialUDP("udp", local, net.UDPAddrFromAddrPort(u.addr))
 	if done(); err != nil {
@@ -85,7 +85,7 @@ func (u *upstream) awaitDatagram(conn *net.UDPConn, q query, id uint16) (*dns.Ms
 				buf[2] |= truncatedBit
 			}
 			if m = q.parseReply(buf[:n], id); m == nil {
-				u.route.f.metrics.ignored.WithLabelValues(u.label).Inc()
+				u.route.f.metrics.ignored.WithLabelValues(u.series).Inc()
 			}
 		}
 		return true

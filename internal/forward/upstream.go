@@ -26,10 +26,11 @@ type endpoint struct {
 // upstream is one server of a route.
 type upstream struct {
 	endpoint
-	label string
-	route *route
-	pool  *pool
-	stop  context.CancelFunc
+	// label is the address, and series what stands for it in metrics.
+	label, series string
+	route         *route
+	pool          *pool
+	stop          context.CancelFunc
 
 	down, looped atomic.Bool
 	// heard is set by any reply, and cleared when probing begins.
@@ -37,12 +38,14 @@ type upstream struct {
 	// fails counts the health probes that have failed since the last reply.
 	fails                  atomic.Int32
 	checkHealth, checkLoop chan struct{}
+	// restUntil stands in for probes on a policy's route. It is an instant, and zero after a reply.
+	restUntil atomic.Int64
 }
 
 func (r *route) startUpstream(at endpoint) *upstream {
 	ctx, stop := context.WithCancel(r.ctx)
 	u := &upstream{
-		endpoint: at, label: at.addr.String(), route: r, stop: stop,
+		endpoint: at, label: at.addr.String(), series: at.addr.String(), route: r, stop: stop,
 		checkHealth: make(chan struct{}, 1), checkLoop: make(chan struct{}, 1),
 	}
 	u.pool = &pool{upstream: u}
@@ -57,6 +60,10 @@ func (r *route) startUpstream(at endpoint) *upstream {
 
 // suspect has the upstream probed, after it has failed to reply.
 func (u *upstream) suspect() {
+	if u.route.owner != nil {
+		u.rest()
+		return
+	}
 	signal(u.checkHealth)
 	signal(u.checkLoop)
 }

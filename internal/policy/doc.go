@@ -1,0 +1,16 @@
+// Package policy compiles DNSPolicies and ClusterDNSPolicies into a [Set], which
+// says what a client gets for a name outside the cluster.
+//
+// The first of these to match decides:
+//
+//  1. a block of the cluster, then one of the client's namespace;
+//  2. the namespace's records, aliases and stub domains, the closest name first;
+//  3. the cluster's, likewise;
+//  4. the namespace's upstreams, then the cluster's.
+//
+// Where two objects of one scope claim a name, the first by name has it. No rule
+// applies inside a cluster domain. A bad rule is left out and reported, and
+// neither lifts a block nor allows anything.
+//
+// A Set is immutable, and [Set.Decide] neither locks nor allocates.
+package policy

@@ -1,0 +1,75 @@
+package policy
+
+import (
+	"log/slog"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
+)
+
+var (
+	objectsDesc  = prometheus.NewDesc("muster_policies", "Policies that the server has read.", []string{"kind"}, nil)
+	problemsDesc = prometheus.NewDesc("muster_policy_problems", "Parts of policies that are not in force.", []string{"kind", "reason"}, nil)
+)
+
+// Reporter logs the problems of policies, and is a Prometheus collector of their number.
+type Reporter struct {
+	log *slog.Logger
+	// limit keeps an author of policies from flooding the log.
+	limit *rate.Limiter
+
+	mu     sync.Mutex
+	set    *Set
+	logged map[Problem]bool
+}
+
+// NewReporter returns a reporter that has seen no policy.
+func NewReporter(log *slog.Logger) *Reporter {
+	return &Reporter{log: log, limit: rate.NewLimiter(1, 200)}
+}
+
+// Report takes the set now in force, and logs the problems that are new.
+func (r *Reporter) Report(s *Set) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if s == r.set {
+		return
+	}
+	logged := map[Problem]bool{}
+	for _, p := range s.Problems() {
+		if logged[p] = r.logged[p]; !logged[p] && r.limit.Allow() {
+			logged[p] = true
+			r.log.Warn("part of a policy is not in force", "kind", p.Kind(), "object", p.Object(), "field", p.Field, "reason", p.Reason, "problem", p.Message)
+		}
+	}
+	r.set, r.logged = s, logged
+}
+
+// Describe implements [prometheus.Collector].
+func (r *Reporter) Describe(ch chan<- *prometheus.Desc) {
+	ch <- objectsDesc
+	ch <- problemsDesc
+}
+
+// Collect implements [prometheus.Collector].
+func (r *Reporter) Collect(ch chan<- prometheus.Metric) {
+	r.mu.Lock()
+	s := r.set
+	r.mu.Unlock()
+	objects, problems := map[string]float64{}, map[[2]string]float64{}
+	if s != nil {
+		for _, p := range s.policies {
+			objects[Origin{Namespace: p.Namespace}.Kind()]++
+		}
+	}
+	for _, p := range s.Problems() {
+		problems[[2]string{p.Kind(), p.Reason}]++
+	}
+	for _, kind := range []string{"ClusterDNSPolicy", "DNSPolicy"} {
+		ch <- prometheus.MustNewConstMetric(objectsDesc, prometheus.GaugeValue, objects[kind], kind)
+		for _, reason := range reasons {
+			ch <- prometheus.MustNewConstMetric(problemsDesc, prometheus.GaugeValue, problems[[2]string{kind, reason}], kind, reason)
+		}
+	}
+}

@@ -1,0 +1,102 @@
+package policy
+
+import (
+	"slices"
+
+	"github.com/miekg/dns"
+
+	"musterdns.io/muster/internal/forward"
+	"musterdns.io/muster/internal/wire"
+)
+
+// defaultTTL is that of aliases, of denials, and of records that state none.
+const defaultTTL = 30
+
+// Action is what a rule does.
+type Action uint8
+
+// The actions.
+const (
+	Block   Action = iota + 1 // the name does not exist
+	Records                   // static records
+	Alias                     // a CNAME to a Service
+	Forward                   // the rule's Group is asked
+	Fail                      // SERVFAIL, for a stub domain that has no usable server: its names must not leak
+)
+
+func (a Action) String() string {
+	return [...]string{"none", "block", "records", "alias", "forward", "fail"}[a]
+}
+
+// Rule is one entry of a policy, or all of its records for one name.
+type Rule struct {
+	Action Action
+	// Fallback marks a rule that stands in only for the server's default upstreams.
+	Fallback bool
+	// Group is set for [Forward], unless the set was compiled without a forwarder.
+	Group *forward.Group
+	Origin
+
+	pattern
+	sets   []recordSet
+	target wire.Name // of a CNAME
+	ttl    uint32    // likewise
+}
+
+type recordSet struct {
+	rrtype  uint16
+	records wire.Records
+}
+
+// Origin is a place in a policy.
+type Origin struct {
+	// Namespace is empty for a ClusterDNSPolicy.
+	Namespace, Name string
+	// Field is a path such as spec.records[2].
+	Field string
+}
+
+// Kind returns the kind of the object.
+func (o Origin) Kind() string {
+	if o.Namespace == "" {
+		return "ClusterDNSPolicy"
+	}
+	return "DNSPolicy"
+}
+
+// Object returns the object's name, behind its namespace if it has one.
+func (o Origin) Object() string {
+	if o.Namespace == "" {
+		return o.Name
+	}
+	return o.Namespace + "/" + o.Name
+}
+
+func (o Origin) String() string { return o.Kind() + " " + o.Object() + " " + o.Field }
+
+// Answer completes a reply that spells name at owner, for any action but
+// [Forward]. If it added a CNAME that is still to be followed, it returns the target.
+func (r *Rule) Answer(reply *wire.Reply, name []byte, owner wire.Owner, qtype uint16) (target wire.Owner, aliased bool) {
+	// Without RA or AA, some resolvers take a denial for a lame server's.
+	reply.RA = true
+	if r.Action == Fail || r.Action == Forward {
+		reply.Fail(dns.RcodeServerFailure)
+		return 0, false
+	}
+	reply.AA = reply.AA || owner == wire.Asked
+	if r.target != "" {
+		var buf [wire.MaxName]byte
+		target, fitted := reply.AddTarget(wire.Answer, owner, dns.TypeCNAME, r.ttl, append(buf[:0], r.target...))
+		return target, fitted && qtype != dns.TypeCNAME && qtype != dns.TypeANY
+	}
+	// One set is an answer to ANY (RFC 8482 section 4.1).
+	if i := slices.IndexFunc(r.sets, func(s recordSet) bool { return s.rrtype == qtype || qtype == dns.TypeANY }); i >= 0 {
+		reply.AddRecords(&r.sets[i].records, owner, wire.Render{})
+		return 0, false
+	}
+	if r.Action == Block {
+		reply.Rcode = dns.RcodeNameError
+	}
+	reply.AddSOA(wire.Authority, name[len(name)-len(r.name):], 1, defaultTTL)
+	return 0, false
+}

@@ -1,0 +1,65 @@
+package policy
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"musterdns.io/muster/internal/forward"
+	"musterdns.io/muster/zone"
+)
+
+// scope is the merged policies of one namespace, or those of the cluster.
+type scope struct {
+	blocks, names, fallbacks table
+
+	sources  []zone.Policy
+	problems []Problem
+	grants   []grant // of the cluster
+	forwards bool    // some rule names a server, so grants matter
+	// owner outlives edits, and with it the count of the namespace's lookups.
+	owner     *forward.Owner
+	forwarder *forward.Forwarder
+	// lastBlocks holds each object's blocks as of when they could last all be read.
+	lastBlocks map[string][]*Rule
+}
+
+// grant allows namespaces to forward to one port in a range.
+type grant struct {
+	prefix netip.Prefix
+	port   uint16
+}
+
+func (sc *scope) isOf(policies []zone.Policy) bool {
+	return sc != nil && slices.Equal(sc.sources, policies)
+}
+
+func (sc *scope) empty() bool {
+	return len(sc.blocks.nodes)+len(sc.names.nodes)+len(sc.fallbacks.nodes) == 0
+}
+
+// compileScope merges policies, which are in order. A namespace's come after the cluster's.
+func (s *Set) compileScope(namespace string, policies []zone.Policy, old *scope) *scope {
+	old = cmp.Or(old, &noRules)
+	// The clone lets go of the array that holds every other policy of this moment.
+	sc := &scope{sources: slices.Clone(policies), owner: old.owner, forwarder: s.options.Forwarder, lastBlocks: map[string][]*Rule{}}
+	if sc.forwarder != nil && sc.forwarder != old.forwarder {
+		sc.owner = sc.forwarder.Owner(namespace)
+	}
+	claims := map[pattern]*Rule{}
+	var stubs []*Rule
+	for _, p := range policies {
+		o := object{set: s, scope: sc, Policy: p, claims: claims}
+		o.compile(old.lastBlocks[p.Name])
+		stubs = append(stubs, o.stubs...)
+	}
+	// At one name, records and aliases come before a stub domain, whoever wrote them.
+	for _, stub := range stubs {
+		sc.names.add(stub)
+	}
+	return sc
+}
+
+func (sc *scope) allows(server netip.AddrPort) bool {
+	return slices.ContainsFunc(sc.grants, func(g grant) bool { return g.port == server.Port() && g.prefix.Contains(server.Addr()) })
+}

@@ -1,0 +1,133 @@
+package policy
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+
+	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/forward"
+	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/ptr"
+	"musterdns.io/muster/zone"
+)
+
+// Options are what policies are compiled against.
+type Options struct {
+	// Domains are the cluster domains. Aliases point into the first.
+	Domains []wire.Name
+	// Ranges are the addresses of Services and Pods, whose reverse names are the cluster's.
+	Ranges ptr.Ranges
+	// Forwarder may be nil if only the problems are wanted.
+	Forwarder *forward.Forwarder
+	// Cache says how long forwarded answers are kept. With nil they are not.
+	Cache *config.Cache
+}
+
+func (o *Options) equal(other *Options) bool {
+	return slices.Equal(o.Domains, other.Domains) && slices.Equal(o.Ranges, other.Ranges) &&
+		o.Forwarder == other.Forwarder && reflect.DeepEqual(o.Cache, other.Cache)
+}
+
+func (o *Options) inDomain(name []byte) bool {
+	for _, domain := range o.Domains {
+		if domain.Covers(name) {
+			return true
+		}
+	}
+	return false
+}
+
+func (o *Options) inRange(name []byte) bool {
+	reverse, ok := ptr.Parse(name)
+	return ok && o.Ranges.Zone(reverse) >= 0
+}
+
+// Set is all policies, compiled. A nil Set has none.
+type Set struct {
+	options    Options
+	policies   []zone.Policy
+	cluster    *scope
+	namespaces map[string]*scope
+	namespaced bool
+	problems   []Problem
+}
+
+// Compile returns the set of these policies. It takes over each namespace of
+// previous, which may be nil, that no change affects. If none does, it returns previous.
+func Compile(policies []zone.Policy, options Options, previous *Set) *Set {
+	byName := func(a, b zone.Policy) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	}
+	sameOptions := previous != nil && options.equal(&previous.options)
+	if sameOptions && slices.Equal(policies, previous.policies) {
+		return previous
+	}
+	previous = cmp.Or(previous, &Set{})
+	policies = slices.SortedFunc(slices.Values(policies), byName)
+	s := &Set{options: options, policies: policies, namespaces: make(map[string]*scope, len(previous.namespaces))}
+
+	take := func(namespace string) (own []zone.Policy) {
+		n := 0
+		for n < len(policies) && policies[n].Namespace == namespace {
+			n++
+		}
+		own, policies = policies[:n], policies[n:]
+		return own
+	}
+	own := take("")
+	if s.cluster = previous.cluster; !sameOptions || !s.cluster.isOf(own) {
+		s.cluster = s.compileScope("", own, previous.cluster)
+	}
+	s.problems = slices.Clone(s.cluster.problems)
+
+	sameGrants := sameOptions && slices.Equal(s.cluster.grants, previous.cluster.grants)
+	for len(policies) > 0 {
+		namespace := policies[0].Namespace
+		own, compiled := take(namespace), previous.namespaces[namespace]
+		if !sameOptions || !compiled.isOf(own) || compiled.forwards && !sameGrants {
+			compiled = s.compileScope(namespace, own, compiled)
+		}
+		s.namespaces[namespace] = compiled
+		s.namespaced = s.namespaced || !compiled.empty()
+		s.problems = append(s.problems, compiled.problems...)
+	}
+	return s
+}
+
+// Empty reports whether no client has a rule.
+func (s *Set) Empty() bool { return s == nil || !s.namespaced && s.cluster.empty() }
+
+// Namespaced reports whether a namespace has a rule, so that it matters who asks.
+func (s *Set) Namespaced() bool { return s != nil && s.namespaced }
+
+// Problems returns what is wrong with the policies, object by object. The caller must not change them.
+func (s *Set) Problems() []Problem {
+	if s == nil {
+		return nil
+	}
+	return s.problems
+}
+
+var noRules scope
+
+// Decide returns the rule for a name, which is in lower case, or nil. The
+// namespace is the client's, and empty if that is unknown.
+//
+// An endpoint outside the known ranges has a reverse name too, so for those
+// names the caller asks the cluster first.
+func (s *Set) Decide(namespace string, name []byte) *Rule {
+	if s == nil || s.options.inDomain(name) {
+		return nil
+	}
+	own := cmp.Or(s.namespaces[namespace], &noRules)
+	for _, t := range [...]*table{&s.cluster.blocks, &own.blocks, &own.names, &s.cluster.names, &own.fallbacks, &s.cluster.fallbacks} {
+		if rule := t.find(name); rule != nil {
+			if s.options.inRange(name) {
+				return nil
+			}
+			return rule
+		}
+	}
+	return nil
+}

@@ -1,0 +1,120 @@
+package policy
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// The limits on a policy. A test holds the CRDs to the same.
+const (
+	maxSpecBytes   = 2 << 20 // more than etcd stores
+	maxBlocked     = 4096
+	maxRecords     = 256
+	maxValues      = 32
+	maxValueChars  = 1024
+	maxAliases     = 256
+	maxStubDomains = 32
+	maxServers     = 4
+	maxAllowed     = 64
+	maxPorts       = 16
+	maxTTL         = 86400
+)
+
+// spec is a policy's fields, unread. Each entry of a list is decoded by itself,
+// so that a bad one takes no other with it.
+type spec map[string]json.RawMessage
+
+var fields = []string{"blocked", "records", "aliases", "stubDomains", "upstreams"}
+
+// readSpec reports whether every field is one that it knows.
+func (o *object) readSpec() (known bool) {
+	if len(o.Spec) > maxSpecBytes {
+		o.problem("spec", TooLarge, "it has more than %d MiB", maxSpecBytes>>20)
+		return false
+	}
+	var given spec
+	if err := decode([]byte(o.Spec), &given); o.Spec != "" && err != nil {
+		o.problem("spec", Invalid, "%v", err)
+		return false
+	}
+	own := "client"
+	if o.Namespace == "" {
+		own = "allowedServers"
+	}
+	names := append(slices.Clone(fields), own)
+	o.spec, known = spec{}, true
+	for _, key := range slices.Sorted(maps.Keys(given)) {
+		i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, key) })
+		switch {
+		case i < 0:
+			o.problem("spec", Invalid, "it has no field %.64q, only %s", key, strings.Join(names, ", "))
+			known = false
+		case o.spec[names[i]] != nil:
+			o.problem("spec", Invalid, "it has %s twice", names[i])
+			known = false
+		default:
+			o.spec[names[i]] = given[key]
+		}
+	}
+	return known
+}
+
+// each hands the entries of a list to add, and reports whether all were read and taken.
+func each[T any](o *object, list string, limit int, add func(field string, entry T) error) (whole bool) {
+	raw, path := o.spec[list], "spec."+list
+	var entries []json.RawMessage
+	if err := decode(raw, &entries); raw != nil && err != nil {
+		o.problem(path, Invalid, "%v", err)
+		return false
+	}
+	if whole = len(entries) <= limit; !whole {
+		o.problem(path, TooLarge, "it has %d entries, and only the first %d count", len(entries), limit)
+	}
+	for i, raw := range entries[:min(len(entries), limit)] {
+		field := fmt.Sprintf("%s[%d]", path, i)
+		var entry T
+		err := decode(raw, &entry)
+		if err == nil {
+			err = add(field, entry)
+		}
+		if err != nil {
+			o.problem(field, Invalid, "%v", err)
+			whole = false
+		}
+	}
+	return whole
+}
+
+// decode refuses unknown fields: one may have been meant to narrow a rule.
+func decode[T any](raw []byte, into *T) error {
+	decoder := json.NewDecoder(bytes.NewReader(raw))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(into)
+	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		given := strings.NewReplacer("array", "list", "object", "mapping").Replace(mistyped.Value)
+		if mistyped.Field == "" {
+			return fmt.Errorf("it cannot be a %.64s", given)
+		}
+		return fmt.Errorf("%s cannot be a %.64s", mistyped.Field, given)
+	} else if err != nil {
+		return fmt.Errorf("%.200s", strings.TrimPrefix(err.Error(), "json: "))
+	}
+	return nil
+}
+
+// HasRules reports whether a DNSPolicy's spec says anything to the server, as opposed to new pods.
+func HasRules(specJSON string) bool {
+	var given spec
+	_ = json.Unmarshal([]byte(specJSON), &given) // what cannot be read has no rule
+	for key := range given {
+		if !strings.EqualFold(key, "client") {
+			return true
+		}
+	}
+	return false
+}
