@@ -29,7 +29,10 @@ func key(hash uint64, size int) Key {
 	return Key(hash) | FirstIPv6
 }
 
-const shards = 1 << 13
+const shards = 1 << 14
+
+// shard is taken from the top of the key, so that sorted claims come shard by shard. Each family has half of them.
+func (k Key) shard() Key { return k / (1 << 32 / shards) }
 
 // Index maps addresses to the numbers of their claimants, at eight pointer-free
 // bytes a claim. Keys can collide, so a reader checks that a claimant really
@@ -56,19 +59,64 @@ func (x *Index) Claimants(k Key) iter.Seq[uint32] {
 }
 
 func (x *Index) load(k Key) []uint64 {
-	if shard := x.shards[k%shards].Load(); shard != nil {
+	if shard := x.shards[k.shard()].Load(); shard != nil {
 		return *shard
 	}
 	return nil
 }
 
-// Move changes a claimant's keys from one sorted list to another. It calls
-// publish once the new claims are in and before the old ones go, so that
-// whatever state of the claimant a reader finds is wholly indexed.
+// Move is [Index.Apply] for one claimant.
 func (x *Index) Move(claimant uint32, from, to []Key, publish func()) {
-	eachAbsent(to, from, func(k Key) { x.set(k, claimant, true) })
+	var m Moves
+	m.Add(claimant, from, to)
+	x.Apply(&m, publish)
+}
+
+// Moves are changes to an [Index] that are made together, so that no shard is copied for each claim.
+type Moves struct{ added, removed []uint64 }
+
+// Add notes that a claimant's keys change from one sorted list to another.
+func (m *Moves) Add(claimant uint32, from, to []Key) {
+	eachAbsent(to, from, func(k Key) { m.added = append(m.added, claim(k, claimant)) })
+	eachAbsent(from, to, func(k Key) { m.removed = append(m.removed, claim(k, claimant)) })
+}
+
+func claim(k Key, claimant uint32) uint64 { return uint64(k)<<32 | uint64(claimant) }
+
+// Apply makes the moves, and uses them up. It calls publish once the new claims
+// are in and before the old ones go, so that whatever state of a claimant a
+// reader finds is wholly indexed.
+func (x *Index) Apply(m *Moves, publish func()) {
+	x.edit(m.added, func(shard, claims []uint64) []uint64 {
+		shard = slices.Concat(shard, claims)
+		slices.Sort(shard)
+		return slices.Compact(shard)
+	})
+	m.added = nil
 	publish()
-	eachAbsent(from, to, func(k Key) { x.set(k, claimant, false) })
+	x.edit(m.removed, func(shard, claims []uint64) []uint64 {
+		return slices.DeleteFunc(slices.Clone(shard), func(c uint64) bool {
+			_, found := slices.BinarySearch(claims, c)
+			return found
+		})
+	})
+	m.removed = nil
+}
+
+// edit replaces each shard that the claims lie in, given those of them that do, in order.
+func (x *Index) edit(claims []uint64, edited func(shard, claims []uint64) []uint64) {
+	slices.Sort(claims)
+	for len(claims) > 0 {
+		k, n := Key(claims[0]>>32), 1
+		for n < len(claims) && Key(claims[n]>>32).shard() == k.shard() {
+			n++
+		}
+		old := x.load(k)
+		shard := edited(old, claims[:n])
+		x.shards[k.shard()].Store(&shard)
+		x.claims.Add(int64(len(shard) - len(old)))
+		claims = claims[n:]
+	}
 }
 
 // eachAbsent visits the keys that others lacks.
@@ -81,23 +129,6 @@ func eachAbsent(keys, others []Key, visit func(Key)) {
 			visit(k)
 		}
 	}
-}
-
-func (x *Index) set(k Key, claimant uint32, present bool) {
-	claim := uint64(k)<<32 | uint64(claimant)
-	old := x.load(k)
-	at, found := slices.BinarySearch(old, claim)
-	if found == present {
-		return
-	}
-	var shard []uint64
-	if present {
-		shard = slices.Concat(old[:at], []uint64{claim}, old[at:])
-	} else {
-		shard = slices.Concat(old[:at], old[at+1:])
-	}
-	x.shards[k%shards].Store(&shard)
-	x.claims.Add(int64(len(shard) - len(old)))
 }
 
 // Len returns the number of claims.

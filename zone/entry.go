@@ -32,7 +32,17 @@ var labelSeed = maphash.MakeSeed()
 
 func labelHash(label []byte) uint32 { return uint32(maphash.Bytes(labelSeed, label)) }
 
-func newEntry(id uint32, svc *Service, all []*Slice) *entry {
+// serviceKey returns the entry's key. It has a Service or a slice, or else it is not kept.
+func (e *entry) serviceKey() string {
+	if e.Service != nil {
+		return e.key
+	}
+	return e.slices[0].service
+}
+
+// newEntry returns the successor of old. The members of the parts that both
+// publish keep their hashes and their order, so only the others are sorted.
+func newEntry(old *entry, id uint32, svc *Service, all []*Slice) *entry {
 	e := &entry{Service: svc, slices: all, id: id}
 	if svc == nil {
 		return e
@@ -48,10 +58,19 @@ func newEntry(id uint32, svc *Service, all []*Slice) *entry {
 	}
 	e.index = make([]ref, 2*members)
 	byAddr, byLabel := e.index[:0], e.index[members:members]
+	places := make(map[*part]int, len(old.parts))
+	for i, p := range old.parts {
+		places[p] = i
+	}
+	moved := slices.Repeat([]int{gone}, len(old.parts))
 	var buf labelBuf
 	for i, p := range e.parts {
 		if p.size == 4 {
 			e.ipv4 += uint32(p.members)
+		}
+		if was, kept := places[p]; kept {
+			moved[was] = i
+			continue
 		}
 		for place := range int(p.members) {
 			m, number := member{p, place}, ref(i<<placeBits|place)
@@ -59,9 +78,32 @@ func newEntry(id uint32, svc *Service, all []*Slice) *entry {
 			byLabel = append(byLabel, ref(labelHash(m.label(&buf)))<<32|number)
 		}
 	}
-	sortRefs(byAddr, func(a, b ref) int { return cmp.Or(e.compareAddrs(a, b), e.compareLabels(a, b)) })
-	sortRefs(byLabel, func(a, b ref) int { return cmp.Or(e.compareLabels(a, b), e.compareAddrs(a, b)) })
+	mergeRefs(e.byAddr(), len(byAddr), old.byAddr(), moved, func(a, b ref) int { return cmp.Or(e.compareAddrs(a, b), e.compareLabels(a, b)) })
+	mergeRefs(e.byLabel(), len(byLabel), old.byLabel(), moved, func(a, b ref) int { return cmp.Or(e.compareLabels(a, b), e.compareAddrs(a, b)) })
 	return e
+}
+
+// gone is the new number of a part that is no longer published.
+const gone = -1
+
+// mergeRefs sorts the first n refs, and merges the old ones in with them, from
+// the back. For each old part's number, moved has the new one.
+func mergeRefs(refs []ref, n int, old []ref, moved []int, tie func(a, b ref) int) {
+	sortRefs(refs[:n], tie)
+	end := len(refs)
+	for _, r := range slices.Backward(old) {
+		to := moved[uint32(r)>>placeBits]
+		if to == gone {
+			continue
+		}
+		r = ref(r.hash())<<32 | ref(to<<placeBits) | r%maxMembers
+		for n > 0 && (refs[n-1].hash() > r.hash() || refs[n-1].hash() == r.hash() && tie(refs[n-1], r) > 0) {
+			n, end = n-1, end-1
+			refs[end] = refs[n]
+		}
+		end--
+		refs[end] = r
+	}
 }
 
 // sortRefs sorts by hash, and equal hashes by tie.
@@ -138,17 +180,18 @@ func (e *entry) labelled(label []byte) []ref {
 	return refs
 }
 
-// addressKeys returns, in order, the keys of every address that the entry claims.
-func (e *entry) addressKeys() []ptr.Key {
+// addressKeys returns, in order, the keys of every address that the entry claims. It writes over buf.
+func (e *entry) addressKeys(buf []ptr.Key) []ptr.Key {
+	keys := buf[:0]
 	if e.Service == nil {
-		return nil
+		return keys
 	}
-	keys := make([]ptr.Key, 0, len(e.byAddr())+2)
 	for _, r := range e.byAddr() {
 		keys = append(keys, ptr.Key(r.hash()))
 	}
 	if e.kind == clusterIP {
-		for _, key := range e.addrs.appendKeys(nil) {
+		var own [2]ptr.Key
+		for _, key := range e.addrs.appendKeys(own[:0]) {
 			at, _ := slices.BinarySearch(keys, key)
 			keys = slices.Insert(keys, at, key)
 		}

@@ -60,22 +60,22 @@ func NewService(spec ServiceSpec) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{key: key, tolerant: spec.TolerateUnready, shared: spec.Shared, exposed: newExposure(&spec)}
+	s := Service{key: key, tolerant: spec.TolerateUnready, shared: spec.Shared, exposed: newExposure(&spec)}
 	if spec.ExternalName != "" {
 		if addr, err := netip.ParseAddr(spec.ExternalName); err == nil {
 			s.kind, s.addrs = addressAlias, addrPair(addr.Unmap().AsSlice())
-			return s, ErrAddressAlias
+			return s.gathered(), ErrAddressAlias
 		}
 		if s.target, err = wire.ParseName(spec.ExternalName); err != nil {
 			return nil, fmt.Errorf("externalName: %w", err)
 		}
 		s.kind = alias
-		return s, nil
+		return s.gathered(), nil
 	}
 	s.controlled = spec.Selects
 	if spec.Headless {
 		s.kind = headless
-		return s, nil
+		return s.gathered(), nil
 	}
 	if len(spec.ClusterIPs) == 0 {
 		return nil, errors.New("it has no clusterIP")
@@ -84,5 +84,39 @@ func NewService(spec ServiceSpec) (*Service, error) {
 		return nil, fmt.Errorf("clusterIPs: %w", err)
 	}
 	s.ports = packPorts(spec.Ports)
-	return s, checkPorts(spec.Ports)
+	return s.gathered(), checkPorts(spec.Ports)
+}
+
+// gathered returns a copy that lies in one piece of memory with its key, addresses
+// and ports, if they are of a usual size. A query then misses the cache once for all of them.
+func (s *Service) gathered() *Service {
+	var next *Service
+	var text []byte
+	switch size := len(s.key) + len(s.addrs) + len(s.ports); {
+	case size <= 48:
+		room := new(serviceWith[[48]byte])
+		next, text = &room.Service, room.text[:]
+	case size <= 80:
+		room := new(serviceWith[[80]byte])
+		next, text = &room.Service, room.text[:]
+	case size <= 128:
+		room := new(serviceWith[[128]byte])
+		next, text = &room.Service, room.text[:]
+	default:
+		next, text = new(Service), make([]byte, size)
+	}
+	move := func(from string) string {
+		n := copy(text, from)
+		to := borrow(text[:n]) // never written again
+		text = text[n:]
+		return to
+	}
+	*next = *s
+	next.key, next.addrs, next.ports = move(s.key), addrPair(move(string(s.addrs))), ports(move(string(s.ports)))
+	return next
+}
+
+type serviceWith[Text any] struct {
+	Service
+	text Text
 }

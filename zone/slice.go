@@ -73,19 +73,8 @@ func NewSlice(spec SliceSpec) (*Slice, error) {
 		err = cmp.Or(err, checkPorts(group.Ports))
 		template := part{ports: packPorts(group.Ports), managed: spec.Managed, unready: group.Unready}
 		for _, size := range [...]int{4, 16} {
-			var members []Member
-			for _, m := range group.Members {
-				if m.Addr = m.Addr.Unmap(); m.Addr.BitLen() != 8*size {
-					continue
-				}
-				if m.Hostname != "" {
-					if bad := checkLabel("hostname", m.Hostname); bad != nil {
-						err = cmp.Or(err, bad)
-						continue
-					}
-				}
-				members = append(slices.Grow(members, len(group.Members)-len(members)), m)
-			}
+			members, bad := usableMembers(group.Members, size)
+			err = cmp.Or(err, bad)
 			for chunk := range slices.Chunk(members, maxMembers) {
 				s.parts = append(s.parts, packPart(template, chunk))
 			}
@@ -94,14 +83,36 @@ func NewSlice(spec SliceSpec) (*Slice, error) {
 	return s, err
 }
 
+// usableMembers returns the members whose addresses have the size, and whose hostnames are labels.
+func usableMembers(all []Member, size int) (usable []Member, err error) {
+	for i, m := range all {
+		if m.Addr.Unmap().BitLen() != 8*size {
+			continue
+		}
+		if m.Hostname != "" {
+			if bad := checkLabel("hostname", m.Hostname); bad != nil {
+				err = cmp.Or(err, bad)
+				continue
+			}
+		}
+		if len(usable) == i {
+			usable = all[: i+1 : i+1] // usually all are, and need no copy
+		} else {
+			usable = append(usable, m)
+		}
+	}
+	return usable, err
+}
+
 func sliceID(namespace, name string) string { return strings.ToLower(namespace + "/" + name) }
 
 func packPart(p part, members []Member) part {
-	p.members, p.size = uint16(len(members)), uint8(members[0].Addr.BitLen()/8)
-	data := make([]byte, 0, len(members)*int(p.size))
+	p.members, p.size = uint16(len(members)), uint8(members[0].Addr.Unmap().BitLen()/8)
+	var room [4096]byte
+	data := room[:0]
 	var buf [16]byte
 	for _, m := range members {
-		data = append(data, packAddr(&buf, m.Addr)...)
+		data = append(data, packAddr(&buf, m.Addr.Unmap())...)
 	}
 	if p.named = slices.ContainsFunc(members, func(m Member) bool { return m.Hostname != "" }); p.named {
 		end := 0 // 1,024 labels stay below 65,536 bytes

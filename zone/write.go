@@ -2,6 +2,7 @@ package zone
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 )
 
@@ -9,7 +10,7 @@ import (
 func (z *Zone) SetService(s *Service) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	z.setService(s.key, s)
+	z.commit(z.serviceChange(nil, s.key, s))
 }
 
 // DeleteService removes a Service. Its slices stay, unpublished.
@@ -17,7 +18,7 @@ func (z *Zone) DeleteService(namespace, name string) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
 	if key, err := serviceKey(namespace, name); err == nil {
-		z.setService(key, nil)
+		z.commit(z.serviceChange(nil, key, nil))
 	}
 }
 
@@ -25,24 +26,52 @@ func (z *Zone) DeleteService(namespace, name string) {
 func (z *Zone) ReplaceServices(all []*Service) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	keep := make(map[string]bool, len(all))
+	all = lastOfEach(all, func(s *Service) string { return s.key })
+	var changes []change
 	for _, s := range all {
-		keep[s.key] = true
-		z.setService(s.key, s)
+		changes = z.serviceChange(changes, s.key, s)
 	}
 	for key := range z.services.All() {
-		if !keep[key] {
-			z.setService(key, nil)
+		if _, kept := slices.BinarySearchFunc(all, key, func(s *Service, key string) int { return cmp.Compare(s.key, key) }); !kept {
+			changes = z.serviceChange(changes, key, nil)
 		}
 	}
+	z.commit(changes)
 }
 
-func (z *Zone) setService(key string, s *Service) {
+// lastOfEach returns the values in the order of their keys. Of those with one key, the last stands.
+func lastOfEach[V any](all []V, key func(V) string) []V {
+	all = slices.Clone(all)
+	slices.Reverse(all)
+	slices.SortStableFunc(all, func(a, b V) int { return cmp.Compare(key(a), key(b)) })
+	return slices.CompactFunc(all, func(a, b V) bool { return key(a) == key(b) })
+}
+
+// serviceChange appends the change that gives a key this Service, if it has another.
+func (z *Zone) serviceChange(changes []change, key string, s *Service) []change {
 	old := z.current(key)
 	if old.Service == s || old.Service != nil && s != nil && *old.Service == *s {
-		return
+		return changes
 	}
-	z.publish(key, old, s, old.slices)
+	return append(changes, z.newChange(old, s, old.slices))
+}
+
+// InternService returns the zone's own copy of a Service, if it has one that is
+// equal. A list that is being gathered then takes no room for what is unchanged.
+func (z *Zone) InternService(s *Service) *Service {
+	if e := z.service(s.key); e != nil && *e.Service == *s {
+		return e.Service
+	}
+	return s
+}
+
+// InternSlice is [Zone.InternService] for a slice.
+func (z *Zone) InternSlice(s *Slice) *Slice {
+	all := z.current(s.service).slices
+	if at, found := slices.BinarySearchFunc(all, s, compareSlices); found && all[at].equal(s) {
+		return all[at]
+	}
+	return s
 }
 
 // SetSlice adds or replaces a slice.
@@ -59,7 +88,7 @@ func (z *Zone) SetSlice(s *Slice) {
 	e := z.current(s.service)
 	all := append(without(e.slices, s.id), s)
 	slices.SortFunc(all, compareSlices)
-	z.publish(s.service, e, e.Service, all)
+	z.commit([]change{z.newChange(e, e.Service, all)})
 }
 
 // DeleteSlice removes a slice.
@@ -74,7 +103,7 @@ func (z *Zone) DeleteSlice(namespace, name string) {
 func (z *Zone) deleteSlice(s *Slice) {
 	delete(z.slices, s.id)
 	e := z.current(s.service)
-	z.publish(s.service, e, e.Service, without(e.slices, s.id))
+	z.commit([]change{z.newChange(e, e.Service, without(e.slices, s.id))})
 }
 
 // ReplaceSlices makes these the only slices. Each Service changes in one step,
@@ -82,76 +111,40 @@ func (z *Zone) deleteSlice(s *Slice) {
 func (z *Zone) ReplaceSlices(all []*Slice) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	next := make(map[string]*Slice, len(all))
+	clear(z.slices)
 	for _, s := range all {
-		if old := z.slices[s.id]; old != nil && old.equal(s) {
-			s = old
-		}
-		next[s.id] = s
+		s = z.InternSlice(s)
+		z.slices[s.id] = s
 	}
-	z.slices = next
-	byService := map[string][]*Slice{}
-	for _, s := range next {
-		byService[s.service] = append(byService[s.service], s)
-	}
-	for key, group := range byService {
-		slices.SortFunc(group, compareSlices)
-		if e := z.current(key); !slices.Equal(e.slices, group) {
-			z.publish(key, e, e.Service, group)
+	all = slices.AppendSeq(make([]*Slice, 0, len(z.slices)), maps.Values(z.slices))
+	slices.SortFunc(all, func(a, b *Slice) int {
+		if a.service == b.service {
+			return compareSlices(a, b)
 		}
+		return cmp.Compare(a.service, b.service)
+	})
+	var changes []change
+	for rest := all; len(rest) > 0; {
+		n := 1
+		for n < len(rest) && rest[n].service == rest[0].service {
+			n++
+		}
+		if e := z.current(rest[0].service); !slices.Equal(e.slices, rest[:n]) {
+			changes = append(changes, z.newChange(e, e.Service, slices.Clone(rest[:n])))
+		}
+		rest = rest[n:]
 	}
 	for key, e := range z.services.All() {
-		if len(e.slices) > 0 && byService[key] == nil {
-			z.publish(key, e, e.Service, nil)
+		_, kept := slices.BinarySearchFunc(all, key, func(s *Slice, key string) int { return cmp.Compare(s.service, key) })
+		if !kept && len(e.slices) > 0 {
+			changes = append(changes, z.newChange(e, e.Service, nil))
 		}
 	}
+	z.commit(changes)
 }
 
 func compareSlices(a, b *Slice) int { return cmp.Compare(a.id, b.id) }
 
 func without(all []*Slice, id string) []*Slice {
 	return slices.DeleteFunc(slices.Clone(all), func(s *Slice) bool { return s.id == id })
-}
-
-// absent stands for the entry of a key that has none.
-var absent = new(entry)
-
-func (z *Zone) current(key string) *entry {
-	if e, ok := z.services.Load(key); ok {
-		return e
-	}
-	return absent
-}
-
-// publish replaces an entry, and keeps every index in step with it.
-func (z *Zone) publish(key string, old *entry, svc *Service, all []*Slice) {
-	id := old.id
-	for taken := id == 0; taken; {
-		z.lastID++
-		id = z.lastID
-		_, taken = z.claimants.Load(id)
-		taken = taken || id == 0
-	}
-	e := newEntry(id, svc, all)
-	namespace, _ := splitKey(key)
-	if svc != nil && old.Service == nil {
-		z.countService(namespace, +1)
-	}
-	z.addrs.Move(id, old.addressKeys(), e.addressKeys(), func() {
-		if svc == nil && len(all) == 0 {
-			z.services.Delete(key)
-			z.claimants.Delete(id)
-		} else {
-			z.claimants.Store(id, e)
-			z.services.Store(key, e)
-		}
-	})
-	if svc == nil && old.Service != nil {
-		z.countService(namespace, -1)
-	}
-	z.stats.Endpoints += len(e.byAddr()) - len(old.byAddr())
-	if svc != nil || old.Service != nil {
-		z.changed()
-		z.mark(key)
-	}
 }
