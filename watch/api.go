@@ -149,13 +149,15 @@ func (a *apiFeed) followServiceCIDRs(ctx context.Context) {
 	})
 }
 
-func (a *apiFeed) followPods(ctx context.Context) {
+func (a *apiFeed) followPods(ctx context.Context) { a.follow(ctx, a.pods(), nil) }
+
+func (a *apiFeed) pods() *resource[*corev1.Pod, zone.Pod] {
 	pods := &resource[*corev1.Pod, zone.Pod]{
 		link:    a.link(a.core, "pods", a.source.Labels),
 		convert: a.convertPod, set: a.zone.SetPod, remove: a.zone.DeletePod, replace: a.zone.ReplacePods,
 	}
 	pods.fields, pods.pageSize = "status.phase!=Succeeded,status.phase!=Failed", 250
-	a.follow(ctx, pods, nil)
+	return pods
 }
 
 // follow keeps a resource in step until ctx ends. While the resource is denied
