@@ -42,6 +42,8 @@ type Source struct {
 	Topology bool
 	// Tenants makes Namespaces indispensable, for their labels.
 	Tenants bool
+	// Identities has Pods read if they may be, and does not wait for them.
+	Identities bool
 	// Nodes keeps the node of each Pod, for the mirror.
 	Nodes bool
 }

@@ -29,6 +29,8 @@ type Config struct {
 	RuntimeMetrics bool
 	// BlockProfileRate is as in [runtime.SetBlockProfileRate].
 	BlockProfileRate int
+	// QueryLog is nil unless queries are logged as JSON.
+	QueryLog *QueryLog
 	// Debug logs more.
 	Debug bool
 
@@ -126,6 +128,7 @@ const (
 	Pprof                            // /debug/pprof
 	KubeDNSReady                     // /readiness
 	Sidecar                          // the probes of kube-dns's sidecar
+	Explain                          // /explain
 )
 
 // Clusters returns the clusters of all blocks.

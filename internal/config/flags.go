@@ -29,6 +29,7 @@ type Flags struct {
 	set      *flagSet
 	corefile corefileFlags
 	kubeDNS  kubeDNSFlags
+	tenancy  tenancyFlags
 
 	kubeconfig, manifests string
 	listen                []Listen
@@ -113,13 +114,14 @@ func (f *Flags) define() {
 	list(fs, &f.podRanges, "pod-cidr", "CIDRS", "pod ranges, whose unknown reverse names are denied and not forwarded", parseRange)
 	list(fs, &f.reserved, "reserved-namespaces", "LIST", "never publish these namespaces; one named com, for example, captures example.com", parseNamespace)
 
+	f.defineTenancy()
 	f.defineGRPC()
 	f.defineCorefile()
 	f.defineKubeDNS()
 
 	fs.group("Operation:")
 	scalar(fs, &f.http, "http", "ADDR", ":9153", `serve /health, /ready and /metrics here; "" turns it off`, parseOptionalHostPort)
-	scalar(fs, &f.admin, "admin", "ADDR", "127.0.0.1:9154", `serve /debug/pprof here; "" turns it off`, parseOptionalHostPort)
+	scalar(fs, &f.admin, "admin", "ADDR", "127.0.0.1:9154", `serve muster explain and /debug/pprof here; "" turns it off`, parseOptionalHostPort)
 	scalar(fs, &f.lameduck, "lameduck", "DURATION", "", "go on answering for at least this long after SIGTERM", parseDuration)
 	toggle(fs, &f.debug, "debug", "", "log more")
 	withoutEnv(toggle(fs, &f.Version, "version", "", "print the version"))

@@ -119,7 +119,7 @@ func (f *Flags) overlay(c *Config) error {
 			f.overlayCluster(b.Cluster)
 		}
 	}
-	return nil
+	return f.overlayTenancy(c)
 }
 
 func (f *Flags) overlayCluster(c *Cluster) {
