@@ -159,7 +159,7 @@ func (b *block) answerFromExternal(h *hop) step {
 	if b.rules.external == nil || b.cluster == nil || h.Class != dns.ClassINET {
 		return passed
 	}
-	outcome, target := b.cluster.AnswerExternal(b.rules.external, h.reply, h.name, h.owner, h.Type)
+	outcome, target := b.cluster.AnswerExternal(b.rules.external, nil, h.reply, h.name, h.owner, h.Type)
 	if outcome == zone.Passed || outcome == zone.Unsure {
 		h.unsure = h.unsure || outcome == zone.Unsure
 		return passed

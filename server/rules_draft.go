@@ -8,6 +8,7 @@ import (
 
 	"musterdns.io/muster/internal/route"
 	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/zone"
 )
 
 // Some rules have to see an answer before the client does. For them the one
@@ -154,7 +155,7 @@ func (b *block) searchesAfter(h *hop) []wire.Name {
 	var own []wire.Name
 	if b.rules.Autopath.Kubernetes {
 		if b.cluster != nil {
-			own = b.cluster.SearchDomains(h.client.Addr(), h.name)
+			own = b.cluster.SearchDomains(&zone.Client{Addr: h.client.Addr()}, h.name)
 		}
 		if own == nil {
 			return nil

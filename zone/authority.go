@@ -42,6 +42,10 @@ type Authority struct {
 	// ServiceRanges add to those that the Zone knows.
 	ServiceRanges, PodRanges ptr.Ranges
 
+	Tenancy Tenancy
+	// Trusted holds the clients that see every tenant's names.
+	Trusted ptr.Ranges
+
 	// Only, if not empty, lists the namespaces that are published. Those in Never are not.
 	Only, Never []string
 	// DeclaredOnly publishes a namespace only while it is declared.
@@ -68,6 +72,9 @@ const (
 	// Unsure is Passed before the first sync: the name may yet be the cluster's,
 	// so nobody else's denial of it can be believed.
 	Unsure
+	// Early means that the answer depends on which Pod the client is, which the
+	// watch may be about to tell. The reply is untouched.
+	Early
 
 	missing // the name does not exist; the reply is untouched
 )
@@ -81,12 +88,21 @@ type question struct {
 	qtype uint16
 	apex  []byte // the zone that holds name, as a suffix of it
 	work  int
+
+	client *Client // nil sees everything
+	// unidentified is set once something was looked for that only a known client could be shown.
+	unidentified bool
 }
 
 // Answer adds the answer for a name, which is in lower case, to a reply that
 // spells it at owner. After [Aliased] it returns the target.
 func (a *Authority) Answer(reply *wire.Reply, name []byte, owner wire.Owner, qtype uint16) (Outcome, wire.Owner) {
-	q := question{Authority: a, reply: reply, name: name, owner: owner, qtype: qtype}
+	return a.AnswerClient(nil, reply, name, owner, qtype)
+}
+
+// AnswerClient is [Authority.Answer] from what a client may see.
+func (a *Authority) AnswerClient(client *Client, reply *wire.Reply, name []byte, owner wire.Owner, qtype uint16) (Outcome, wire.Owner) {
+	q := question{Authority: a, client: client, reply: reply, name: name, owner: owner, qtype: qtype}
 	if a.NoAAAA && qtype == dns.TypeAAAA {
 		q.qtype = dns.TypeNULL // which no name has
 	}
@@ -102,6 +118,9 @@ func (a *Authority) Answer(reply *wire.Reply, name []byte, owner wire.Owner, qty
 	}
 	before := reply.Count(wire.Answer)
 	outcome, target := q.answerForward()
+	if outcome == missing && q.undecided() {
+		return q.putOff(true), 0
+	}
 	if outcome == missing && q.fallsThrough() {
 		return Passed, 0
 	}
@@ -142,7 +161,7 @@ func (q *question) complete(outcome Outcome, answersBefore int) Outcome {
 		q.reply.Rcode, outcome = dns.RcodeNameError, Answered
 	}
 	if q.reply.Count(wire.Answer) == answersBefore {
-		q.reply.AddSOA(wire.Authority, q.apex, q.Zone.serial.Load(), q.TTL)
+		q.reply.AddSOA(wire.Authority, q.apex, q.Zone.serial.Load(), q.Zone.denialTTL(q.TTL))
 	}
 	return outcome
 }

@@ -30,9 +30,9 @@ type externalQuestion struct {
 	external *External
 }
 
-// AnswerExternal is [Authority.Answer] for the names of an External.
-func (a *Authority) AnswerExternal(x *External, reply *wire.Reply, name []byte, owner wire.Owner, qtype uint16) (Outcome, wire.Owner) {
-	q := externalQuestion{question{reply: reply, name: name, owner: owner, qtype: qtype}, x}
+// AnswerExternal is [Authority.AnswerClient] for the names of an External.
+func (a *Authority) AnswerExternal(x *External, client *Client, reply *wire.Reply, name []byte, owner wire.Owner, qtype uint16) (Outcome, wire.Owner) {
+	q := externalQuestion{question{client: client, reply: reply, name: name, owner: owner, qtype: qtype}, x}
 	if !q.findApex(x.Zones) {
 		return Passed, 0
 	}
@@ -44,6 +44,9 @@ func (a *Authority) AnswerExternal(x *External, reply *wire.Reply, name []byte, 
 	before := reply.Count(wire.Answer)
 	outcome, target := q.answer()
 	if outcome == missing {
+		if q.undecided() {
+			return q.putOff(!q.fallsThrough()), 0
+		}
 		if q.fallsThrough() {
 			return Passed, 0
 		}
@@ -72,19 +75,23 @@ func (q *externalQuestion) answer() (Outcome, wire.Owner) {
 	case string(namespace[1:]) == q.external.Apex:
 		isServer := depth == 0 && string(labels[:1+labels[0]]) == serverLabel
 		if isServer {
-			q.addExposed(wire.Answer, q.owner, q.Zone.service(dnsService).exposure(), addrSize(q.qtype))
+			q.addExposed(wire.Answer, q.owner, q.service(dnsService).exposure(), addrSize(q.qtype))
 		}
 		return exists(isServer || depth < 0), 0
 	case isReverse && whole:
-		return exists(q.answerExposedAddr(addr)), 0
+		if q.answerExposedAddr(addr) {
+			return Answered, 0
+		}
+		q.missedAddr()
+		return missing, 0
 	case isReverse:
 		return exists(reverse.Exact && !q.fallsThrough()), 0
-	case depth > 2 || !q.Publishes(borrow(namespace[1:])):
+	case depth > 2 || !q.admitted(borrow(namespace[1:])) || !q.hasNamespace(borrow(namespace[1:])):
 		return missing, 0
 	case depth < 0:
 		return Answered, 0
 	}
-	e := q.Zone.service(borrow(service))
+	e := q.service(borrow(service))
 	if x := e.exposure(); x != (exposure{}) {
 		return q.answerExposed(x, below, depth)
 	}
@@ -110,7 +117,7 @@ func (q *externalQuestion) answerTop() {
 		q.addSOA(wire.Answer)
 	case dns.TypeNS:
 		if server, ok := q.reply.AddTarget(wire.Answer, q.owner, dns.TypeNS, q.TTL, q.appendUnderApex(nil, serverLabel)); ok {
-			x := q.Zone.service(dnsService).exposure()
+			x := q.service(dnsService).exposure()
 			q.addExposed(wire.Additional, server, x, 4)
 			q.addExposed(wire.Additional, server, x, 16)
 		}
@@ -118,12 +125,16 @@ func (q *externalQuestion) answerTop() {
 }
 
 func (q *externalQuestion) addSOA(s wire.Section) {
+	ttl := q.TTL
+	if s == wire.Authority {
+		ttl = q.Zone.denialTTL(ttl)
+	}
 	var buf [2*wire.MaxName + 20]byte
 	rdata := q.appendUnderApex(q.appendUnderApex(buf[:0], serverLabel), "\x0ahostmaster")
-	for _, field := range [...]uint32{q.Zone.serial.Load(), 7200, 1800, 86400, q.TTL} { // CoreDNS's timers
+	for _, field := range [...]uint32{q.Zone.serial.Load(), 7200, 1800, 86400, ttl} { // CoreDNS's timers
 		rdata = binary.BigEndian.AppendUint32(rdata, field)
 	}
-	q.reply.AddNamed(s, q.apex, dns.TypeSOA, q.TTL, rdata)
+	q.reply.AddNamed(s, q.apex, dns.TypeSOA, ttl, rdata)
 }
 
 // addExposed adds the addresses of one size.
@@ -186,7 +197,7 @@ func (q *externalQuestion) answerExposedAddr(addr netip.Addr) (found bool) {
 			continue
 		}
 		target := e.key + string(q.external.Zones[at])
-		if namespace, _ := splitKey(e.key); q.admits(namespace) && len(target) <= wire.MaxName {
+		if namespace, _ := splitKey(e.key); q.admits(namespace) && !q.withholdsEntry(e) && len(target) <= wire.MaxName {
 			if found = true; q.qtype == dns.TypePTR {
 				q.reply.Add(wire.Answer, q.owner, dns.TypePTR, q.TTL, bytesOf(target))
 			}
@@ -197,7 +208,7 @@ func (q *externalQuestion) answerExposedAddr(addr netip.Addr) (found bool) {
 
 // inCluster reports whether an address is a Service's or a Pod's, or lies in their ranges.
 func (q *externalQuestion) inCluster(addr netip.Addr) bool {
-	h := q.hear(addr, addr.AsSlice(), nil, nil)
+	h := q.hearVisible(addr, addr.AsSlice(), nil, nil)
 	probe := q.question
 	probe.qtype = dns.TypeNULL // it adds no record
 	return h.evidence.ServiceRange || h.evidence.Owned || q.PodRanges.Contains(addr) || probe.answerAddr(addr)

@@ -44,14 +44,14 @@ func (q *question) answerForward() (Outcome, wire.Owner) {
 	}
 	namespace := borrow(labels[starts[n-2]+1 : starts[n-1]])
 	switch {
-	case !q.admits(namespace):
+	case !q.admitted(namespace):
 		return missing, 0
 	case string(tree) == podLabel:
 		return q.answerPod(namespace, labels[:starts[n-2]]), 0
 	case n == 2:
-		return exists(q.Zone.hasNamespace(namespace)), 0
+		return exists(q.hasNamespace(namespace)), 0
 	}
-	e := q.Zone.service(borrow(labels[starts[n-3]:starts[n-1]]))
+	e := q.service(borrow(labels[starts[n-3]:starts[n-1]]))
 	if e == nil {
 		return missing, 0
 	}
@@ -81,7 +81,7 @@ func (q *question) nameServerDomain() wire.Name {
 }
 
 func (q *question) nameServerAddrs() addrPair {
-	if e := q.Zone.service(dnsService); e != nil && e.kind == clusterIP {
+	if e := q.service(dnsService); e != nil && e.kind == clusterIP {
 		return e.addrs
 	}
 	return ""
@@ -105,25 +105,34 @@ func (q *question) answerFixed(labels []byte) Outcome {
 
 // answerPod answers the labels that stand before namespace.pod.
 func (q *question) answerPod(namespace string, labels []byte) Outcome {
-	known := q.Pods == PodsUnchecked || q.Zone.hasNamespace(namespace)
-	if q.Pods == PodsDisabled || len(labels) == 0 {
-		return exists(q.Pods != PodsDisabled && known)
+	var buf [16]byte
+	packed, known := q.podName(&buf, namespace, labels)
+	// An unchecked name is there in a missing namespace too, so to hide it would give the namespace away.
+	if q.Pods != PodsUnchecked && q.withholds(namespace, known) || !known {
+		return missing
+	}
+	if len(packed) > 0 && len(packed) == addrSize(q.qtype) {
+		q.reply.Add(wire.Answer, q.owner, q.qtype, q.TTL, packed)
+	}
+	return Answered
+}
+
+// podName reports whether the labels before namespace.pod make a name, and returns its address if it has one.
+func (a *Authority) podName(buf *[16]byte, namespace string, labels []byte) (packed []byte, known bool) {
+	known = a.Pods == PodsUnchecked || a.Zone.hasNamespace(namespace)
+	if a.Pods == PodsDisabled || len(labels) == 0 {
+		return nil, a.Pods != PodsDisabled && known
 	}
 	label, rest := wire.NextLabel(labels)
 	addr, ok := ptr.ParseDashed(label)
 	if !ok || len(rest) > 0 {
-		return missing
+		return nil, false
 	}
-	var buf [16]byte
-	packed := packAddr(&buf, addr)
-	if q.Pods == PodsVerified {
+	if packed = packAddr(buf, addr); a.Pods == PodsVerified {
 		var pods [8]Pod
-		known = slices.ContainsFunc(q.Zone.podsAt(pods[:0], packed), func(p Pod) bool { return p.namespace() == namespace })
+		known = slices.ContainsFunc(a.Zone.podsAt(pods[:0], packed), func(p Pod) bool { return p.namespace() == namespace })
 	}
-	if known && len(packed) == addrSize(q.qtype) {
-		q.reply.Add(wire.Answer, q.owner, q.qtype, q.TTL, packed)
-	}
-	return exists(known)
+	return packed, known
 }
 
 // hides reports whether a Service has no name at all.

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-
-	"musterdns.io/muster/ptr"
 )
 
 // PodSpec is what DNS needs of a Pod that has not finished.
@@ -63,14 +61,17 @@ func (p Pod) node() string {
 	return p.record[podHeader+int(p.record[1])+int(p.record[2]):][:p.record[4]]
 }
 
-const podShards = 1 << 14
+const (
+	podShardBits = 14
+	podShards    = 1 << podShardBits
+)
 
 // podTable holds Pods back to back in a few thousand strings, chosen by a hash
 // of their names. There can be ten times as many Pods as Services, and a map
 // entry with its pointers would be larger than the Pod.
 type podTable struct {
 	shards [podShards]atomic.Pointer[string]
-	addrs  ptr.Index // its claimants are shards
+	addrs  podIndex
 }
 
 func podShard(namespace, name string) uint32 {
@@ -98,16 +99,22 @@ func (t *podTable) shard(n uint32) iter.Seq[Pod] {
 func (z *Zone) podsAt(found []Pod, addr []byte) []Pod {
 	t := z.pods.Load()
 	if t == nil {
-		return found
+		return z.withHolders(found, addr)
 	}
-	for n := range t.addrs.Claimants(ptr.KeyOf(addr)) {
-		for p := range t.shard(n) {
+	var room [8]uint32
+	seen := room[:0]
+	for slot := range t.addrs.table.Load().holders(podKey(addr)) {
+		if slices.Contains(seen, slot.shard()) {
+			continue
+		}
+		seen = append(seen, slot.shard())
+		for p := range t.shard(slot.shard()) {
 			if p.addrs().ofSize(len(addr)) == string(addr) {
 				found = append(found, p)
 			}
 		}
 	}
-	return found
+	return z.withHolders(found, addr)
 }
 
 // SetPod adds or replaces a Pod.
@@ -157,6 +164,7 @@ func (z *Zone) podTable() *podTable {
 func (z *Zone) publishPods(n uint32, pods []Pod) {
 	t := z.podTable()
 	slices.SortFunc(pods, func(a, b Pod) int { return cmp.Compare(a.record, b.record) })
+	pods = slices.Compact(pods)
 	old := slices.Collect(t.shard(n))
 	if slices.Equal(old, pods) {
 		return
@@ -167,15 +175,12 @@ func (z *Zone) publishPods(n uint32, pods []Pod) {
 	}
 	// Joining one record would keep alive the whole shard that it came from.
 	packed := strings.Clone(strings.Join(records, ""))
-	t.addrs.Move(n, podKeys(old), podKeys(pods), func() { t.shards[n].Store(&packed) })
+	t.addrs.move(t, n, lacking(old, pods), lacking(pods, old), func() { t.shards[n].Store(&packed) })
 	z.stats.Pods += len(pods) - len(old)
 	z.changed()
 }
 
-func podKeys(pods []Pod) (keys []ptr.Key) {
-	for _, p := range pods {
-		keys = p.addrs().appendKeys(keys)
-	}
-	slices.Sort(keys)
-	return keys
+// lacking returns the Pods that others lacks.
+func lacking(pods, others []Pod) []Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(p Pod) bool { return slices.Contains(others, p) })
 }

@@ -28,8 +28,14 @@ func (q *question) answerReverse() Outcome {
 
 	before := q.reply.Count(wire.Answer)
 	addr, whole := name.Addr()
+	found := whole && q.answerAddr(addr)
+	if whole && !found {
+		q.missedAddr()
+	}
 	switch {
-	case whole && q.answerAddr(addr):
+	case found:
+	case q.undecided():
+		return q.putOff(!fallsThrough)
 	case fallsThrough:
 		return Passed
 	case len(q.name) == len(q.apex):
@@ -86,14 +92,24 @@ func (q *question) answerAddr(addr netip.Addr) bool {
 	var claimBuf [32]claim
 	packed := packAddr(&addrBuf, addr)
 	claims := q.claimsTo(claimBuf[:0], packed)
+	if q.limited() {
+		// First of all, since a hidden claim must not outrank a visible one, nor have it refused.
+		claims = slices.DeleteFunc(claims, func(c claim) bool { return q.withholdsEntry(c.entry) })
+	}
 
 	ofMember := func(c claim) bool { return c.member.part != nil }
 	if slices.ContainsFunc(claims, func(c claim) bool { return !ofMember(c) }) {
 		claims = slices.DeleteFunc(claims, ofMember)
 	} else if len(claims) > 0 {
 		var pods [8]Pod
-		hearing := q.hear(addr, packed, claims, pods[:0])
-		claims = slices.DeleteFunc(claims, func(c claim) bool { return hearing.judge(c) != ptr.Accepted })
+		hearing := q.hearVisible(addr, packed, claims, pods[:0])
+		claims = slices.DeleteFunc(claims, func(c claim) bool {
+			verdict := hearing.judge(c)
+			if verdict != ptr.Accepted && q.client.noting() {
+				q.noteRefusal(c, addr, verdict)
+			}
+			return verdict != ptr.Accepted
+		})
 	}
 	if len(claims) == 0 || q.qtype != dns.TypePTR {
 		return len(claims) > 0
@@ -110,6 +126,28 @@ func (q *question) answerAddr(addr netip.Addr) bool {
 		}
 	}
 	return true
+}
+
+func (q *question) noteRefusal(c claim, addr netip.Addr, verdict ptr.Verdict) {
+	namespace, service := splitKey(c.key)
+	reason, allow := Refusal{Addr: addr, Verdict: verdict}.Reason(q.Guard.Mode)
+	q.client.note("the PTR guard refuses the claim of the Service " + namespace + "/" + service + " to " + addr.String() +
+		": " + reason + " (" + allow + " would allow it)")
+}
+
+// Reason says why a guard in some mode refuses a claim, and which flag would allow it.
+func (r Refusal) Reason(mode ptr.Mode) (reason, allowedBy string) {
+	switch verified := mode == ptr.Verified; {
+	case r.Verdict == ptr.Taken && verified:
+		return "a Pod in another namespace holds the address", "--ptr-guard off"
+	case r.Verdict == ptr.Taken:
+		return "a slice that Kubernetes' controller keeps has the address", "--ptr-guard off"
+	case r.Verdict == ptr.Unproven && verified:
+		return "no Pod in the slice's namespace holds the address", "--ptr-allow " + r.Addr.String()
+	case r.Verdict == ptr.Unproven:
+		return "Kubernetes' controller does not keep the slice", "--ptr-allow " + r.Addr.String()
+	}
+	return "the address lies in a service range", "--ptr-guard off"
 }
 
 func (q *question) addPTR(c claim) {

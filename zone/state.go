@@ -12,7 +12,9 @@ import (
 // Selector is the name of a Service, of one of its members, or of one of its ports, without the domain.
 type Selector struct {
 	Service Key
-	below   string // a member's label, or _port._protocol, in wire form
+	// View is what those who follow the name may see.
+	View  View
+	below string // a member's label, or _port._protocol, in wire form
 }
 
 // Select returns the Selector for a name, and whether the name has one of those shapes.
@@ -30,7 +32,7 @@ func (a *Authority) Select(name wire.Name) (Selector, bool) {
 	if n < 3 || labels[starts[n-1]:] != svcLabel {
 		return Selector{}, false
 	}
-	s := Selector{Key(labels[starts[n-3]:starts[n-1]]), labels[:starts[n-3]]}
+	s := Selector{Service: Key(labels[starts[n-3]:starts[n-1]]), below: labels[:starts[n-3]]}
 	namespace, service := splitKey(string(s.Service))
 	if checkLabel("", namespace) != nil || checkLabel("", service) != nil {
 		return Selector{}, false
@@ -56,6 +58,7 @@ const (
 	KindClusterIP             // its endpoints are a Service's own addresses
 	KindHeadless              // its endpoints are members
 	KindAlias                 // it has a target, and no endpoints
+	KindUndecided             // only a known client may be told
 )
 
 // State is what DNS says of a name, as data. It is immutable.
@@ -68,6 +71,8 @@ type State struct {
 
 	from *entry // nil if the Service is hidden
 }
+
+var undecidedState = &State{Kind: KindUndecided}
 
 // EndpointID tells the endpoints of a name apart.
 type EndpointID struct {
@@ -100,11 +105,11 @@ func (a *Authority) State(name Selector, previous *State) *State {
 	if !a.Zone.Synced() {
 		return nil
 	}
-	e := a.Zone.service(string(name.Service))
-	if e != nil && (!a.admits(name.Service.Namespace()) || a.hides(e)) {
-		e = nil
+	e, undecided := a.selected(name)
+	if undecided {
+		return undecidedState
 	}
-	if previous != nil && previous.from == e {
+	if previous != nil && previous != undecidedState && previous.from == e {
 		return previous
 	}
 	s, below := &State{TTL: a.TTL, from: e}, bytesOf(name.below)
@@ -133,6 +138,26 @@ func (a *Authority) State(name Selector, previous *State) *State {
 	}
 	s.Endpoints = mergeEndpoints(s.Endpoints)
 	return s
+}
+
+// selected returns a name's Service, or nil if its view has none.
+func (a *Authority) selected(name Selector) (e *entry, undecided bool) {
+	e = a.Zone.service(string(name.Service))
+	if name.View.Limited && (e == nil || !e.shared) {
+		if ns, _ := a.Zone.namespaces.Load(name.Service.Namespace()); !name.View.sees(ns) {
+			return nil, name.View.Unidentified
+		}
+	}
+	if e == nil || !a.admits(name.Service.Namespace()) || a.hides(e) {
+		return nil, false
+	}
+	return e, false
+}
+
+// Undecided reports whether a name's state is of [KindUndecided].
+func (a *Authority) Undecided(name Selector) bool {
+	_, undecided := a.selected(name)
+	return undecided
 }
 
 // endpoints returns the members that have a selected port, or with no labels all of them.

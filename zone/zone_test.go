@@ -360,7 +360,7 @@ func TestExternalAddressesCannotTakeTheClustersPTRs(t *testing.T) {
 		var reply wire.Reply
 		q := query(must(dns.ReverseAddr(addr)), dns.TypePTR)
 		reply.Reset(nil, q, 512)
-		if a.AnswerExternal(x, &reply, q.Name(), wire.Asked, q.Type); reply.Count(wire.Answer) != want {
+		if a.AnswerExternal(x, nil, &reply, q.Name(), wire.Asked, q.Type); reply.Count(wire.Answer) != want {
 			t.Errorf("%s has %d PTRs", addr, reply.Count(wire.Answer))
 		}
 	}
