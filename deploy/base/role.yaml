@@ -13,7 +13,7 @@ metadata:
   labels:
     app.kubernetes.io/name: muster
 rules:
-# Add pods to this rule for --pods verified or --ptr-guard verified.
+# Add pods to this rule for --pods verified or --ptr-guard verified. The tenancy and policy components add them.
 - apiGroups: [""]
   resources: [services, namespaces]
   verbs: [list, watch]
@@ -23,6 +23,10 @@ rules:
 # The service ranges, in which no endpoint may claim a reverse name.
 - apiGroups: [networking.k8s.io]
   resources: [servicecidrs]
+  verbs: [list, watch]
+# These apply once deploy/crds is installed.
+- apiGroups: [musterdns.io]
+  resources: [dnspolicies, clusterdnspolicies]
   verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
