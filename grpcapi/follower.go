@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/zone"
 )
 
 // follower is the subscriptions of one stream. Its methods, and those of its
@@ -25,14 +26,17 @@ import (
 //	}
 type follower struct {
 	server *Server
+	ctx    context.Context // the stream's
 	client netip.Addr
+	waited bool // for the Pod watch
 	subs   map[*subscription]struct{}
 	// wake is ready when there may be something to take.
 	wake  chan struct{}
-	stale atomic.Bool // the configuration has changed
+	stale atomic.Bool // the configuration, or the client's view, has changed
 
 	mu    sync.Mutex
 	dirty []*subscription
+	views map[*zone.Authority]zone.View // of the subscriptions, where tenancy is enforced
 }
 
 // subscription is one name on one stream.
@@ -49,7 +53,7 @@ type subscription struct {
 
 // newFollower returns the follower of a stream, which must be closed, or the status that ends the stream.
 func (s *Server) newFollower(ctx context.Context) (*follower, error) {
-	f := &follower{server: s, client: connectionOf(ctx).client.Addr(), subs: map[*subscription]struct{}{}, wake: make(chan struct{}, 1)}
+	f := &follower{server: s, ctx: ctx, client: connectionOf(ctx).client.Addr(), subs: map[*subscription]struct{}{}, wake: make(chan struct{}, 1)}
 	if !s.backend.Admits(f.client) {
 		return nil, s.metrics.refuse(refusedDenied, codes.PermissionDenied, "%s is not among the clients that this server answers", f.client)
 	}
@@ -107,6 +111,9 @@ func (f *follower) drop(sub *subscription) {
 // take returns the subscriptions that may have changed since the last call.
 func (f *follower) take() (changed []*subscription) {
 	if f.stale.Swap(false) {
+		f.mu.Lock()
+		clear(f.views)
+		f.mu.Unlock()
 		for sub := range f.subs {
 			sub.route()
 		}
@@ -130,13 +137,22 @@ func (f *follower) rouse() {
 	}
 }
 
-// read returns the name's current state, which is nil before the first sync. An
-// error is a status: since a reload, the client may not or cannot follow the name.
+// read returns the name's current state, which is nil before the first sync, and while
+// a change of view is under way. An error is a status: the client may not or cannot follow the name.
 func (sub *subscription) read() (*snapshot, error) {
 	if sub.topic == nil {
 		return nil, sub.err
 	}
-	return sub.topic.current.Load(), nil
+	// The view is checked last, so a state that is newer than the client's loss of it is never sent.
+	now := sub.topic.current.Load()
+	if sub.outdated() {
+		sub.follower.restart()
+		return nil, nil
+	}
+	if now != nil && now.Kind == zone.KindUndecided {
+		return nil, errUndecided
+	}
+	return now, nil
 }
 
 // mark may be called from any goroutine.
@@ -194,6 +210,7 @@ func (f *follower) locate(text string) (name wire.Name, key topicKey, err error)
 	}
 	if key.cluster != nil {
 		if key.name, ok = key.cluster.Select(name); ok {
+			f.view(&key)
 			return name, key, nil
 		}
 	}

@@ -24,6 +24,9 @@ type hub struct {
 type feed struct {
 	topics map[zone.Key]map[topicKey]*topic
 	stop   chan struct{}
+	// tenants is set once a topic has had tenancy enforced. reviewed is the zone's revision at the last review.
+	tenants  bool
+	reviewed uint64
 }
 
 func newHub() *hub {
@@ -40,6 +43,9 @@ func (h *hub) join(key topicKey, sub *subscription) *topic {
 		h.feeds[z] = f
 		changes := z.Subscribe() // before any state is read, so that no change falls between
 		h.running.Go(func() { h.follow(f, changes) })
+	}
+	if key.cluster.Tenancy == zone.TenancyEnforce {
+		f.tenants = true
 	}
 	if f.topics[key.name.Service] == nil {
 		f.topics[key.name.Service] = map[topicKey]*topic{}
@@ -109,7 +115,6 @@ func (h *hub) reroute() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for f := range h.followers {
-		f.stale.Store(true)
-		f.rouse()
+		f.restart()
 	}
 }

@@ -31,6 +31,8 @@ type Backend interface {
 	Admits(client netip.Addr) bool
 	// Locate returns the cluster that a name is routed to, or nil, and whether a client may follow the name.
 	Locate(name wire.Name, client netip.Addr) (cluster *zone.Authority, allowed bool)
+	// AwaitPod gives the watch a moment to learn of a client.
+	AwaitPod(ctx context.Context, cluster *zone.Authority, client netip.Addr)
 	// Domain completes short names. It is empty if no cluster is served.
 	Domain() wire.Name
 	Ready() bool
@@ -101,6 +103,7 @@ func Listen(options Options) (*Server, error) {
 		}
 	})
 	s.running.Go(func() { s.every(readinessInterval, s.health.refresh) })
+	s.running.Go(func() { s.every(reviewInterval, s.hub.review) })
 	if certs != nil {
 		options.Registry.MustRegister(certs.healthy)
 		s.running.Go(func() { s.every(certificateInterval, certs.reload) })

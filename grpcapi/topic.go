@@ -10,7 +10,7 @@ import (
 	"musterdns.io/muster/zone"
 )
 
-// topicKey is a name under one configuration.
+// topicKey is a name under one configuration, and one view.
 type topicKey struct {
 	cluster *zone.Authority
 	name    zone.Selector

@@ -123,18 +123,7 @@ func (a *auditor) checkClaims(r *routing) (unfinished bool) {
 }
 
 func (a *auditor) logRefusal(state refusalState) {
-	reason, allow := "the address lies in a service range", "--ptr-guard off"
-	switch verified := state.mode == ptr.Verified; {
-	case state.first.Verdict == ptr.Taken && verified:
-		reason = "a Pod in another namespace holds the address"
-	case state.first.Verdict == ptr.Taken:
-		reason = "a slice that Kubernetes' controller keeps has the address"
-	case state.first.Verdict == ptr.Unproven:
-		reason, allow = "Kubernetes' controller does not keep the slice", "--ptr-allow "+state.first.Addr.String()
-		if verified {
-			reason = "no Pod in the slice's namespace holds the address"
-		}
-	}
+	reason, allow := state.first.Reason(state.mode)
 	level := slog.LevelWarn
 	if strings.HasPrefix(state.first.Slice+"/", "default/kubernetes/") && state.first.Verdict == ptr.Unproven {
 		level = slog.LevelInfo // every cluster has this one, which the API server writes itself

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/miekg/dns"
@@ -21,11 +20,8 @@ import (
 func (s *Server) mainTable() (*table, *zone.Authority) {
 	r := s.routing.Load()
 	for _, listen := range r.order {
-		t := r.tables[listen]
-		for _, a := range r.authorities {
-			if slices.ContainsFunc(t.blocks, func(b *block) bool { return b.cluster == a }) {
-				return t, a
-			}
+		if t := r.tables[listen]; t.cluster != nil {
+			return t, t.cluster
 		}
 	}
 	if len(r.order) == 0 {
@@ -104,6 +100,11 @@ func (s *Server) Locate(name wire.Name, client netip.Addr) (cluster *zone.Author
 			if action, _ := b.rules.Judge([]byte(name), qtype, client); action != config.ACLAllow {
 				return nil, false
 			}
+		}
+	}
+	if a := b.cluster; a != nil && a.Tenancy != zone.TenancyOff {
+		if selector, ok := a.Select(name); ok && a.Withholds(client, selector.Service) {
+			s.tenancy.add(a, &zone.Client{Addr: client, Hidden: true}, []byte(name), dns.TypeNone)
 		}
 	}
 	return b.cluster, true

@@ -123,7 +123,7 @@ func (site *site) close() {
 
 var endpointPaths = map[config.EndpointKind]string{
 	config.Health: "/health", config.Ready: "/ready", config.Metrics: "/metrics", config.Pprof: "/debug/pprof/",
-	config.KubeDNSReady: "/readiness", config.Sidecar: "/healthcheck/,/healthz",
+	config.KubeDNSReady: "/readiness", config.Sidecar: "/healthcheck/,/healthz", config.Explain: "/explain",
 }
 
 func kindsAt(addr string, endpoints []config.Endpoint) (kinds []config.EndpointKind) {
@@ -165,6 +165,8 @@ func (s *Server) handler(addr string, c *config.Config) *http.ServeMux {
 		case config.Metrics:
 			// Compressing a few kilobytes is not worth the megabyte that it takes.
 			mux.Handle(path, promhttp.HandlerFor(metrics, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 8}))
+		case config.Explain:
+			mux.HandleFunc("GET "+path, s.serveExplain)
 		case config.Pprof:
 			mux.HandleFunc(path, pprof.Index)
 			mux.HandleFunc(path+"profile", pprof.Profile)
@@ -207,5 +209,6 @@ func (s *Server) unready() string {
 }
 
 func (r *routing) synced() bool {
-	return !slices.ContainsFunc(r.authorities, func(a *zone.Authority) bool { return !a.Zone.Synced() })
+	return !slices.ContainsFunc(r.authorities, func(a *zone.Authority) bool { return !a.Zone.Synced() }) &&
+		!slices.ContainsFunc(r.policies, (*livePolicies).lagging)
 }

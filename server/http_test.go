@@ -20,10 +20,10 @@ func TestOnlyABusyDefaultAdminPortIsForgiven(t *testing.T) {
 		t.Fatal(err)
 	}
 	c, err := flags.Load()
-	if err != nil || len(c.Endpoints) != 1 || c.Endpoints[0].Addr != "127.0.0.1:9154" {
+	if err != nil || len(c.Endpoints) != 2 || c.Endpoints[0].Addr != "127.0.0.1:9154" {
 		t.Fatalf("got %+v, %v", c, err)
 	}
-	c.Endpoints[0].Addr = busy.Addr().String()
+	c.Endpoints[0].Addr, c.Endpoints[1].Addr = busy.Addr().String(), busy.Addr().String()
 	f.apply(c)
 
 	c.Endpoints[0].Optional = false

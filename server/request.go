@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"musterdns.io/muster/internal/forward"
+	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/zone"
 )
 
 // request is one query on its way to a reply. A copy of it can leave the receive loop.
@@ -22,14 +24,22 @@ type request struct {
 	// fetched holds what upstreams have said for this request so far. Not all
 	// of it may be cached, so the next run could not find it again otherwise.
 	fetched []fetch
-	// pending is what the last of them is still waiting for.
-	pending *forward.Pending
+	// pending is what the last of them is still waiting for, or a wait for the Pod watch.
+	pending awaited
+	// who is the client as the zone knows it. Each run identifies it anew.
+	who zone.Client
 
 	// The rest is the outcome of the latest run.
-	block *block // nil if none took the query
-	by    writer
-	err   error // why an upstream gave no answer
-	run   ruleRun
+	block    *block      // nil if none took the query
+	policies *policy.Set // nil if there are none
+	by       writer
+	err      error // why an upstream gave no answer
+	run      ruleRun
+}
+
+// awaited is a place in some queue. Wait must be called once, and gives it up.
+type awaited interface {
+	Wait(ctx context.Context) forward.Result
 }
 
 // fetch is one question to an upstream, and its result.
@@ -44,6 +54,7 @@ type fetch struct {
 func (req *request) read(msg []byte, client netip.AddrPort, tcp bool, now time.Time) bool {
 	req.client = netip.AddrPortFrom(client.Addr().Unmap().WithZone(""), client.Port())
 	req.tcp, req.size, req.start, req.now, req.fetched, req.pending = tcp, len(msg), now, now, nil, nil
+	req.who.Waited = false
 	var reply bool
 	req.rcode, reply = req.Parse(msg)
 	return reply
@@ -76,6 +87,9 @@ func (req *request) lookup(group *forward.Group, name []byte, qtype uint16) (for
 func (req *request) wait(ctx context.Context) {
 	ctx, cancel := req.patience(ctx)
 	defer cancel()
-	req.fetched[len(req.fetched)-1].result = req.pending.Wait(ctx)
+	result := req.pending.Wait(ctx)
+	if _, ok := req.pending.(*forward.Pending); ok {
+		req.fetched[len(req.fetched)-1].result = result
+	}
 	req.pending, req.now = nil, time.Now()
 }

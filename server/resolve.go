@@ -24,17 +24,38 @@ func (t *table) respond(req *request, reply *wire.Reply, buf []byte) (msg []byte
 			}
 		}
 	}()
-	reply.Reset(buf, &req.Query, req.limit())
 	req.block, req.by, req.err = nil, byCore, nil
+	req.who = zone.Client{Addr: req.client.Addr(), Waited: req.who.Waited, Notes: req.who.Notes}
+	msg = t.run(req, reply, buf)
+	if t.observed && req.pending == nil && !req.explaining() {
+		t.observe(req, reply, msg)
+	}
+	return msg
+}
+
+// run is one try at a request, from the top.
+func (t *table) run(req *request, reply *wire.Reply, buf []byte) []byte {
+	reply.Reset(buf, &req.Query, req.limit())
 	switch {
 	case len(t.allowFrom) > 0 && !t.allowFrom.Contains(req.client.Addr()):
+		if req.explaining() {
+			req.note("the client is not in --allow-from")
+		}
 		reply.Fail(dns.RcodeRefused)
 	case req.rcode != dns.RcodeSuccess:
 		reply.Fail(req.rcode)
 	default:
-		req.block = t.match(req.Name(), req.Type)
+		if req.policies = nil; t.policies != nil {
+			req.policies = t.policies.inForce.Load()
+		}
+		if req.block = t.match(req.Name(), req.Type); req.block == nil && req.policies != nil {
+			req.block = t.bare
+		}
 		if req.block != nil && req.block.rules != nil {
 			return t.respondByRules(req, reply, buf)
+		}
+		if req.block == nil && req.explaining() {
+			req.note("no server block takes the name")
 		}
 		if req.block == nil || req.Type == dns.TypeAXFR || req.Type == dns.TypeIXFR {
 			reply.Fail(dns.RcodeRefused)
@@ -51,7 +72,7 @@ type step uint8
 const (
 	answered step = iota // the reply is complete
 	aliased              // a CNAME was added, and the hop has moved to its target
-	waiting              // an upstream has been asked
+	waiting              // an upstream has been asked, or the Pod watch is waited for
 	passed               // nothing took the name, and the reply is untouched
 	silenced             // an ACL drops the request
 )
@@ -78,6 +99,9 @@ func (t *table) resolve(req *request, reply *wire.Reply) step {
 	h := hop{request: req, reply: reply, name: req.Name(), owner: wire.Asked}
 	result := t.chase(&h, req.block)
 	if result == passed {
+		if req.explaining() {
+			req.note("nothing answers the name, and nothing forwards it")
+		}
 		reply.Fail(req.unanswered())
 		return answered
 	}
@@ -90,6 +114,12 @@ func (t *table) chase(h *hop, b *block) step {
 	var chain [maxAliases][]byte
 	for aliases := 0; ; aliases++ {
 		name, result := h.name, passed
+		if b == nil && req.policies != nil {
+			b = t.bare
+		}
+		if h.explaining() {
+			h.noteHop(b)
+		}
 		if b != nil {
 			result = b.answer(h)
 		}
@@ -103,6 +133,9 @@ func (t *table) chase(h *hop, b *block) step {
 			return result
 		case h.depth >= maxAliases || bytes.Equal(name, h.name) ||
 			slices.ContainsFunc(chain[:aliases], func(earlier []byte) bool { return bytes.Equal(earlier, h.name) }):
+			if h.explaining() {
+				h.note("the CNAMEs lead round in a circle, or on for too long")
+			}
 			reply.Fail(dns.RcodeServerFailure)
 		default:
 			chain[aliases], b = name, t.match(h.name, req.Type)
@@ -121,7 +154,11 @@ func (b *block) answer(h *hop) step {
 	if result := b.answerFromCluster(h); result != passed {
 		return result
 	}
-	return b.answerFromUpstreams(h)
+	rule, decided := b.decide(h)
+	if !decided {
+		return waiting
+	}
+	return b.answerFromOutside(h, rule)
 }
 
 // credit names the source of the reply, which is that of its first record.
@@ -129,11 +166,17 @@ func (h *hop) credit(by writer) {
 	if h.owner == wire.Asked {
 		h.by = by
 	}
+	if h.explaining() {
+		h.note("answered by %s", writerNames[by])
+	}
 }
 
 // follow moves the hop to the target of a CNAME, which the reply spells in lower case.
 func (h *hop) follow(target wire.Owner) step {
 	h.name, h.owner = h.reply.NameAt(target), target
+	if h.explaining() {
+		h.note("following the CNAME to %s", wire.Name(h.name))
+	}
 	return aliased
 }
 
@@ -142,18 +185,27 @@ func (b *block) answerFromCluster(h *hop) step {
 		return passed
 	}
 	if h.Class != dns.ClassINET {
-		if !slices.ContainsFunc(b.cluster.Domains, func(domain wire.Name) bool { return domain.Covers(h.name) }) {
+		if !within(b.cluster.Domains, h.name) {
 			return passed
 		}
 		h.reply.Fail(dns.RcodeRefused)
 		return answered
 	}
-	outcome, target := b.cluster.Answer(h.reply, h.name, h.owner, h.Type)
-	if outcome == zone.Passed || outcome == zone.Unsure {
+	before := h.reply.Count(wire.Answer)
+	outcome, target := b.cluster.AnswerClient(&h.who, h.reply, h.name, h.owner, h.Type)
+	switch outcome {
+	case zone.Passed, zone.Unsure:
 		h.unsure = h.unsure || outcome == zone.Unsure
 		return passed
+	case zone.Early:
+		if h.awaitPod(b.table.server, b.cluster) {
+			return waiting
+		}
+		return b.answerFromCluster(h)
 	}
-	h.credit(byKubernetes)
+	if h.credit(byKubernetes); h.explaining() {
+		h.noteCluster(outcome, before)
+	}
 	h.reply.RA = h.reply.RA || b.AlwaysRA
 	if outcome == zone.Aliased {
 		return h.follow(target)

@@ -99,6 +99,9 @@ func (t *table) respondByRules(req *request, reply *wire.Reply, buf []byte) (msg
 		rules.amend(req, reply)
 		msg = reply.Finish()
 	}
+	if req.explaining() {
+		return msg
+	}
 	// This was the last run, so from here on things happen once.
 	req.run.commit()
 	if req.err != nil && rules.failures != nil {

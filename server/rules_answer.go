@@ -25,10 +25,14 @@ func (b *block) answerByRules(h *hop) step {
 	r, from := b.rules, h.stage
 	h.stage = fromTheTop // for the target of a CNAME
 	q := route.Question{Reply: h.reply, Name: h.name, Owner: h.owner, Type: h.Type, Class: h.Class, Rotate: b.Rotate}
-	if from == fromTheTop {
-		if r.answerByRote(h, &q) {
-			return answered
-		}
+	if from == fromTheTop && r.answerByRote(h, &q) {
+		return answered
+	}
+	rule, decided := b.decide(h)
+	if !decided {
+		return waiting
+	}
+	if from == fromTheTop && !overrides(rule) { // or a rewrite would lead round a block
 		if rewriting := r.Rewrite(h.name, h.Type, h.Class); rewriting != nil {
 			return b.answerRewritten(h, rewriting)
 		}
@@ -43,6 +47,13 @@ func (b *block) answerByRules(h *hop) step {
 		if result := r.guard(h); result != passed {
 			return result
 		}
+	}
+	if overrides(rule) {
+		// An endpoint outside the known ranges has a reverse name too.
+		if result := b.answerFromCluster(h); result != passed {
+			return result
+		}
+		return b.answerFromOutside(h, rule)
 	}
 	if match := r.MatchTemplate(h.name, h.Type, h.Class); match.Template != nil {
 		return b.answerFromTemplate(h, match)
@@ -59,7 +70,7 @@ func (b *block) answerByRules(h *hop) step {
 		result = r.answerFromFiles(h, &q)
 	}
 	if result == passed {
-		result = b.answerFromUpstreams(h)
+		result = b.answerFromOutside(h, rule)
 	}
 	if result == passed && !h.unsure && r.AnswerWhoami(&q, h.client, h.protocol()) != route.Passed {
 		h.credit(byWhoami)
@@ -105,7 +116,9 @@ func (r *blockRules) guard(h *hop) step {
 	}
 	h.run.uncount(r.allowed)
 	h.run.count(r.table.server.ruleMetrics.acl[action].WithLabelValues(r.label, zone, ""))
-	h.by = byACL
+	if h.by = byACL; h.explaining() {
+		h.note("an ACL of the zone %s stops the query", zone)
+	}
 	switch action {
 	case config.ACLDrop:
 		return silenced
@@ -159,10 +172,16 @@ func (b *block) answerFromExternal(h *hop) step {
 	if b.rules.external == nil || b.cluster == nil || h.Class != dns.ClassINET {
 		return passed
 	}
-	outcome, target := b.cluster.AnswerExternal(b.rules.external, nil, h.reply, h.name, h.owner, h.Type)
-	if outcome == zone.Passed || outcome == zone.Unsure {
+	outcome, target := b.cluster.AnswerExternal(b.rules.external, &h.who, h.reply, h.name, h.owner, h.Type)
+	switch outcome {
+	case zone.Passed, zone.Unsure:
 		h.unsure = h.unsure || outcome == zone.Unsure
 		return passed
+	case zone.Early:
+		if h.awaitPod(b.table.server, b.cluster) {
+			return waiting
+		}
+		return b.answerFromExternal(h)
 	}
 	if h.credit(byExternal); outcome == zone.Aliased {
 		return h.follow(target)

@@ -8,7 +8,6 @@ import (
 
 	"musterdns.io/muster/internal/route"
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/zone"
 )
 
 // Some rules have to see an answer before the client does. For them the one
@@ -128,6 +127,9 @@ func (b *block) answerRewritten(h *hop, w *route.Rewriting) step {
 	if w.Err != nil {
 		return h.fail(w.Err)
 	}
+	if h.explaining() {
+		h.note("rewritten to %s %s", w.Name, dns.Type(w.Type))
+	}
 	// The replies have written their questions, so only the sources see this.
 	defer func(qtype, class uint16) { h.Type, h.Class = qtype, class }(h.Type, h.Class)
 	h.Type, h.Class = w.Type, w.Class
@@ -155,7 +157,7 @@ func (b *block) searchesAfter(h *hop) []wire.Name {
 	var own []wire.Name
 	if b.rules.Autopath.Kubernetes {
 		if b.cluster != nil {
-			own = b.cluster.SearchDomains(&zone.Client{Addr: h.client.Addr()}, h.name)
+			own = b.cluster.SearchDomains(&h.who, h.name)
 		}
 		if own == nil {
 			return nil
@@ -177,6 +179,9 @@ func (b *block) answerBySearch(h *hop, later []wire.Name) step {
 	for _, name := range later {
 		if found.Rcode != dns.RcodeNameError {
 			break
+		}
+		if h.explaining() {
+			h.note("autopath goes on to %s", name)
 		}
 		if found, result = t.aside(h.request, t.match([]byte(name), h.Type), fromTheTop, name, h.depth+1); result != answered {
 			break

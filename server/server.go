@@ -18,6 +18,7 @@ import (
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/forward"
+	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/zone"
 )
 
@@ -30,7 +31,7 @@ type Options struct {
 	Waiting func() []string
 	// CacheBytes bounds the cache of forwarded answers.
 	CacheBytes int64
-	// QueryLog takes the lines of the log and errors directives. It is standard output if nil.
+	// QueryLog takes the lines of --query-log, and of the log and errors directives. It is standard output if nil.
 	QueryLog io.Writer
 	// Version is what the chaos directive tells.
 	Version string
@@ -48,12 +49,16 @@ type Server struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	goMetrics   goMetrics
-	queryLog    *lineQueue
-	ruleMetrics *ruleMetrics
+	goMetrics    goMetrics
+	queryLog     *lineQueue
+	ruleMetrics  *ruleMetrics
+	policyReport *policy.Reporter
+	tenancy      *tenancyReport
+	podWaiters   podWaiters
+	podPatience  time.Duration // which tests lengthen
 
 	routing atomic.Pointer[routing]
-	// parked counts the requests that have left their loop to wait for an upstream.
+	// parked counts the requests that have left their loop to wait for an upstream or the Pod watch.
 	parked atomic.Int32
 	conns  connections
 	// lastQuery is when a query last came, in Unix nanoseconds. It is zero, and not kept, until the server drains.
@@ -71,11 +76,14 @@ func New(options Options) *Server {
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.metrics, s.kubeDNS = newMetrics(s), newKubeDNSMetrics(options.Registry)
 	s.queryLog, s.ruleMetrics = &lineQueue{out: cmp.Or[io.Writer](options.QueryLog, os.Stdout)}, newRuleMetrics(s)
+	s.tenancy, s.podPatience = newTenancyReport(options.Registry), podPatience
+	s.policyReport = policy.NewReporter(s.log)
 	s.conns.limit = maxConnections
 	s.forwarder = forward.New(forward.Options{CacheBytes: options.CacheBytes, Log: s.log, OnPanic: s.metrics.panics.Inc, Resolve: s.resolveHost})
 	s.routing.Store(new(routing))
-	options.Registry.MustRegister(s.metrics, s.ruleMetrics, s.forwarder, &s.goMetrics, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	options.Registry.MustRegister(s.metrics, s.ruleMetrics, s.policyReport, s.forwarder, &s.goMetrics, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s.running.Go(s.audit)
+	s.running.Go(s.logFindings)
 	return s
 }
 
@@ -104,6 +112,7 @@ func (s *Server) Apply(c *config.Config, zones map[config.Source]*zone.Zone) err
 	// Nothing fails from here on.
 	s.goMetrics.all.Store(c.RuntimeMetrics)
 	runtime.SetBlockProfileRate(c.BlockProfileRate)
+	s.startPolicies(next)
 	previous := s.routing.Swap(next)
 	for listen, l := range listeners {
 		l.serve(next.tables[listen])

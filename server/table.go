@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -8,6 +9,7 @@ import (
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/forward"
+	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/ptr"
 	"musterdns.io/muster/zone"
 )
@@ -20,11 +22,20 @@ type table struct {
 	tcp       config.TCP
 	sockets   int
 	unmatched *series // counts what no block took
+
+	// cluster is the first that the address serves, if any. Its Pods are who asks.
+	cluster  *zone.Authority
+	policies *livePolicies // nil without a cluster
+	// bare stands in where no block takes a name, which a policy may still answer.
+	bare     *block
+	queryLog *jsonLog
+	observed bool // a request may have to be counted for tenancy, or logged as JSON
 }
 
 // block is a config.Block at work on one address.
 type block struct {
 	*config.Block
+	table      *table
 	cluster    *zone.Authority
 	forwards   []forwardRule
 	rules      *blockRules
@@ -53,6 +64,7 @@ type routing struct {
 	tables      map[config.Listen]*table
 	order       []config.Listen
 	authorities []*zone.Authority
+	policies    []*livePolicies
 	groups      []*forward.Group
 	rules       map[*config.Rules]*ruleSet
 }
@@ -76,7 +88,7 @@ func (s *Server) compile(c *config.Config, zones map[config.Source]*zone.Zone) (
 				t = &table{server: s, allowFrom: c.AllowFrom, unmatched: s.metrics.series(label, "dropped")}
 				r.tables[listen], r.order = t, append(r.order, listen)
 			}
-			b := &block{Block: spec, cluster: authorities[spec.Cluster], filterAAAA: c.FilterAAAA}
+			b := &block{Block: spec, table: t, cluster: authorities[spec.Cluster], filterAAAA: c.FilterAAAA}
 			if spec.Metrics {
 				b.series = s.metrics.series(label, spec.Zone.String())
 			}
@@ -95,10 +107,17 @@ func (s *Server) compile(c *config.Config, zones map[config.Source]*zone.Zone) (
 			t.blocks, t.sockets = append(t.blocks, b), max(t.sockets, spec.Sockets)
 		}
 	}
+	queryLog := newJSONLog(c.QueryLog)
 	for _, t := range r.tables {
+		for _, b := range t.blocks {
+			t.cluster = cmp.Or(t.cluster, b.cluster)
+		}
+		t.bare = &block{Block: &config.Block{Zone: wire.Root, Unanswered: dns.RcodeRefused}, table: t, filterAAAA: c.FilterAAAA, series: t.unmatched}
+		t.queryLog, t.observed = queryLog, queryLog != nil || t.cluster != nil && t.cluster.Tenancy != zone.TenancyOff
 		slices.SortStableFunc(t.blocks, func(a, b *block) int { return len(b.Zone) - len(a.Zone) })
 		t.tcp = t.blocks[len(t.blocks)-1].TCP
 	}
+	s.compilePolicies(r)
 	return r, nil
 }
 
@@ -115,6 +134,9 @@ func cacheZones(b *config.Block) (label string) {
 
 func (r *routing) close() {
 	r.closeRules()
+	for _, p := range r.policies {
+		p.stop()
+	}
 	for _, group := range r.groups {
 		group.Close()
 	}

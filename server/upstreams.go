@@ -20,7 +20,7 @@ type forwardRule struct {
 }
 
 func (f *forwardRule) takes(name []byte) bool {
-	return f.From.Covers(name) && !slices.ContainsFunc(f.Except, func(zone wire.Name) bool { return zone.Covers(name) })
+	return f.From.Covers(name) && !within(f.Except, name)
 }
 
 func (f *forwardRule) passesOn(result *forward.Result) bool {
@@ -31,7 +31,10 @@ func hasAnswers(result *forward.Result) bool {
 	return result.Records != nil && result.Records.Count(wire.Answer) > 0
 }
 
-func (b *block) answerFromUpstreams(h *hop) step {
+// everyName is for a group that has been chosen already.
+var everyName = config.Forward{From: wire.Root}
+
+func (b *block) answerFromUpstreams(h *hop, forwards []forwardRule) step {
 	// The A lookup says whether the name exists, and a client that asks for
 	// both types at once costs the upstream one query.
 	qtype, filtered := h.Type, h.Type == dns.TypeAAAA && b.filterAAAA
@@ -40,8 +43,8 @@ func (b *block) answerFromUpstreams(h *hop) step {
 	}
 	var result forward.Result
 	found := false
-	for i := range b.forwards {
-		if rule := &b.forwards[i]; rule.takes(h.name) {
+	for i := range forwards {
+		if rule := &forwards[i]; rule.takes(h.name) {
 			if result, found = h.lookup(rule.group, h.name, qtype); !found {
 				return waiting
 			}
@@ -56,6 +59,9 @@ func (b *block) answerFromUpstreams(h *hop) step {
 
 	reply := h.reply
 	reply.RA, reply.Rcode, h.err = true, result.Rcode, result.Err
+	if h.explaining() {
+		h.noteUpstream(&result)
+	}
 	if result.Cached {
 		h.credit(byCache)
 	} else {

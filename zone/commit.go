@@ -61,6 +61,7 @@ func (z *Zone) publish(old, e *entry) {
 	if e.Service != nil && old.Service == nil {
 		z.countService(namespace, +1)
 	}
+	z.countShared(namespace, old.Service, e.Service)
 	if e.empty() {
 		z.services.Delete(key)
 		z.claimants.Delete(e.id)

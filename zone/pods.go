@@ -120,6 +120,18 @@ func (z *Zone) podsAt(found []Pod, addr []byte) []Pod {
 // SetPod adds or replaces a Pod.
 func (z *Zone) SetPod(p Pod) { z.editPod(p.namespace(), p.name(), p) }
 
+// InternPod returns the zone's own copy of a Pod, if it has an equal one, so that a relist need not hold each Pod twice.
+func (z *Zone) InternPod(p Pod) Pod {
+	if t := z.pods.Load(); t != nil {
+		for own := range t.shard(podShard(p.namespace(), p.name())) {
+			if own == p {
+				return own
+			}
+		}
+	}
+	return p
+}
+
 // DeletePod removes a Pod.
 func (z *Zone) DeletePod(namespace, name string) {
 	z.editPod(strings.ToLower(namespace), strings.ToLower(name))
