@@ -29,7 +29,7 @@ func TestImportsGoOneWay(t *testing.T) {
 		"internal/forward": base,
 		"internal/route":   base,
 		"watch":            base,
-		"server":           append([]string{"internal/forward", "internal/route"}, base...),
+		"server":           append([]string{"internal/forward", "internal/route", "internal/policy", "api/v1alpha1"}, base...),
 		"grpcapi":          append([]string{"internal/xds"}, base[:3]...),
 		"conformance":      nil,
 	} {

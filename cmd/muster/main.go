@@ -21,6 +21,7 @@ Usage:
   muster check -conf Corefile                        check it, and list what differs from CoreDNS
   muster diff --against ADDR --kubeconfig FILE       compare a running server's answers with Muster's
   muster watch --server ADDR NAME TYPE               print a name's records, and each change as it comes
+  muster explain NAME TYPE --from NAMESPACE/POD      ask a running server how it answers a pod, step by step
 
 Each flag is an environment variable too: --ptr-guard is MUSTER_PTR_GUARD. Lists take commas.
 `
@@ -42,6 +43,9 @@ func run(args []string, out io.Writer) error {
 	}
 	if len(args) > 0 && args[0] == "watch" {
 		return watchVerb(args[1:], out)
+	}
+	if len(args) > 0 && args[0] == "explain" {
+		return explainVerb(args[1:], out)
 	}
 	flags, err := config.ParseFlags(args, os.LookupEnv)
 	switch {
