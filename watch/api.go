@@ -88,7 +88,7 @@ func (a *apiFeed) followServices(ctx context.Context) {
 	authorized := sync.OnceFunc(func() { close(a.authorized) })
 	a.follow(ctx, &resource[*corev1.Service, *zone.Service]{
 		link:    a.link(a.core, "services", a.source.Labels),
-		convert: a.convertService, set: a.zone.SetService, remove: a.zone.DeleteService,
+		convert: a.convertService, set: a.zone.SetService, remove: a.zone.DeleteService, intern: a.zone.InternService,
 		replace: func(all []*zone.Service) { a.zone.ReplaceServices(all); authorized() },
 	}, nil)
 }
@@ -96,12 +96,12 @@ func (a *apiFeed) followServices(ctx context.Context) {
 func (a *apiFeed) followSlices(ctx context.Context) {
 	slices := &resource[*discoveryv1.EndpointSlice, *zone.Slice]{
 		link:    a.link(a.discovery, "endpointslices", a.source.Labels),
-		convert: a.convertSlice, set: a.zone.SetSlice, remove: a.zone.DeleteSlice, replace: a.zone.ReplaceSlices,
+		convert: a.convertSlice, set: a.zone.SetSlice, remove: a.zone.DeleteSlice, replace: a.zone.ReplaceSlices, intern: a.zone.InternSlice,
 	}
 	slices.pageSize, slices.optional = 100, true // a slice may hold 1,000 endpoints
 	endpoints := &resource[*v1Endpoints, *zone.Slice]{
 		link:    a.link(a.core, "endpoints", a.source.Labels),
-		convert: a.convertEndpoints, set: a.zone.SetSlice,
+		convert: a.convertEndpoints, set: a.zone.SetSlice, intern: a.zone.InternSlice,
 		replace: func(all []*zone.Slice) { a.zone.ReplaceSlices(all); a.forget(slices.name) },
 		remove:  func(namespace, name string) { a.zone.DeleteSlice(namespace, endpointsSlice(name)) },
 	}

@@ -20,7 +20,7 @@ import (
 
 // Each function here returns what the zone should hold of an object, and whether
 // it should hold anything. An error says what is odd about the object, and can
-// come with the rest of it.
+// come with the rest of it. A field of an API server's object is set only if [usedFields] names it.
 
 const (
 	sliceController = "endpointslice-controller.k8s.io"

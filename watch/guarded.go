@@ -16,6 +16,7 @@ import (
 // live watch from a dead one is that the server ends it when its term is up.
 type guardedWatch struct {
 	*link
+	gather  shrinkFunc
 	shrink  shrinkFunc
 	listing bool          // the initial events are still coming
 	term    time.Duration // zero for a watch that began with a list, which may take any time
@@ -46,7 +47,9 @@ func (w *guardedWatch) relay(ctx context.Context, raw watch.Interface) {
 				}
 				return
 			}
-			event = w.inspect(event, alarm)
+			if event = w.inspect(event, alarm); event.Object == nil {
+				continue
+			}
 		case <-alarm.C:
 			if w.term == 0 && !w.listing {
 				return // the reflector goes on with a watch that has a term
@@ -81,11 +84,15 @@ func (w *guardedWatch) inspect(event watch.Event, alarm *time.Timer) watch.Event
 		}
 		return event
 	}
-	shrunk, err := w.shrink(event.Object, event.Type)
+	shrink, passedAs := w.shrink, event.Type
+	if w.listing {
+		shrink, passedAs = w.gather, watch.Added
+	}
+	shrunk, err := shrink(event.Object, event.Type)
 	if err != nil {
 		return failure(err)
 	}
-	return watch.Event{Type: event.Type, Object: shrunk}
+	return watch.Event{Type: passedAs, Object: shrunk}
 }
 
 func failure(err error) watch.Event {

@@ -79,12 +79,13 @@ func (l *link) checkHistory(ctx context.Context, version string) error {
 	return nil
 }
 
+// shrinkFunc returns what to pass on of an event's object, which may be nothing.
 type shrinkFunc func(runtime.Object, watch.EventType) (runtime.Object, error)
 
-// watch starts a watch, which may begin with a streamed list.
-func (l *link) watch(ctx context.Context, options metav1.ListOptions, shrink shrinkFunc) (watch.Interface, error) {
+// watch starts a watch, which may begin with a streamed list. That goes to gather, and the rest to shrink.
+func (l *link) watch(ctx context.Context, options metav1.ListOptions, gather, shrink shrinkFunc) (watch.Interface, error) {
 	options.Watch, options.LabelSelector, options.FieldSelector = true, l.labels, l.fields
-	w := &guardedWatch{link: l, shrink: shrink, listing: ptr.Deref(options.SendInitialEvents, false), events: make(chan watch.Event)}
+	w := &guardedWatch{link: l, gather: gather, shrink: shrink, listing: ptr.Deref(options.SendInitialEvents, false), events: make(chan watch.Event)}
 	if !w.listing {
 		if l.interrupted.Load() {
 			if err := l.checkHistory(ctx, options.ResourceVersion); err != nil {

@@ -25,13 +25,15 @@ type apiObject interface {
 // The zone holds them as values of type V.
 //
 // Lists and watches alike convert an object as soon as it is decoded, so the
-// reflector only ever holds items.
+// reflector only ever holds an item or a listing.
 type resource[O apiObject, V any] struct {
 	link
 	convert func(O) (V, bool, error)
 	set     func(V)
 	remove  func(namespace, name string)
 	replace func([]V)
+	// intern, if set, returns the zone's own copy of a value that it has already.
+	intern func(V) V
 }
 
 // item is what remains of an object.
@@ -48,12 +50,23 @@ func (i *item[V]) GetObjectMeta() metav1.Object {
 	return &metav1.ObjectMeta{Namespace: i.namespace, Name: i.name, ResourceVersion: i.version}
 }
 
-func (r *resource[O, V]) shrink(raw runtime.Object, event watch.EventType) (runtime.Object, error) {
+// listing is what remains of a whole list. The reflector stores it as one object:
+// a name and a key for each of its values would be half their size again.
+type listing[V any] struct {
+	item[V] // nameless, and only to make this an object
+	values  []V
+	// later are the changes that came before the end of a streamed list.
+	later []*item[V]
+}
+
+func (l *listing[V]) DeepCopyObject() runtime.Object { return l }
+
+func (r *resource[O, V]) newItem(raw runtime.Object, event watch.EventType) (item[V], error) {
 	object, ok := raw.(O)
 	if !ok {
-		return nil, fmt.Errorf("the API server sent a %T among %s", raw, r.name)
+		return item[V]{}, fmt.Errorf("the API server sent a %T among %s", raw, r.name)
 	}
-	i := &item[V]{namespace: object.GetNamespace(), name: object.GetName(), version: object.GetResourceVersion()}
+	i := item[V]{namespace: object.GetNamespace(), name: object.GetName(), version: object.GetResourceVersion()}
 	if event == watch.Deleted {
 		return i, nil
 	}
@@ -67,6 +80,37 @@ func (r *resource[O, V]) shrink(raw runtime.Object, event watch.EventType) (runt
 	return i, nil
 }
 
+func (r *resource[O, V]) shrink(raw runtime.Object, event watch.EventType) (runtime.Object, error) {
+	i, err := r.newItem(raw, event)
+	return &i, err
+}
+
+func (r *resource[O, V]) gather(all *listing[V], raw runtime.Object, event watch.EventType) error {
+	i, err := r.newItem(raw, event)
+	switch {
+	case err != nil:
+	case event != watch.Added || len(all.later) > 0:
+		all.later = append(all.later, new(i))
+	case i.held && r.intern != nil:
+		all.values = append(all.values, r.intern(i.value))
+	case i.held:
+		all.values = append(all.values, i.value)
+	}
+	return err
+}
+
+// gatherer takes the events of one streamed list. The first becomes the listing, and the others join it.
+func (r *resource[O, V]) gatherer() shrinkFunc {
+	var all *listing[V]
+	return func(raw runtime.Object, event watch.EventType) (first runtime.Object, err error) {
+		if all == nil {
+			all = new(listing[V])
+			first = all
+		}
+		return first, r.gather(all, raw, event)
+	}
+}
+
 func (r *resource[O, V]) listAndWatch(ctx context.Context) error {
 	// A new reflector remembers no version, so each list is of the present.
 	discard, backoff := logr.Discard(), reconnect
@@ -77,7 +121,7 @@ func (r *resource[O, V]) listAndWatch(ctx context.Context) error {
 			return list, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return r.watch(ctx, options, r.shrink)
+			return r.watch(ctx, options, r.gatherer(), r.shrink)
 		},
 	}
 	options := cache.ReflectorOptions{Name: r.name, Logger: &discard, Backoff: &backoff}
@@ -87,7 +131,7 @@ func (r *resource[O, V]) listAndWatch(ctx context.Context) error {
 // list is the fallback for an API server that does not stream lists. It pages,
 // where the reflector would ask for everything at once.
 func (r *resource[O, V]) list(ctx context.Context) (runtime.Object, error) {
-	all := new(metainternalversion.List)
+	all := new(listing[V])
 	// With resourceVersion=0 the server may ignore the limit.
 	options := metav1.ListOptions{Limit: r.pageSize, LabelSelector: r.labels, FieldSelector: r.fields}
 	for {
@@ -95,14 +139,9 @@ func (r *resource[O, V]) list(ctx context.Context) (runtime.Object, error) {
 		if err != nil {
 			return nil, err
 		}
-		err = meta.EachListItem(page, func(raw runtime.Object) error {
-			i, err := r.shrink(raw, watch.Added)
-			all.Items = append(all.Items, i)
-			return err
-		})
+		err = meta.EachListItem(page, func(raw runtime.Object) error { return r.gather(all, raw, watch.Added) })
 		if options.Continue = pageMeta.GetContinue(); err != nil || options.Continue == "" {
-			all.ResourceVersion = pageMeta.GetResourceVersion()
-			return all, err
+			return &metainternalversion.List{ListMeta: metav1.ListMeta{ResourceVersion: pageMeta.GetResourceVersion()}, Items: []runtime.Object{all}}, err
 		}
 	}
 }
@@ -130,13 +169,16 @@ func (r *resource[O, V]) Delete(object any) error {
 }
 
 func (r *resource[O, V]) Replace(objects []any, _ string) error {
-	values := make([]V, 0, len(objects))
-	for _, object := range objects {
-		if i := object.(*item[V]); i.held {
-			values = append(values, i.value)
-		}
+	var all listing[V]
+	for _, object := range objects { // one, or none for an empty list
+		// The watch goes on, and would keep the values alive.
+		l := object.(*listing[V])
+		all.values, all.later, l.values, l.later = l.values, l.later, nil, nil
 	}
-	r.replace(values)
+	r.replace(all.values)
+	for _, i := range all.later {
+		_ = r.Update(i) // it never fails
+	}
 	r.listed()
 	return nil
 }
