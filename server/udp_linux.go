@@ -3,7 +3,6 @@ package server
 import (
 	"bytes"
 	"net"
-	"runtime"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -37,8 +36,10 @@ func (l *listener) serveUDP(conn *net.UDPConn, shard int) {
 	w := &worker{listener: l, conn: conn, shard: shard}
 	w.batch.init()
 	raw, err := conn.SyscallConn()
+	turns := newTurns()
+	defer turns.close()
 	for run := w.run; err == nil; err = raw.Read(run) {
-		runtime.Gosched()
+		turns.yield()
 	}
 }
 
