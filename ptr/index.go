@@ -65,13 +65,6 @@ func (x *Index) load(k Key) []uint64 {
 	return nil
 }
 
-// Move is [Index.Apply] for one claimant.
-func (x *Index) Move(claimant uint32, from, to []Key, publish func()) {
-	var m Moves
-	m.Add(claimant, from, to)
-	x.Apply(&m, publish)
-}
-
 // Moves are changes to an [Index] that are made together, so that no shard is copied for each claim.
 type Moves struct{ added, removed []uint64 }
 
@@ -80,6 +73,9 @@ func (m *Moves) Add(claimant uint32, from, to []Key) {
 	eachAbsent(to, from, func(k Key) { m.added = append(m.added, claim(k, claimant)) })
 	eachAbsent(from, to, func(k Key) { m.removed = append(m.removed, claim(k, claimant)) })
 }
+
+// Grow makes room for n new claims.
+func (m *Moves) Grow(n int) { m.added = slices.Grow(m.added, n) }
 
 func claim(k Key, claimant uint32) uint64 { return uint64(k)<<32 | uint64(claimant) }
 

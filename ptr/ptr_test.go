@@ -136,10 +136,14 @@ func FuzzParse(f *testing.F) {
 func TestIndexKeepsAMovingClaimantFindable(t *testing.T) {
 	var x Index
 	claimants := func(k Key) []uint32 { return slices.Collect(x.Claimants(k)) }
-	const a, b, c = 1, 1 + shards, 1 + 2*shards // one shard
-	x.Move(7, nil, []Key{a, b, b}, func() {})
-	x.Move(9, nil, []Key{b}, func() {})
-	x.Move(7, []Key{a, b, b}, []Key{b, c}, func() {
+	const a, b, c, far = 1, 2, 3, FirstIPv6 // all but the last in one shard
+	var m Moves
+	m.Add(9, nil, []Key{b, far})
+	m.Add(7, nil, []Key{a, b, b})
+	x.Apply(&m, func() {})
+	m.Add(7, []Key{a, b, b}, []Key{b, c})
+	m.Add(9, []Key{b, far}, []Key{b})
+	x.Apply(&m, func() {
 		if len(claimants(a)) != 1 || len(claimants(c)) != 1 {
 			t.Error("when the claimant changes, both its old and its new keys must be indexed")
 		}

@@ -38,6 +38,11 @@ var keyLists = sync.Pool{New: func() any { return new([2][]ptr.Key) }}
 // commit makes changes to different keys, and keeps every index in step with them.
 func (z *Zone) commit(changes []change) {
 	var moves ptr.Moves
+	growth := 0
+	for _, c := range changes {
+		growth += max(len(c.next.byAddr())-len(c.old.byAddr()), 0) + 1
+	}
+	moves.Grow(growth)
 	keys := keyLists.Get().(*[2][]ptr.Key)
 	for _, c := range changes {
 		keys[0], keys[1] = c.old.addressKeys(keys[0]), c.next.addressKeys(keys[1])

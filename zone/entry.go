@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"hash/maphash"
-	"math"
 	"slices"
 
 	"musterdns.io/muster/ptr"
@@ -16,17 +15,12 @@ type entry struct {
 	*Service          // nil while only slices name the Service
 	slices   []*Slice // sorted by id
 	parts    []*part  // those that are published
-	// index holds each member twice: ordered by address, then ordered by label.
+	// index holds the members ordered by address and then, if named, again by label.
 	index []ref
 	ipv4  uint32 // how many members have that family, and so come first by address
 	id    uint32 // its number in the address index
+	named bool   // some member has a hostname; otherwise every label is an address
 }
-
-// ref is a hash above a member's number. Sorting integers is several times
-// faster than sorting names, and still brings equal members together.
-type ref uint64
-
-func (r ref) hash() uint32 { return uint32(r >> 32) }
 
 var labelSeed = maphash.MakeSeed()
 
@@ -53,11 +47,18 @@ func newEntry(old *entry, id uint32, svc *Service, all []*Slice) *entry {
 			if p := &s.parts[i]; !p.unready || svc.tolerant {
 				e.parts = append(e.parts, p)
 				members += int(p.members)
+				e.named = e.named || p.named
 			}
 		}
 	}
-	e.index = make([]ref, 2*members)
-	byAddr, byLabel := e.index[:0], e.index[members:members]
+	if e.named != old.named {
+		old = absent
+	}
+	if e.named {
+		members *= 2
+	}
+	e.index = make([]ref, members)
+	byAddr, byLabel := e.byAddr()[:0], e.byLabel()[:0]
 	places := make(map[*part]int, len(old.parts))
 	for i, p := range old.parts {
 		places[p] = i
@@ -75,69 +76,16 @@ func newEntry(old *entry, id uint32, svc *Service, all []*Slice) *entry {
 		for place := range int(p.members) {
 			m, number := member{p, place}, ref(i<<placeBits|place)
 			byAddr = append(byAddr, ref(ptr.KeyOfString(m.addr()))<<32|number)
-			byLabel = append(byLabel, ref(labelHash(m.label(&buf)))<<32|number)
+			if e.named {
+				byLabel = append(byLabel, ref(labelHash(m.label(&buf)))<<32|number)
+			}
 		}
 	}
 	mergeRefs(e.byAddr(), len(byAddr), old.byAddr(), moved, func(a, b ref) int { return cmp.Or(e.compareAddrs(a, b), e.compareLabels(a, b)) })
-	mergeRefs(e.byLabel(), len(byLabel), old.byLabel(), moved, func(a, b ref) int { return cmp.Or(e.compareLabels(a, b), e.compareAddrs(a, b)) })
+	if e.named {
+		mergeRefs(e.byLabel(), len(byLabel), old.byLabel(), moved, func(a, b ref) int { return cmp.Or(e.compareLabels(a, b), e.compareAddrs(a, b)) })
+	}
 	return e
-}
-
-// gone is the new number of a part that is no longer published.
-const gone = -1
-
-// mergeRefs sorts the first n refs, and merges the old ones in with them, from
-// the back. For each old part's number, moved has the new one.
-func mergeRefs(refs []ref, n int, old []ref, moved []int, tie func(a, b ref) int) {
-	sortRefs(refs[:n], tie)
-	end := len(refs)
-	for _, r := range slices.Backward(old) {
-		to := moved[uint32(r)>>placeBits]
-		if to == gone {
-			continue
-		}
-		r = ref(r.hash())<<32 | ref(to<<placeBits) | r%maxMembers
-		for n > 0 && (refs[n-1].hash() > r.hash() || refs[n-1].hash() == r.hash() && tie(refs[n-1], r) > 0) {
-			n, end = n-1, end-1
-			refs[end] = refs[n]
-		}
-		end--
-		refs[end] = r
-	}
-}
-
-// sortRefs sorts by hash, and equal hashes by tie.
-func sortRefs(refs []ref, tie func(a, b ref) int) {
-	slices.Sort(refs)
-	for len(refs) > 0 {
-		n := runLen(refs)
-		if n > 1 {
-			slices.SortFunc(refs[:n], tie)
-		}
-		refs = refs[n:]
-	}
-}
-
-// runLen returns how many refs share the first one's hash.
-func runLen(refs []ref) int {
-	n := 1
-	for n < len(refs) && refs[n].hash() == refs[0].hash() {
-		n++
-	}
-	return n
-}
-
-// withHash returns the run of refs that have the hash.
-func withHash(refs []ref, hash uint32) []ref {
-	at, _ := slices.BinarySearch(refs, ref(hash)<<32)
-	if at == len(refs) || refs[at].hash() != hash {
-		return nil
-	}
-	if at+1 == len(refs) || refs[at+1].hash() != hash {
-		return refs[at : at+1]
-	}
-	n, _ := slices.BinarySearch(refs[at:], ref(hash)<<32|math.MaxUint32)
-	return refs[at : at+n]
 }
 
 func (e *entry) member(r ref) member {
@@ -155,8 +103,30 @@ func (e *entry) compareLabels(a, b ref) int {
 
 func (e *entry) sameLabel(a, b ref) bool { return a.hash() == b.hash() && e.compareLabels(a, b) == 0 }
 
-func (e *entry) byAddr() []ref  { return e.index[:len(e.index)/2] }
-func (e *entry) byLabel() []ref { return e.index[len(e.index)/2:] }
+func (e *entry) byAddr() []ref {
+	if e.named {
+		return e.index[:len(e.index)/2]
+	}
+	return e.index
+}
+
+// byLabel returns the members in an order that makes equal labels neighbours.
+func (e *entry) byLabel() []ref {
+	if e.named {
+		return e.index[len(e.index)/2:]
+	}
+	return e.index
+}
+
+// hashOf returns the hash that a member with the label would have in byLabel.
+func (e *entry) hashOf(label []byte) uint32 {
+	if e.named {
+		return labelHash(label)
+	}
+	var buf [16]byte
+	addr, _ := ptr.ParseDashed(label) // if it is none, no member has it
+	return uint32(ptr.KeyOf(packAddr(&buf, addr)))
+}
 
 // ofSize returns the members whose addresses have 4, or 16, bytes.
 func (e *entry) ofSize(size int) []ref {
@@ -170,7 +140,7 @@ func (e *entry) ofSize(size int) []ref {
 func (e *entry) labelled(label []byte) []ref {
 	var buf labelBuf
 	other := func(r ref) bool { return !bytes.Equal(e.member(r).label(&buf), label) }
-	refs := withHash(e.byLabel(), labelHash(label))
+	refs := withHash(e.byLabel(), e.hashOf(label))
 	for len(refs) > 0 && other(refs[0]) {
 		refs = refs[1:]
 	}
