@@ -154,7 +154,7 @@ func (a *apiFeed) followPods(ctx context.Context) { a.follow(ctx, a.pods(), nil)
 func (a *apiFeed) pods() *resource[*corev1.Pod, zone.Pod] {
 	pods := &resource[*corev1.Pod, zone.Pod]{
 		link:    a.link(a.core, "pods", a.source.Labels),
-		convert: a.convertPod, set: a.zone.SetPod, remove: a.zone.DeletePod, replace: a.zone.ReplacePods,
+		convert: a.convertPod, set: a.zone.SetPod, remove: a.zone.DeletePod, replace: a.zone.ReplacePods, intern: a.zone.InternPod,
 	}
 	pods.fields, pods.pageSize = "status.phase!=Succeeded,status.phase!=Failed", 250
 	return pods

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -115,7 +116,9 @@ func (p *proxy) point(t *testing.T, c *testcluster.Cluster) {
 	backend.ModifyResponse = func(r *http.Response) error {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.types = append(p.types, r.Header.Get("Content-Type"))
+		if !strings.Contains(r.Request.URL.Path, "musterdns.io") { // custom resources are JSON
+			p.types = append(p.types, r.Header.Get("Content-Type"))
+		}
 		return nil
 	}
 	p.backend.Store(backend)

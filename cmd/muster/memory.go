@@ -13,9 +13,9 @@ import (
 // pages, and the kernel's socket buffers.
 const outsideHeap = 24 << 20
 
-// gcPercent is half of Go's default. Answering makes no garbage, so collecting
+// gcPercent is a quarter of Go's default. Answering makes no garbage, so collecting
 // sooner costs little, and lowers the peak while the cluster is listed.
-const gcPercent = 50
+const gcPercent = 25
 
 // pushGCPercent is for a server with --grpc. Every message is garbage, and a collection holds up a broadcast.
 const pushGCPercent = 100
