@@ -23,6 +23,8 @@ const maxDirty = 1 << 14
 type Subscriber struct {
 	zone *Zone
 	wake chan struct{}
+	// restless wakes it for any change, also of what has no Key.
+	restless bool
 
 	mu    sync.Mutex // never held for longer than a mark
 	dirty map[Key]struct{}
@@ -30,8 +32,10 @@ type Subscriber struct {
 }
 
 // Subscribe returns a subscriber to the changes from now on. It must be closed.
-func (z *Zone) Subscribe() *Subscriber {
-	s := &Subscriber{zone: z, wake: make(chan struct{}, 1)}
+func (z *Zone) Subscribe() *Subscriber { return z.subscribe(false) }
+
+func (z *Zone) subscribe(restless bool) *Subscriber {
+	s := &Subscriber{zone: z, wake: make(chan struct{}, 1), restless: restless}
 	z.editSubscribers(func(all []*Subscriber) []*Subscriber { return append(all, s) })
 	return s
 }
@@ -94,6 +98,21 @@ func (s *Subscriber) mark(key Key) {
 		s.dirty[key] = struct{}{}
 	}
 	s.mu.Unlock()
+	s.rouse()
+}
+
+// stir wakes the subscribers that want to hear of every change.
+func (z *Zone) stir() {
+	if subscribers := z.subscribers.Load(); subscribers != nil {
+		for _, s := range *subscribers {
+			if s.restless {
+				s.rouse()
+			}
+		}
+	}
+}
+
+func (s *Subscriber) rouse() {
 	select {
 	case s.wake <- struct{}{}:
 	default:

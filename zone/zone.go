@@ -12,8 +12,8 @@ import (
 
 // Zone is a cluster's DNS data. It is safe for any number of readers and writers.
 type Zone struct {
-	services      *xsync.Map[string, *entry] // by serviceKey
-	claimants     *xsync.Map[uint32, *entry] // by entry.id
+	services      serviceTable
+	claimants     claimantTable
 	addrs         ptr.Index
 	namespaces    *xsync.Map[string, namespace]
 	pods          atomic.Pointer[podTable]    // nil until there is a Pod
@@ -37,8 +37,6 @@ type Zone struct {
 // New returns an empty zone that has not synced.
 func New() *Zone {
 	z := &Zone{
-		services:   xsync.NewMap[string, *entry](),
-		claimants:  xsync.NewMap[uint32, *entry](),
 		namespaces: xsync.NewMap[string, namespace](),
 		slices:     map[string]*Slice{},
 		ranges:     map[string]ptr.Ranges{},
@@ -84,6 +82,7 @@ func (z *Zone) Revision() uint64 { return z.revision.Load() }
 func (z *Zone) changed() {
 	z.serial.Store(max(z.serial.Load(), uint32(time.Now().Unix())))
 	z.revision.Add(1)
+	z.stir()
 }
 
 // Stats is the size of a zone.

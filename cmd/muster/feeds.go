@@ -4,10 +4,12 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"time"
 
 	"k8s.io/klog/v2"
 
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/mirror"
 	"musterdns.io/muster/watch"
 	"musterdns.io/muster/zone"
 )
@@ -19,6 +21,9 @@ type feeds struct {
 
 	mu      sync.Mutex
 	running map[config.Source]*feed
+	// On a node, these stand in for every source.
+	mirrored *zone.Zone
+	node     *mirror.Node
 }
 
 type feed struct {
@@ -32,12 +37,21 @@ func newFeeds(log *slog.Logger) *feeds {
 	return &feeds{log: log, metrics: watch.NewMetrics(), running: map[config.Source]*feed{}}
 }
 
+// mirror makes a node's stream the only feed. It comes before all else.
+func (f *feeds) mirror(z *zone.Zone, node *mirror.Node) {
+	f.mirrored, f.node = z, node
+}
+
 // open returns the zone of each of a configuration's sources, and starts the feeds that are new.
 func (f *feeds) open(c *config.Config) (map[config.Source]*zone.Zone, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	zones := map[config.Source]*zone.Zone{}
 	for _, cluster := range c.Clusters() {
+		if f.node != nil {
+			zones[cluster.Source] = f.mirrored
+			continue
+		}
 		if f.running[cluster.Source] == nil {
 			z := zone.New()
 			w, err := watch.New(cluster.Source, z, f.log, f.metrics)
@@ -66,10 +80,25 @@ func (f *feeds) keepOnly(zones map[config.Source]*zone.Zone) {
 	}
 }
 
+// current returns the function that tells when an open source's zone was last known to be up to date.
+func (f *feeds) current(source config.Source) func() time.Time {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.node != nil {
+		return f.node.Current
+	}
+	return f.running[source].Current
+}
+
 // waiting says what keeps any feed from having synced.
 func (f *feeds) waiting() (reasons []string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.node != nil {
+		if err := f.node.Failure(); err != nil {
+			reasons = append(reasons, "mirror: "+err.Error())
+		}
+	}
 	for _, feed := range f.running {
 		reasons = append(reasons, feed.Waiting()...)
 	}

@@ -1,0 +1,192 @@
+package mirror
+
+import (
+	"container/list"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"musterdns.io/muster/internal/certs"
+	"musterdns.io/muster/zone"
+)
+
+const (
+	// maxStreams is the largest cluster with two agents on each node, as in an upgrade.
+	maxStreams = 10000
+	// maxStrangers bounds the connections that have shown no certificate yet. At the limit the
+	// oldest goes: if a new one had to wait, any pod could keep the nodes out.
+	maxStrangers = 512
+	// maxResyncs is how many nodes are told the whole zone at a time.
+	maxResyncs = 32
+)
+
+// State is a zone, and all that goes with it to a node or into a file.
+type State struct {
+	Zone     *zone.Zone
+	Settings Settings
+	// Current returns when the zone was last known to be up to date.
+	Current func() time.Time
+	// Scope says which objects the zone is of. A snapshot stands in only for a zone of the same.
+	Scope string
+}
+
+// CentreOptions are the settings that last as long as a Centre.
+type CentreOptions struct {
+	Addr     string
+	Certs    certs.Side
+	Log      *slog.Logger
+	Registry prometheus.Registerer
+}
+
+// Centre feeds nodes.
+type Centre struct {
+	CentreOptions
+	timing
+	listener net.Listener
+	metrics  *centreMetrics
+	resyncs  chan struct{}
+	ctx      context.Context
+	cancel   context.CancelFunc
+	running  sync.WaitGroup
+
+	broadcast     atomic.Pointer[broadcast]
+	streams       atomic.Int64
+	lastComplaint atomic.Int64
+
+	mu        sync.Mutex
+	strangers list.List // of net.Conn
+}
+
+// Listen starts a Centre. It turns nodes away until it has a zone that has synced.
+func Listen(o CentreOptions) (*Centre, error) { return listen(o, usualTiming) }
+
+func listen(o CentreOptions, t timing) (*Centre, error) {
+	listener, err := net.Listen("tcp", o.Addr)
+	if err != nil {
+		return nil, fmt.Errorf("--mirror-listen: %w", err)
+	}
+	c := &Centre{CentreOptions: o, timing: t, listener: listener, resyncs: make(chan struct{}, maxResyncs)}
+	c.Addr, c.metrics = listener.Addr().String(), newCentreMetrics(c)
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.running.Go(c.accept)
+	return c, nil
+}
+
+// Publish says what nodes are fed from now on. Calls must not overlap.
+func (c *Centre) Publish(s State) {
+	old := c.broadcast.Load()
+	if old != nil && old.zone == s.Zone && old.everyHolder == s.Settings.needsHolders() {
+		old.setSettings(s.Settings)
+		return
+	}
+	if c.broadcast.Store(newBroadcast(c.ctx, s, c.logBytes)); old != nil {
+		old.stop()
+	}
+}
+
+// Close ends every stream.
+func (c *Centre) Close() {
+	c.cancel()
+	c.listener.Close()
+	c.running.Wait()
+}
+
+func (c *Centre) accept() {
+	for {
+		conn, err := c.listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			c.complain("cannot accept a node", c.listener.Addr(), err)
+			time.Sleep(c.retry) // descriptors may come free
+			continue
+		}
+		known := c.meet(conn)
+		c.running.Go(func() {
+			defer conn.Close()
+			defer context.AfterFunc(c.ctx, func() { conn.Close() })()
+			c.serve(conn, known)
+		})
+	}
+}
+
+// meet counts a connection as a stranger until the function is called.
+func (c *Centre) meet(conn net.Conn) (known func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.strangers.Len() == maxStrangers {
+		c.strangers.Remove(c.strangers.Front()).(net.Conn).Close()
+	}
+	place := c.strangers.PushBack(conn)
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.strangers.Remove(place)
+	}
+}
+
+func (c *Centre) serve(raw net.Conn, known func()) {
+	limitBuffer(raw)
+	config := c.Certs.Config()
+	config.NextProtos = []string{protocolName}
+	l := newLink(tls.Server(raw, config), c.silence, 64, maxNodeRecord)
+	h, err := c.greet(l)
+	if known(); err != nil {
+		c.metrics.refused.WithLabelValues(reasonHandshake).Inc()
+		c.complain("refusing a connection to the mirror", raw.RemoteAddr(), err)
+		return
+	}
+
+	defer c.streams.Add(-1)
+	streams, b := c.streams.Add(1), c.broadcast.Load()
+	version, err := spoken.agree(h.versions)
+	reason := reasonVersion
+	switch {
+	case err != nil:
+	case streams > maxStreams:
+		reason, err = reasonLimit, fmt.Errorf("this replica feeds %d nodes already", maxStreams)
+	case b == nil || !b.ready(&c.running):
+		reason, err = reasonUnsynced, errors.New("this replica has not synced")
+	}
+	if err != nil {
+		if c.metrics.refused.WithLabelValues(reason).Inc(); reason != reasonUnsynced {
+			c.complain("refusing a node", raw.RemoteAddr(), err)
+		}
+		_ = l.send(body(nil).text(err.Error()).record(nil, kindRefusal)) // the node sees the end anyway
+		return
+	}
+	s := &stream{centre: c, broadcast: b, link: l, node: h.node, wake: make(chan struct{}, 1)}
+	if err := s.run(version, h.from); errors.Is(err, errBehind) || errors.Is(err, errNotReading) {
+		c.metrics.slow.Inc()
+		c.complain("dropping a slow node, which will come back", raw.RemoteAddr(), err)
+	} else {
+		c.Log.Debug("a node has left", "addr", raw.RemoteAddr(), "node", h.node, "reason", err)
+	}
+}
+
+func (c *Centre) greet(l *link) (hello, error) {
+	defer time.AfterFunc(c.silence, func() { l.conn.NetConn().Close() }).Stop()
+	k, f, err := l.records.next()
+	if err != nil {
+		return hello{}, err
+	}
+	if h := f.hello(); k == kindHello && f.err == nil {
+		return h, nil
+	}
+	return hello{}, errors.New("it does not speak the mirror's protocol")
+}
+
+// complain logs once in ten seconds at most, since any pod can give it cause.
+func (c *Centre) complain(what string, addr net.Addr, err error) {
+	if now := time.Now().Unix() / 10; c.ctx.Err() == nil && c.lastComplaint.Swap(now) != now {
+		c.Log.Warn(what, "addr", addr, "error", err)
+	}
+}

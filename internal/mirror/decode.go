@@ -1,0 +1,135 @@
+package mirror
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"musterdns.io/muster/zone"
+)
+
+// Store is what a stream is decoded into. [zone.Replica] is one, and documents the methods.
+type Store interface {
+	zone.Sink
+	Begin()
+	End()
+	SetPods([]zone.PodSpec)
+	Reset()
+	Err() error
+}
+
+// decoder turns the records that files and streams have in common into calls on a store.
+type decoder struct {
+	store Store
+	// settle puts settings in force.
+	settle func(Settings) error
+
+	settled bool // settings have come
+	telling bool // a whole zone has begun, and not ended
+	members []zone.Member
+}
+
+// apply passes a record to the store, unless there is anything wrong with it.
+func (d *decoder) apply(k kind, f *fields) error {
+	if act := d.read(k, f); f.err == nil {
+		act()
+	}
+	if err := cmp.Or(f.err, d.store.Err()); err != nil {
+		return fmt.Errorf("a record of kind %d: %w", k, err)
+	}
+	return nil
+}
+
+func (d *decoder) read(k kind, f *fields) (act func()) {
+	store := d.store
+	switch k {
+	case kindSettings:
+		s := decodeSettings(f)
+		return func() { f.err, d.settled = d.settle(s), true }
+	case kindBegin:
+		if !d.settled {
+			f.fail(errors.New("the zone comes before its settings"))
+		}
+		return func() { store.Begin(); d.telling = true }
+	case kindEnd:
+		if !d.telling {
+			f.fail(errors.New("an end without a beginning"))
+		}
+		return func() { store.End(); d.telling, d.members = false, nil }
+	case kindNamespace:
+		ns := zone.Namespace{Name: f.text(), Tenant: f.text()}
+		f.flags(&ns.Shared)
+		return func() { store.SetNamespace(ns) }
+	case kindServiceRanges:
+		all := readList(f, nil, (*fields).prefix)
+		return func() { store.SetServiceRanges(all) }
+	case kindPolicy:
+		p := zone.Policy{Namespace: f.text(), Name: f.text(), Spec: f.text()}
+		return func() { store.SetPolicy(p) }
+	case kindSlice:
+		s := zone.SliceSpec{Namespace: f.text(), Name: f.text(), Service: f.text()}
+		f.flags(&s.Managed)
+		d.members = d.members[:0]
+		s.Groups = readList(f, nil, d.group)
+		return func() { store.StageSlice(s) }
+	case kindService:
+		s, whole := f.service()
+		dropped := readList(f, nil, (*fields).text)
+		return func() { store.SetService(s, whole, dropped) }
+	case kindHolders:
+		addr, holders := f.addr(), readList(f, nil, (*fields).holder)
+		return func() { store.SetHolders(addr, holders) }
+	case kindDeleteNamespace:
+		name := f.text()
+		return func() { store.DeleteNamespace(name) }
+	case kindDeletePolicy:
+		namespace, name := f.text(), f.text()
+		return func() { store.DeletePolicy(namespace, name) }
+	case kindDeleteService:
+		namespace, name := f.text(), f.text()
+		return func() { store.DeleteService(namespace, name) }
+	}
+	if k < firstOptional {
+		f.fail(errors.New("this release does not know that kind here"))
+	}
+	return func() {}
+}
+
+func (d *decoder) group(f *fields) (g zone.Group) {
+	var named, zoned bool
+	f.flags(&g.Unready, &named, &zoned)
+	g.Ports = readList(f, nil, (*fields).port)
+	first := len(d.members)
+	d.members = readList(f, d.members, func(f *fields) (m zone.Member) {
+		if m.Addr = f.addr(); named {
+			m.Hostname = f.text()
+		}
+		if zoned {
+			m.Zone = f.text()
+		}
+		return m
+	})
+	g.Members = d.members[first:]
+	return g
+}
+
+func (f *fields) service() (s zone.ServiceSpec, whole bool) {
+	s.Namespace, s.Name = f.text(), f.text()
+	f.flags(&whole, &s.Headless, &s.Selects, &s.TolerateUnready, &s.Shared)
+	s.ExternalName, s.ClusterIPs, s.Ports = f.text(), readList(f, nil, (*fields).addr), readList(f, nil, (*fields).port)
+	s.ExternalAddrs, s.ExternalHost = readList(f, nil, (*fields).addr), f.optionalName()
+	return s, whole
+}
+
+func (f *fields) holder() zone.Holder {
+	h := zone.Holder{Namespace: f.text()}
+	f.flags(&h.HostNetwork)
+	return h
+}
+
+func (f *fields) pod() zone.PodSpec {
+	p := zone.PodSpec{Namespace: f.text(), Name: f.text()}
+	f.flags(&p.HostNetwork)
+	p.Addrs = readList(f, nil, (*fields).addr)
+	return p
+}

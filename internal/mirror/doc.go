@@ -1,0 +1,11 @@
+// Package mirror is the zone as bytes: both ends of the stream that feeds nodes, and the snapshot file.
+//
+// Both are runs of records, which docs/snapshot.md lays out. They hold objects,
+// and nothing of the zone's layout. Within a version, a record may gain fields
+// at its end and there may be new optional kinds; a reader steps over both.
+//
+// A [Centre] encodes each change once, into a log of bounded size. Each node's
+// goroutine copies from that log, so a slow node holds nothing but its place,
+// and if the log passes that, it is told the whole zone again. A [Node] is its
+// zone's only writer, and puts the centre's settings in force before any name.
+package mirror

@@ -1,0 +1,97 @@
+package mirror
+
+import (
+	"io"
+	"net/netip"
+
+	"musterdns.io/muster/zone"
+)
+
+// encoder is the zone.Sink that makes records.
+type encoder struct {
+	out []byte
+	// spill, if there is one, takes the records as they pile up, and keeps its own errors.
+	spill io.Writer
+	body  body
+}
+
+func (e *encoder) put(k kind, b body) {
+	e.out, e.body = b.record(e.out, k), b[:0]
+	if e.spill != nil && len(e.out) > 32<<10 {
+		e.flush()
+	}
+}
+
+func (e *encoder) flush() {
+	_, _ = e.spill.Write(e.out)
+	e.out = e.out[:0]
+}
+
+// whole encodes all that a reader needs.
+func (e *encoder) whole(s Settings, p *zone.Picture) {
+	e.put(kindSettings, s.encode())
+	e.put(kindBegin, e.body)
+	p.Tell(e)
+	e.put(kindEnd, e.body)
+}
+
+func (e *encoder) SetNamespace(ns zone.Namespace) {
+	e.put(kindNamespace, e.body.text(ns.Name).text(ns.Tenant).flags(ns.Shared))
+}
+
+func (e *encoder) DeleteNamespace(name string) { e.put(kindDeleteNamespace, e.body.text(name)) }
+
+func (e *encoder) StageSlice(s zone.SliceSpec) {
+	e.put(kindSlice, appendList(e.body.text(s.Namespace).text(s.Name).text(s.Service).flags(s.Managed), s.Groups, body.group))
+}
+
+func (b body) group(g zone.Group) body {
+	var named, zoned bool
+	for _, m := range g.Members {
+		named, zoned = named || m.Hostname != "", zoned || m.Zone != ""
+	}
+	return appendList(appendList(b.flags(g.Unready, named, zoned), g.Ports, body.port), g.Members, func(b body, m zone.Member) body {
+		if b = b.addr(m.Addr); named {
+			b = b.text(m.Hostname)
+		}
+		if zoned {
+			b = b.text(m.Zone)
+		}
+		return b
+	})
+}
+
+func (e *encoder) SetService(s zone.ServiceSpec, whole bool, dropSlices []string) {
+	b := e.body.text(s.Namespace).text(s.Name).flags(whole, s.Headless, s.Selects, s.TolerateUnready, s.Shared).text(s.ExternalName)
+	b = appendList(appendList(b, s.ClusterIPs, body.addr), s.Ports, body.port)
+	b = appendList(b, s.ExternalAddrs, body.addr).name(s.ExternalHost)
+	e.put(kindService, appendList(b, dropSlices, body.text))
+}
+
+func (e *encoder) DeleteService(namespace, name string) {
+	e.put(kindDeleteService, e.body.text(namespace).text(name))
+}
+
+func (e *encoder) SetServiceRanges(all []netip.Prefix) {
+	e.put(kindServiceRanges, appendList(e.body, all, body.prefix))
+}
+
+func (e *encoder) SetPolicy(p zone.Policy) {
+	e.put(kindPolicy, e.body.text(p.Namespace).text(p.Name).text(p.Spec))
+}
+
+func (e *encoder) DeletePolicy(namespace, name string) {
+	e.put(kindDeletePolicy, e.body.text(namespace).text(name))
+}
+
+func (e *encoder) SetHolders(addr netip.Addr, holders []zone.Holder) {
+	e.put(kindHolders, appendList(e.body.addr(addr), holders, func(b body, h zone.Holder) body {
+		return b.text(h.Namespace).flags(h.HostNetwork)
+	}))
+}
+
+func encodePods(pods []zone.PodSpec) []byte {
+	return appendList(nil, pods, func(b body, p zone.PodSpec) body {
+		return appendList(b.text(p.Namespace).text(p.Name).flags(p.HostNetwork), p.Addrs, body.addr)
+	}).record(nil, kindPods)
+}

@@ -1,0 +1,93 @@
+package mirror
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"musterdns.io/muster/internal/certs"
+)
+
+// How a stream starts.
+const (
+	startResume = "resume"
+	startResync = "resync"
+)
+
+// Why a connection is refused.
+const (
+	reasonHandshake = "handshake"
+	reasonVersion   = "version"
+	reasonLimit     = "limit"
+	reasonUnsynced  = "unsynced"
+)
+
+// metricSet adds metrics to a registry, which may be nil.
+type metricSet struct{ promauto.Factory }
+
+func (m metricSet) gauge(name, help string, value func() float64) {
+	m.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value)
+}
+
+func (m metricSet) counter(name, help string) prometheus.Counter {
+	return m.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+}
+
+func (m metricSet) counters(name, help, label string, values ...string) *prometheus.CounterVec {
+	vec := m.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
+	for _, value := range values {
+		vec.WithLabelValues(value)
+	}
+	return vec
+}
+
+func (m metricSet) certificates(side certs.Side) {
+	m.gauge("muster_mirror_tls_last_reload_successful", "0 while the mirror's TLS files on disk are ones that would not start.", side.Healthy)
+	m.gauge("muster_mirror_certificate_expiry_timestamp_seconds", "When this side's certificate expires.",
+		func() float64 { return float64(side.Pair().Leaf.NotAfter.Unix()) })
+}
+
+// secondsSince is zero for the zero time.
+func secondsSince(t time.Time) float64 {
+	if t.IsZero() {
+		return 0
+	}
+	return time.Since(t).Seconds()
+}
+
+type centreMetrics struct {
+	started, refused *prometheus.CounterVec
+	sent, slow       prometheus.Counter
+}
+
+func newCentreMetrics(c *Centre) *centreMetrics {
+	m := metricSet{promauto.With(c.Registry)}
+	m.certificates(c.Certs)
+	m.gauge("muster_mirror_streams", "Nodes that this replica feeds.", func() float64 { return float64(c.streams.Load()) })
+	return &centreMetrics{
+		started: m.counters("muster_mirror_streams_started_total", "Streams to nodes, by how they began.", "by", startResume, startResync),
+		refused: m.counters("muster_mirror_refused_connections_total", "Connections to the mirror that got no stream.",
+			"reason", reasonHandshake, reasonVersion, reasonLimit, reasonUnsynced),
+		sent: m.counter("muster_mirror_sent_bytes_total", "Bytes sent to nodes, before TLS."),
+		slow: m.counter("muster_mirror_slow_streams_total", "Streams ended because the node did not keep up."),
+	}
+}
+
+type nodeMetrics struct {
+	syncs    *prometheus.CounterVec
+	failures prometheus.Counter
+}
+
+func newNodeMetrics(n *Node) *nodeMetrics {
+	m := metricSet{promauto.With(n.Registry)}
+	m.certificates(n.Certs)
+	m.gauge("muster_mirror_down_seconds", "How long this node has been without its stream; 0 while it is in step.",
+		func() float64 { return n.Down().Seconds() })
+	m.gauge("muster_mirror_zone_age_seconds", "Time since the mirrored zone was last known to be up to date with the API server.",
+		func() float64 { return secondsSince(n.Current()) })
+	return &nodeMetrics{
+		syncs:    m.counters("muster_mirror_syncs_total", "Times that this node has got in step with a centre.", "by", startResume, startResync),
+		failures: m.counter("muster_mirror_failures_total", "Connections to the centre that failed or ended."),
+	}
+}

@@ -1,0 +1,238 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"musterdns.io/muster/internal/certs"
+)
+
+// longestSpread bounds what a centre may ask of a node, well below the time after which an agent stands aside.
+const longestSpread = 10 * time.Second
+
+// NodeOptions are the settings of a Node.
+type NodeOptions struct {
+	// Addrs are the centre's. A node keeps to one while it works.
+	Addrs []string
+	// Name is the node's, whose Pods it is told of. It may be empty.
+	Name  string
+	Certs certs.Side
+	Store Store
+	// Settle puts the centre's settings in force. The stream waits for it.
+	Settle func(Settings) error
+	// Synced is called when the store first has the whole zone.
+	Synced   func()
+	Log      *slog.Logger
+	Registry prometheus.Registerer
+}
+
+// Node keeps a store in step with a centre.
+type Node struct {
+	NodeOptions
+	timing
+	versions versions
+	metrics  *nodeMetrics
+
+	// These belong to Run.
+	at         position
+	told       heartbeat // the latest
+	synced     bool
+	complained time.Time
+
+	mu      sync.Mutex
+	inStep  bool
+	heard   time.Time // when it was last known to be in step, or started
+	current time.Time
+	failure error
+}
+
+// NewNode returns a node that connects once it is run.
+func NewNode(o NodeOptions) *Node {
+	n := &Node{NodeOptions: o, timing: usualTiming, versions: spoken, heard: time.Now(), failure: errors.New("not connected yet")}
+	n.metrics = newNodeMetrics(n)
+	return n
+}
+
+// Down returns zero while the node is in step, and otherwise how long it has not been.
+func (n *Node) Down() time.Duration {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.inStep {
+		return 0
+	}
+	return max(time.Since(n.heard), 1)
+}
+
+// Current returns when the zone was last known to be up to date with the cluster, or zero.
+func (n *Node) Current() time.Time {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.current
+}
+
+// Failure returns why the last connection ended, or nil while the node is in step.
+func (n *Node) Failure() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.failure
+}
+
+// Run follows a centre until ctx ends.
+func (n *Node) Run(ctx context.Context) {
+	for turn, bound := rand.N(len(n.Addrs)), n.retry; ; {
+		addr, start := n.Addrs[turn%len(n.Addrs)], time.Now()
+		err := n.follow(ctx, addr)
+		if ctx.Err() != nil {
+			return
+		}
+		wasInStep := n.lose(addr, err)
+		pause := bound/2 + rand.N(bound/2)
+		if wasInStep && time.Since(start) > n.longestRetry {
+			// All of a replica's nodes lose it at the same moment.
+			bound, pause = n.retry, rand.N(min(max(n.told.spread, n.retry), longestSpread))
+		} else {
+			bound = min(2*bound, n.longestRetry)
+		}
+		if !wasInStep {
+			turn++
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// lose records the end of a connection, and logs it once a minute while they keep ending.
+func (n *Node) lose(addr string, err error) (wasInStep bool) {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		err = errors.New("the centre closed the connection")
+	}
+	n.mu.Lock()
+	wasInStep, n.inStep, n.failure = n.inStep, false, fmt.Errorf("%s: %w", addr, err)
+	n.mu.Unlock()
+	n.metrics.failures.Inc()
+	switch {
+	case wasInStep:
+		n.complained = time.Time{}
+		n.Log.Info("lost the mirror's stream; answering from the last state", "addr", addr, "reason", err)
+	case time.Since(n.complained) > time.Minute:
+		n.complained = time.Now()
+		n.Log.Error("cannot get the zone from the centre", "addr", addr, "error", err)
+	}
+	return wasInStep
+}
+
+// follow returns when one connection has ended.
+func (n *Node) follow(ctx context.Context, addr string) error {
+	config := n.Certs.Config()
+	config.NextProtos = []string{protocolName}
+	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: n.silence / 2}, Config: config}
+	conn, err := dialer.DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return err
+	}
+	l := newLink(conn.(*tls.Conn), n.silence, 4<<10, maxRecord)
+	var beating sync.WaitGroup
+	defer beating.Wait()
+	ctx, end := context.WithCancel(ctx)
+	defer end()
+	context.AfterFunc(ctx, func() { l.conn.NetConn().Close() })
+
+	// If this fails, the read says why: in TLS 1.3 a client hears of a refusal only after its handshake.
+	_ = l.send(hello{n.versions, n.Name, n.at}.record())
+	beating.Go(func() {
+		for ctx.Err() == nil {
+			select {
+			case <-time.After(n.beat):
+				_ = l.send(body(nil).record(nil, kindHeartbeat)) // as above
+			case <-ctx.Done():
+			}
+		}
+	})
+	defer n.Store.Reset()
+	return n.read(&l.records, addr, n.Certs.Peer(l.conn).Trusted)
+}
+
+// read applies a centre's records.
+func (n *Node) read(records *recordReader, addr string, trusted func() error) error {
+	k, f, err := records.next()
+	switch {
+	case err != nil:
+		return err
+	case k == kindRefusal:
+		return fmt.Errorf("refused: %.300s", f.text())
+	}
+	if version := f.number(); k != kindWelcome || version < n.versions.oldest || version > n.versions.newest {
+		return errors.New("the centre does not speak a version of the stream that this release knows")
+	}
+
+	d, start, inStep := decoder{store: n.Store, settle: n.Settle}, startResume, false
+	for {
+		if k, f, err = records.next(); err != nil {
+			return err
+		}
+		switch k {
+		case kindHeartbeat:
+			if n.told = f.heartbeat(); inStep {
+				n.confirm()
+			}
+			if err := trusted(); err != nil {
+				return err
+			}
+		case kindPods:
+			if pods := readList(f, nil, (*fields).pod); f.err == nil {
+				n.Store.SetPods(pods)
+			}
+		case kindPosition:
+			if d.telling || n.at == (position{}) && start != startResync {
+				f.fail(errors.New("a position comes before the whole zone"))
+			}
+			if n.at = f.position(); f.err != nil {
+				break
+			}
+			if n.confirm(); !inStep {
+				inStep = true
+				n.arrive(addr, start)
+			}
+		case kindBegin:
+			n.at, start = position{}, startResync // a zone that is half retold is at no position
+			fallthrough
+		default:
+			err = d.apply(k, f)
+		}
+		if err = cmp.Or(err, f.err, n.Store.Err()); err != nil {
+			n.at = position{} // or it would be sent the same again
+			return err
+		}
+	}
+}
+
+// confirm records that the node has all that the centre had a moment ago.
+func (n *Node) confirm() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.inStep, n.heard, n.failure = true, time.Now(), nil
+	n.current = n.heard.Add(-n.told.age)
+}
+
+func (n *Node) arrive(addr, start string) {
+	n.metrics.syncs.WithLabelValues(start).Inc()
+	if !n.synced {
+		n.synced = true
+		n.Synced()
+	}
+	n.Log.Info("in step with the centre", "addr", addr, "by", start)
+}

@@ -1,0 +1,139 @@
+package mirror
+
+import (
+	"errors"
+	"math"
+	"slices"
+
+	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/ptr"
+	"musterdns.io/muster/zone"
+)
+
+// Settings are the part of the centre's configuration that decides its answers for cluster names.
+type Settings struct {
+	filterAAAA bool
+	blocks     []servedBlock // at least one
+}
+
+// servedBlock is a block that serves the cluster.
+type servedBlock struct {
+	zone      wire.Name
+	alwaysRA  bool
+	authority zone.Authority
+}
+
+// SettingsOf returns the settings of a configuration that has a cluster.
+func SettingsOf(c *config.Config) Settings {
+	s := Settings{filterAAAA: c.FilterAAAA}
+	for _, b := range c.MainBlocks() {
+		if b.Cluster != nil {
+			s.blocks = append(s.blocks, servedBlock{b.Zone, b.AlwaysRA, b.Cluster.Authority})
+		}
+	}
+	return s
+}
+
+// Over returns a node's configuration with these settings in place of its own.
+func (s Settings) Over(own *config.Config) *config.Config {
+	c := *own
+	c.FilterAAAA, c.Blocks = c.FilterAAAA || s.filterAAAA, slices.Clone(c.Blocks)
+	for i, b := range c.Blocks {
+		if b.Cluster != nil {
+			served, block := s.servedAt(b.Zone), *b
+			block.Cluster, block.AlwaysRA = &config.Cluster{Source: b.Cluster.Source, Authority: served.authority}, served.alwaysRA
+			c.Blocks[i] = &block
+		}
+	}
+	return &c
+}
+
+// servedAt returns the centre's block for a zone. A node that divides its zones otherwise gets the first, widened to the zones of all.
+func (s Settings) servedAt(name wire.Name) servedBlock {
+	if at := slices.IndexFunc(s.blocks, func(b servedBlock) bool { return b.zone == name }); at >= 0 {
+		return s.blocks[at]
+	}
+	wide := s.blocks[0]
+	a := &wide.authority
+	for _, other := range s.blocks[1:] {
+		a.Domains, a.Reverse = union(a.Domains, other.authority.Domains), union(a.Reverse, other.authority.Reverse)
+		a.Fallthrough = union(a.Fallthrough, other.authority.Fallthrough)
+	}
+	return wide
+}
+
+func union(names, more []wire.Name) []wire.Name {
+	return slices.Concat(names, slices.DeleteFunc(slices.Clone(more), func(n wire.Name) bool { return slices.Contains(names, n) }))
+}
+
+// Equal reports whether two settings give the same answers.
+func (s Settings) Equal(other Settings) bool { return slices.Equal(s.encode(), other.encode()) }
+
+// needsHolders reports whether answers depend on the addresses of all Pods.
+func (s Settings) needsHolders() bool {
+	return slices.ContainsFunc(s.blocks, func(b servedBlock) bool {
+		return b.authority.Pods == zone.PodsVerified || b.authority.Guard.Mode == ptr.Verified
+	})
+}
+
+// A mode is stored as its place in one of these. One that a reader does not know is an error, and never a weaker mode.
+var (
+	podModes     = []zone.PodNames{zone.PodsDisabled, zone.PodsInsecure, zone.PodsVerified, zone.PodsUnchecked}
+	guardModes   = []ptr.Mode{ptr.Off, ptr.Standard, ptr.Verified}
+	tenancyModes = []zone.Tenancy{zone.TenancyOff, zone.TenancyAudit, zone.TenancyEnforce}
+)
+
+func (s Settings) encode() body {
+	return appendList(body(nil).flags(s.filterAAAA), s.blocks, func(outer body, block servedBlock) body {
+		a := &block.authority
+		b := body(nil).name(block.zone).flags(block.alwaysRA, a.DeclaredOnly, a.HideEmpty, a.AddressAliases).number(uint64(a.TTL))
+		b = b.count(slices.Index(podModes, a.Pods)).count(slices.Index(guardModes, a.Guard.Mode)).count(slices.Index(tenancyModes, a.Tenancy))
+		for _, names := range [][]wire.Name{a.Domains, a.Reverse, a.Fallthrough} {
+			b = appendList(b, names, body.name)
+		}
+		for _, ranges := range []ptr.Ranges{a.Guard.Allow, a.ServiceRanges, a.PodRanges, a.Trusted} {
+			b = appendList(b, ranges, body.prefix)
+		}
+		return outer.text(string(appendList(appendList(b, a.Only, body.text), a.Never, body.text)))
+	})
+}
+
+func decodeSettings(f *fields) (s Settings) {
+	f.flags(&s.filterAAAA)
+	if s.blocks = readList(f, nil, decodeBlock); len(s.blocks) == 0 {
+		f.fail(errors.New("it serves no cluster"))
+	}
+	return s
+}
+
+func decodeBlock(outer *fields) (block servedBlock) {
+	f, a := &fields{rest: outer.bytes()}, &block.authority
+	block.zone = f.name()
+	f.flags(&block.alwaysRA, &a.DeclaredOnly, &a.HideEmpty, &a.AddressAliases)
+	a.TTL = uint32(f.upTo(math.MaxInt32))
+	a.Pods, a.Guard.Mode, a.Tenancy = readMode(f, podModes), readMode(f, guardModes), readMode(f, tenancyModes)
+	for _, names := range []*[]wire.Name{&a.Domains, &a.Reverse, &a.Fallthrough} {
+		*names = readList(f, nil, (*fields).name)
+	}
+	for _, ranges := range []*ptr.Ranges{&a.Guard.Allow, &a.ServiceRanges, &a.PodRanges, &a.Trusted} {
+		*ranges = readList(f, nil, (*fields).prefix)
+	}
+	a.Only, a.Never = readList(f, nil, (*fields).text), readList(f, nil, (*fields).text)
+	if len(a.Domains) == 0 {
+		f.fail(errors.New("it has no cluster domain"))
+	}
+	if f.err != nil {
+		outer.fail(f.err)
+	}
+	return block
+}
+
+func readMode[T any](f *fields, modes []T) T {
+	n := f.number()
+	if n >= uint64(len(modes)) {
+		f.fail(errors.New("it has a mode that this release does not know"))
+		n = 0
+	}
+	return modes[n]
+}

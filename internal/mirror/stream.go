@@ -1,0 +1,146 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// piece is the most that is written at once, so that each write's deadline is a least rate.
+	piece = 64 << 10
+	// returnGap is the mean time between two nodes that come back after their replica has gone.
+	returnGap = 2 * time.Millisecond
+	// resyncBeats is how many beats the whole zone may take, while others wait for their turn.
+	resyncBeats = 20
+)
+
+var errBehind = errors.New("it has fallen too far behind")
+
+// stream is the centre's end of one node's connection.
+type stream struct {
+	centre    *Centre
+	broadcast *broadcast
+	link      *link
+	node      string
+
+	wake        chan struct{}
+	podsChanged atomic.Bool
+}
+
+func (s *stream) rouse() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// run feeds the node until something fails.
+func (s *stream) run(version uint64, from position) error {
+	c, b := s.centre, s.broadcast
+	ctx, end := context.WithCancelCause(b.ctx)
+	defer end(nil)
+	context.AfterFunc(ctx, func() { s.link.conn.NetConn().Close() })
+	c.running.Go(func() { end(s.listen()) })
+	defer b.join(s)()
+	beats := time.NewTicker(c.beat)
+	defer beats.Stop()
+
+	// Its Pods come first, so that no name is there before those who may see it.
+	if err := s.send(slices.Concat(body(nil).number(version).record(nil, kindWelcome), s.heartbeat(), b.podsOn(s.node))); err != nil {
+		return err
+	}
+	offset, err := from.offset, error(nil)
+	if _, logged := b.since(offset); from.epoch == b.epoch && logged {
+		c.metrics.started.WithLabelValues(startResume).Inc()
+	} else if offset, err = s.resync(ctx, beats.C); err != nil {
+		return err
+	}
+	for err == nil {
+		if offset, err = s.catchUp(offset); err != nil {
+			break
+		}
+		select {
+		case <-s.wake:
+			if s.podsChanged.Swap(false) {
+				err = s.send(b.podsOn(s.node))
+			}
+		case <-beats.C:
+			err = s.send(s.heartbeat())
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
+	}
+	return err
+}
+
+// listen returns when the node has gone, fallen silent, or lost the centre's trust.
+func (s *stream) listen() error {
+	peer := s.centre.Certs.Peer(s.link.conn)
+	for {
+		if _, _, err := s.link.records.next(); err != nil {
+			return err
+		}
+		if err := peer.Trusted(); err != nil {
+			return err
+		}
+	}
+}
+
+// resync sends the whole zone when it is the node's turn, and returns the offset that follows it.
+func (s *stream) resync(ctx context.Context, beats <-chan time.Time) (uint64, error) {
+	c, arrival := s.centre, s.broadcast.head()
+	for waiting := true; waiting; {
+		select {
+		case c.resyncs <- struct{}{}:
+			waiting = false
+		case <-beats:
+			if err := s.send(s.heartbeat()); err != nil {
+				return 0, err
+			}
+		case <-ctx.Done():
+			return 0, context.Cause(ctx)
+		}
+	}
+	defer func() { <-c.resyncs }()
+	c.metrics.started.WithLabelValues(startResync).Inc()
+	whole, offset := s.broadcast.wholeSince(arrival)
+	deadline := time.Now().Add(resyncBeats * c.beat)
+	for part := range slices.Chunk(whole, piece) {
+		if err := s.send(part); err != nil {
+			return 0, err
+		} else if time.Now().After(deadline) {
+			return 0, errBehind
+		}
+	}
+	return offset, nil
+}
+
+// catchUp sends the log as far as it goes now, which is the end of a record.
+func (s *stream) catchUp(offset uint64) (uint64, error) {
+	rest, logged := s.broadcast.since(offset)
+	for end := offset + uint64(len(rest)); logged; rest, logged = s.broadcast.since(offset) {
+		size := min(end-offset, piece)
+		if size == 0 {
+			return offset, nil
+		}
+		if err := s.send(rest[:size]); err != nil {
+			return 0, err
+		}
+		if offset += size; offset == end {
+			return offset, nil
+		}
+	}
+	return 0, errBehind
+}
+
+func (s *stream) heartbeat() []byte {
+	return heartbeat{age: time.Since(s.broadcast.current()), spread: time.Duration(s.centre.streams.Load()) * returnGap}.record()
+}
+
+func (s *stream) send(records []byte) error {
+	s.centre.metrics.sent.Add(float64(len(records)))
+	return s.link.send(records)
+}

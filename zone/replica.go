@@ -1,0 +1,214 @@
+package zone
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// Replica is the [Sink] that keeps a zone equal to another. It must be the zone's only writer.
+//
+// Between Begin and End it is told the whole of the other zone. Each Service is
+// replaced in place, so none that stays ever goes missing, and no second copy is held.
+type Replica struct {
+	zone   *Zone
+	staged []*Slice
+	whole  *retelling // nil unless between Begin and End
+	pods   []Pod      // ordered by namespace and name
+	err    error
+}
+
+// retelling is what has been told since Begin.
+type retelling struct {
+	services   map[uint32]struct{} // by entry.id
+	namespaces []Namespace
+	cluster    []Policy
+	namespaced []Policy
+	holders    *holderTable
+}
+
+// NewReplica returns the writer of a zone that is empty.
+func NewReplica(z *Zone) *Replica { return &Replica{zone: z} }
+
+// Err returns the first thing since Reset that could not be stored. No zone tells such a thing.
+func (r *Replica) Err() error { return r.err }
+
+// Reset forgets what was begun. The zone keeps what it has.
+func (r *Replica) Reset() { r.staged, r.whole, r.err = nil, nil, nil }
+
+// Begin says that the whole zone follows.
+func (r *Replica) Begin() {
+	r.staged, r.whole = nil, &retelling{services: map[uint32]struct{}{}}
+}
+
+// End removes whatever has not been told since Begin.
+func (r *Replica) End() {
+	z, told := r.zone, r.whole
+	if r.whole = nil; told == nil {
+		r.fail(errors.New("an end without a beginning"))
+		return
+	}
+	z.holders.Store(told.holders)
+	z.ReplaceClusterPolicies(told.cluster)
+	z.ReplaceNamespacePolicies(told.namespaced)
+	z.mu.Lock()
+	for key, e := range z.services.All() {
+		if _, kept := told.services[e.id]; !kept {
+			r.put(key, nil, nil)
+		}
+	}
+	z.changed()
+	z.mu.Unlock()
+	z.ReplaceNamespaces(told.namespaces)
+}
+
+func (r *Replica) fail(err error) { r.err = cmp.Or(r.err, err) }
+
+// SetNamespace is part of [Sink].
+func (r *Replica) SetNamespace(ns Namespace) {
+	if r.zone.SetNamespace(ns); r.whole != nil {
+		r.whole.namespaces = append(r.whole.namespaces, ns)
+	}
+}
+
+// DeleteNamespace is part of [Sink].
+func (r *Replica) DeleteNamespace(name string) { r.zone.DeleteNamespace(name) }
+
+// StageSlice is part of [Sink].
+func (r *Replica) StageSlice(spec SliceSpec) {
+	if s, err := NewSlice(spec); err != nil {
+		r.fail(fmt.Errorf("a slice: %w", err))
+	} else {
+		r.staged = append(r.staged, s)
+	}
+}
+
+// SetService is part of [Sink].
+func (r *Replica) SetService(spec ServiceSpec, whole bool, dropSlices []string) {
+	z, all := r.zone, r.staged
+	r.staged = nil
+	svc, err := NewService(spec)
+	if svc == nil {
+		r.fail(fmt.Errorf("a Service: %w", err))
+		return
+	}
+	if slices.ContainsFunc(all, func(s *Slice) bool { return s.service != svc.key }) {
+		r.fail(errors.New("a slice comes with another's Service"))
+		return
+	}
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	old := z.current(svc.key)
+	for i, s := range all {
+		if at, found := slices.BinarySearchFunc(old.slices, s, compareSlices); found && old.slices[at].equal(s) {
+			all[i] = old.slices[at]
+		}
+	}
+	if !whole {
+		dropped := slices.Sorted(slices.Values(dropSlices))
+		for _, s := range old.slices {
+			if _, drop := slices.BinarySearch(dropped, s.name()); !drop {
+				all = append(all, s)
+			}
+		}
+	}
+	slices.SortStableFunc(all, compareSlices) // a staged slice stays ahead of the one that it replaces
+	all = slices.CompactFunc(all, func(a, b *Slice) bool { return a.id == b.id })
+	if old.Service == nil || *old.Service != *svc || !slices.Equal(old.slices, all) {
+		r.put(svc.key, svc, slices.Clone(all))
+	}
+	if r.whole != nil {
+		r.whole.services[z.current(svc.key).id] = struct{}{}
+	}
+}
+
+// put replaces a Service and its slices in one step. The caller holds the zone's lock.
+func (r *Replica) put(key string, svc *Service, all []*Slice) {
+	z, old := r.zone, r.zone.current(key)
+	for _, s := range old.slices {
+		if z.slices[s.id] == s { // or it has moved to a Service that was told first
+			delete(z.slices, s.id)
+		}
+	}
+	for _, s := range all {
+		z.slices[s.id] = s
+	}
+	z.commit([]change{z.newChange(old, svc, all)})
+}
+
+// DeleteService is part of [Sink].
+func (r *Replica) DeleteService(namespace, name string) {
+	r.zone.mu.Lock()
+	defer r.zone.mu.Unlock()
+	if key, err := serviceKey(namespace, name); err == nil && r.zone.service(key) != nil {
+		r.put(key, nil, nil)
+	}
+}
+
+// SetServiceRanges is part of [Sink].
+func (r *Replica) SetServiceRanges(all []netip.Prefix) {
+	r.zone.SetServiceRange(ServiceRange{Prefixes: slices.Clone(all)})
+}
+
+// SetPolicy is part of [Sink].
+func (r *Replica) SetPolicy(p Policy) {
+	switch {
+	case r.whole == nil:
+		r.zone.SetPolicy(p)
+	case p.Namespace == "":
+		r.whole.cluster = append(r.whole.cluster, p)
+	default:
+		r.whole.namespaced = append(r.whole.namespaced, p)
+	}
+}
+
+// DeletePolicy is part of [Sink].
+func (r *Replica) DeletePolicy(namespace, name string) { r.zone.DeletePolicy(namespace, name) }
+
+// SetHolders is part of [Sink].
+func (r *Replica) SetHolders(addr netip.Addr, holders []Holder) {
+	if r.whole != nil {
+		if r.whole.holders == nil {
+			r.whole.holders = new(holderTable)
+		}
+		r.fail(r.whole.holders.set(addr, holders))
+		return
+	}
+	z := r.zone
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	if z.holders.Load() == nil {
+		z.holders.Store(new(holderTable))
+	}
+	r.fail(z.holders.Load().set(addr, holders))
+	z.changed()
+}
+
+// SetPods makes these the only Pods that have names.
+func (r *Replica) SetPods(specs []PodSpec) {
+	order := func(a, b Pod) int {
+		return cmp.Or(strings.Compare(a.namespace(), b.namespace()), strings.Compare(a.name(), b.name()))
+	}
+	pods := make([]Pod, len(specs))
+	for i, spec := range specs {
+		var err error
+		if pods[i], err = NewPod(spec); err != nil {
+			r.fail(fmt.Errorf("a Pod: %w", err))
+			return
+		}
+	}
+	slices.SortFunc(pods, order)
+	// Those that go are removed first, or one that hands over its address would take away the next one's identity.
+	for _, p := range r.pods {
+		if _, kept := slices.BinarySearchFunc(pods, p, order); !kept {
+			r.zone.DeletePod(p.namespace(), p.name())
+		}
+	}
+	for _, p := range pods {
+		r.zone.SetPod(p)
+	}
+	r.pods = pods
+}

@@ -1,0 +1,74 @@
+package zone
+
+import (
+	"net/netip"
+	"strings"
+)
+
+// The specs below pack to just what they were unpacked from, so a copy of the zone needs to know nothing of its layout.
+
+func (e *entry) spec() ServiceSpec {
+	x := e.exposure()
+	spec := ServiceSpec{Selects: e.controlled, TolerateUnready: e.tolerant, Shared: e.shared, ExternalHost: x.host, Ports: x.ports.list()}
+	spec.Namespace, spec.Name = splitKey(e.key)
+	for addr := range x.each() {
+		spec.ExternalAddrs = append(spec.ExternalAddrs, unpackAddr(addr))
+	}
+	switch e.kind {
+	case clusterIP:
+		spec.ClusterIPs, spec.Ports = e.addrs.list(), e.ports.list()
+	case headless:
+		spec.Headless = true
+	case alias:
+		spec.ExternalName = e.target.String()
+	case addressAlias:
+		spec.ExternalName = unpackAddr(string(e.addrs)).String()
+	}
+	return spec
+}
+
+func (s *Slice) name() string {
+	_, name, _ := strings.Cut(s.id, "/")
+	return name
+}
+
+// spec appends the members to room, which it returns for the next call.
+func (s *Slice) spec(room []Member) (SliceSpec, []Member) {
+	spec := SliceSpec{Name: s.name()}
+	spec.Namespace, spec.Service = splitKey(s.service)
+	room = room[:0]
+	for i := range s.parts {
+		p, first := &s.parts[i], len(room)
+		for place := range int(p.members) {
+			m := member{p, place}
+			room = append(room, Member{Addr: unpackAddr(m.addr()), Hostname: m.hostname(), Zone: m.topology()})
+		}
+		spec.Managed, spec.Groups = p.managed, append(spec.Groups, Group{Ports: p.ports.list(), Members: room[first:], Unready: p.unready})
+	}
+	return spec, room
+}
+
+func (p Pod) spec() PodSpec {
+	return PodSpec{Namespace: p.namespace(), Name: p.name(), Addrs: p.addrs().list(), HostNetwork: p.hostNetwork()}
+}
+
+// list returns the ports in the order that they were packed in.
+func (ps ports) list() (all []Port) {
+	for own, number := range ps.all() {
+		p := Port{Number: number}
+		if own != "" {
+			p.Name, p.Protocol = own[2:1+own[0]], own[3+own[0]:]
+		}
+		all = append(all, p)
+	}
+	return all
+}
+
+func (p addrPair) list() (all []netip.Addr) {
+	for _, size := range [...]int{4, 16} {
+		if addr := p.ofSize(size); addr != "" {
+			all = append(all, unpackAddr(addr))
+		}
+	}
+	return all
+}
