@@ -28,9 +28,11 @@ func TestImportsGoOneWay(t *testing.T) {
 		"internal/config":  base[:3],
 		"internal/forward": base,
 		"internal/route":   base,
+		"internal/certs":   nil,
+		"internal/mirror":  append([]string{"internal/certs"}, base...),
 		"watch":            base,
 		"server":           append([]string{"internal/forward", "internal/route", "internal/policy", "api/v1alpha1"}, base...),
-		"grpcapi":          append([]string{"internal/xds"}, base[:3]...),
+		"grpcapi":          append([]string{"internal/xds", "internal/certs"}, base[:3]...),
 		"conformance":      nil,
 	} {
 		for _, dep := range dependencies(t, pkg) {

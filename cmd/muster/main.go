@@ -22,6 +22,8 @@ Usage:
   muster diff --against ADDR --kubeconfig FILE       compare a running server's answers with Muster's
   muster watch --server ADDR NAME TYPE               print a name's records, and each change as it comes
   muster explain NAME TYPE --from NAMESPACE/POD      ask a running server how it answers a pod, step by step
+  muster certs DIR                                   write the certificates that the centre and its nodes need
+  muster --mirror ADDR --mirror-certs DIR ...        answer on a node, from a central replica's stream
 
 Each flag is an environment variable too: --ptr-guard is MUSTER_PTR_GUARD. Lists take commas.
 `
@@ -46,6 +48,9 @@ func run(args []string, out io.Writer) error {
 	}
 	if len(args) > 0 && args[0] == "explain" {
 		return explainVerb(args[1:], out)
+	}
+	if len(args) > 0 && args[0] == "certs" {
+		return certsVerb(args[1:], out)
 	}
 	flags, err := config.ParseFlags(args, os.LookupEnv)
 	switch {

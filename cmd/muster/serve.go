@@ -33,6 +33,7 @@ type process struct {
 	log    *slog.Logger
 	level  slog.LevelVar
 	feeds  *feeds
+	mirror *mirroring
 	server *server.Server
 	grpc   *grpcapi.Server // nil without --grpc
 
@@ -61,6 +62,9 @@ func serve(flags *config.Flags, out io.Writer) error {
 	registry := prometheus.NewRegistry()
 	p.feeds = newFeeds(p.log)
 	registry.MustRegister(p.feeds.metrics, readBuild().collector())
+	if p.mirror, err = newMirroring(p, registry); err != nil {
+		return err
+	}
 	zones, err := p.feeds.open(c)
 	if err != nil {
 		return err
@@ -76,6 +80,8 @@ func serve(flags *config.Flags, out io.Writer) error {
 		return err
 	}
 	defer p.grpc.Close()
+	p.mirror.start()
+	defer p.mirror.close()
 	if flags.PidFile != "" {
 		if err := os.WriteFile(flags.PidFile, fmt.Appendln(nil, os.Getpid()), 0o644); err != nil {
 			return fmt.Errorf("-pidfile: %w", err)
@@ -109,7 +115,7 @@ func (p *process) usualLevel() slog.Level {
 }
 
 func (p *process) apply(c *config.Config, zones map[config.Source]*zone.Zone) error {
-	if err := p.server.Apply(c, zones); err != nil {
+	if err := p.mirror.apply(c, zones); err != nil {
 		return err
 	}
 	p.config, p.zones = c, zones

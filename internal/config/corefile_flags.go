@@ -84,7 +84,7 @@ func (f *Flags) readCorefile(l *loader) (*Config, error) {
 
 func (f *Flags) checkCombinesWithCorefile() error {
 	for _, flag := range decidedByCorefile {
-		if f.set.given(flag[0]) {
+		if f.set.given(flag[0]) && !f.nodeDecides(flag[0]) {
 			return fmt.Errorf("--%s (or %s) does not combine with a Corefile: use %s", flag[0], envName(flag[0]), flag[1])
 		}
 	}

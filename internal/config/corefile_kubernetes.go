@@ -101,6 +101,8 @@ func (b *serverBlock) settleSource(s *Source) error {
 	}
 	reason := ""
 	switch {
+	case b.flags.Mirror.IsNode():
+		reason = "a node takes the zone from --mirror"
 	case b.flags.manifests != "":
 		reason = "--manifests stands in for the API server"
 	case b.flags.kubeconfig != "":

@@ -21,7 +21,8 @@ type Flags struct {
 	Plugins, Quiet bool
 	PidFile        string
 
-	GRPC GRPC
+	GRPC   GRPC
+	Mirror Mirror
 
 	// sealed keeps the loading from this machine's files. See [LoadSealed].
 	sealed bool
@@ -116,6 +117,7 @@ func (f *Flags) define() {
 
 	f.defineTenancy()
 	f.defineGRPC()
+	f.defineMirror()
 	f.defineCorefile()
 	f.defineKubeDNS()
 

@@ -119,7 +119,10 @@ func (f *Flags) overlay(c *Config) error {
 			f.overlayCluster(b.Cluster)
 		}
 	}
-	return f.overlayTenancy(c)
+	if err := f.overlayTenancy(c); err != nil {
+		return err
+	}
+	return f.overlayMirror(c)
 }
 
 func (f *Flags) overlayCluster(c *Cluster) {

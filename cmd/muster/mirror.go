@@ -1,0 +1,234 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"musterdns.io/muster/internal/certs"
+	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/mirror"
+	"musterdns.io/muster/zone"
+)
+
+const (
+	// firstSyncPatience is how long a start waits for its feed before it answers from a snapshot.
+	firstSyncPatience = 5 * time.Second
+	// syncPoll is how soon after the sync the snapshot is put away.
+	syncPoll = 20 * time.Millisecond
+)
+
+// mirroring stands between the process and its server. It puts a configuration in force with what is
+// not the process's own: the centre's settings on a node, and a snapshot in place of a zone that has not synced.
+type mirroring struct {
+	p *process
+	// Each of these is nil without its flag.
+	certs  certs.Side
+	centre *mirror.Centre
+	node   *mirror.Node
+	keeper *mirror.Keeper
+
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	mu sync.Mutex
+	in inForce
+}
+
+// inForce is all that the server's configuration is made from.
+type inForce struct {
+	config   *config.Config
+	zones    map[config.Source]*zone.Zone
+	live     mirror.State // its Zone is nil if none of the flags is given
+	settled  bool         // on a node, live has the centre's settings
+	restored *mirror.Snapshot
+}
+
+// newMirroring comes before the first feed is opened. It must be closed before the server.
+func newMirroring(p *process, registry *prometheus.Registry) (_ *mirroring, err error) {
+	m, flags := &mirroring{p: p, cancel: func() {}}, &p.flags.Mirror
+	if flags.Snapshot != "" {
+		if m.keeper, err = mirror.NewKeeper(flags.Snapshot, p.log, registry); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case flags.IsNode():
+		if m.certs, err = certs.OpenSide(flags.Certs, certs.Client, p.log); err != nil {
+			return nil, err
+		}
+		z := zone.New()
+		m.node = mirror.NewNode(mirror.NodeOptions{
+			Addrs: flags.Addrs, Name: flags.NodeName, Certs: m.certs, Store: zone.NewReplica(z),
+			Settle: m.settle, Synced: z.MarkSynced, Log: p.log, Registry: registry,
+		})
+		p.feeds.mirror(z, m.node)
+	case flags.Listen != "":
+		if m.certs, err = certs.OpenSide(flags.Certs, certs.Server, p.log); err != nil {
+			return nil, err
+		}
+		if m.centre, err = mirror.Listen(mirror.CentreOptions{Addr: flags.Listen, Certs: m.certs, Log: p.log, Registry: registry}); err != nil {
+			return nil, err
+		}
+		p.log.Info("serving the mirror", "addr", m.centre.Addr)
+	}
+	return m, nil
+}
+
+// start comes once the process has all its parts.
+func (m *mirroring) start() {
+	ctx, cancel := context.WithCancel(context.Background())
+	m.cancel = cancel
+	if m.certs.Follower != nil {
+		m.running.Go(func() { m.certs.Run(ctx) })
+	}
+	if m.node != nil {
+		m.running.Go(func() { m.node.Run(ctx) })
+	}
+	if m.keeper != nil {
+		m.running.Go(func() {
+			m.standIn(ctx)
+			m.keeper.Run(ctx, func() mirror.State { return m.now().live })
+		})
+	}
+}
+
+func (m *mirroring) close() {
+	if m.cancel(); m.centre != nil {
+		m.centre.Close()
+	}
+	m.running.Wait()
+}
+
+func (m *mirroring) now() inForce {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.in
+}
+
+// hasZone reports whether cluster names are answered, from a feed or from a snapshot.
+func (m *mirroring) hasZone() bool {
+	in := m.now()
+	return in.config != nil && (in.restored != nil || synced(in.zones))
+}
+
+// streamDown returns how long a node has been without its stream. It is zero while it has one, and for all but nodes.
+func (m *mirroring) streamDown() time.Duration {
+	if m.node == nil {
+		return 0
+	}
+	return m.node.Down()
+}
+
+// apply puts one of the process's own configurations in force.
+func (m *mirroring) apply(c *config.Config, zones map[config.Source]*zone.Zone) error {
+	return m.change(func(in *inForce) {
+		if in.config, in.zones = c, zones; !m.p.flags.Mirror.IsOn() {
+			return
+		}
+		source := c.Clusters()[0].Source
+		in.live.Zone, in.live.Current, in.live.Scope = zones[source], m.p.feeds.current(source), "node"
+		if m.node == nil {
+			in.live.Settings, in.live.Scope = mirror.SettingsOf(c), scopeOf(source)
+		}
+		if in.restored != nil && in.restored.Scope != in.live.Scope {
+			in.restored = nil
+		}
+	})
+}
+
+// scopeOf names the settings that keep objects, or the labels that hide them, out of a zone.
+func scopeOf(s config.Source) string {
+	return fmt.Sprintf("labels=%s namespace_labels=%s tenants=%t", s.Labels, s.NamespaceLabels, s.Tenants)
+}
+
+// settle puts the centre's settings in force.
+func (m *mirroring) settle(s mirror.Settings) error {
+	if in := m.now(); in.settled && s.Equal(in.live.Settings) {
+		return nil
+	}
+	if err := m.revise(func(in *inForce) { in.live.Settings, in.settled = s, true }); err != nil {
+		return fmt.Errorf("applying the centre's settings: %w", err)
+	}
+	m.p.log.Info("took the centre's settings")
+	return nil
+}
+
+// standIn returns when the zone has synced. If that takes too long, it has the snapshot answer meanwhile.
+func (m *mirroring) standIn(ctx context.Context) {
+	if m.awaitSync(ctx, time.After(firstSyncPatience)) || ctx.Err() != nil {
+		return
+	}
+	s := m.keeper.Restore(m.now().live.Scope)
+	if s == nil || m.now().live.Zone.Synced() {
+		return
+	}
+	if err := m.revise(func(in *inForce) { in.restored = s }); err != nil {
+		m.p.log.Error("cannot answer from the snapshot", "error", err)
+		return
+	}
+	m.p.log.Warn("answering from the snapshot until the first sync", "age", time.Since(s.Taken).Round(time.Second), "services", s.Zone.Stats().Services)
+	for m.awaitSync(ctx, nil) {
+		err := m.revise(func(in *inForce) { in.restored = nil })
+		if err == nil {
+			m.p.log.Info("no longer answering from the snapshot")
+			return
+		}
+		m.p.log.Error("cannot put the snapshot away", "error", err)
+		time.Sleep(time.Second)
+	}
+}
+
+func (m *mirroring) awaitSync(ctx context.Context, timeout <-chan time.Time) bool {
+	for ctx.Err() == nil {
+		if m.now().live.Zone.Synced() {
+			return true
+		}
+		select {
+		case <-time.After(syncPoll):
+		case <-timeout:
+			return false
+		}
+	}
+	return false
+}
+
+// revise is change for what happens behind the process's back.
+func (m *mirroring) revise(edit func(*inForce)) error {
+	defer m.p.grpc.Reloaded()
+	return m.change(edit)
+}
+
+// change edits what is in force. If the server refuses the result, nothing has changed.
+func (m *mirroring) change(edit func(*inForce)) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	in := m.in
+	edit(&in)
+	c, zones := in.config, in.zones
+	if in.restored != nil {
+		zones = maps.Clone(zones)
+		for source := range zones {
+			zones[source] = in.restored.Zone
+		}
+	}
+	if m.node != nil && in.restored != nil {
+		c = in.restored.Settings.Over(c)
+	} else if in.settled {
+		c = in.live.Settings.Over(c)
+	}
+	if err := m.p.server.Apply(c, zones); err != nil {
+		return err
+	}
+	if m.in = in; m.centre != nil {
+		m.centre.Publish(in.live)
+	}
+	if m.keeper != nil {
+		m.keeper.SetInUse(in.restored != nil)
+	}
+	return nil
+}
