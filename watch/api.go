@@ -68,6 +68,9 @@ func (f *Feed) openAPI(t timing) error {
 	if f.source.Pods {
 		tasks["pods"] = a.followPods
 	}
+	if err := a.addPolicyTasks(tasks); err != nil {
+		return err
+	}
 	for need := range tasks {
 		f.waiting[need] = "not listed yet"
 	}

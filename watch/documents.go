@@ -18,6 +18,8 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"musterdns.io/muster/api/v1alpha1"
 )
 
 // located is an object with the file and line that it came from.
@@ -38,6 +40,8 @@ type objects struct {
 	namespaces []located[*corev1.Namespace]
 	pods       []located[*corev1.Pod]
 	ranges     []located[*networkingv1.ServiceCIDR]
+
+	policies, clusterPolicies []located[*policyObject]
 }
 
 func (all *objects) readFile(path string) error {
@@ -180,6 +184,10 @@ func (all *objects) add(path string, node *yaml.Node, kind string) error {
 		return decode(&all.slices, node, where, metav1.NamespaceDefault)
 	case is("servicecidr", networkingv1.GroupName):
 		return decode(&all.ranges, node, where, "")
+	case is("dnspolicy", v1alpha1.GroupName):
+		return decode(&all.policies, node, where, metav1.NamespaceDefault)
+	case is("clusterdnspolicy", v1alpha1.GroupName):
+		return decode(&all.clusterPolicies, node, where, "")
 	}
 	return nil
 }
@@ -214,7 +222,8 @@ func decode[O apiObject](into *[]located[O], node *yaml.Node, where, defaultName
 	if object.GetName() == "" {
 		return fmt.Errorf("%s: metadata.name is missing", where)
 	}
-	if object.GetNamespace() == "" {
+	// As kubectl does, ignore a namespace on a kind that has none.
+	if object.GetNamespace() == "" || defaultNamespace == "" {
 		object.SetNamespace(defaultNamespace)
 	}
 	*into = append(*into, located[O]{object, where})

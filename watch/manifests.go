@@ -118,13 +118,47 @@ func (m *manifestFeed) load(files []manifestFile) error {
 		members = append(converted(m, "endpointslices", given, m.convertSlice), converted(m, "endpoints", endpoints, m.convertEndpoints)...)
 	}
 	m.zone.ReplaceServiceRanges(converted(m, "servicecidrs", selected(m, all.ranges, ""), convertServiceCIDR))
-	m.zone.ReplaceNamespaces(converted(m, "namespaces", selected(m, all.namespaces, src.NamespaceLabels), convertNamespace))
-	if src.Pods {
-		m.zone.ReplacePods(converted(m, "pods", selected(m, all.pods, src.Labels), m.convertPod))
+	namespaces := converted(m, "namespaces", selected(m, all.namespaces, src.NamespaceLabels), convertNamespace)
+	if src.Tenants && src.NamespaceLabels == "" {
+		namespaces = append(namespaces, all.impliedNamespaces()...)
 	}
+	m.zone.ReplaceNamespaces(namespaces)
+	var pods []zone.Pod
+	if src.Pods || src.Identities || len(all.policies) > 0 {
+		pods = converted(m, "pods", selected(m, all.pods, src.Labels), m.convertPod)
+	}
+	if len(pods) > 0 || m.zone.Stats().Pods > 0 {
+		m.zone.ReplacePods(pods)
+	}
+	// In a file, a namespace's name may be in any letter case.
+	for _, p := range all.policies {
+		p.object.Namespace = strings.ToLower(p.object.Namespace)
+	}
+	m.zone.ReplaceClusterPolicies(converted(m, "clusterdnspolicies", selected(m, all.clusterPolicies, ""), convertPolicy))
+	m.zone.ReplaceNamespacePolicies(converted(m, "dnspolicies", selected(m, all.policies, ""), convertPolicy))
 	m.zone.ReplaceSlices(members)
 	m.zone.ReplaceServices(converted(m, "services", services, m.convertService))
 	return nil
+}
+
+// impliedNamespaces returns the namespaces that only a Service or a Pod names. They belong to no tenant.
+func (all *objects) impliedNamespaces() (implied []zone.Namespace) {
+	seen := map[string]bool{}
+	for _, ns := range all.namespaces {
+		seen[strings.ToLower(ns.object.Name)] = true
+	}
+	imply := func(name string) {
+		if name = strings.ToLower(name); !seen[name] {
+			seen[name], implied = true, append(implied, zone.Namespace{Name: name})
+		}
+	}
+	for _, s := range all.services {
+		imply(s.object.Namespace)
+	}
+	for _, p := range all.pods {
+		imply(p.object.Namespace)
+	}
+	return implied
 }
 
 // selected returns the objects that match a selector. Of two with one name the
