@@ -21,6 +21,8 @@ type DNSPolicy struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// +kubebuilder:default={}
+	// +optional
 	Spec DNSPolicySpec `json:"spec"`
 	// +optional
 	Status PolicyStatus `json:"status,omitzero"`
@@ -56,6 +58,8 @@ type ClusterDNSPolicy struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// +kubebuilder:default={}
+	// +optional
 	Spec ClusterDNSPolicySpec `json:"spec"`
 	// +optional
 	Status PolicyStatus `json:"status,omitzero"`

@@ -57,6 +57,7 @@ spec:
           metadata:
             type: object
           spec:
+            default: {}
             description: ClusterDNSPolicySpec is the cluster's rules, and what it
               allows to namespaces.
             properties:
@@ -315,8 +316,6 @@ spec:
                 - type
                 x-kubernetes-list-type: map
             type: object
-        required:
-        - spec
         type: object
     served: true
     storage: true

@@ -59,6 +59,7 @@ spec:
           metadata:
             type: object
           spec:
+            default: {}
             description: DNSPolicySpec is a namespace's rules, and the resolver settings
               of its pods.
             properties:
@@ -342,8 +343,6 @@ spec:
                 - type
                 x-kubernetes-list-type: map
             type: object
-        required:
-        - spec
         type: object
         x-kubernetes-validations:
         - message: only the DNSPolicy named default may have spec.client
