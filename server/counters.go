@@ -129,9 +129,22 @@ func (h *histogram) observeSize(size int) {
 	h.sum.Add(uint64(size))
 }
 
-func (c *counters) took(d time.Duration) {
+func (c *counters) took(d time.Duration) { c.eachTook(1, d) }
+
+func (c *counters) eachTook(requests uint64, d time.Duration) {
 	if c != nil {
-		c.duration.buckets[min(bits.Len64(uint64(max(d-1, 0)/firstTimeBound)), timeBounds)].Add(1)
-		c.duration.sum.Add(uint64(d))
+		c.duration.buckets[min(bits.Len64(uint64(max(d-1, 0)/firstTimeBound)), timeBounds)].Add(requests)
+		c.duration.sum.Add(requests * uint64(d))
+	}
+}
+
+// allTook records the duration of a batch's requests, which mostly share their counters.
+func allTook(counted []*counters, d time.Duration) {
+	from := 0
+	for i, c := range counted {
+		if i+1 == len(counted) || counted[i+1] != c {
+			c.eachTook(uint64(i+1-from), d)
+			from = i + 1
+		}
 	}
 }

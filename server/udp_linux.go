@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/zone"
 )
 
 const (
@@ -16,6 +17,8 @@ const (
 	// yieldAfter is how many full batches a worker takes in a row. A loop that
 	// never paused would starve the probes and watches on its core.
 	yieldAfter = 8
+	// prefetchFrom is the smallest batch whose cache misses are worth overlapping.
+	prefetchFrom = 4
 )
 
 // worker answers one socket: it receives a batch, answers inline and sends the
@@ -25,8 +28,11 @@ type worker struct {
 	conn  *net.UDPConn
 	shard int
 	batch batch
-	req   request
-	reply wire.Reply
+	// reqs are the datagrams that get a reply, and places are where the batch has them.
+	reqs   [batchSize]request
+	places [batchSize]int
+	ahead  zone.Prefetcher
+	reply  wire.Reply
 	// out holds a batch's replies back to back, and so stays in the CPU's cache.
 	out     [2 * wire.MaxMessage]byte
 	counted [batchSize]*counters
@@ -63,11 +69,12 @@ func (w *worker) run(fd uintptr) bool {
 func (w *worker) answer(fd uintptr, n int) {
 	t, now := w.table.Load(), time.Now()
 	w.server.heard(now)
-	req, used, counted := &w.req, 0, w.counted[:0]
-	for i := range n {
-		if !req.read(w.batch.message(i), w.batch.client(i), false, now) {
-			continue
-		}
+	reqs, used, counted := w.read(n, now), 0, w.counted[:0]
+	if len(reqs) >= prefetchFrom {
+		w.prefetch(t, reqs)
+	}
+	for at := range reqs {
+		req, i := &reqs[at], w.places[at]
 		if used > wire.MaxMessage {
 			w.flush(fd)
 			used = 0
@@ -81,10 +88,28 @@ func (w *worker) answer(fd uintptr, n int) {
 		}
 	}
 	w.flush(fd)
-	took := time.Since(now)
-	for _, c := range counted {
-		c.took(took)
+	allTook(counted, time.Since(now))
+}
+
+// read parses the batch's n datagrams.
+func (w *worker) read(n int, now time.Time) []request {
+	kept := 0
+	for i := range n {
+		if w.reqs[kept].read(w.batch.message(i), w.batch.client(i), false, now) {
+			w.places[kept] = i
+			kept++
+		}
 	}
+	return w.reqs[:kept]
+}
+
+func (w *worker) prefetch(t *table, reqs []request) {
+	for i := range reqs {
+		if b := t.match(reqs[i].Name(), reqs[i].Type); b != nil && b.cluster != nil {
+			w.ahead.Add(b.cluster, reqs[i].Name())
+		}
+	}
+	w.ahead.Fetch()
 }
 
 func (w *worker) flush(fd uintptr) {

@@ -52,7 +52,7 @@ type Query struct {
 	Size    uint16 // the UDP size that the client stated
 
 	nameLen        uint8
-	lower, spelled [MaxName]byte
+	lower, spelled [MaxName + 1]byte // whole words
 }
 
 // Name returns the name asked, in lower case. It is empty when the message had
@@ -64,10 +64,18 @@ func (q *Query) Spelled() []byte { return q.spelled[:q.nameLen] }
 
 // SetName replaces the name asked. The name is in wire form and not compressed.
 func (q *Query) SetName(name []byte) {
-	q.nameLen = uint8(copy(q.spelled[:], name))
-	for i, c := range q.spelled[:q.nameLen] {
-		q.lower[i] = lower[c]
+	q.nameLen = uint8(copy(q.spelled[:MaxName], name))
+	for at := 0; at < int(q.nameLen); at += 8 {
+		binary.NativeEndian.PutUint64(q.lower[at:], lowerWord(binary.NativeEndian.Uint64(q.spelled[at:])))
 	}
+}
+
+// lowerWord puts the ASCII letters among eight bytes in lower case.
+func lowerWord(word uint64) uint64 {
+	const each, high = 0x0101010101010101, 0x8080808080808080
+	low := word &^ high // so that no sum carries into the next byte
+	fromA, pastZ := low+each*(0x80-'A'), low+each*(0x7f-'Z')
+	return word | (fromA&^pastZ&^word&high)>>2
 }
 
 // UDPLimit returns the size of the largest datagram that the client accepts.

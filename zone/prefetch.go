@@ -1,0 +1,59 @@
+package zone
+
+import "musterdns.io/muster/internal/wire"
+
+// Prefetcher brings the Services that a batch of names ask about into the CPU's
+// cache. It changes no answer. The zero value is ready for use.
+//
+// Finding a Service takes three loads, each of which waits for the one before, and
+// in a large cluster each misses the cache. Made for all names at once, step by
+// step, the loads of a step overlap.
+type Prefetcher struct {
+	wanted [32]struct {
+		table *table
+		hash  uint32
+	}
+	n    int
+	seen uint32 // what was loaded, so that the compiler keeps the loads
+}
+
+// Add notes a name, which is in lower case. One that is not at or below a Service's is ignored.
+func (p *Prefetcher) Add(a *Authority, name []byte) {
+	labels, ok := a.Domains[0].Cut(name)
+	if !ok || p.n == len(p.wanted) {
+		return
+	}
+	var service, namespace, tree []byte
+	for rest := labels; len(rest) > 0; _, rest = wire.NextLabel(rest) {
+		service, namespace, tree = namespace, tree, rest
+	}
+	if service != nil && string(tree) == svcLabel {
+		w := &p.wanted[p.n]
+		w.table, w.hash = &a.Zone.services.table, keyHash(borrow(service[:len(service)-len(tree)]))
+		p.n++
+	}
+}
+
+// Fetch loads what was added, and forgets it.
+func (p *Prefetcher) Fetch() {
+	wanted := p.wanted[:p.n]
+	for _, w := range wanted {
+		if slots := w.table.all(); len(slots) > 0 {
+			p.seen += slots[home(w.hash, len(slots))].hash.Load()
+		}
+	}
+	var room [len(p.wanted)]*entry
+	entries := room[:0]
+	for _, w := range wanted {
+		if _, e := w.table.find(w.hash, ""); e != nil {
+			entries = append(entries, e)
+		}
+	}
+	for _, e := range entries {
+		if e.Service != nil {
+			p.seen += e.id + uint32(e.kind) + uint32(e.key[len(e.key)-1])
+		}
+	}
+	clear(wanted)
+	p.n = 0
+}
