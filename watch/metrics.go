@@ -77,7 +77,7 @@ func NewMetrics() *Metrics {
 }
 
 func (m *Metrics) parts() []prometheus.Collector {
-	return []prometheus.Collector{m.skipped, m.silent, m.brokenEdits, m.programming, requests, requestTime, limiterTime}
+	return []prometheus.Collector{m.skipped, m.silent, m.brokenEdits, m.programming, podsForbidden, requests, requestTime, limiterTime}
 }
 
 // Describe implements [prometheus.Collector].
