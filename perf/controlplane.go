@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -13,48 +11,55 @@ import (
 	"musterdns.io/muster/perf/internal/synth"
 )
 
-// startControlPlane returns an API server that holds the model. It fills one only if no earlier run
-// left the same objects under dataDir.
-func startControlPlane(ctx context.Context, model *synth.Cluster, dataDir string, pagedLists bool, progress io.Writer) (*testcluster.Cluster, error) {
-	fingerprint, err := model.Fingerprint()
+// startControlPlane starts an API server that holds the model. It creates only the objects that no
+// earlier run left in the data folder.
+func (b *bench) startControlPlane(ctx context.Context) error {
+	fingerprint, err := b.model.Fingerprint()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	opts := testcluster.Options{Dir: filepath.Join(dataDir, fingerprint), ServiceCIDRs: synth.ServiceCIDR, Streaming: true}
-	if pagedLists {
+	opts := testcluster.Options{Dir: filepath.Join(b.DataDir, fingerprint), ServiceCIDRs: synth.ServiceCIDR, Streaming: true}
+	if b.PagedLists {
 		// The same etcd either way, so that both kinds of run share their data.
 		opts.APIServerFlags = []string{"--feature-gates=WatchList=false"}
 	}
-	marker := filepath.Join(opts.Dir, "filled")
-	_, err = os.Stat(marker)
-	empty := errors.Is(err, fs.ErrNotExist)
-	if empty {
-		err = os.RemoveAll(opts.Dir) // What an interrupted fill left.
+	if err := os.MkdirAll(opts.Dir, 0o700); err != nil {
+		return err
+	}
+	if b.dataLock, err = lockFolder(opts.Dir); err != nil {
+		return err
+	}
+	fmt.Fprintf(b.Progress, "Starting the API server, with its data in %s\n", opts.Dir)
+	if b.controlPlane, err = testcluster.Start(ctx, opts); err == nil {
+		err = b.complete(ctx)
 	}
 	if err != nil {
-		return nil, err
+		b.stopControlPlane()
+		return fmt.Errorf("%w (to fill it afresh, remove %s)", err, opts.Dir)
 	}
+	return nil
+}
 
-	fmt.Fprintf(progress, "Starting the API server, with its data in %s\n", opts.Dir)
-	cluster, err := testcluster.Start(ctx, opts)
-	if err != nil {
-		return nil, err
+func (b *bench) complete(ctx context.Context) error {
+	// An interrupted scenario may have left its own Services.
+	if err := removeWatched(ctx, b.controlPlane); err != nil {
+		return err
 	}
-	if empty {
-		if err = model.Fill(ctx, cluster.Config, progress); err == nil {
-			err = os.WriteFile(marker, nil, 0o644)
-		}
-	} else {
-		err = removeWatched(ctx, cluster) // What an interrupted push scenario left.
+	if err := b.model.Confirm(ctx, b.controlPlane.Config); !errors.Is(err, synth.ErrCount) {
+		return err
 	}
-	if err == nil {
-		if err = model.Confirm(ctx, cluster.Config); err != nil {
-			err = fmt.Errorf("%w (to fill it afresh, remove %s)", err, opts.Dir)
-		}
+	if err := b.model.Fill(ctx, b.controlPlane.Config, b.Progress); err != nil {
+		return err
 	}
-	if err != nil {
-		cluster.Stop()
-		return nil, err
+	return b.model.Confirm(ctx, b.controlPlane.Config)
+}
+
+func (b *bench) stopControlPlane() {
+	if b.controlPlane != nil {
+		b.controlPlane.Stop()
 	}
-	return cluster, nil
+	if b.dataLock != nil {
+		b.dataLock.Close()
+	}
+	b.controlPlane, b.dataLock = nil, nil
 }

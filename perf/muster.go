@@ -35,7 +35,7 @@ func findMuster(given string) (string, error) {
 // muster runs with its default settings, and the given flags.
 func (b *bench) muster(flags ...string) program {
 	return program{
-		name: "Muster", path: b.Muster, versionFlag: "--version",
+		name: musterName, path: b.Muster, versionFlag: "--version",
 		configure: func(s site) ([]string, error) {
 			return append([]string{
 				"--kubeconfig", b.controlPlane.Kubeconfig,

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/miekg/dns"
+	"k8s.io/client-go/rest"
 
 	"musterdns.io/muster/perf/internal/load"
 	"musterdns.io/muster/perf/internal/synth"
@@ -34,7 +35,7 @@ func answers(w load.Workload, count int) func(context.Context, site) error {
 func echo(w load.Workload) (program, error) {
 	self, err := os.Executable()
 	return program{
-		name: "UDP echo", path: self,
+		name: echoName, path: self,
 		configure: func(s site) ([]string, error) { return []string{EchoCommand, s.dns.String()}, nil },
 		ready:     answers(w, 1),
 	}, err
@@ -60,7 +61,7 @@ template:
 zone:
 `
 	return program{
-		name: "Knot", path: "knotd", versionFlag: "--version",
+		name: knotName, path: "knotd", versionFlag: "--version",
 		configure: func(s site) ([]string, error) {
 			config := fmt.Appendf(nil, settings, s.dir, s.dns.Addr(), s.dns.Port())
 			for origin, records := range model.ZoneFiles() {
@@ -86,15 +87,45 @@ zone:
 func dnsmasq(upstream netip.AddrPort, w load.Workload) program {
 	return program{
 		name: "dnsmasq", path: "dnsmasq", versionFlag: "--version",
+		configure: func(s site) ([]string, error) { return append(dnsmasqArgs(s, upstream), "--cache-size=10000"), nil },
+		ready:     answers(w, 1),
+	}
+}
+
+func dnsmasqArgs(s site, upstream netip.AddrPort) []string {
+	return []string{
+		// --no-daemon also keeps the user; a change of user would cancel its death with us.
+		"--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts", "--log-facility=-",
+		"--bind-interfaces", fmt.Sprint("--listen-address=", s.dns.Addr()), fmt.Sprint("--port=", s.dns.Port()),
+		fmt.Sprintf("--server=%v#%d", upstream.Addr(), upstream.Port()),
+	}
+}
+
+// kubeDNS is the two servers of its pod, with their stock arguments. The third container only probes them.
+func kubeDNS(api *rest.Config, upstream netip.AddrPort, w load.Workload) program {
+	return program{
+		name: kubeDNSName, path: "dnsmasq",
 		configure: func(s site) ([]string, error) {
-			return []string{
-				// --no-daemon also keeps the user; a change of user would cancel its death with us.
-				"--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts", "--log-facility=-",
-				"--bind-interfaces", fmt.Sprint("--listen-address=", s.dns.Addr()), fmt.Sprint("--port=", s.dns.Port()),
-				fmt.Sprintf("--server=%v#%d", upstream.Addr(), upstream.Port()), "--cache-size=10000",
-			}, nil
+			// The default of 150 lookups at once is fewer than the generator has in flight.
+			args := append(dnsmasqArgs(s, upstream), "--cache-size=1000", "--no-negcache", "--dns-loop-detect", "--dns-forward-max=1500")
+			for _, zone := range []string{"cluster.local", "in-addr.arpa", "ip6.arpa"} {
+				args = append(args, fmt.Sprintf("--server=/%s/%v#%d", zone, s.behindDNS.Addr(), s.behindDNS.Port()))
+			}
+			// Only out of debug mode does dnsmasq serve several TCP connections at once.
+			return append(args[1:], "--keep-in-foreground", "--pid-file=", "--user=root", "--group="), nil
 		},
-		ready: answers(w, 1),
+		ready: answers(w, 100),
+		behind: &program{
+			name: "kube-dns", path: "kube-dns", versionFlag: "--version",
+			configure: func(s site) ([]string, error) {
+				kubeconfig, err := writeKubeconfig(s, api)
+				return []string{
+					"--kubecfg-file=" + kubeconfig, "--domain=" + synth.Domain, "--nameservers=" + upstream.String(), "--initial-sync-timeout=5m",
+					fmt.Sprint("--dns-bind-address=", s.dns.Addr()), fmt.Sprint("--dns-port=", s.dns.Port()), fmt.Sprint("--healthz-port=", s.probe.Port()),
+				}, err
+			},
+			ready: probed("/readiness"),
+		},
 	}
 }
 

@@ -8,54 +8,41 @@ package perf
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
-	"strings"
 	"time"
-
-	"musterdns.io/muster/internal/testcluster"
-	"musterdns.io/muster/perf/internal/load"
-	"musterdns.io/muster/perf/internal/synth"
 )
 
-// Options say what to measure, and for how long.
-type Options struct {
-	// Scenarios are names from [Scenarios]. None means all.
-	Scenarios []string
-	// Muster is the server's path. By default it is beside this program, or on PATH.
-	Muster string
-	// Services and Endpoints are the cluster's size.
-	Services, Endpoints int
-	// PagedLists makes the API server refuse streaming lists.
-	PagedLists bool
-	// Each server is loaded Rounds times, for RoundTime each.
-	Rounds    int
-	RoundTime time.Duration
-	// FloodTime is how long the flood lasts.
-	FloodTime time.Duration
-	// DataDir keeps filled clusters from one run to the next.
-	DataDir string
-	// ProfileDir, if given, receives Muster's CPU and heap profiles.
-	ProfileDir string
-	// Progress, if given, is told what the run is doing.
-	Progress io.Writer
-}
+// source is where a scenario's cluster comes from.
+type source int
+
+const (
+	// realAPI gives the scenario bench.controlPlane, which holds bench.model.
+	realAPI source = iota
+	// stubAPI leaves it to start a stub, and labels its result.
+	stubAPI
+)
 
 type scenario struct {
-	name string
-	run  func(context.Context, *bench) (Result, error)
+	name   string
+	run    func(context.Context, *bench) (Result, error)
+	source source
 }
 
+// everySize is the one scenario that runs at each size. The others run at the largest.
+const everySize = "cluster"
+
+// Those with a real API server come first, so that it need start only once.
 var scenarios = []scenario{
-	{"cluster", clusterScenario},
-	{"cache", cacheScenario},
-	{"flood", floodScenario},
-	{"push", pushScenario},
-	{"failover", failoverScenario},
-	{"pods", podsScenario},
+	{everySize, clusterScenario, realAPI},
+	{"cache", cacheScenario, realAPI},
+	{"flood", floodScenario, realAPI},
+	{"push", pushScenario, realAPI},
+	{"failover", failoverScenario, realAPI},
+	{"pods", podsScenario, realAPI},
+	{"large", largeScenario, stubAPI},
+	{"fresh", freshScenario, stubAPI},
+	{"tenfold", tenfoldScenario, stubAPI},
 }
 
 // Scenarios returns the scenarios' names, in the order in which they run.
@@ -67,111 +54,68 @@ func Scenarios() []string {
 	return names
 }
 
-// mixSize is enough queries to ask for each Service several times, so that no server can answer
-// from a few warm cache lines.
-const mixSize = 1 << 17
-
-// bench is what the scenarios of one run share.
-type bench struct {
-	Options
-	dir                 string // Configuration and logs, removed after the run.
-	serverCore, ourCore int
-	model               *synth.Cluster
-	mix                 load.Workload
-	controlPlane        *testcluster.Cluster
-}
-
-// Run runs the scenarios. A missed bar is in the report; an error means that something could not be
-// measured, or that a server gave a wrong answer, and the report then has the scenarios before it.
+// Run runs the scenarios, the largest size first. A scenario that fails, as by a wrong answer, does not
+// stop the rest: that is in the report, as a missed bar is. An error means that the run could not go on.
 func Run(ctx context.Context, opts Options) (Report, error) {
-	report := Report{Machine: describeMachine(), Services: opts.Services, Endpoints: opts.Endpoints, PagedLists: opts.PagedLists}
+	report := Report{Machine: describeMachine(), PagedLists: opts.PagedLists}
 	b := &bench{Options: opts}
 	defer b.close()
-	if err := b.open(ctx); err != nil {
+	if err := b.open(); err != nil {
 		return report, err
 	}
-	for _, s := range scenarios {
-		if len(opts.Scenarios) > 0 && !slices.Contains(opts.Scenarios, s.name) {
-			continue
+	if b.chosen(everySize) {
+		report.Missing = b.dropMissingPeers()
+	}
+	for _, missing := range report.Missing {
+		fmt.Fprintln(b.Progress, "NOT MEASURED:", missing)
+	}
+	for _, size := range b.Sizes {
+		for _, s := range scenarios {
+			if !b.chosen(s.name) || s.name != everySize && size != b.Sizes[0] {
+				continue
+			}
+			fmt.Fprintf(b.Progress, "Scenario %s, %v\n", s.name, size)
+			began := time.Now()
+			result, err := b.run(ctx, s, size)
+			if ctx.Err() != nil {
+				return report, ctx.Err()
+			} else if err != nil {
+				result.Error = err.Error()
+				fmt.Fprintln(b.Progress, "FAILED:", err)
+			}
+			result.Scenario, result.Size, result.Stub, result.Seconds = s.name, size, s.source == stubAPI, time.Since(began).Seconds()
+			report.Results = append(report.Results, result)
 		}
-		fmt.Fprintf(b.Progress, "Scenario %s\n", s.name)
-		result, err := s.run(ctx, b)
-		if err != nil {
-			return report, fmt.Errorf("scenario %s: %w", s.name, err)
-		}
-		result.Scenario = s.name
-		report.Results = append(report.Results, result)
 	}
 	return report, nil
 }
 
-func (o Options) check() error {
-	for _, name := range o.Scenarios {
-		if !slices.Contains(Scenarios(), name) {
-			return fmt.Errorf("there is no scenario %q: choose from %s", name, strings.Join(Scenarios(), ", "))
-		}
+// Fill fills the API server for each size, as Run would, and measures nothing.
+func Fill(ctx context.Context, opts Options) error {
+	b := &bench{Options: opts}
+	defer b.close()
+	if err := b.open(); err != nil {
+		return err
 	}
-	switch {
-	case o.Rounds < 1:
-		return errors.New("there must be at least one round")
-	case o.RoundTime < minRoundTime:
-		return fmt.Errorf("a round must last at least %v, since CPU time is counted in hundredths of a second", minRoundTime)
-	case o.FloodTime < minFloodTime:
-		return fmt.Errorf("a flood must last at least %v, to show whether memory settles", minFloodTime)
-	case o.DataDir == "":
-		return errors.New("a data folder is needed")
+	for _, size := range b.Sizes {
+		if err := b.prepare(ctx, size, realAPI); err != nil {
+			return fmt.Errorf("%v: %w", size, err)
+		}
 	}
 	return nil
 }
 
-func (b *bench) open(ctx context.Context) (err error) {
-	if err := b.check(); err != nil {
-		return err
-	}
-	if b.Progress == nil {
-		b.Progress = io.Discard
-	}
-	if b.model, err = synth.Generate(synth.Size{Services: b.Services, Endpoints: b.Endpoints}); err != nil {
-		return err
-	}
-	if b.Muster, err = findMuster(b.Muster); err != nil {
-		return err
-	}
-	cores, err := allowedCores()
-	if err != nil {
-		return err
-	}
-	if len(cores) < 2 {
-		return errors.New("two cores are needed, one for the server and one for the load")
-	}
-	b.ourCore, b.serverCore = cores[0], cores[len(cores)-1]
-	if b.mix, err = load.NewWorkload(b.model.Queries(mixSize)); err != nil {
-		return err
-	}
-	if b.dir, err = os.MkdirTemp("", "muster-perf-"); err != nil {
-		return err
-	}
-	if b.controlPlane, err = startControlPlane(ctx, b.model, b.DataDir, b.PagedLists, b.Progress); err != nil {
-		return err
-	}
-	// The control plane stays off the server's core, and off ours too if there is a third.
-	spare := cores[1 : len(cores)-1]
-	if len(spare) == 0 {
-		spare = cores[:1]
-	}
-	for _, pid := range b.controlPlane.PIDs() {
-		if err := pin(pid, spare...); err != nil {
-			return err
-		}
-	}
-	return pin(os.Getpid(), b.ourCore)
+func (b *bench) chosen(scenario string) bool {
+	return len(b.Scenarios) == 0 || slices.Contains(b.Scenarios, scenario)
 }
 
-func (b *bench) close() {
-	if b.controlPlane != nil {
-		b.controlPlane.Stop()
+func (b *bench) run(ctx context.Context, s scenario, size Size) (Result, error) {
+	if err := b.prepare(ctx, size, s.source); err != nil {
+		return Result{}, err
 	}
-	if b.dir != "" {
-		_ = os.RemoveAll(b.dir) // A leftover in the temporary folder harms nothing.
+	result, err := s.run(ctx, b)
+	if err != nil {
+		b.stopControlPlane() // It may be down, or hold leftovers.
 	}
+	return result, err
 }

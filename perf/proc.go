@@ -42,6 +42,16 @@ func megabytes(pid int, key string) (float64, error) {
 	return kibibytes * 1024 / 1e6, err
 }
 
+// megabytesRead returns what a process has read from files and TCP connections, which leaves out datagrams.
+func megabytesRead(pid int) (float64, error) {
+	value, err := procValue(fmt.Sprintf("/proc/%d/io", pid), "rchar")
+	if err != nil {
+		return 0, err
+	}
+	size, err := strconv.ParseFloat(value, 64)
+	return size / 1e6, err
+}
+
 // procValue reads a file of "key: value" lines.
 func procValue(path, key string) (string, error) {
 	text, err := os.ReadFile(path)

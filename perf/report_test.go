@@ -27,7 +27,8 @@ func TestMissedBars(t *testing.T) {
 	report := Report{Results: []Result{{Scenario: "s", Figures: []Figure{
 		under("a", 1, 1), under("b", 0.9, 1), atMost("c", 1, 1), atMost("d", math.NaN(), 1), atLeast("e", 0, 1), figure("f", 9),
 	}}}}
-	if got := report.Missed(); !slices.Equal(got, []string{"s: a", "s: d", "s: e"}) {
+	want := []string{"missed: s: a is 1, not under 1", "missed: s: d (not a number) is 0, not at most 1", "missed: s: e is 0, not at least 1"}
+	if got := report.Faults(); !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
 	var text strings.Builder

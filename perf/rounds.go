@@ -1,6 +1,7 @@
 package perf
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,8 @@ const (
 	minGeneratorSlack = 0.10
 )
 
+var errNoAnswer = errors.New("no query was answered")
+
 // contender is a server under one workload.
 type contender struct {
 	server   *server
@@ -32,56 +35,78 @@ type round struct {
 }
 
 func (c contender) measure(ctx context.Context, duration time.Duration) (round, error) {
-	before, beforeErr := cpuTime(c.server.PID())
+	before, beforeErr := c.server.cpuTime()
 	tally, err := load.Saturate(ctx, c.server.dns, c.workload, duration)
-	after, afterErr := cpuTime(c.server.PID())
+	after, afterErr := c.server.cpuTime()
 	if err == nil && tally.Answered == 0 {
-		err = errors.New("no query was answered")
+		err = errNoAnswer
 	}
-	if err := errors.Join(err, beforeErr, afterErr); err != nil {
-		return round{}, c.server.blame(err)
-	}
-	return round{tally, after - before}, nil
+	return round{tally, after - before}, errors.Join(err, beforeErr, afterErr)
 }
 
 // warmUp checks each contender's answers, and loads it briefly.
 func warmUp(ctx context.Context, contenders ...contender) error {
+	return warm(ctx, verifiedQueries, contenders)
+}
+
+func warm(ctx context.Context, verified int, contenders []contender) error {
 	for _, c := range contenders {
-		if err := load.Verify(ctx, c.server.dns, c.workload, verifiedQueries); err != nil {
+		if err := load.Verify(ctx, c.server.dns, c.workload, verified); err != nil {
 			return c.server.blame(err)
 		}
 		if _, err := c.measure(ctx, minRoundTime/2); err != nil {
-			return err
+			return c.server.blame(err)
 		}
 	}
 	return nil
 }
 
-// compare returns a row for each contender. They take turns, in an order that rotates, so that a
-// slow spell of the machine falls on all of them alike.
-func (b *bench) compare(ctx context.Context, contenders ...contender) ([]Row, error) {
-	runtime.GC() // Now, and not in the middle of someone's round.
-	rounds := make([][]round, len(contenders))
-	for n := range b.Rounds {
-		fmt.Fprintf(b.Progress, "Round %d of %d\n", n+1, b.Rounds)
-		for turn := range contenders {
-			i := (n + turn) % len(contenders)
-			r, err := contenders[i].measure(ctx, b.RoundTime)
-			if err != nil {
-				return nil, err
-			}
-			rounds[i] = append(rounds[i], r)
+// inTurns gives each contender so many turns, in an order that rotates, so that a slow spell of the
+// machine falls on all of them alike. Those that wait follow their watches on another core.
+func (b *bench) inTurns(contenders []contender, rounds int, turn func(i int) error) (err error) {
+	runtime.GC() // Now, and not in the middle of someone's turn.
+	for _, c := range contenders {
+		if err := c.server.pin(b.spareCores[0]); err != nil {
+			return c.server.blame(err)
 		}
+		defer func() { err = cmp.Or(err, c.server.pin(b.serverCore)) }()
+	}
+	for n := range rounds * len(contenders) {
+		i := (n + n/len(contenders)) % len(contenders)
+		s := contenders[i].server
+		if err := errors.Join(s.pin(b.serverCore), turn(i), s.pin(b.spareCores[0])); err != nil {
+			return s.blame(err)
+		}
+	}
+	return nil
+}
+
+// compare saturates the contenders in turns, and returns a row for each.
+func (b *bench) compare(ctx context.Context, contenders ...contender) ([]Row, error) {
+	return b.compareFor(ctx, b.Rounds, b.RoundTime, contenders)
+}
+
+func (b *bench) compareFor(ctx context.Context, count int, roundTime time.Duration, contenders []contender) ([]Row, error) {
+	fmt.Fprintf(b.Progress, "Loading in %d rounds of %v\n", count, roundTime*time.Duration(len(contenders)))
+	rounds := make([][]round, len(contenders))
+	err := b.inTurns(contenders, count, func(i int) error {
+		r, err := contenders[i].measure(ctx, roundTime)
+		rounds[i] = append(rounds[i], r)
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
 	rows := make([]Row, len(contenders))
 	for i, c := range contenders {
-		peak, err := megabytes(c.server.PID(), "VmHWM")
-		if err != nil {
+		steady, steadyErr := c.server.megabytes("VmRSS")
+		peak, peakErr := c.server.megabytes("VmHWM")
+		if err := errors.Join(steadyErr, peakErr); err != nil {
 			return nil, c.server.blame(err)
 		}
 		rows[i] = summarize(rounds[i])
 		rows[i].Server, rows[i].Version, rows[i].Workload = c.server.name, c.server.version, c.label
-		rows[i].PeakRSSMegabytes, rows[i].ReadySeconds = peak, c.server.timeToReady.Seconds()
+		rows[i].SteadyRSSMegabytes, rows[i].PeakRSSMegabytes, rows[i].ReadySeconds = steady, peak, c.server.timeToReady.Seconds()
 	}
 	return rows, nil
 }

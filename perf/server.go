@@ -1,6 +1,7 @@
 package perf
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,10 @@ const readyInterval = 10 * time.Millisecond
 type site struct {
 	dir              string
 	dns, http, admin netip.AddrPort
+	// health and probe are for a server whose liveness and readiness have ports of their own.
+	health, probe netip.AddrPort
+	// behindDNS is where the program's other process answers, if it has one.
+	behindDNS netip.AddrPort
 }
 
 // program describes a server to measure.
@@ -34,6 +39,8 @@ type program struct {
 	configure func(site) ([]string, error)
 	// ready passes once the server answers from all of its data.
 	ready func(context.Context, site) error
+	// behind, if given, is started first. Its costs count as this program's, and it gives the version.
+	behind *program
 }
 
 // server is a running program.
@@ -42,11 +49,32 @@ type server struct {
 	*child.Process
 	name, version string
 	timeToReady   time.Duration
+	// readMegabytes is what it had read when it was ready.
+	readMegabytes float64
+	behind        *server
 }
 
 // start runs the program on the server's core, and waits until it is ready.
 func (b *bench) start(ctx context.Context, p program) (*server, error) {
-	path, err := findProgram(p.path)
+	if p.behind == nil {
+		return b.startProcess(ctx, p, netip.AddrPort{})
+	}
+	behind, err := b.start(ctx, *p.behind)
+	if err != nil {
+		return nil, err
+	}
+	s, err := b.startProcess(ctx, p, behind.dns)
+	if err != nil {
+		behind.Kill()
+		return nil, err
+	}
+	s.behind, s.version, s.readMegabytes = behind, behind.version, behind.readMegabytes
+	s.timeToReady += behind.timeToReady
+	return s, nil
+}
+
+func (b *bench) startProcess(ctx context.Context, p program, behind netip.AddrPort) (*server, error) {
+	path, err := b.findProgram(p.path)
 	if err != nil {
 		return nil, err
 	}
@@ -55,6 +83,7 @@ func (b *bench) start(ctx context.Context, p program) (*server, error) {
 		if s.site, err = newSite(b.dir); err != nil {
 			return err
 		}
+		s.behindDNS = behind
 		args, err := p.configure(s.site)
 		if err != nil {
 			return err
@@ -74,21 +103,65 @@ func (b *bench) start(ctx context.Context, p program) (*server, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.readMegabytes, err = megabytesRead(s.PID())
 	// Knot moves its workers to cores of its own choice.
-	if err := pin(s.PID(), b.serverCore); err != nil {
+	if err := errors.Join(err, s.pin(b.serverCore)); err != nil {
 		s.Kill()
 		return nil, err
 	}
 	return s, nil
 }
 
+// Kill ends the server's processes.
+func (s *server) Kill() {
+	s.Process.Kill()
+	if s.behind != nil {
+		s.behind.Kill()
+	}
+}
+
+func (s *server) pids() []int {
+	if s.behind == nil {
+		return []int{s.PID()}
+	}
+	return []int{s.PID(), s.behind.PID()}
+}
+
+// watcher is the process that reads from the API server.
+func (s *server) watcher() int { return cmp.Or(s.behind, s).PID() }
+
+func (s *server) pin(cores ...int) (err error) {
+	for _, pid := range s.pids() {
+		err = errors.Join(err, pin(pid, cores...))
+	}
+	return err
+}
+
+func (s *server) cpuTime() (time.Duration, error) { return sum(s.pids(), cpuTime) }
+
+func (s *server) megabytes(key string) (float64, error) {
+	return sum(s.pids(), func(pid int) (float64, error) { return megabytes(pid, key) })
+}
+
+func sum[T time.Duration | float64](pids []int, read func(pid int) (T, error)) (total T, err error) {
+	for _, pid := range pids {
+		value, readErr := read(pid)
+		total, err = total+value, errors.Join(err, readErr)
+	}
+	return total, err
+}
+
 // blame names the server in an error, and adds its last words if it has died.
 func (s *server) blame(err error) error {
-	return errors.Join(fmt.Errorf("%s: %w", s.name, err), s.Err())
+	err = errors.Join(fmt.Errorf("%s: %w", s.name, err), s.Err())
+	if s.behind != nil {
+		return errors.Join(err, s.behind.Err())
+	}
+	return err
 }
 
 func newSite(parent string) (s site, err error) {
-	for _, address := range []*netip.AddrPort{&s.dns, &s.http, &s.admin} {
+	for _, address := range []*netip.AddrPort{&s.dns, &s.http, &s.admin, &s.health, &s.probe} {
 		if *address, err = freeAddress(); err != nil {
 			return s, err
 		}
@@ -102,14 +175,17 @@ func freeAddress() (netip.AddrPort, error) {
 	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), uint16(port)), err
 }
 
-func findProgram(name string) (string, error) {
+func (o Options) findProgram(name string) (string, error) {
+	if given := o.Programs[name]; given != "" {
+		return exec.LookPath(given)
+	}
 	// Debian keeps servers in a folder that only root has on PATH.
 	for _, candidate := range []string{name, filepath.Join("/usr/sbin", name)} {
 		if path, err := exec.LookPath(candidate); err == nil {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("%s was not found: `make setup` installs it, or says how to", name)
+	return "", fmt.Errorf("%s is not on PATH: install it, or give --%[1]s PATH", name)
 }
 
 // versionOf returns the first word that is like a version in what the program prints, if there is one.
@@ -119,7 +195,7 @@ func versionOf(ctx context.Context, path, flag string) string {
 	}
 	out, _ := exec.CommandContext(ctx, path, flag).Output() // Only a label.
 	for word := range strings.FieldsSeq(string(out)) {
-		if strings.IndexAny(strings.TrimPrefix(word, "v"), "0123456789") == 0 {
+		if word = strings.TrimPrefix(word, "CoreDNS-"); strings.IndexAny(strings.TrimPrefix(word, "v"), "0123456789") == 0 {
 			return word
 		}
 	}

@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -21,10 +20,11 @@ import (
 const usage = `Usage: muster-perf [flags] [scenario...]
 
 Measures Muster beside its peers against a real API server, all on loopback, and exits with
-status 1 if a bar is missed. It needs Linux and two idle cores. The first run at each size spends
-some minutes filling the API server.
+status 1 if a bar is missed, a scenario fails or a peer is missing. It needs Linux and two idle
+cores. The first run at each size spends some minutes filling the API server.
 
 Scenarios: %s (all by default)
+The first runs at every size, and the others at the largest.
 
 Flags:
 %s`
@@ -39,49 +39,107 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, args []string) error {
-	if len(args) == 2 && args[0] == perf.EchoCommand {
-		return perf.Echo(ctx, args[1])
-	}
-	opts := perf.Options{Progress: os.Stderr}
+// command is what the arguments ask for.
+type command struct {
+	perf.Options
+	fill            bool
+	from            []string
+	json, out, page string
+}
+
+func parse(args []string) (c command, err error) {
+	c.Progress = os.Stderr
 	if cache, err := os.UserCacheDir(); err == nil {
-		opts.DataDir = filepath.Join(cache, "muster", "perf")
+		c.DataDir = filepath.Join(cache, "muster", "perf")
+	}
+	var sizes []string
+	for _, size := range perf.Sizes() {
+		sizes = append(sizes, size.Name)
 	}
 	flags := pflag.NewFlagSet("muster-perf", pflag.ContinueOnError)
 	flags.SortFlags = false
 	flags.Usage = func() { fmt.Printf(usage, strings.Join(perf.Scenarios(), ", "), flags.FlagUsages()) }
-	flags.StringVar(&opts.Muster, "muster", "", "the server's `path` (default: beside this program, or on PATH)")
-	flags.IntVar(&opts.Services, "services", 16_000, "Services in the cluster")
-	flags.IntVar(&opts.Endpoints, "endpoints", 150_000, "endpoints in the cluster")
-	flags.BoolVar(&opts.PagedLists, "paged-lists", false, "make the API server refuse streaming lists, as older ones do")
-	flags.IntVar(&opts.Rounds, "rounds", 9, "rounds of load for each server")
-	flags.DurationVar(&opts.RoundTime, "round-time", 1500*time.Millisecond, "length of a round")
-	flags.DurationVar(&opts.FloodTime, "flood-time", 45*time.Second, "length of the flood")
-	flags.StringVar(&opts.DataDir, "data", opts.DataDir, "`folder` that keeps filled clusters between runs")
-	flags.StringVar(&opts.ProfileDir, "profiles", "", "save Muster's CPU and heap profiles in this `folder`")
-	jsonPath := flags.String("json", "", "also write the report to this `file`, as JSON")
+	flags.StringSliceVar(&sizes, "sizes", sizes, "the clusters: `names`, or SERVICES/ENDPOINTS")
+	flags.StringSliceVar(&c.Peers, "peers", perf.Peers(), "the cluster scenario's peers, by their `names`; may be empty")
+	flags.StringVar(&c.Muster, "muster", "", "the server's `path` (default: beside this program, or on PATH)")
+	paths := map[string]*string{}
+	for _, name := range perf.Programs() {
+		paths[name] = flags.String(name, "", "that peer's `path` (default: on PATH)")
+	}
+	flags.BoolVar(&c.PagedLists, "paged-lists", false, "make the API server refuse streaming lists, as older ones do")
+	flags.IntVar(&c.Rounds, "rounds", 9, "rounds of load for each server, at the largest size")
+	flags.DurationVar(&c.RoundTime, "round-time", time.Second, "length of a round")
+	flags.DurationVar(&c.FloodTime, "flood-time", 45*time.Second, "length of the flood")
+	flags.StringVar(&c.DataDir, "data", c.DataDir, "`folder` that keeps filled clusters between runs")
+	flags.BoolVar(&c.fill, "fill", false, "only fill the API server for each size")
+	flags.StringVar(&c.ProfileDir, "profiles", "", "save Muster's CPU and heap profiles in this `folder`")
+	flags.StringVar(&c.json, "json", "", "also write the report to this `file`, as JSON")
+	flags.StringVar(&c.out, "out", "", "also write JSON, Markdown and charts in this `folder`")
+	flags.StringVar(&c.page, "publish", "", "put the tables in this Markdown `page`, and the charts beside it")
+	flags.StringSliceVar(&c.from, "from", nil, "measure nothing, and report from these JSON `files`; a later one's results stand")
 	if err := flags.Parse(args); err != nil {
+		return c, err
+	}
+	c.Scenarios, c.Programs = flags.Args(), map[string]string{}
+	for name, path := range paths {
+		c.Programs[name] = *path
+	}
+	for _, text := range sizes {
+		size, err := perf.ParseSize(text)
+		if err != nil {
+			return c, err
+		}
+		c.Sizes = append(c.Sizes, size)
+	}
+	if c.page != "" {
+		return c, perf.CheckPage(c.page)
+	}
+	return c, nil
+}
+
+func run(ctx context.Context, args []string) error {
+	if len(args) == 2 && args[0] == perf.EchoCommand {
+		return perf.Echo(ctx, args[1])
+	}
+	c, err := parse(args)
+	if err != nil {
+		return err
+	} else if c.fill {
+		return perf.Fill(ctx, c.Options)
+	}
+	report, err := c.report(ctx)
+	if len(report.Results) == 0 {
 		return err
 	}
-	opts.Scenarios = flags.Args()
-
-	report, err := perf.Run(ctx, opts)
-	if len(report.Results) > 0 {
-		err = errors.Join(err, report.WriteMarkdown(os.Stdout), writeJSON(*jsonPath, report))
+	// A run that was cut short is saved, but not published.
+	if c.page != "" && err == nil {
+		err = report.Publish(c.page)
 	}
-	if missed := report.Missed(); len(missed) > 0 {
-		err = errors.Join(err, fmt.Errorf("bars were missed:\n  %s", strings.Join(missed, "\n  ")))
+	err = errors.Join(err, report.WriteMarkdown(os.Stdout))
+	if c.json != "" {
+		err = errors.Join(err, report.WriteJSON(c.json))
+	}
+	if c.out != "" {
+		err = errors.Join(err, report.Save(c.out))
+	}
+	if faults := report.Faults(); len(faults) > 0 {
+		err = errors.Join(err, fmt.Errorf("the run did not pass:\n  %s", strings.Join(faults, "\n  ")))
 	}
 	return err
 }
 
-func writeJSON(path string, report perf.Report) error {
-	if path == "" {
-		return nil
+func (c command) report(ctx context.Context) (report perf.Report, err error) {
+	if len(c.from) == 0 {
+		return perf.Run(ctx, c.Options)
 	}
-	data, err := json.MarshalIndent(report, "", "  ")
-	if err != nil {
-		return err
+	for _, path := range c.from {
+		later, err := perf.ReadReport(path)
+		if err == nil {
+			err = report.Amend(later)
+		}
+		if err != nil {
+			return perf.Report{}, err
+		}
 	}
-	return os.WriteFile(path, append(data, '\n'), 0o644)
+	return report, nil
 }

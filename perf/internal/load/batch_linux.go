@@ -1,6 +1,10 @@
 package load
 
 import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net/netip"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -20,6 +24,14 @@ type batch struct {
 	vectors [batchSize]unix.Iovec
 	peers   [batchSize]unix.RawSockaddrInet4
 	buffers [batchSize][ednsSize]byte
+	sources [batchSize]struct {
+		unix.Cmsghdr
+		unix.Inet4Pktinfo
+	}
+	stamps [batchSize]struct {
+		unix.Cmsghdr
+		unix.Timespec
+	}
 }
 
 // newBatch returns a batch for a connected socket or, with peers, for one that has many.
@@ -36,6 +48,41 @@ func newBatch(withPeers bool) *batch {
 		}
 	}
 	return b
+}
+
+// newSourcedBatch returns a batch for the server, whose datagrams are each given a source by setSource.
+func newSourcedBatch(server netip.AddrPort) *batch {
+	b := newBatch(true)
+	for i := range b.headers {
+		b.peers[i] = unix.RawSockaddrInet4{Family: unix.AF_INET, Addr: server.Addr().As4()}
+		binary.BigEndian.PutUint16((*[2]byte)(unsafe.Pointer(&b.peers[i].Port))[:], server.Port())
+		b.sources[i].Level, b.sources[i].Type = unix.IPPROTO_IP, unix.IP_PKTINFO
+		b.sources[i].SetLen(unix.CmsgLen(unix.SizeofInet4Pktinfo))
+		b.headers[i].Control = (*byte)(unsafe.Pointer(&b.sources[i]))
+		b.headers[i].SetControllen(unix.CmsgLen(unix.SizeofInet4Pktinfo))
+	}
+	return b
+}
+
+func (b *batch) setSource(i int, address [4]byte) { b.sources[i].Spec_dst = address }
+
+// newStampedBatch returns a batch for a socket with SO_TIMESTAMPNS, which stamps every datagram.
+func newStampedBatch() *batch {
+	b := newBatch(false)
+	for i := range b.headers {
+		b.headers[i].Control = (*byte)(unsafe.Pointer(&b.stamps[i]))
+		b.headers[i].SetControllen(int(unsafe.Sizeof(b.stamps[i])))
+	}
+	return b
+}
+
+// arrival returns when datagram i reached its socket, in Unix nanoseconds.
+func (b *batch) arrival(i int) int64 { return b.stamps[i].Nano() }
+
+// setQuery makes datagram i a copy of the packet, with another id.
+func (b *batch) setQuery(i int, packet []byte, id uint16) {
+	b.setLength(i, copy(b.buffers[i][:], packet))
+	binary.BigEndian.PutUint16(b.buffers[i][:], id)
 }
 
 // setLength sets how much of buffer i is to be sent, or may be received into.
@@ -85,4 +132,41 @@ func openSocket(attach func(int, unix.Sockaddr) error, address *unix.SockaddrIne
 		return -1, err
 	}
 	return fd, nil
+}
+
+// sockets are the ports that a generator sends from.
+type sockets []int
+
+func openSockets(count int, attach func(int, unix.Sockaddr) error, server netip.AddrPort) (sockets, error) {
+	if err := requireLoopback(server); err != nil {
+		return nil, err
+	}
+	var all sockets
+	for range count {
+		fd, err := openSocket(attach, sockaddr(server))
+		if err != nil {
+			all.close()
+			return nil, fmt.Errorf("opening a socket: %w", err)
+		}
+		all = append(all, fd)
+	}
+	return all, nil
+}
+
+func (s sockets) close() {
+	for _, fd := range s {
+		unix.Close(fd)
+	}
+}
+
+// anyLoopback attaches a socket to a port of every loopback address, and of no other.
+func anyLoopback(fd int, _ unix.Sockaddr) error {
+	if err := unix.BindToDevice(fd, "lo"); err != nil {
+		return err
+	}
+	return unix.Bind(fd, &unix.SockaddrInet4{})
+}
+
+func connectStamped(fd int, server unix.Sockaddr) error {
+	return errors.Join(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TIMESTAMPNS, 1), unix.Connect(fd, server))
 }

@@ -24,9 +24,22 @@ type Query struct {
 	Rcode int
 	// Answers are the records' data as a zone file writes it, in any order.
 	Answers []string
+	// Truncated means that the answer cannot fit, so that any part of Answers will do. They must be sorted.
+	Truncated bool
+	// EDNSOptional is for a server that has no EDNS.
+	EDNSOptional bool
+	// From is the loopback address to send from. Only Saturate and Verify heed it, and it must be given for
+	// all of a workload's queries or for none.
+	From netip.Addr
 }
 
 func (q Query) String() string { return q.Name + " " + dns.Type(q.Type).String() }
+
+// Denied returns the same question, for a client to which the name does not exist.
+func (q Query) Denied() Query {
+	q.Rcode, q.Answers = dns.RcodeNameError, nil
+	return q
+}
 
 func (q Query) pack() ([]byte, error) {
 	packet, err := new(dns.Msg).SetQuestion(q.Name, q.Type).SetEdns0(ednsSize, false).Pack()
@@ -57,9 +70,9 @@ func (q Query) check(reply []byte) error {
 		return fmt.Errorf("got %s instead of %s", dns.RcodeToString[m.Rcode], dns.RcodeToString[q.Rcode])
 	case !slices.Equal(m.Question, []dns.Question{{Name: q.Name, Qtype: q.Type, Qclass: dns.ClassINET}}):
 		return fmt.Errorf("it answers %v", m.Question)
-	case m.Truncated:
-		return errors.New("it is truncated")
-	case m.IsEdns0() == nil:
+	case m.Truncated != q.Truncated:
+		return fmt.Errorf("its TC bit is %t", m.Truncated)
+	case m.IsEdns0() == nil && !q.EDNSOptional:
 		return errors.New("it lacks EDNS")
 	}
 	var got []string
@@ -69,6 +82,14 @@ func (q Query) check(reply []byte) error {
 			return fmt.Errorf("it holds %q", rr)
 		}
 		got = append(got, strings.TrimPrefix(rr.String(), header.String()))
+	}
+	if q.Truncated {
+		for _, data := range got {
+			if _, found := slices.BinarySearch(q.Answers, data); !found {
+				return fmt.Errorf("it holds %q", data)
+			}
+		}
+		return nil
 	}
 	if got, want := q.essence(got), q.essence(q.Answers); !slices.Equal(got, want) {
 		return fmt.Errorf("got %q instead of %q", got, want)
@@ -93,6 +114,10 @@ func (q Query) essence(answers []string) []string {
 type Workload struct {
 	queries []Query
 	packets [][]byte
+	// sources has each query's From, if they have one, and rcodes its code. Both are apart from
+	// queries, to be quick to read.
+	sources [][4]byte
+	rcodes  []byte
 	// echoed means that a reply should be the query itself.
 	echoed bool
 }
@@ -108,6 +133,13 @@ func NewWorkload(queries []Query) (Workload, error) {
 		if w.packets[i], err = q.pack(); err != nil {
 			return Workload{}, err
 		}
+		w.rcodes = append(w.rcodes, byte(q.Rcode))
+		if q.From.IsValid() || queries[0].From.IsValid() {
+			if !q.From.Is4() || !q.From.IsLoopback() || len(w.sources) != i {
+				return Workload{}, fmt.Errorf("%v: if one query has a source, all need one that is IPv4 loopback", q)
+			}
+			w.sources = append(w.sources, q.From.As4())
+		}
 	}
 	return w, nil
 }
@@ -116,6 +148,11 @@ func NewWorkload(queries []Query) (Workload, error) {
 func (w Workload) Echoed() Workload {
 	w.echoed = true
 	return w
+}
+
+// rightCode is the check that is cheap enough for every reply, which must hold a header.
+func (w Workload) rightCode(i int, reply []byte) bool {
+	return w.echoed || reply[3]&0x0f == w.rcodes[i]
 }
 
 // check checks the reply to query number i, apart from its id.

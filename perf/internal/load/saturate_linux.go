@@ -17,14 +17,8 @@ const (
 	maxFlights = 5
 	// lostAfter is how long a batch waits for its last replies.
 	lostAfter = time.Second
-	// Decoding every reply would make the generator the limit. The interval is a prime, so that it
-	// does not keep meeting the same queries.
-	checkEvery = 251
-	maxSamples = 20_000
 	// pause spaces the polls of an empty socket, which would otherwise slow the server's writes to it.
 	pause = 20 * time.Microsecond
-
-	headerSize = 12
 )
 
 // flight is a batch of queries, from one socket, that awaits replies.
@@ -36,17 +30,12 @@ type flight struct {
 	deadline   time.Time
 }
 
-type sample struct {
-	query int
-	reply []byte
-}
-
 type generator struct {
 	workload Workload
-	sockets  []int
+	sockets  sockets
 	out, in  *batch
 	flights  []flight // Oldest first.
-	samples  []sample
+	samples  samples
 	tally    Tally
 }
 
@@ -54,28 +43,24 @@ type generator struct {
 // whenever one has been answered, each from the next of many ports. It checks every reply's id and
 // code, and a sample of replies in full. It polls, and so takes a whole core.
 func Saturate(ctx context.Context, server netip.AddrPort, w Workload, duration time.Duration) (Tally, error) {
-	if err := requireLoopback(server); err != nil {
+	g := &generator{workload: w, out: newBatch(false), in: newBatch(false)}
+	attach := unix.Connect
+	if w.sources != nil {
+		attach = anyLoopback
+	}
+	var err error
+	if g.sockets, err = openSockets(sourcePorts, attach, server); err != nil {
 		return Tally{}, err
 	}
-	g := &generator{workload: w, out: newBatch(false), in: newBatch(false)}
-	for range sourcePorts {
-		fd, err := openSocket(unix.Connect, sockaddr(server))
-		if err != nil {
-			return Tally{}, fmt.Errorf("opening a socket: %w", err)
-		}
-		defer unix.Close(fd)
-		g.sockets = append(g.sockets, fd)
+	defer g.sockets.close()
+	if w.sources != nil {
+		g.out = newSourcedBatch(server)
 	}
 	if err := g.run(ctx, duration); err != nil {
 		return Tally{}, err
 	}
-	for _, s := range g.samples {
-		if err := w.check(s.query, s.reply); err != nil {
-			return Tally{}, err
-		}
-		g.tally.Checked++
-	}
-	return g.tally, nil
+	g.tally.Checked = len(g.samples)
+	return g.tally, g.samples.check(w)
 }
 
 func (g *generator) run(ctx context.Context, duration time.Duration) error {
@@ -114,11 +99,12 @@ func (g *generator) launch(now time.Time) error {
 		unanswered: 1<<batchSize - 1,
 		deadline:   now.Add(lostAfter),
 	}
-	packets := g.workload.packets
 	for i := range batchSize {
-		buffer := g.out.buffers[i][:]
-		g.out.setLength(i, copy(buffer, packets[(f.firstQuery+i)%len(packets)]))
-		binary.BigEndian.PutUint16(buffer, f.firstID+uint16(i))
+		query := (f.firstQuery + i) % len(g.workload.packets)
+		g.out.setQuery(i, g.workload.packets[query], f.firstID+uint16(i))
+		if g.workload.sources != nil {
+			g.out.setSource(i, g.workload.sources[query])
+		}
 	}
 	g.flights = append(g.flights, f)
 	g.tally.Sent += batchSize
@@ -158,12 +144,10 @@ func (g *generator) accept(f *flight, reply []byte) error {
 	f.unanswered &^= 1 << slot
 	query := (f.firstQuery + int(slot)) % len(g.workload.queries)
 	// A server that sheds load with SERVFAIL must not be credited with answers.
-	if !g.workload.echoed && int(reply[3]&0x0f) != g.workload.queries[query].Rcode {
+	if !g.workload.rightCode(query, reply) {
 		return g.workload.check(query, reply)
 	}
-	if g.tally.Answered%checkEvery == 0 && len(g.samples) < maxSamples {
-		g.samples = append(g.samples, sample{query, slices.Clone(reply)})
-	}
+	g.samples.offer(g.tally.Answered, query, reply)
 	g.tally.Answered++
 	return nil
 }

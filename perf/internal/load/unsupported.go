@@ -16,5 +16,15 @@ func Saturate(context.Context, netip.AddrPort, Workload, time.Duration) (Tally, 
 	return Tally{}, errNeedsLinux
 }
 
+// Offer needs Linux.
+func Offer(context.Context, netip.AddrPort, Workload, float64, time.Duration) (Offered, error) {
+	return Offered{}, errNeedsLinux
+}
+
+// Follow needs Linux.
+func Follow(context.Context, netip.AddrPort, Workload, float64, []Change) ([]time.Duration, Offered, error) {
+	return nil, Offered{}, errNeedsLinux
+}
+
 // Echo needs Linux.
 func Echo(context.Context, netip.AddrPort) error { return errNeedsLinux }

@@ -17,20 +17,46 @@ const patience = 5 * time.Second
 
 // Verify asks the workload's first count queries one at a time, and checks every answer.
 func Verify(ctx context.Context, server netip.AddrPort, w Workload, count int) error {
-	conn, err := dial(server, netip.Addr{})
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
 	for i := range min(count, len(w.queries)) {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if err := ask(conn, w, i, uint16(i)); err != nil {
+		conn, err := dial(server, w.queries[i].From)
+		if err != nil {
+			return err
+		}
+		err = ask(conn, w, i, uint16(i))
+		if conn.Close(); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// Await asks a query again and again until it gets the right answer. If the time passes first, the error is
+// context.DeadlineExceeded, with the last answer's fault.
+func Await(ctx context.Context, server netip.AddrPort, q Query, interval, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	w, err := NewWorkload([]Query{q})
+	if err != nil {
+		return err
+	}
+	conn, err := dial(server, q.From)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	for id := uint16(0); ; id++ {
+		if err = ask(conn, w, 0, id); err == nil {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", ctx.Err(), err)
+		case <-time.After(interval):
+		}
+	}
 }
 
 // ask sends query number i and checks its reply. If none comes, the error is os.ErrDeadlineExceeded.

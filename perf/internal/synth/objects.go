@@ -15,10 +15,17 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// endpointsPerSlice is the EndpointSlice controller's default.
-const endpointsPerSlice = 100
+const (
+	// endpointsPerSlice is the EndpointSlice controller's default.
+	endpointsPerSlice = 100
+	// maxEndpointsMembers is where the controller cuts a v1 Endpoints short.
+	maxEndpointsMembers = 1000
+)
 
-// object is a Namespace, a Service or an EndpointSlice.
+// v1Endpoints is all that kube-dns reads.
+type v1Endpoints = corev1.Endpoints //nolint:staticcheck // Deprecated, and still written for every Service.
+
+// object is of one of Kubernetes' own kinds.
 type object interface {
 	runtime.Object
 	metav1.Object
@@ -52,6 +59,16 @@ func (c *Cluster) serviceObjects() iter.Seq[object] {
 	}
 }
 
+func (c *Cluster) endpointsObjects() iter.Seq[object] {
+	return func(yield func(object) bool) {
+		for _, s := range c.services {
+			if !yield(s.endpoints()) {
+				return
+			}
+		}
+	}
+}
+
 func (c *Cluster) sliceCount() (count int) {
 	for _, s := range c.services {
 		count += ceilDiv(len(s.members), endpointsPerSlice)
@@ -62,12 +79,14 @@ func (c *Cluster) sliceCount() (count int) {
 // Fingerprint differs between clusters whose objects differ, also across versions of this package.
 func (c *Cluster) Fingerprint() (string, error) {
 	hash := sha256.New()
-	for o := range c.serviceObjects() {
-		data, err := o.Marshal()
-		if err != nil {
-			return "", err
+	for _, objects := range []iter.Seq[object]{c.serviceObjects(), c.endpointsObjects()} {
+		for o := range objects {
+			data, err := o.Marshal()
+			if err != nil {
+				return "", err
+			}
+			hash.Write(data)
 		}
-		hash.Write(data)
 	}
 	return fmt.Sprintf("%d-%d-%x", c.Size.Services, c.Size.Endpoints, hash.Sum(nil)[:4]), nil
 }
@@ -122,8 +141,8 @@ func (s *service) slice(members []member) *discoveryv1.EndpointSlice {
 		endpoint := discoveryv1.Endpoint{
 			Addresses:  []string{m.address.String()},
 			Conditions: discoveryv1.EndpointConditions{Ready: new(m.ready), Serving: new(m.ready), Terminating: new(false)},
-			TargetRef:  &corev1.ObjectReference{Kind: "Pod", Namespace: s.namespace, Name: m.pod, UID: uid(m.address.String())},
-			NodeName:   new(fmt.Sprintf("general-pool-%05d.region-1.compute.internal", m.node)),
+			TargetRef:  s.podReference(m),
+			NodeName:   new(m.nodeName()),
 			Zone:       new(fmt.Sprintf("region-1%c", 'a'+m.node%3)),
 		}
 		if s.headless() {
@@ -132,6 +151,35 @@ func (s *service) slice(members []member) *discoveryv1.EndpointSlice {
 		o.Endpoints = append(o.Endpoints, endpoint)
 	}
 	return o
+}
+
+func (s *service) endpoints() *v1Endpoints {
+	var subset corev1.EndpointSubset //nolint:staticcheck // As v1Endpoints.
+	for _, p := range s.ports {
+		subset.Ports = append(subset.Ports, corev1.EndpointPort{Name: p.name, Port: p.target})
+	}
+	for _, m := range s.members[:min(len(s.members), maxEndpointsMembers)] {
+		address := corev1.EndpointAddress{IP: m.address.String(), NodeName: new(m.nodeName()), TargetRef: s.podReference(m)}
+		if s.headless() {
+			address.Hostname = m.pod
+		}
+		if m.ready {
+			subset.Addresses = append(subset.Addresses, address)
+		} else {
+			subset.NotReadyAddresses = append(subset.NotReadyAddresses, address)
+		}
+	}
+	o := &v1Endpoints{ObjectMeta: metav1.ObjectMeta{Name: s.name, Namespace: s.namespace, Labels: s.labels()}}
+	o.Subsets = append(o.Subsets, subset)
+	return o
+}
+
+func (s *service) podReference(m member) *corev1.ObjectReference {
+	return &corev1.ObjectReference{Kind: "Pod", Namespace: s.namespace, Name: m.pod, UID: uid(m.address.String())}
+}
+
+func (m member) nodeName() string {
+	return fmt.Sprintf("general-pool-%05d.region-1.compute.internal", m.node)
 }
 
 func uid(of string) types.UID {

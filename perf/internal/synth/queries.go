@@ -21,24 +21,45 @@ func (c *Cluster) Queries(count int) []load.Query {
 	r := rand.New(rand.NewPCG(2, 2))
 	queries := make([]load.Query, count)
 	for i := range queries {
-		s := &c.services[r.IntN(len(c.services))]
-		switch percent := r.IntN(100); {
-		case percent < 40:
-			queries[i] = s.addressQuery(r)
-		case percent < 60:
-			queries[i] = load.Query{Name: s.fqdn(), Type: dns.TypeAAAA}
-		case percent < 90:
-			queries[i] = c.searchMiss(r, s)
-		case percent < 95:
-			for s.headless() && len(s.members) > maxSRVTargets {
-				s = &c.services[r.IntN(len(c.services))]
-			}
-			queries[i] = s.portRecords(pick(r, s.ports)).query()
-		default:
-			queries[i] = s.reverseQuery(r)
+		queries[i], _ = c.query(r)
+	}
+	return queries
+}
+
+// KubeDNSQueries is the same mix for kube-dns, which has no EDNS, reads v1 Endpoints, and has reverse names only
+// for members with a hostname. The queries that it cannot answer, about one in forty, are left out.
+func (c *Cluster) KubeDNSQueries(count int) []load.Query {
+	r := rand.New(rand.NewPCG(2, 2))
+	queries := make([]load.Query, 0, count)
+	for len(queries) < count {
+		q, s := c.query(r)
+		cutShort := s.headless() && len(s.members) > maxEndpointsMembers
+		unnamed := q.Type == dns.TypePTR && !s.headless() && q.Answers[0] != s.fqdn()
+		if q.EDNSOptional = true; !cutShort && !unnamed {
+			queries = append(queries, q)
 		}
 	}
 	return queries
+}
+
+// query returns the mix's next query, and the Service that it is about.
+func (c *Cluster) query(r *rand.Rand) (load.Query, *service) {
+	s := &c.services[r.IntN(len(c.services))]
+	switch percent := r.IntN(100); {
+	case percent < 40:
+		return s.addressQuery(r), s
+	case percent < 60:
+		return load.Query{Name: s.fqdn(), Type: dns.TypeAAAA}, s
+	case percent < 90:
+		return c.searchMiss(r, s), s
+	case percent < 95:
+		for s.headless() && len(s.members) > maxSRVTargets {
+			s = &c.services[r.IntN(len(c.services))]
+		}
+		return s.portRecords(pick(r, s.ports)).query(), s
+	default:
+		return s.reverseQuery(r), s
+	}
 }
 
 func (s *service) addressQuery(r *rand.Rand) load.Query {
@@ -65,4 +86,12 @@ func (c *Cluster) searchMiss(r *rand.Rand, s *service) load.Query {
 
 func (set rrset) query() load.Query {
 	return load.Query{Name: set.name, Type: set.rrtype, Answers: set.data}
+}
+
+func (s *service) memberQueries() []load.Query {
+	var queries []load.Query
+	for _, m := range s.readyMembers() {
+		queries = append(queries, s.memberRecord(m).query())
+	}
+	return queries
 }

@@ -2,14 +2,18 @@ package synth
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+
+	"musterdns.io/muster/perf/internal/load"
 )
 
 // WatchedNamespace holds the Services that a scenario changes. It is no part of a Cluster.
@@ -78,7 +82,65 @@ func (w *Watched) Settle(ctx context.Context) error {
 // Write replaces a Service's slice.
 func (w *Watched) Write(ctx context.Context, i int) error {
 	s := &w.services[i]
-	slice := s.slice(s.members)
-	return w.api.discovery.Put().Namespace(WatchedNamespace).Resource("endpointslices").Name(slice.Name).
-		Param("fieldManager", "kube-controller-manager").Body(slice).Do(ctx).Error()
+	return w.api.update(ctx, s.slice(s.members))
+}
+
+// WriteEndpoints does as Write for the Service's v1 Endpoints, which need not exist yet.
+func (w *Watched) WriteEndpoints(ctx context.Context, i int) error {
+	return w.api.update(ctx, w.services[i].endpoints())
+}
+
+// Touch makes a write that no DNS server watches.
+func (w *Watched) Touch(ctx context.Context) error {
+	return w.api.core.Post().Namespace(WatchedNamespace).Resource("configmaps").
+		Body(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "touch-"}}).Do(ctx).Error()
+}
+
+// NewestMember asks for the member that ReplaceMember added last.
+func (w *Watched) NewestMember(i int) load.Query {
+	s := &w.services[i]
+	return s.memberRecord(s.members[len(s.members)-1]).query()
+}
+
+// Add creates one more headless Service, and returns a query for each of its members.
+func (w *Watched) Add(ctx context.Context, members int) ([]load.Query, error) {
+	s := service{name: fmt.Sprint("store-", len(w.services)), namespace: WatchedNamespace, ports: storePorts}
+	for range members {
+		w.addMember(&s)
+	}
+	w.services = append(w.services, s)
+	return s.memberQueries(), w.api.createService(ctx, &s)
+}
+
+// Churn replaces a Service of ten members by a new one, at each interval, until the context ends. It returns how many
+// it made. The other methods may be called meanwhile.
+func (w *Watched) Churn(ctx context.Context, interval time.Duration) (int, error) {
+	writing := context.WithoutCancel(ctx)
+	var last *service
+	for n, tick := 0, time.Tick(interval); ; n++ {
+		// These addresses are no Cluster's, and no other watched Service's.
+		s := &service{name: fmt.Sprint("churn-", n), namespace: WatchedNamespace, ports: servicePorts[0], clusterIP: address(10<<24 | 96<<16 + 128 + n%100)}
+		for i := range watchedMembers {
+			s.members = append(s.members, member{pod: fmt.Sprint(s.name, "-", i), address: address(172<<24 | 31<<16 + n%100<<8 + 1 + i), node: i, ready: true})
+		}
+		if err := w.api.createService(writing, s); err != nil {
+			return n, err
+		}
+		if last != nil {
+			// The API server itself removes a Service's Endpoints.
+			if err := errors.Join(w.api.remove(writing, last.object()), w.api.remove(writing, last.slice(last.members))); err != nil {
+				return n, err
+			}
+		}
+		last = s
+		select {
+		case <-ctx.Done():
+			return n + 1, nil
+		case <-tick:
+		}
+	}
+}
+
+func (api clients) createService(ctx context.Context, s *service) error {
+	return errors.Join(api.create(ctx, s.object()), api.create(ctx, s.slice(s.members)), api.create(ctx, s.endpoints()))
 }

@@ -1,0 +1,117 @@
+package perf
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+// stockCorefile is kubeadm's, with every address on loopback.
+const stockCorefile = `.:%[1]d {
+    bind 127.0.0.1
+    errors
+    health %[2]v {
+        lameduck 5s
+    }
+    ready %[3]v
+    kubernetes cluster.local in-addr.arpa ip6.arpa {
+        %[6]s
+        pods insecure
+        fallthrough in-addr.arpa ip6.arpa
+        ttl 30
+    }
+    prometheus %[4]v
+    forward . %[5]v {
+        max_concurrent 1000
+    }
+    cache 30 {
+        disable success cluster.local
+        disable denial cluster.local
+    }
+    loop
+    reload
+    loadbalance
+}
+`
+
+// tunedCorefile buys speed with memory and freshness: it caches cluster names, has room for them all, and
+// leaves out what costs each query something, apart from metrics.
+const tunedCorefile = `.:%[1]d {
+    bind 127.0.0.1
+    health %[2]v
+    ready %[3]v
+    kubernetes cluster.local in-addr.arpa ip6.arpa {
+        %[6]s
+        fallthrough in-addr.arpa ip6.arpa
+        ttl 30
+    }
+    prometheus %[4]v
+    forward . %[5]v
+    cache {
+        success 131072 30
+        denial 131072 30
+    }
+}
+`
+
+// writeCorefile returns the arguments that name the file. The options go in its kubernetes block.
+func (b *bench) writeCorefile(s site, template, options string) ([]string, error) {
+	path := filepath.Join(s.dir, "Corefile")
+	text := fmt.Appendf(nil, template, s.dns.Port(), s.health, s.probe, s.http, b.world.address, options)
+	return []string{"-conf", path}, os.WriteFile(path, text, 0o600)
+}
+
+func probed(path string) func(context.Context, site) error {
+	return func(ctx context.Context, s site) error {
+		_, err := get(ctx, s.probe, path)
+		return err
+	}
+}
+
+// stockMuster runs with the stock Corefile, and the given flags.
+func (b *bench) stockMuster(api *rest.Config, flags ...string) program {
+	return program{
+		name: musterName, path: b.Muster, versionFlag: "--version",
+		configure: func(s site) ([]string, error) {
+			kubeconfig, kubeconfigErr := writeKubeconfig(s, api)
+			args, err := b.writeCorefile(s, stockCorefile, "")
+			return append(append(args, "--kubeconfig", kubeconfig, "--admin", s.admin.String()), flags...), errors.Join(err, kubeconfigErr)
+		},
+		ready: probed("/ready"),
+	}
+}
+
+func (b *bench) coreDNS(name, corefile string, api *rest.Config) program {
+	return program{
+		name: name, path: "coredns", versionFlag: "-version",
+		configure: func(s site) ([]string, error) {
+			// With these options CoreDNS asks for protobuf, as it does in a pod. With a kubeconfig it may not.
+			options := "endpoint " + api.Host + "\n        tls"
+			for i, data := range [][]byte{api.CertData, api.KeyData, api.CAData} {
+				path := filepath.Join(s.dir, fmt.Sprint(i, ".pem"))
+				if err := os.WriteFile(path, data, 0o600); err != nil {
+					return nil, err
+				}
+				options += ` "` + path + `"`
+			}
+			return b.writeCorefile(s, corefile, options)
+		},
+		ready: probed("/ready"),
+	}
+}
+
+func writeKubeconfig(s site, api *rest.Config) (string, error) {
+	path := filepath.Join(s.dir, "kubeconfig")
+	return path, clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"perf": {Server: api.Host, CertificateAuthorityData: api.CAData}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"perf": {ClientCertificateData: api.CertData, ClientKeyData: api.KeyData}},
+		Contexts:       map[string]*clientcmdapi.Context{"perf": {Cluster: "perf", AuthInfo: "perf"}},
+		CurrentContext: "perf",
+	}, path)
+}

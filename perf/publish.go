@@ -1,0 +1,114 @@
+package perf
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Save writes report.json, report.md and the charts in a folder.
+func (r Report) Save(dir string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	var markdown bytes.Buffer
+	if err := errors.Join(r.WriteJSON(filepath.Join(dir, "report.json")), r.WriteMarkdown(&markdown)); err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(dir, "report.md"), markdown.Bytes(), 0o644); err != nil {
+		return err
+	}
+	return r.writeCharts(dir)
+}
+
+// WriteJSON writes the report to a file, as [ReadReport] reads it.
+func (r Report) WriteJSON(path string) error {
+	data, err := json.MarshalIndent(r, "", "  ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, append(data, '\n'), 0o644)
+}
+
+// ReadReport reads the JSON of an earlier run.
+func ReadReport(path string) (r Report, err error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return r, err
+	}
+	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &r); err != nil {
+		return r, fmt.Errorf("%s is not a report: %w", path, err)
+	} else if len(r.Results) == 0 {
+		return r, fmt.Errorf("%s has no results", path)
+	}
+	return r, nil
+}
+
+// Amend takes a later run's results in place of those for the same scenario and size, and adds the rest.
+func (r *Report) Amend(later Report) error {
+	if len(r.Results) == 0 {
+		*r = later
+		return nil
+	}
+	if r.Machine != later.Machine || r.PagedLists != later.PagedLists {
+		return errors.New("the reports are of different machines, or kinds of list")
+	}
+	for _, result := range later.Results {
+		if i := slices.IndexFunc(r.Results, func(old Result) bool { return old.Scenario == result.Scenario && old.Size == result.Size }); i >= 0 {
+			r.Results[i] = result
+		} else {
+			r.Results = append(r.Results, result)
+		}
+	}
+	r.Missing = slices.Compact(slices.Sorted(slices.Values(append(r.Missing, later.Missing...))))
+	return nil
+}
+
+// Publish puts each section of the report in a Markdown page, between the lines "<!-- muster-perf NAME -->" and
+// "<!-- end -->". The charts and the JSON go in the folder that has the page's name.
+func (r Report) Publish(page string) error {
+	text, err := r.fillPage(page)
+	if err != nil {
+		return err
+	}
+	dir := strings.TrimSuffix(page, filepath.Ext(page))
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	if err := errors.Join(r.writeCharts(dir), r.WriteJSON(filepath.Join(dir, "report.json"))); err != nil {
+		return err
+	}
+	return os.WriteFile(page, text, 0o644)
+}
+
+// CheckPage returns the error that Publish would for a page without its places, so that no run is made in vain.
+func CheckPage(page string) error {
+	_, err := Report{}.fillPage(page)
+	return err
+}
+
+func (r Report) fillPage(page string) ([]byte, error) {
+	text, err := os.ReadFile(page)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range sections {
+		begin := "<!-- muster-perf " + s.name + " -->"
+		place := regexp.MustCompile(`(?s)` + begin + `(.*?)<!-- end -->`).FindSubmatchIndex(text)
+		if place == nil || bytes.Contains(text[place[2]:place[3]], []byte("<!-- muster-perf ")) {
+			return nil, fmt.Errorf("%s needs the line %s, and after it <!-- end -->", page, begin)
+		}
+		filling := "\n\n" + s.text(r) + "\n\n"
+		if bytes.Contains(text, []byte("\r\n")) {
+			filling = strings.ReplaceAll(filling, "\n", "\r\n")
+		}
+		text = slices.Replace(text, place[2], place[3], []byte(filling)...)
+	}
+	return text, nil
+}
