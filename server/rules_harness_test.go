@@ -97,6 +97,7 @@ type rulesServer struct {
 	registry  *prometheus.Registry
 	log       rulesText // both the server's own lines and those of the directives
 	zones     map[config.Source]*zone.Zone
+	flags     []string
 }
 
 // rulesStart starts a server beside files, which are pairs of name and content.
@@ -106,6 +107,14 @@ func rulesStart(t *testing.T, corefile string, files ...string) *rulesServer {
 }
 
 func rulesStartWith(t *testing.T, queryLog io.Writer, corefile string, files ...string) *rulesServer {
+	t.Helper()
+	s := newRulesServer(t, queryLog, files...)
+	s.apply(corefile)
+	return s
+}
+
+// newRulesServer returns a server that has no configuration yet.
+func newRulesServer(t *testing.T, queryLog io.Writer, files ...string) *rulesServer {
 	t.Helper()
 	s := &rulesServer{
 		t: t, dir: t.TempDir(), upstream: testdns.Start(t, testdns.Zone(rulesOutside...)),
@@ -121,15 +130,19 @@ func rulesStartWith(t *testing.T, queryLog io.Writer, corefile string, files ...
 		Log: slog.New(slog.NewTextHandler(&s.log, nil)), QueryLog: queryLog, Registry: s.registry, Version: "1.2.3", CacheBytes: 1 << 20,
 	})
 	t.Cleanup(s.Close)
+	return s
+}
+
+func (s *rulesServer) apply(corefile string) {
+	s.t.Helper()
 	c, err := s.load(corefile)
 	if err == nil {
 		err = s.Apply(c, s.zones)
 	}
 	if err != nil {
-		t.Fatal(err)
+		s.t.Fatal(err)
 	}
 	s.addr = s.Addrs()[0].String()
-	return s
 }
 
 // write replaces a file in one step.
@@ -148,7 +161,7 @@ func (s *rulesServer) write(name, content string) {
 func (s *rulesServer) load(corefile string) (*config.Config, error) {
 	s.write("Corefile", strings.NewReplacer("UPSTREAM", s.upstream.Addr.String(), "DIR", s.dir).Replace(corefile))
 	args := []string{"-conf", s.dir + "/Corefile", "--manifests", s.dir + "/cluster.yaml", "--service-cidr", "10.96.0.0/12", "--admin="}
-	flags, err := config.ParseFlags(args, func(string) (string, bool) { return "", false })
+	flags, err := config.ParseFlags(append(args, s.flags...), func(string) (string, bool) { return "", false })
 	if err != nil {
 		return nil, err
 	}

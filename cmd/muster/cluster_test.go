@@ -122,6 +122,8 @@ func TestARealAPIServer(t *testing.T) {
 		cases.Check(t, m.Addr, strings.Repeat("fresh.shop.svc.cluster.local A => NOERROR | A 10.96.8.1\n", 20))
 	})
 
+	t.Run("tenancy", func(t *testing.T) { testTenancy(t, c) })
+
 	t.Run("an outage", func(t *testing.T) {
 		before := testmuster.Start(t, "--kubeconfig", c.Kubeconfig)
 		c.StopAPIServer()
