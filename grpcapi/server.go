@@ -81,7 +81,7 @@ func Listen(options Options) (*Server, error) {
 	s.unsent = newQuota("unsent_bytes", s.limits.UnsentBytes, s.metrics)
 
 	settings := s.limitOptions()
-	var certs *certificates
+	var certs certificates
 	if options.CertFile != "" || options.KeyFile != "" || options.ClientCAFile != "" {
 		var err error
 		if certs, err = loadCertificates(options); err != nil {
@@ -104,9 +104,9 @@ func Listen(options Options) (*Server, error) {
 	})
 	s.running.Go(func() { s.every(readinessInterval, s.health.refresh) })
 	s.running.Go(func() { s.every(reviewInterval, s.hub.review) })
-	if certs != nil {
-		options.Registry.MustRegister(certs.healthy)
-		s.running.Go(func() { s.every(certificateInterval, certs.reload) })
+	if certs.Follower != nil {
+		options.Registry.MustRegister(certs.healthy())
+		s.running.Go(func() { s.every(certificateInterval, certs.Reload) })
 	}
 	return s, nil
 }
