@@ -55,9 +55,10 @@ type Refusal struct {
 }
 
 // Refusals yields every claim that the guard refuses now. It walks the whole zone.
+// A copy yields none: the centre reports them once, and not each of its nodes.
 func (a *Authority) Refusals() iter.Seq[Refusal] {
 	return func(yield func(Refusal) bool) {
-		if a.Guard.Mode == ptr.Off || len(a.Reverse) == 0 {
+		if a.Guard.Mode == ptr.Off || len(a.Reverse) == 0 || a.Zone.copied.Load() {
 			return
 		}
 		owned := map[string]bool{} // of the addresses with unproven claims, which may be many for each

@@ -31,7 +31,10 @@ type retelling struct {
 }
 
 // NewReplica returns the writer of a zone that is empty.
-func NewReplica(z *Zone) *Replica { return &Replica{zone: z} }
+func NewReplica(z *Zone) *Replica {
+	z.copied.Store(true)
+	return &Replica{zone: z}
+}
 
 // Err returns the first thing since Reset that could not be stored. No zone tells such a thing.
 func (r *Replica) Err() error { return r.err }

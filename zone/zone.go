@@ -24,6 +24,7 @@ type Zone struct {
 
 	synced   atomic.Bool
 	restored atomic.Bool
+	copied   atomic.Bool // a [Replica] writes it
 	serial   atomic.Uint32
 	revision atomic.Uint64
 

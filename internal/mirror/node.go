@@ -1,7 +1,6 @@
 package mirror
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -90,29 +89,32 @@ func (n *Node) Failure() error {
 
 // Run follows a centre until ctx ends.
 func (n *Node) Run(ctx context.Context) {
-	for turn, bound := rand.N(len(n.Addrs)), n.retry; ; {
+	for turn, failures := rand.N(len(n.Addrs)), 0; ; {
 		addr, start := n.Addrs[turn%len(n.Addrs)], time.Now()
 		err := n.follow(ctx, addr)
 		if ctx.Err() != nil {
 			return
 		}
-		wasInStep := n.lose(addr, err)
-		pause := bound/2 + rand.N(bound/2)
-		if wasInStep && time.Since(start) > n.longestRetry {
-			// All of a replica's nodes lose it at the same moment.
-			bound, pause = n.retry, rand.N(min(max(n.told.spread, n.retry), longestSpread))
-		} else {
-			bound = min(2*bound, n.longestRetry)
-		}
-		if !wasInStep {
+		if failures++; !n.lose(addr, err) {
 			turn++
+		} else if time.Since(start) > n.longestRetry {
+			failures = 0
 		}
 		select {
-		case <-time.After(pause):
+		case <-time.After(n.pause(failures)):
 		case <-ctx.Done():
 			return
 		}
 	}
+}
+
+// pause returns how long to wait after so many connections in a row have not lasted.
+func (n *Node) pause(failures int) time.Duration {
+	if failures == 0 { // all of a replica's nodes lose it at the same moment
+		return rand.N(min(max(n.told.spread, n.retry), longestSpread))
+	}
+	half := min(n.retry<<min(failures, 16), n.longestRetry) / 2
+	return half + rand.N(half)
 }
 
 // lose records the end of a connection, and logs it once a minute while they keep ending.
@@ -164,75 +166,4 @@ func (n *Node) follow(ctx context.Context, addr string) error {
 	})
 	defer n.Store.Reset()
 	return n.read(&l.records, addr, n.Certs.Peer(l.conn).Trusted)
-}
-
-// read applies a centre's records.
-func (n *Node) read(records *recordReader, addr string, trusted func() error) error {
-	k, f, err := records.next()
-	switch {
-	case err != nil:
-		return err
-	case k == kindRefusal:
-		return fmt.Errorf("refused: %.300s", f.text())
-	}
-	if version := f.number(); k != kindWelcome || version < n.versions.oldest || version > n.versions.newest {
-		return errors.New("the centre does not speak a version of the stream that this release knows")
-	}
-
-	d, start, inStep := decoder{store: n.Store, settle: n.Settle}, startResume, false
-	for {
-		if k, f, err = records.next(); err != nil {
-			return err
-		}
-		switch k {
-		case kindHeartbeat:
-			if n.told = f.heartbeat(); inStep {
-				n.confirm()
-			}
-			if err := trusted(); err != nil {
-				return err
-			}
-		case kindPods:
-			if pods := readList(f, nil, (*fields).pod); f.err == nil {
-				n.Store.SetPods(pods)
-			}
-		case kindPosition:
-			if d.telling || n.at == (position{}) && start != startResync {
-				f.fail(errors.New("a position comes before the whole zone"))
-			}
-			if n.at = f.position(); f.err != nil {
-				break
-			}
-			if n.confirm(); !inStep {
-				inStep = true
-				n.arrive(addr, start)
-			}
-		case kindBegin:
-			n.at, start = position{}, startResync // a zone that is half retold is at no position
-			fallthrough
-		default:
-			err = d.apply(k, f)
-		}
-		if err = cmp.Or(err, f.err, n.Store.Err()); err != nil {
-			n.at = position{} // or it would be sent the same again
-			return err
-		}
-	}
-}
-
-// confirm records that the node has all that the centre had a moment ago.
-func (n *Node) confirm() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.inStep, n.heard, n.failure = true, time.Now(), nil
-	n.current = n.heard.Add(-n.told.age)
-}
-
-func (n *Node) arrive(addr, start string) {
-	n.metrics.syncs.WithLabelValues(start).Inc()
-	if !n.synced {
-		n.synced = true
-		n.Synced()
-	}
-	n.Log.Info("in step with the centre", "addr", addr, "by", start)
 }

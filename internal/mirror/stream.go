@@ -13,8 +13,8 @@ const (
 	piece = 64 << 10
 	// returnGap is the mean time between two nodes that come back after their replica has gone.
 	returnGap = 2 * time.Millisecond
-	// resyncBeats is how many beats the whole zone may take, while others wait for their turn.
-	resyncBeats = 20
+	// resyncSilences is how many times a peer's allowed silence the whole zone may take, while others wait for their turn.
+	resyncSilences = 6
 )
 
 var errBehind = errors.New("it has fallen too far behind")
@@ -107,7 +107,7 @@ func (s *stream) resync(ctx context.Context, beats <-chan time.Time) (uint64, er
 	defer func() { <-c.resyncs }()
 	c.metrics.started.WithLabelValues(startResync).Inc()
 	whole, offset := s.broadcast.wholeSince(arrival)
-	deadline := time.Now().Add(resyncBeats * c.beat)
+	deadline := time.Now().Add(resyncSilences * c.silence)
 	for part := range slices.Chunk(whole, piece) {
 		if err := s.send(part); err != nil {
 			return 0, err

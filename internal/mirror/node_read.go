@@ -1,0 +1,79 @@
+package mirror
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// read applies a centre's records.
+func (n *Node) read(records *recordReader, addr string, trusted func() error) error {
+	k, f, err := records.next()
+	switch {
+	case err != nil:
+		return err
+	case k == kindRefusal:
+		return fmt.Errorf("refused: %.300s", f.text())
+	}
+	if version := f.number(); k != kindWelcome || version < n.versions.oldest || version > n.versions.newest {
+		return errors.New("the centre does not speak a version of the stream that this release knows")
+	}
+
+	d, start, inStep := decoder{store: n.Store, settle: n.Settle}, startResume, false
+	for {
+		if k, f, err = records.next(); err != nil {
+			return err
+		}
+		switch k {
+		case kindHeartbeat:
+			if n.told = f.heartbeat(); inStep {
+				n.confirm()
+			}
+			if err := trusted(); err != nil {
+				return err
+			}
+		case kindPods:
+			if pods := readList(f, nil, (*fields).pod); f.err == nil {
+				n.Store.SetPods(pods)
+			}
+		case kindPosition:
+			if d.telling || n.at == (position{}) && start != startResync {
+				f.fail(errors.New("a position comes before the whole zone"))
+			}
+			if n.at = f.position(); f.err != nil {
+				break
+			}
+			if n.confirm(); !inStep {
+				inStep = true
+				n.arrive(addr, start)
+			}
+		case kindBegin:
+			n.at, start = position{}, startResync // a zone that is half retold is at no position
+			fallthrough
+		default:
+			err = d.apply(k, f)
+		}
+		if err = cmp.Or(err, f.err, n.Store.Err()); err != nil {
+			n.at = position{} // or it would be sent the same again
+			return err
+		}
+	}
+}
+
+// confirm records that the node has all that the centre had a moment ago.
+func (n *Node) confirm() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.inStep, n.heard, n.failure = true, time.Now(), nil
+	n.current = n.heard.Add(-n.told.age)
+}
+
+func (n *Node) arrive(addr, start string) {
+	n.metrics.syncs.WithLabelValues(start).Inc()
+	if !n.synced {
+		n.synced = true
+		n.Synced()
+	}
+	n.Log.Info("in step with the centre", "addr", addr, "by", start)
+}

@@ -1,0 +1,246 @@
+package mirror
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"musterdns.io/muster/zone"
+)
+
+const firstAnswer = "NOERROR | A 10.96.0.1"
+
+func TestAShortBreakResumesAndALongOneResyncs(t *testing.T) {
+	r, z := newRig(t), syncedZone(3)
+	r.logBytes = 1 << 10
+	c := r.centre(z)
+	path := r.relay(c.Addr)
+	n := r.node(path.addr)
+	n.awaitSyncs(1, 0)
+	if n.Down() != 0 {
+		t.Error("a node that is in step says that it is down")
+	}
+
+	path.point("")
+	setService(z, "new", "10.96.9.9")
+	await(t, "the stream is down", func() bool { return n.Down() > 0 })
+	n.awaitAnswer("s0", firstAnswer)
+	path.point(c.Addr)
+	n.awaitAnswer("new", "NOERROR | A 10.96.9.9")
+	n.awaitSyncs(1, 1)
+
+	path.point("")
+	b := c.broadcast.Load()
+	left := b.head()
+	z.DeleteService("shop", "new")
+	z.SetPolicy(zone.Policy{Name: "long", Spec: strings.Repeat(" ", 4<<10)})
+	await(t, "the log has moved on", func() bool { _, logged := b.since(left); return !logged })
+	path.point(c.Addr)
+	n.awaitSyncs(2, 1)
+	n.awaitAnswer("new", "NXDOMAIN")
+}
+
+// Each replica has just been asked for its zone by another node, so it has an encoded one that lacks the newest name.
+func TestAResyncLeavesNoGap(t *testing.T) {
+	r, zones := newRig(t), []*zone.Zone{syncedZone(300), syncedZone(300)}
+	centres := []*Centre{r.centre(zones[0]), r.centre(zones[1])}
+	r.node(centres[1].Addr).awaitSyncs(1, 0)
+	path := r.relay(centres[0].Addr)
+	n := r.node(path.addr)
+	n.awaitSyncs(1, 0)
+
+	var newest, done atomic.Int32
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	defer done.Store(1)
+	asking.Go(func() {
+		for i := 0; done.Load() == 0; i++ {
+			for _, name := range []string{fmt.Sprint("s", i%300), fmt.Sprint("s", 299+newest.Load())} {
+				if got := lookUp(n.zone, name); !strings.HasPrefix(got, "NOERROR | A") {
+					t.Errorf("%s gave %s", name, got)
+					return
+				}
+			}
+		}
+	})
+	for round := 1; round <= 6; round++ {
+		name, next := fmt.Sprint("s", 299+round), centres[round%2]
+		logged := next.broadcast.Load().head()
+		for _, z := range zones {
+			setService(z, name, "10.96.9.9")
+		}
+		await(t, "the next replica has logged it", func() bool { return next.broadcast.Load().head() > logged })
+		n.awaitAnswer(name, "NOERROR | A 10.96.9.9")
+		newest.Store(int32(round))
+		path.point(next.Addr)
+		n.awaitSyncs(float64(1+round), 0)
+	}
+}
+
+func TestAReplicaThatHasNotSyncedFeedsNobody(t *testing.T) {
+	r, empty, restored := newRig(t), zone.New(), zone.New()
+	restored.MarkRestored()
+	path := r.relay(r.centre(syncedZone(1)).Addr)
+	n := r.node(path.addr)
+	n.awaitSyncs(1, 0)
+	for _, z := range []*zone.Zone{restored, empty} {
+		c := r.centre(z)
+		path.point(c.Addr)
+		await(t, "the node is refused", func() bool { return count(c.metrics.refused.WithLabelValues(reasonUnsynced)) > 1 })
+		n.awaitFailure("this replica has not synced")
+		n.awaitAnswer("s0", firstAnswer)
+	}
+	empty.MarkSynced()
+	n.awaitAnswer("s0", "NXDOMAIN")
+}
+
+func TestANodeTriesEachAddress(t *testing.T) {
+	r := newRig(t)
+	good := r.centre(syncedZone(1)).Addr
+	r.node(r.relay("").addr, func(n *Node) { n.Addrs = append(n.Addrs, r.centre(zone.New()).Addr, good) }).awaitAnswer("s0", firstAnswer)
+}
+
+func TestNodesFollowTheCentresSettingsAndZone(t *testing.T) {
+	r, z := newRig(t), syncedZone(1)
+	c := r.centre(z)
+	n := r.node(c.Addr)
+	n.awaitSyncs(1, 0)
+	brief := settingsWith(func(a *zone.Authority) { a.TTL = 2 })
+	c.Publish(State{Zone: z, Settings: brief, Current: time.Now})
+	await(t, "the node has the TTL", func() bool { return n.settings.Load().Equal(brief) })
+	n.awaitSyncs(1, 0)
+
+	then := time.Now().Add(-time.Hour)
+	c.Publish(State{Zone: syncedZone(2), Settings: plain, Current: func() time.Time { return then }})
+	n.awaitAnswer("s1", "NOERROR | A 10.96.0.2")
+	await(t, "the node knows the zone's age", func() bool { return n.Current().Sub(then).Abs() < 10*time.Minute })
+}
+
+func TestANodeHasNoZoneUntilTheSettingsAreInForce(t *testing.T) {
+	r := newRig(t)
+	n := r.node(r.centre(syncedZone(1)).Addr, func(n *Node) { n.Settle = func(Settings) error { return fmt.Errorf("no room") } })
+	n.awaitFailure("no room")
+	if n.zone.Synced() || n.zone.Stats().Services > 0 {
+		t.Error("the node took the zone without its settings")
+	}
+}
+
+func TestANodeIsToldOfItsOwnPodsAlone(t *testing.T) {
+	r, z := newRig(t), syncedZone(1)
+	setPod := func(name, addr, node string) {
+		z.SetPod(must(zone.NewPod(zone.PodSpec{Namespace: "shop", Name: name, Addrs: addrs(addr), Node: node})))
+	}
+	setPod("mine", "10.1.0.1", "n1")
+	setPod("theirs", "10.1.0.2", "n2")
+	setPod("unplaced", "10.1.0.3", "")
+	c := r.centre(z)
+	n, nameless := r.node(c.Addr), r.node(c.Addr, func(n *Node) { n.Name = "" })
+	n.awaitSyncs(1, 0)
+	nameless.awaitSyncs(1, 0)
+	z.DeletePod("shop", "mine")
+	setPod("next", "10.1.0.1", "n1")
+	await(t, "the address has changed hands", func() bool { _, name := n.zone.PodAt(addrs("10.1.0.1")[0]); return name == "next" })
+	if own, none := n.zone.Stats().Pods, nameless.zone.Stats().Pods; own != 1 || none != 0 {
+		t.Errorf("the nodes know of %d and %d Pods, want 1 and 0", own, none)
+	}
+}
+
+func TestSilenceIsNoticedOnBothSides(t *testing.T) {
+	r := newRig(t)
+	path := r.relay(r.centre(syncedZone(1)).Addr)
+	n := r.node(path.addr, func(n *Node) { n.silence = time.Second })
+	n.awaitAnswer("s0", firstAnswer)
+	heard := n.Current()
+	await(t, "a heartbeat has come", func() bool { return n.Current().After(heard) })
+	path.frozen.Lock()
+	await(t, "the node gives up", func() bool { return n.Down() >= time.Second })
+	path.frozen.Unlock()
+	await(t, "it is back", func() bool { return n.Down() == 0 })
+
+	r.silence = time.Second
+	c := r.centre(syncedZone(1))
+	mute := r.node(c.Addr, func(n *Node) { n.beat, n.silence = time.Hour, time.Hour })
+	await(t, "the centre has hung up on a stream", func() bool { return count(mute.metrics.syncs.WithLabelValues(startResume)) > 0 })
+}
+
+func TestASlowNodeHoldsUpNobody(t *testing.T) {
+	r, z := newRig(t), syncedZone(1)
+	c := r.centre(z)
+	path := r.relay(c.Addr)
+	slow, quick := r.node(path.addr), r.node(c.Addr)
+	slow.awaitSyncs(1, 0)
+	path.frozen.Lock()
+	b := c.broadcast.Load()
+	for i := range 16 { // many times what sockets and the log hold
+		spec := fmt.Sprint(i, strings.Repeat(" ", r.logBytes/2))
+		z.SetPolicy(zone.Policy{Name: "big", Spec: spec})
+		await(t, "the quick node has the change", func() bool { all := quick.zone.Policies(); return len(all) == 1 && all[0].Spec == spec })
+		b.mu.Lock()
+		if len(b.log) > 2*r.logBytes {
+			t.Errorf("the log has grown to %d bytes", len(b.log))
+		}
+		b.mu.Unlock()
+	}
+	setService(z, "new", "10.96.9.9")
+	path.frozen.Unlock()
+	slow.awaitAnswer("new", "NOERROR | A 10.96.9.9")
+	slow.awaitSyncs(2, 0)
+	quick.awaitSyncs(1, 0)
+	if dropped := count(c.metrics.slow); dropped != 1 {
+		t.Errorf("%v streams are counted as slow", dropped)
+	}
+}
+
+func TestNodesThatComeTogetherShareOneEncoding(t *testing.T) {
+	r := newRig(t)
+	c := r.centre(syncedZone(10))
+	r.node(c.Addr).awaitSyncs(1, 0)
+	b := c.broadcast.Load()
+	first, _ := b.wholeSince(0)
+	for range 2 * maxResyncs {
+		defer r.node(c.Addr).awaitSyncs(1, 0)
+	}
+	await(t, "all have begun", func() bool { return count(c.metrics.started.WithLabelValues(startResync)) == 1+2*maxResyncs })
+	if last, _ := b.wholeSince(0); &first[0] != &last[0] {
+		t.Error("the zone was encoded again, though it has not changed")
+	}
+}
+
+func TestVersionSkew(t *testing.T) {
+	r := newRig(t)
+	c := r.centre(syncedZone(1))
+	r.node(c.Addr, func(n *Node) { n.versions.newest++ }).awaitAnswer("s0", firstAnswer)
+	r.node(c.Addr, func(n *Node) { n.versions = versions{spoken.newest + 1, spoken.newest + 2} }).awaitFailure("keep them within one release")
+	if version, err := (versions{spoken.newest, spoken.newest + 1}).agree(spoken); err != nil || version != spoken.newest {
+		t.Errorf("the next centre and this node agree on %d: %v", version, err)
+	}
+}
+
+func TestReconnectsAreSpread(t *testing.T) {
+	n := &Node{timing: usualTiming}
+	n.told.spread = 5000 * returnGap
+	var seconds [10]int
+	for range 5000 {
+		seconds[n.pause(0)/time.Second]++
+	}
+	for second, nodes := range seconds {
+		if nodes < 300 || nodes > 700 {
+			t.Errorf("%d of 5000 nodes come back in second %d", nodes, second)
+		}
+	}
+	for failures, most := range map[int]time.Duration{1: 200 * time.Millisecond, 3: 800 * time.Millisecond, 1000: 5 * time.Second} {
+		pauses := map[time.Duration]bool{}
+		for range 20 {
+			pause := n.pause(failures)
+			if pauses[pause] = true; pause < most/2 || pause > most {
+				t.Errorf("after %d failures it pauses for %s", failures, pause)
+			}
+		}
+		if len(pauses) < 10 {
+			t.Errorf("after %d failures the pauses are %v", failures, pauses)
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package mirror
+
+import (
+	"crypto/tls"
+	"io"
+	"net"
+	"testing"
+	"time"
+
+	"musterdns.io/muster/internal/certs"
+	"musterdns.io/muster/internal/testmuster"
+)
+
+func TestOnlyAClientOfTheCAIsFed(t *testing.T) {
+	r := newRig(t)
+	c := r.centre(syncedZone(1))
+	for name, pair := range map[string]*tls.Certificate{
+		"no certificate":    {},
+		"another CA's":      newRig(t).side(certs.Client).Pair(),
+		"the server's pair": r.side(certs.Server).Pair(),
+	} {
+		config := r.side(certs.Client).Config()
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return pair, nil }
+		conn := tls.Client(must(net.Dial("tcp", c.Addr)), config)
+		_, _ = conn.Write(hello{versions: spoken}.record())
+		if n, _ := conn.Read(make([]byte, 1)); n > 0 {
+			t.Errorf("a client with %s was answered", name)
+		}
+		conn.Close()
+	}
+	conn := must(net.Dial("tcp", c.Addr))
+	defer conn.Close()
+	_, _ = conn.Write(hello{versions: spoken, node: "without-tls"}.record())
+	if got, _ := io.ReadAll(conn); len(got) > 7 { // an alert
+		t.Errorf("a client without TLS got %q", got)
+	}
+	await(t, "all four are counted", func() bool { return count(c.metrics.refused.WithLabelValues(reasonHandshake)) == 4 })
+}
+
+func TestANodeBelievesOnlyTheServersPair(t *testing.T) {
+	r := newRig(t)
+	r.node(newRig(t).centre(syncedZone(1)).Addr).awaitFailure("unknown authority")
+
+	posing := must(tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{*r.side(certs.Client).Pair()}}))
+	defer posing.Close()
+	go func() {
+		for conn, err := posing.Accept(); err == nil; conn, err = posing.Accept() {
+			_ = conn.(*tls.Conn).Handshake()
+			conn.Close()
+		}
+	}()
+	r.node(posing.Addr().String()).awaitFailure("wanted to match muster-mirror")
+}
+
+func TestACARotatesInAnyOrderAndItsRemovalEndsStreams(t *testing.T) {
+	old := newRig(t)
+	next := old.under(must(old.ca.Rotate(time.Now())))
+	oldCentre, nextCentre := old.centre(syncedZone(1)), next.centre(syncedZone(1))
+	behind, ahead := old.node(nextCentre.Addr), next.node(oldCentre.Addr)
+	behind.awaitSyncs(1, 0)
+	ahead.awaitSyncs(1, 0)
+
+	next.rewrite(next.ca.Retire())
+	nextCentre.Certs.Reload()
+	ahead.Certs.Reload()
+	await(t, "the centre has dropped the old node", func() bool { return count(behind.metrics.failures) > 1 })
+	ahead.awaitFailure("unknown authority")
+
+	old.rewrite(next.ca)
+	oldCentre.Certs.Reload()
+	behind.Certs.Reload()
+	behind.awaitSyncs(1, 1)
+	ahead.awaitSyncs(1, 1)
+}
+
+func TestIdleConnectionsDoNotKeepNodesOut(t *testing.T) {
+	r := newRig(t)
+	c := r.centre(syncedZone(1))
+	var first net.Conn
+	for range maxStrangers {
+		conn := must(net.Dial("tcp", c.Addr))
+		defer conn.Close()
+		if first == nil {
+			first = conn
+		}
+	}
+	r.node(c.Addr).awaitAnswer("s0", firstAnswer)
+	_ = first.SetDeadline(time.Now().Add(testmuster.Patience))
+	if _, err := io.ReadAll(first); err != nil {
+		t.Errorf("the oldest was not closed: %v", err)
+	}
+}
