@@ -1,0 +1,249 @@
+package v1alpha1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func init() { kinds = append(kinds, &ClusterDNS{}, &ClusterDNSList{}) }
+
+// ClusterDNS has the operator run Muster as the cluster's DNS server, in kube-system. An empty spec
+// is a complete install. If there are several, the oldest counts. Deleting it leaves DNS running.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:path=clusterdnses,singular=clusterdns,scope=Cluster,shortName=cdns,categories=muster
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Ready,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name=Accepted,type=string,JSONPath=`.status.conditions[?(@.type=="Accepted")].status`
+// +kubebuilder:printcolumn:name=Address,type=string,JSONPath=`.status.clusterIP`
+// +kubebuilder:printcolumn:name=Replicas,type=integer,JSONPath=`.status.readyReplicas`
+// +kubebuilder:printcolumn:name=Reason,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type ClusterDNS struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +optional
+	// +kubebuilder:default={}
+	Spec ClusterDNSSpec `json:"spec"`
+	// +optional
+	Status ClusterDNSStatus `json:"status,omitzero"`
+}
+
+// ClusterDNSSpec is how the cluster's DNS differs from the default.
+type ClusterDNSSpec struct {
+	// Image is the server's. The default is the operator's --image.
+	// +kubebuilder:validation:MaxLength=512
+	// +kubebuilder:validation:Pattern=`^\S*$`
+	Image string `json:"image,omitempty"`
+	// ClusterIP is the kubelet's clusterDNS, for when there is no Service kube-dns yet. The default is
+	// the tenth address of the service range.
+	// +kubebuilder:validation:MaxLength=45
+	// +kubebuilder:validation:XValidation:rule="isIP(self)",message="must be an IP address"
+	ClusterIP string `json:"clusterIP,omitempty"`
+	// Domain is the cluster domain. The default is cluster.local.
+	// +kubebuilder:validation:MaxLength=253
+	Domain string `json:"domain,omitempty"`
+	// Upstreams answer for names outside the cluster: IP[:PORT] or tls://IP[:PORT][%NAME]. The default
+	// is the servers in the node's resolv.conf.
+	// +kubebuilder:validation:MaxItems=15
+	// +kubebuilder:validation:items:MaxLength=320
+	Upstreams []string `json:"upstreams,omitempty"`
+	// Corefile takes the place of domain and upstreams, and says all else that CoreDNS's can. It must
+	// serve the cluster on port 53 and have ready. It may name no file but /etc/resolv.conf and /etc/hosts.
+	// +kubebuilder:validation:MaxLength=65536
+	Corefile string `json:"corefile,omitempty"`
+	// Push serves Watch and xDS to gRPC clients, on port 9155.
+	Push bool `json:"push,omitempty"`
+	// Resources replace the requests and limits of the same name in each central replica.
+	// +optional
+	Resources Resources `json:"resources,omitzero"`
+
+	// +optional
+	Guard Guard `json:"guard,omitzero"`
+	// +optional
+	Tenancy Tenancy `json:"tenancy,omitzero"`
+	// +optional
+	Scaling Scaling `json:"scaling,omitzero"`
+	// +optional
+	Placement Placement `json:"placement,omitzero"`
+	// +optional
+	NodeLocal NodeLocal `json:"nodeLocal,omitzero"`
+	// +optional
+	Takeover Takeover `json:"takeover,omitzero"`
+}
+
+// Resources are a container's.
+type Resources struct {
+	// Requests are what the scheduler sets aside.
+	Requests corev1.ResourceList `json:"requests,omitempty"`
+	// Limits are the most that may be used. One on CPU stalls answers.
+	Limits corev1.ResourceList `json:"limits,omitempty"`
+}
+
+// Ranges are address ranges, such as 10.244.0.0/16.
+//
+// +kubebuilder:validation:MaxItems=64
+// +kubebuilder:validation:items:MaxLength=49
+type Ranges []string
+
+// Guard says which endpoints may claim an address's reverse name.
+type Guard struct {
+	// Mode is as --ptr-guard. The default is Standard, or Verified with "pods verified" in a Corefile.
+	// +kubebuilder:validation:Enum=Disabled;Standard;Verified
+	Mode string `json:"mode,omitempty"`
+	// Allow holds the addresses that hand-made endpoints may name too.
+	Allow Ranges `json:"allow,omitempty"`
+}
+
+// Tenancy keeps namespaces with different musterdns.io/tenant labels from each other's names.
+type Tenancy struct {
+	// Mode is as --tenancy. The default is Disabled.
+	// +kubebuilder:validation:Enum=Disabled;Audit;Enforce
+	Mode string `json:"mode,omitempty"`
+	// PodCIDRs are the pod ranges, in which a new pod's first query waits until the pod is known.
+	PodCIDRs Ranges `json:"podCIDRs,omitempty"`
+	// TrustedCIDRs hold the clients that see every tenant's names, such as the nodes.
+	TrustedCIDRs Ranges `json:"trustedCIDRs,omitempty"`
+}
+
+// Scaling sets the number of central replicas from the cluster's size. Whatever it says, there is one
+// replica, and there are two on two or more nodes. The default is linear.
+//
+// +kubebuilder:validation:XValidation:rule="[has(self.linear), has(self.ladder), has(self.external) && self.external].filter(x, x).size() <= 1",message="give only one of linear, ladder and external"
+type Scaling struct {
+	Linear *LinearScaling `json:"linear,omitempty"`
+	Ladder *LadderScaling `json:"ladder,omitempty"`
+	// External leaves the number to something else, such as a HorizontalPodAutoscaler.
+	External bool `json:"external,omitempty"`
+	// IncludeUnschedulableNodes counts nodes that are cordoned or not ready, too.
+	IncludeUnschedulableNodes bool `json:"includeUnschedulableNodes,omitempty"`
+}
+
+// LinearScaling takes the larger of two quotients, rounded up.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.max) || !has(self.min) || self.max == 0 || self.max >= self.min",message="max may not be below min"
+type LinearScaling struct {
+	// CoresPerReplica is 256 by default. With 0, cores do not count.
+	// +kubebuilder:validation:Minimum=0
+	CoresPerReplica *int32 `json:"coresPerReplica,omitempty"`
+	// NodesPerReplica is 16 by default. With 0, nodes do not count.
+	// +kubebuilder:validation:Minimum=0
+	NodesPerReplica *int32 `json:"nodesPerReplica,omitempty"`
+	// Min is the least number of replicas.
+	// +kubebuilder:validation:Minimum=0
+	Min int32 `json:"min,omitempty"`
+	// Max is the greatest. With 0 there is none.
+	// +kubebuilder:validation:Minimum=0
+	Max int32 `json:"max,omitempty"`
+}
+
+// LadderScaling takes the larger of two steps: in each list, the highest that the cluster has
+// reached, or else the lowest.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.cores) || has(self.nodes)",message="a ladder needs steps for cores or for nodes"
+type LadderScaling struct {
+	Cores ScalingSteps `json:"cores,omitempty"`
+	Nodes ScalingSteps `json:"nodes,omitempty"`
+}
+
+// ScalingSteps are in any order.
+//
+// +kubebuilder:validation:MinItems=1
+// +kubebuilder:validation:MaxItems=64
+// +listType=map
+// +listMapKey=from
+type ScalingSteps []ScalingStep
+
+// ScalingStep is a step of a ladder.
+type ScalingStep struct {
+	// From is the number of cores or nodes at which the step begins.
+	// +kubebuilder:validation:Minimum=0
+	From int32 `json:"from"`
+	// +kubebuilder:validation:Minimum=0
+	Replicas int32 `json:"replicas"`
+}
+
+// Placement says where central replicas may run. They always prefer different nodes and zones.
+type Placement struct {
+	// NodeSelector holds labels that a replica's node must have.
+	// +kubebuilder:validation:MaxProperties=32
+	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
+	// Tolerations are added to those for control-plane and critical-add-on nodes.
+	// +kubebuilder:validation:MaxItems=32
+	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
+	// AllowSpot drops the preference for nodes that are neither spot nor preemptible.
+	AllowSpot bool `json:"allowSpot,omitempty"`
+}
+
+// NodeLocalVariant is how a node's pods reach its agent.
+//
+// +kubebuilder:validation:Enum=Disabled;Intercept;LinkLocal
+type NodeLocalVariant string
+
+// The variants. None is named Off, which YAML reads as false.
+const (
+	NodeLocalDisabled  NodeLocalVariant = "Disabled"
+	NodeLocalIntercept NodeLocalVariant = "Intercept"
+	NodeLocalLinkLocal NodeLocalVariant = "LinkLocal"
+)
+
+// NodeLocal runs an agent on each node.
+type NodeLocal struct {
+	// Variant is Disabled by default. Intercept answers the Service's address, under kube-proxy's iptables and
+	// nftables modes. LinkLocal is for IPVS and eBPF, and needs a change to the kubelet's clusterDNS.
+	Variant NodeLocalVariant `json:"variant,omitempty"`
+	// ExternalCertificates leaves the Secrets muster-mirror-server and muster-mirror-client to
+	// something else, such as cert-manager.
+	ExternalCertificates bool `json:"externalCertificates,omitempty"`
+}
+
+// Takeover concerns the DNS server that the cluster had before.
+type Takeover struct {
+	// IgnoreConfig does without that server's configuration, which is otherwise imported.
+	IgnoreConfig bool `json:"ignoreConfig,omitempty"`
+	// HandBack returns the Service to that server once it is ready, and then stops Muster.
+	HandBack bool `json:"handBack,omitempty"`
+}
+
+// The conditions of a ClusterDNS. In each, False needs attention or patience, and the message says which.
+const (
+	// ClusterDNSReady is true when the Service leads to Muster, and a replica is ready.
+	ClusterDNSReady = "Ready"
+	// ClusterDNSAccepted is false when the spec was refused. The last accepted one stays in force.
+	ClusterDNSAccepted = "Accepted"
+	// ClusterDNSUpToDate is true when every object is as the accepted spec says, and every replica is new and ready.
+	ClusterDNSUpToDate = "UpToDate"
+	// ClusterDNSTakeover is there if the cluster had another server, and true once the Service has moved as asked.
+	ClusterDNSTakeover = "Takeover"
+	// ClusterDNSNodeLocal is there while nodes have agents, and true when all of them are new and ready.
+	ClusterDNSNodeLocal = "NodeLocal"
+)
+
+// ClusterDNSStatus is what the operator last saw.
+type ClusterDNSStatus struct {
+	// ObservedGeneration is the generation of the spec that this is about.
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// ClusterIP is the address of the Service kube-dns.
+	ClusterIP string `json:"clusterIP,omitempty"`
+	// Domains are the cluster domains that are served.
+	Domains []string `json:"domains,omitempty"`
+	// Replicas is how many central replicas are wanted.
+	Replicas int32 `json:"replicas,omitempty"`
+	// ReadyReplicas is how many are ready.
+	ReadyReplicas int32 `json:"readyReplicas,omitempty"`
+	// Conditions are Ready, Accepted and UpToDate, and where they apply Takeover and NodeLocal.
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=16
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// ClusterDNSList is a list of ClusterDNS objects.
+//
+// +kubebuilder:object:root=true
+type ClusterDNSList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []ClusterDNS `json:"items"`
+}

@@ -1,0 +1,5 @@
+# kubectl apply -k deploy/operator, and then a ClusterDNS. See docs/operator.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+components:
+- ../components/operator

@@ -1,0 +1,137 @@
+package operator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"musterdns.io/muster/api/v1alpha1"
+)
+
+// applyAgents runs an agent on each node. None starts before the Service has moved, since it would take the old server's queries.
+func (p *pass) applyAgents(ctx context.Context) error {
+	mirror, err := get[corev1.Service](ctx, p.client, mirrorName)
+	if mirror == nil || !leadsToMuster(p.service) {
+		p.report.bad(v1alpha1.ClusterDNSNodeLocal, "Starting", "The agents start once the Service %s leads to Muster.", serviceName)
+		return err
+	}
+	object, err := p.plan.agents(p.service.Spec.ClusterIPs, mirror.Spec.ClusterIP)
+	if err != nil {
+		return err
+	}
+	agents, err := p.applyDaemonSet(ctx, object)
+	if agents == nil {
+		return err
+	}
+	if onEveryNode(agents) {
+		p.report.good(v1alpha1.ClusterDNSNodeLocal, "Running", "Each of %d nodes has an agent.", agents.Status.DesiredNumberScheduled)
+		return nil
+	}
+	reason, why := p.diagnose(ctx, agentName)
+	p.report.bad(v1alpha1.ClusterDNSNodeLocal, cmp.Or(reason, "RollingOut"), "Of %d agents, %d are new and %d are ready. A node without one asks the central replicas. %s",
+		agents.Status.DesiredNumberScheduled, agents.Status.UpdatedNumberScheduled, agents.Status.NumberAvailable, why)
+	return nil
+}
+
+// agents returns the DaemonSet. The manifest takes the Services' addresses from the kubelet's
+// variables, which have one family, and go stale when a Service is made anew.
+func (p *plan) agents(dns []string, mirror string) (*unstructured.Unstructured, error) {
+	addresses := strings.NewReplacer("$(KUBE_DNS_SERVICE_HOST)", strings.Join(dns, ","), "$(MUSTER_MIRROR_SERVICE_HOST)", mirror)
+	// An agent takes Muster's own settings from the centre, and refuses most of them.
+	env := maps.Clone(p.env)
+	maps.DeleteFunc(env, func(name, _ string) bool { return strings.HasPrefix(name, settingPrefix) })
+	object := p.objects.find("DaemonSet", agentName).DeepCopy()
+	return object, editPods(object, func(pod *corev1.PodTemplateSpec) {
+		args := pod.Spec.Containers[0].Args
+		for i := range args {
+			args[i] = addresses.Replace(args[i])
+		}
+		p.configure(pod, env)
+	})
+}
+
+func (p *pass) applyDaemonSet(ctx context.Context, object *unstructured.Unstructured) (*appsv1.DaemonSet, error) {
+	if err := apply(ctx, p.client, object); err != nil {
+		return nil, err
+	}
+	return get[appsv1.DaemonSet](ctx, p.client, agentName)
+}
+
+func onEveryNode(d *appsv1.DaemonSet) bool {
+	s := d.Status
+	return s.ObservedGeneration >= d.Generation && s.UpdatedNumberScheduled == s.DesiredNumberScheduled && s.NumberAvailable == s.DesiredNumberScheduled
+}
+
+// removeAgents has each agent replaced by a pod that cleans its node, and then removes all that the agents needed.
+func (p *pass) removeAgents(ctx context.Context, image string) error {
+	objects, err := render("node-local")
+	if err != nil {
+		return err
+	}
+	daemonSet, mirror := objects.find("DaemonSet", agentName), objects.find("Service", mirrorName)
+	// The Service tells that there were agents, even if someone has deleted their DaemonSet.
+	hadAgents := false
+	for _, object := range (manifest{daemonSet, mirror}) {
+		live, err := metadataOf(ctx, p.client, object)
+		if err != nil {
+			return err
+		}
+		hadAgents = hadAgents || live != nil && ownedFields(live) != nil
+	}
+	if hadAgents {
+		if err := turnToCleaning(daemonSet, cmp.Or(image, p.image)); err != nil {
+			return err
+		}
+		cleaners, err := p.applyDaemonSet(ctx, daemonSet)
+		if cleaners == nil {
+			return err
+		}
+		if !onEveryNode(cleaners) {
+			reason, why := p.diagnose(ctx, agentName)
+			p.report.bad(v1alpha1.ClusterDNSNodeLocal, cmp.Or(reason, "CleaningUp"),
+				"The agents are being removed from %d nodes. One that is down holds this up until it is back or deleted. %s", cleaners.Status.DesiredNumberScheduled, why)
+			return nil
+		}
+		if err := errors.Join(remove(ctx, p.client, mirror), remove(ctx, p.client, daemonSet)); err != nil {
+			return err
+		}
+		p.report.note("NodesCleaned", "The agents are gone, and have left nothing on %d nodes.", cleaners.Status.DesiredNumberScheduled)
+	}
+	// Until the rollout is done, a central pod may still have to mount its Secret.
+	if p.deployment != nil && !rolledOut(p.deployment) || p.spec.NodeLocal.ExternalCertificates {
+		return nil
+	}
+	for _, secret := range secrets() {
+		err = errors.Join(err, remove(ctx, p.client, secret))
+	}
+	return err
+}
+
+// turnToCleaning gives the agents' DaemonSet the pods of deploy/node-cleanup. Without a surge, its
+// controller starts each only when the node's agent has gone, which a second DaemonSet could not know.
+func turnToCleaning(daemonSet *unstructured.Unstructured, image string) error {
+	cleanup, err := manifest(nil).kustomize("node-cleanup")
+	if err != nil {
+		return err
+	}
+	var cleaner corev1.PodSpec
+	if err := editPods(cleanup[0], func(pod *corev1.PodTemplateSpec) { cleaner = pod.Spec }); err != nil {
+		return err
+	}
+	for _, containers := range [][]corev1.Container{cleaner.InitContainers, cleaner.Containers} {
+		for i := range containers {
+			containers[i].Image = image
+		}
+	}
+	return edit(daemonSet, []string{"spec"}, func(spec *appsv1.DaemonSetSpec) {
+		spec.Template.Annotations, spec.Template.Spec, spec.MinReadySeconds = nil, cleaner, 0
+		spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateDaemonSet{MaxSurge: new(intstr.FromInt32(0)), MaxUnavailable: new(intstr.FromString("100%"))}
+	})
+}

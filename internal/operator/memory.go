@@ -1,0 +1,71 @@
+package operator
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"musterdns.io/muster/api/v1alpha1"
+)
+
+// The keys of the ConfigMap that holds a memory. They and the JSON in them are stored data.
+const (
+	memoryName  = "muster-operator"
+	stateKey    = "state.json"
+	importedKey = "Corefile"
+)
+
+// memory is what the objects themselves cannot tell. It is not in the status, so that it outlasts the ClusterDNS.
+type memory struct {
+	// Accepted is the last spec that passed the checks, and stays in force while a later one is refused.
+	Accepted *v1alpha1.ClusterDNSSpec `json:"accepted,omitempty"`
+	// ClusterIPs bring a deleted Service back at its addresses.
+	ClusterIPs []string     `json:"clusterIPs,omitempty"`
+	Previous   *predecessor `json:"previous,omitempty"`
+}
+
+// recall returns nil if nothing is stored.
+func recall(ctx context.Context, c client.Reader) (*memory, error) {
+	stored, err := get[corev1.ConfigMap](ctx, c, memoryName)
+	if stored == nil {
+		return nil, err
+	}
+	m := new(memory)
+	if err := json.Unmarshal([]byte(stored.Data[stateKey]), m); err != nil {
+		return nil, fmt.Errorf("%s in the ConfigMap %s/%s is damaged: restore it, or delete the ConfigMap: %w", stateKey, namespace, memoryName, err)
+	}
+	if m.Previous != nil {
+		m.Previous.corefile = stored.Data[importedKey]
+	}
+	return m, nil
+}
+
+func (m *memory) store(ctx context.Context, c client.Client) error {
+	state, err := json.MarshalIndent(m, "", "  ")
+	if err != nil {
+		return err
+	}
+	data := map[string]string{stateKey: string(state)}
+	if m.Previous != nil && m.Previous.corefile != "" {
+		data[importedKey] = m.Previous.corefile
+	}
+	object := coreObject("ConfigMap", memoryName)
+	if err := unstructured.SetNestedStringMap(object.Object, data, "data"); err != nil {
+		return err
+	}
+	return apply(ctx, c, object)
+}
+
+// coreObject starts an object that is in no manifest, since its content is made for each cluster.
+func coreObject(kind, name string) *unstructured.Unstructured {
+	object := new(unstructured.Unstructured)
+	object.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(kind))
+	object.SetNamespace(namespace)
+	object.SetName(name)
+	object.SetLabels(map[string]string{nameLabel: serverName})
+	return object
+}

@@ -1,0 +1,197 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"musterdns.io/muster/api/v1alpha1"
+)
+
+// pass is one reconcile of the ClusterDNS that counts.
+type pass struct {
+	*reconciler
+	spec   v1alpha1.ClusterDNSSpec
+	report report
+
+	memory *memory
+	// plan is nil until a spec has been accepted.
+	plan       *plan
+	handedBack bool
+	// These are as last read, and nil if there is none.
+	service    *corev1.Service
+	deployment *appsv1.Deployment
+	hasRead    bool
+}
+
+func (p *pass) run(ctx context.Context) (err error) {
+	if err := p.read(ctx); err != nil {
+		return err
+	}
+	if p.memory, err = recall(ctx, p.client); err != nil {
+		return err
+	}
+	if p.memory == nil { // If the Deployment is there, so should the ConfigMap be.
+		if p.memory = new(memory); p.deployment != nil {
+			*p.memory = p.remembered
+		}
+	}
+	if p.spec.Takeover.HandBack {
+		if p.handedBack, err = p.handBack(ctx); err != nil {
+			return err
+		} else if p.handedBack {
+			p.remembered = memory{}
+			return p.removeAgents(ctx, p.spec.Image)
+		}
+	}
+	if err := p.choosePlan(ctx); err != nil || p.plan == nil {
+		return err
+	}
+	if p.memory.ClusterIPs, err = p.addresses(ctx, p.plan.spec.ClusterIP); err != nil {
+		return err
+	}
+	if err := p.memory.store(ctx, p.client); err != nil {
+		return err
+	}
+	p.remembered = *p.memory
+	return p.applyPlan(ctx)
+}
+
+func (p *pass) read(ctx context.Context) error {
+	service, serviceErr := get[corev1.Service](ctx, p.client, serviceName)
+	deployment, deploymentErr := get[appsv1.Deployment](ctx, p.client, serverName)
+	if err := errors.Join(serviceErr, deploymentErr); err != nil {
+		return err
+	}
+	p.service, p.deployment, p.hasRead = service, deployment, true
+	return nil
+}
+
+// choosePlan takes the spec or, if that is refused, the last one that was not.
+func (p *pass) choosePlan(ctx context.Context) (err error) {
+	accepted := p.memory.Accepted
+	if accepted == nil {
+		if p.memory.Previous, err = findPredecessor(ctx, p.client, p.service); err != nil {
+			return err
+		}
+	}
+	wanted, err := newPlan(p.spec, p.image, p.memory.Previous)
+	if err == nil && accepted == nil {
+		err = p.checkNothingDropped(wanted)
+	}
+	if err == nil && (accepted == nil || !equality.Semantic.DeepEqual(*accepted, p.spec)) {
+		if err = send(ctx, p.client, wanted.objects.find("Deployment", serverName), client.DryRunAll); apierrors.IsInvalid(err) {
+			err = refusef("the API server would not take it: %w", err)
+		}
+	}
+	switch {
+	case err == nil:
+		p.plan, p.memory.Accepted = wanted, &wanted.spec
+		if warnings := wanted.config.Warnings; len(warnings) > 0 {
+			p.report.good(v1alpha1.ClusterDNSAccepted, "AcceptedWithWarnings", "The spec is in force, but: %s", strings.Join(warnings, "; "))
+		}
+		p.report.good(v1alpha1.ClusterDNSAccepted, "Accepted", "The spec is in force.")
+		return nil
+	case !isRefusal(err):
+		return err
+	case accepted == nil:
+		p.report.bad(v1alpha1.ClusterDNSAccepted, "Refused", "Nothing was changed, since %v.", err)
+		return nil
+	}
+	p.report.bad(v1alpha1.ClusterDNSAccepted, "Refused", "The last accepted spec stays in force, since %v.", err)
+	p.plan, err = newPlan(*accepted, p.image, p.memory.Previous)
+	return err
+}
+
+// checkNothingDropped refuses to adopt a Deployment whose own flags, --tenancy perhaps, would be lost.
+func (p *pass) checkNothingDropped(wanted *plan) error {
+	if p.deployment == nil || p.spec.Takeover.IgnoreConfig {
+		return nil
+	}
+	base, err := render()
+	if err != nil {
+		return err
+	}
+	var known []string
+	for _, objects := range []manifest{base, wanted.objects} {
+		if err := editPods(objects.find("Deployment", serverName).DeepCopy(), func(pod *corev1.PodTemplateSpec) {
+			known = append(known, pod.Spec.Containers[0].Args...)
+		}); err != nil {
+			return err
+		}
+	}
+	args := slices.Clone(p.deployment.Spec.Template.Spec.Containers[0].Args)
+	if lost := slices.DeleteFunc(args, func(arg string) bool { return slices.Contains(known, arg) }); len(lost) > 0 {
+		return refusef("deployment/%s has arguments that the spec lacks: %s. Say the same in the spec, or set spec.takeover.ignoreConfig",
+			serverName, strings.Join(lost, " "))
+	}
+	return nil
+}
+
+// applyPlan goes on after an error, so that one object cannot keep the others from being repaired.
+func (p *pass) applyPlan(ctx context.Context) error {
+	var errs []error
+	if spec := p.plan.spec; hasAgents(spec) && !spec.NodeLocal.ExternalCertificates {
+		errs = append(errs, p.keepCertificates(ctx))
+	}
+	for _, object := range p.plan.objects {
+		switch describe(object) {
+		case "Deployment " + serverName:
+			errs = append(errs, p.applyDeployment(ctx, object))
+		case "Service " + serviceName, "DaemonSet " + agentName: // These wait for the Deployment.
+		default:
+			errs = append(errs, apply(ctx, p.client, object))
+		}
+	}
+	if err := p.read(ctx); err != nil {
+		return errors.Join(append(errs, err)...)
+	}
+	errs = append(errs, p.applyService(ctx))
+	if hasAgents(p.plan.spec) {
+		return errors.Join(append(errs, p.applyAgents(ctx))...)
+	}
+	return errors.Join(append(errs, p.removeAgents(ctx, p.plan.image))...)
+}
+
+// applyDeployment follows the spec's scaling even while the rest of it is refused.
+func (p *pass) applyDeployment(ctx context.Context, object *unstructured.Unstructured) error {
+	spec := object.Object["spec"].(map[string]any)
+	switch live := p.deployment; {
+	case !p.spec.Scaling.External:
+		spec["replicas"] = int64(replicas(p.spec.Scaling, measure(p.nodes.GetStore())))
+	case live == nil:
+		spec["replicas"] = int64(replicas(v1alpha1.Scaling{}, measure(p.nodes.GetStore())))
+	case ownedFields(live)["f:spec"]["f:replicas"] != nil:
+		// To let go of the field now would reset it to 1. The other scaler takes it with its first write.
+		spec["replicas"] = int64(*live.Spec.Replicas)
+		object.SetResourceVersion(live.ResourceVersion)
+	default:
+		delete(spec, "replicas")
+	}
+	return apply(ctx, p.client, object)
+}
+
+func (p *pass) applyService(ctx context.Context) error {
+	if may, err := p.mayMove(ctx); !may {
+		return err
+	}
+	object := p.plan.objects.find("Service", serviceName)
+	if err := fitService(object, p.memory.ClusterIPs, p.service); err != nil {
+		return err
+	}
+	if err := apply(ctx, p.client, object); apierrors.IsInvalid(err) && p.service == nil {
+		return fmt.Errorf("%w: free that address, or set spec.clusterIP to the kubelet's clusterDNS", err)
+	} else if err != nil {
+		return err
+	}
+	return p.read(ctx)
+}

@@ -1,0 +1,231 @@
+package operator
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"musterdns.io/muster/api/v1alpha1"
+	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/wire"
+)
+
+// The names that the manifests use.
+const (
+	namespace   = "kube-system"
+	serverName  = "muster"
+	serviceName = "kube-dns"
+	agentName   = "muster-node"
+	mirrorName  = "muster-mirror"
+	nameLabel   = "app.kubernetes.io/name"
+	dnsLabel    = "k8s-app"
+	dnsPort     = 53
+)
+
+const (
+	defaultDomain = "cluster.local"
+	// settingPrefix starts the variables that stand for the server's flags.
+	settingPrefix      = "MUSTER_"
+	corefileAnnotation = "musterdns.io/corefile"
+	corefileDir        = "/etc/muster/corefile"
+)
+
+// plan is a spec that has passed the checks, and the objects that it stands for.
+type plan struct {
+	spec     v1alpha1.ClusterDNSSpec
+	image    string
+	corefile string
+	// origin says where the Corefile is from, for messages.
+	origin string
+	env    map[string]string
+	// config is what a central replica will make of all that.
+	config *config.Config
+	// objects still lack what depends on the cluster: addresses, and the number of replicas.
+	objects manifest
+}
+
+// newPlan returns a refusal if the spec could not serve.
+func newPlan(spec v1alpha1.ClusterDNSSpec, defaultImage string, previous *predecessor) (_ *plan, err error) {
+	p := &plan{spec: spec, image: cmp.Or(spec.Image, defaultImage), corefile: spec.Corefile, origin: "spec.corefile"}
+	if previous != nil && !spec.Takeover.IgnoreConfig {
+		if p.env = previous.Env; spec.Corefile == "" {
+			p.corefile, p.origin = previous.corefile, "the configuration of "+previous.Workload
+			if previous.corefile == "" {
+				return nil, refusef("%s cannot be imported: %s. %s", p.origin, cmp.Or(previous.NotImported, "it is empty"), p.advice())
+			}
+		}
+	}
+	if p.objects, err = render(components(spec)...); err != nil {
+		return nil, err
+	}
+	deployment := p.objects.find("Deployment", serverName)
+	var refused error
+	if err := editPods(deployment, func(pod *corev1.PodTemplateSpec) {
+		p.configure(pod, p.env)
+		p.configureCentre(pod)
+		if refused = p.check(&pod.Spec.Containers[0]); refused == nil && previous != nil {
+			refused = previous.checkCanJoin(pod.Labels)
+		}
+	}); err != nil || refused != nil {
+		return nil, cmp.Or(err, refused)
+	}
+	if previous != nil { // kubeadm refuses to upgrade a cluster that has two Deployments with this label.
+		unstructured.RemoveNestedField(deployment.Object, "metadata", "labels", dnsLabel)
+	}
+	if !hasTenancy(spec) {
+		// A DNSPolicy needs Pods too, and may appear at any time. The server watches them only if something does.
+		err = patch(p.objects.find("ClusterRole", serverName), `[{op: add, path: /rules/-, value: {apiGroups: [""], resources: [pods], verbs: [list, watch]}}]`)
+	}
+	return p, err
+}
+
+func hasTenancy(spec v1alpha1.ClusterDNSSpec) bool {
+	return spec.Tenancy.Mode != "" && flagValue(spec.Tenancy.Mode) != "off"
+}
+
+func hasAgents(spec v1alpha1.ClusterDNSSpec) bool {
+	return spec.NodeLocal.Variant != "" && spec.NodeLocal.Variant != v1alpha1.NodeLocalDisabled
+}
+
+func flagValue(mode string) string {
+	return strings.Replace(strings.ToLower(mode), "disabled", "off", 1)
+}
+
+func components(spec v1alpha1.ClusterDNSSpec) (names []string) {
+	if spec.Push {
+		names = append(names, "push")
+	}
+	if hasTenancy(spec) {
+		names = append(names, "tenancy")
+	}
+	if hasAgents(spec) {
+		names = append(names, "node-local")
+	}
+	if spec.NodeLocal.Variant == v1alpha1.NodeLocalLinkLocal {
+		names = append(names, "node-link-local")
+	}
+	return names
+}
+
+// configure sets what central replicas and agents have in common.
+func (p *plan) configure(pod *corev1.PodTemplateSpec, env map[string]string) {
+	container := &pod.Spec.Containers[0]
+	container.Image = p.image
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: env[name]})
+	}
+	if p.corefile == "" {
+		if len(p.spec.Upstreams) > 0 {
+			setFlag(container, "upstream", p.spec.Upstreams...)
+		}
+		return
+	}
+	// The pod carries its own Corefile. A change is then a rollout, which stalls on the old pods if the
+	// new ones fail, where a shared ConfigMap would reach all of them at once.
+	setFlag(container, "upstream")
+	setFlag(container, "conf", corefileDir+"/Corefile")
+	pod.Annotations = merged(pod.Annotations, map[string]string{corefileAnnotation: p.corefile})
+	container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: "corefile", MountPath: corefileDir, ReadOnly: true})
+	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "corefile", VolumeSource: corev1.VolumeSource{
+		DownwardAPI: &corev1.DownwardAPIVolumeSource{Items: []corev1.DownwardAPIVolumeFile{{
+			Path: "Corefile", FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + corefileAnnotation + "']"},
+		}}},
+	}})
+}
+
+func (p *plan) configureCentre(pod *corev1.PodTemplateSpec) {
+	spec, container := &p.spec, &pod.Spec.Containers[0]
+	if p.corefile == "" {
+		setFlag(container, "domain", spec.Domain)
+	}
+	setFlag(container, "ptr-guard", flagValue(spec.Guard.Mode))
+	setFlag(container, "ptr-allow", spec.Guard.Allow...)
+	setFlag(container, "tenancy", flagValue(spec.Tenancy.Mode))
+	setFlag(container, "pod-cidr", spec.Tenancy.PodCIDRs...)
+	setFlag(container, "trusted-cidr", spec.Tenancy.TrustedCIDRs...)
+	container.Resources.Requests = merged(container.Resources.Requests, spec.Resources.Requests)
+	container.Resources.Limits = merged(container.Resources.Limits, spec.Resources.Limits)
+
+	pod.Spec.NodeSelector = merged(pod.Spec.NodeSelector, spec.Placement.NodeSelector)
+	pod.Spec.Tolerations = append(pod.Spec.Tolerations, spec.Placement.Tolerations...)
+	if spec.Placement.AllowSpot {
+		pod.Spec.Affinity.NodeAffinity = nil
+	}
+}
+
+// check has the server's own loader read what a container is given, and points its probes at what that will serve.
+func (p *plan) check(container *corev1.Container) (err error) {
+	if p.config, err = config.LoadSealed(container.Args, p.env, p.corefile); err != nil && p.corefile == "" {
+		return refusef("the server would not start: %w", err)
+	}
+	if err == nil && p.corefile != "" {
+		err = p.checkCorefile(container)
+	}
+	if err != nil {
+		return refusef("the server cannot run with %s: %w. %s", p.origin, err, p.advice())
+	}
+	return nil
+}
+
+func (p *plan) advice() string {
+	if p.spec.Corefile != "" {
+		return "Correct the spec"
+	}
+	return "Write spec.corefile, or set spec.takeover.ignoreConfig"
+}
+
+func (p *plan) checkCorefile(container *corev1.Container) error {
+	if !slices.ContainsFunc(p.config.Blocks, func(b *config.Block) bool {
+		return b.Cluster != nil && slices.Contains(b.Listen, config.Listen{Port: dnsPort})
+	}) {
+		return fmt.Errorf("it needs a block with the kubernetes directive on port %d of every address", dnsPort)
+	}
+	if len(p.spec.Upstreams) > 0 {
+		return fmt.Errorf("it decides the upstreams, so spec.upstreams (%s) would have no effect", p.spec.Upstreams[0])
+	}
+	if domain, _ := wire.ParseName(p.spec.Domain); p.spec.Domain != "" && !slices.Contains(p.domains(), domainText(domain)) {
+		return fmt.Errorf("it serves %s, but spec.domain is %q", strings.Join(p.domains(), " and "), p.spec.Domain)
+	}
+	ready, found := p.port(config.Ready)
+	if !found {
+		return fmt.Errorf("it needs the ready directive, on every address and not on port %d, or a pod would get queries before it can answer", dnsPort)
+	}
+	container.ReadinessProbe.HTTPGet.Port = ready
+	if container.LivenessProbe.HTTPGet.Port, found = p.port(config.Health); !found {
+		container.LivenessProbe = nil
+	}
+	return nil
+}
+
+// port returns one on which the kubelet can reach an HTTP service.
+func (p *plan) port(kind config.EndpointKind) (_ intstr.IntOrString, found bool) {
+	for _, e := range p.config.Endpoints {
+		host, text, _ := net.SplitHostPort(e.Addr)
+		if port := intstr.Parse(text); e.Kind == kind && host == "" && port.IntVal != 0 && port.IntVal != dnsPort {
+			return port, true
+		}
+	}
+	return intstr.IntOrString{}, false
+}
+
+func (p *plan) domains() (all []string) {
+	for _, cluster := range p.config.Clusters() {
+		for _, domain := range cluster.Authority.Domains {
+			if text := domainText(domain); !slices.Contains(all, text) {
+				all = append(all, text)
+			}
+		}
+	}
+	return all
+}
+
+func domainText(name wire.Name) string {
+	return cmp.Or(strings.TrimSuffix(name.String(), "."), ".")
+}

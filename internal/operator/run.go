@@ -1,0 +1,134 @@
+package operator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"net/http"
+	"time"
+
+	"github.com/go-logr/logr"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"musterdns.io/muster/api/v1alpha1"
+)
+
+// Options are the operator's flags.
+type Options struct {
+	// Image is the server's, for a ClusterDNS that names none.
+	Image string
+	// LeaderElect makes it wait for the Lease kube-system/muster-operator.
+	LeaderElect bool
+	// HTTP is the address of /health and /metrics, or empty for none.
+	HTTP string
+	Log  logr.Logger
+
+	// Tests shorten this.
+	poll time.Duration
+}
+
+// Run reconciles until the context ends, or the Lease is lost.
+func Run(ctx context.Context, cluster *rest.Config, options Options) error {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), networkingv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+		return err
+	}
+	cluster = rest.CopyConfig(cluster)
+	cluster.UserAgent = fieldManager
+	cluster.QPS, cluster.Burst = cmp.Or(cluster.QPS, 50), cmp.Or(cluster.Burst, 100)
+	mgr, err := manager.New(cluster, manager.Options{
+		Scheme: scheme,
+		Logger: options.Log,
+		Cache: cache.Options{
+			DefaultTransform: cache.TransformStripManagedFields(),
+			ByObject: map[client.Object]cache.ByObject{
+				&corev1.Namespace{}: {Label: labels.SelectorFromSet(labels.Set{v1alpha1.AllowReplaceLabel: "true"})},
+			},
+			ReaderFailOnMissingInformer: true,
+		},
+		NewClient: func(config *rest.Config, options client.Options) (client.Client, error) {
+			options.Cache = nil
+			return client.New(config, options)
+		},
+		Metrics: metrics.Options{
+			BindAddress:   cmp.Or(options.HTTP, "0"),
+			ExtraHandlers: map[string]http.Handler{"/health": healthz.CheckHandler{Checker: healthz.Ping}},
+		},
+		LeaderElection: options.LeaderElect, LeaderElectionNamespace: namespace, LeaderElectionID: fieldManager, LeaderElectionReleaseOnCancel: true,
+	})
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(addReconciler(mgr, options), addPolicyReporter(mgr)); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+func addReconciler(mgr manager.Manager, options Options) error {
+	protobuf := rest.CopyConfig(mgr.GetConfig())
+	protobuf.ContentType = runtime.ContentTypeProtobuf
+	core, coreErr := corev1client.NewForConfigAndClient(protobuf, mgr.GetHTTPClient())
+	names, namesErr := metadata.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	objects, objectsErr := managed()
+	if err := errors.Join(coreErr, namesErr, objectsErr); err != nil {
+		return err
+	}
+	nodes, err := newNodeInformer(core.Nodes())
+	if err != nil {
+		return err
+	}
+	r := &reconciler{
+		client: mgr.GetClient(), recorder: mgr.GetEventRecorder(fieldManager), nodes: nodes,
+		image: options.Image, now: time.Now, poll: cmp.Or(options.poll, 10*time.Second),
+	}
+	sources := []source.Source{running(nodes, resized)}
+	for _, object := range objects {
+		sources = append(sources, watchOne(names, object))
+	}
+	return addController(mgr, "clusterdns", r, sources, &v1alpha1.ClusterDNS{})
+}
+
+func addPolicyReporter(mgr manager.Manager) error {
+	r := &policyReporter{client: mgr.GetClient(), cache: mgr.GetCache(), recorder: mgr.GetEventRecorder(fieldManager)}
+	return addController(mgr, "dnspolicy", r, nil, &v1alpha1.DNSPolicy{}, &v1alpha1.ClusterDNSPolicy{}, &v1alpha1.ClusterDNS{}, namespaceMetadata())
+}
+
+func addController(mgr manager.Manager, name string, r reconcile.Reconciler, sources []source.Source, cached ...client.Object) error {
+	c, err := controller.New(name, mgr, controller.Options{
+		Reconciler:     r,
+		LogConstructor: func(*reconcile.Request) logr.Logger { return mgr.GetLogger().WithValues("controller", name) },
+		// The default backs off to a quarter of an hour, which is too long for DNS to stay broken.
+		RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](gather, 30*time.Second),
+		// A missing CRD holds up its own controller, and logs why, until it is installed.
+		CacheSyncTimeout:   math.MaxInt64,
+		SkipNameValidation: new(true), // Run may be called again.
+	})
+	if err != nil {
+		return err
+	}
+	for _, object := range cached {
+		sources = append(sources, source.Kind(mgr.GetCache(), object, wakeOn(anyChange)))
+	}
+	for _, s := range sources {
+		err = errors.Join(err, c.Watch(s))
+	}
+	return err
+}

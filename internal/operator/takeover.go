@@ -1,0 +1,162 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"musterdns.io/muster/api/v1alpha1"
+)
+
+// predecessor is the DNS server that the cluster had. The operator never changes it: it runs on
+// without clients, ready to have the Service back, until its owner stops it.
+type predecessor struct {
+	// Workload is as kubectl takes it, such as deployment/coredns.
+	Workload string `json:"workload"`
+
+	// These are the Service's, as they were.
+	Labels      map[string]string    `json:"labels,omitempty"`
+	Annotations map[string]string    `json:"annotations,omitempty"`
+	Selector    map[string]string    `json:"selector"`
+	Ports       []corev1.ServicePort `json:"ports"`
+
+	// The configuration is imported once, so that an upgrade of the old add-on cannot overwrite it.
+	corefile string
+	Env      map[string]string `json:"env,omitempty"`
+	// NotImported is why there is none.
+	NotImported string `json:"notImported,omitempty"`
+}
+
+// workload is a Deployment or a DaemonSet.
+type workload struct {
+	name          string
+	pod           *corev1.PodSpec
+	wanted, ready int32
+}
+
+// selected returns the workload, other than Muster's, that has the most ready pods with some labels, or nil.
+func selected(ctx context.Context, c client.Reader, selector map[string]string) (best *workload, err error) {
+	var deployments appsv1.DeploymentList
+	var daemonSets appsv1.DaemonSetList
+	if err := errors.Join(c.List(ctx, &deployments, client.InNamespace(namespace)), c.List(ctx, &daemonSets, client.InNamespace(namespace))); err != nil {
+		return nil, fmt.Errorf("looking for the DNS server that the cluster had: %w", err)
+	}
+	consider := func(name string, pod *corev1.PodTemplateSpec, wanted, ready int32) {
+		if len(selector) > 0 && labels.SelectorFromSet(selector).Matches(labels.Set(pod.Labels)) &&
+			name != "deployment/"+serverName && name != "daemonset/"+agentName && (best == nil || ready > best.ready) {
+			best = &workload{name, &pod.Spec, wanted, ready}
+		}
+	}
+	for _, d := range deployments.Items {
+		consider("deployment/"+d.Name, &d.Spec.Template, ptr.Deref(d.Spec.Replicas, 1), d.Status.ReadyReplicas)
+	}
+	for _, d := range daemonSets.Items {
+		consider("daemonset/"+d.Name, &d.Spec.Template, d.Status.DesiredNumberScheduled, d.Status.NumberReady)
+	}
+	return best, nil
+}
+
+// findPredecessor returns nil if the Service leads to no other server.
+func findPredecessor(ctx context.Context, c client.Reader, service *corev1.Service) (*predecessor, error) {
+	if service == nil || leadsToMuster(service) {
+		return nil, nil
+	}
+	old, err := selected(ctx, c, service.Spec.Selector)
+	if old == nil {
+		return nil, err
+	}
+	p := &predecessor{Workload: old.name, Labels: service.Labels, Annotations: service.Annotations, Selector: service.Spec.Selector, Ports: service.Spec.Ports}
+	if p.corefile, p.Env, err = importConfig(ctx, c, old.pod); isRefusal(err) {
+		p.NotImported, err = err.Error(), nil
+	}
+	return p, err
+}
+
+// checkCanJoin refuses a Service that would send queries to a port of Muster's pods where nothing listens.
+//
+// Those pods have the label k8s-app=kube-dns from the start, since NetworkPolicies let DNS through
+// by it. So under the usual selector each joins the old pods as soon as it is ready.
+func (p *predecessor) checkCanJoin(podLabels map[string]string) error {
+	for _, port := range p.Ports {
+		if target := port.TargetPort; port.Port == dnsPort && target.Type == intstr.Int && target.IntVal != dnsPort &&
+			labels.SelectorFromSet(p.Selector).Matches(labels.Set(podLabels)) {
+			return refusef("the Service %s sends queries to port %d of its pods, and Muster's listen on %d: "+
+				"give that port a name in %s, and make the name the Service's targetPort", serviceName, target.IntVal, dnsPort, p.Workload)
+		}
+	}
+	return nil
+}
+
+// mayMove reports whether the Service may lead to Muster alone.
+func (p *pass) mayMove(ctx context.Context) (bool, error) {
+	switch {
+	case p.service == nil || leadsToMuster(p.service):
+		return true, nil
+	case p.deployment == nil || p.deployment.Status.AvailableReplicas == 0:
+		return false, nil
+	case rolledOut(p.deployment):
+		return true, nil
+	}
+	// Some of Muster's replicas are better than no server.
+	old, err := selected(ctx, p.client, p.service.Spec.Selector)
+	return err == nil && (old == nil || old.ready == 0), err
+}
+
+// handBack reports whether the Service is the old server's again, and Muster has been told to stop.
+func (p *pass) handBack(ctx context.Context) (done bool, err error) {
+	previous := p.memory.Previous
+	if previous == nil {
+		if p.deployment != nil {
+			p.report.bad(v1alpha1.ClusterDNSTakeover, "NothingToHandBack",
+				"Muster goes on serving, since it took over from no other server. Remove spec.takeover.handBack.")
+		}
+		return p.deployment == nil, nil
+	}
+	if p.service == nil || p.deployment == nil && leadsToMuster(p.service) {
+		return false, nil // The rest of the pass brings them back first.
+	}
+	old, err := selected(ctx, p.client, previous.Selector)
+	if err != nil {
+		return false, err
+	}
+	if p.deployment != nil && (old == nil || old.ready == 0 || old.ready < old.wanted) {
+		p.report.bad(v1alpha1.ClusterDNSTakeover, "WaitingToHandBack", "Muster goes on serving until every replica of %s is ready. %s",
+			previous.Workload, howToStart(previous.Workload, old))
+		return false, nil
+	}
+
+	restored := p.service.DeepCopy()
+	restored.Labels, restored.Annotations = previous.Labels, previous.Annotations
+	restored.Spec.Selector, restored.Spec.Ports = previous.Selector, previous.Ports
+	if err := p.client.Patch(ctx, restored, client.MergeFromWithOptions(p.service, client.MergeFromWithOptimisticLock{})); err != nil {
+		return false, fmt.Errorf("returning the Service to %s: %w", previous.Workload, err)
+	}
+	// The pods answer until their clients have left, and keep their account and role for that.
+	base, err := render()
+	if err != nil {
+		return false, err
+	}
+	if err := errors.Join(remove(ctx, p.client, base.find("Deployment", serverName)), remove(ctx, p.client, base.find("PodDisruptionBudget", serverName))); err != nil {
+		return false, err
+	}
+	p.deployment = nil
+	return true, remove(ctx, p.client, coreObject("ConfigMap", memoryName))
+}
+
+func howToStart(name string, old *workload) string {
+	switch {
+	case old == nil:
+		return "It is gone: install it again, or remove spec.takeover.handBack."
+	case old.wanted == 0 && strings.HasPrefix(name, "deployment/"):
+		return fmt.Sprintf("Start it: kubectl -n %s scale %s --replicas=2", namespace, old.name)
+	}
+	return fmt.Sprintf("%d of %d are: see kubectl -n %s describe %s", old.ready, old.wanted, namespace, old.name)
+}
