@@ -1,0 +1,54 @@
+// Package node brings a node's DNS queries to the agent that runs on it, without connection
+// tracking, and lets them go their usual way whenever that agent does not answer.
+//
+// A query is taken only while two things hold, both of which the kernel checks for each packet:
+// an agent has a socket for it, and the address's lease has not run out. So a killed agent lets go
+// at once and a frozen one with its lease, and neither has to do anything. A TCP connection stays
+// with whoever took its SYN.
+//
+// No interface gets a Service's address. Taken packets carry a mark, and only that mark is routed
+// to the node itself: the node's own clients see no change, and what a dead agent leaves is inert.
+//
+// The lease is renewed by a packet, not by an nftables transaction. A transaction would wait for
+// kube-proxy's, and make every other reader of the ruleset start again.
+//
+// The package writes the nftables table "inet muster", one routing rule for each family, and
+// routes of its own protocol number. Each address has its own chains, so that two agents that
+// overlap agree on what they share and leave the rest alone.
+package node
+
+import (
+	"log/slog"
+	"net/netip"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// Options say what to intercept, and for whom.
+type Options struct {
+	// Intercept holds the addresses. One that is not in Service is the node's own: nothing else
+	// would answer it, so its queries are refused while they are not taken.
+	Intercept []netip.Addr
+	// Service is where central replicas answer.
+	Service []netip.Addr
+
+	Server Server
+	// HasZone reports whether there is anything to answer from.
+	HasZone func() bool
+	// StreamDown is how long the zone has not been kept up to date.
+	StreamDown func() time.Duration
+
+	Log      *slog.Logger
+	Registry prometheus.Registerer
+}
+
+// Server has the sockets. They must be transparent (IP_TRANSPARENT).
+type Server interface {
+	// Intercept binds port 53 of the addresses.
+	Intercept() error
+	// RetireUDP and RetireTCP take no more queries, and lose none that has come.
+	RetireUDP() error
+	RetireTCP() error
+	ClusterDomain() string
+}

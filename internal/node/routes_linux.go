@@ -1,0 +1,84 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// routeTable is where marked packets are looked up, and routeProtocol is on every route of ours.
+	routeTable    = 9253
+	routeProtocol = 153
+	// rulePriority comes before the rules of network plugins that route by a pod's address.
+	rulePriority = 53
+)
+
+func (f family) markRule() *netlink.Rule {
+	r := netlink.NewRule()
+	r.Family, r.Priority, r.Table, r.Mark, r.Mask = int(f.number), rulePriority, routeTable, markTaken, new(uint32(markMask))
+	r.Protocol = unix.RTPROT_KERNEL // systemd-networkd deletes all other rules that it did not make
+	return r
+}
+
+// route delivers the address to the node: for marked packets, or for all if it is the node's own.
+func (t target) route(table int) *netlink.Route {
+	return &netlink.Route{
+		Dst:  &net.IPNet{IP: t.addr.AsSlice(), Mask: net.CIDRMask(t.addr.BitLen(), t.addr.BitLen())},
+		Type: unix.RTN_LOCAL, Scope: netlink.SCOPE_HOST, LinkIndex: loopbackIndex, Table: table, Protocol: routeProtocol,
+	}
+}
+
+// writeRoutes adds what is missing, and reports whether anything was.
+func (t target) writeRoutes() (added bool, _ error) {
+	var results []error
+	if t.own {
+		results = []error{netlink.RouteAdd(t.route(unix.RT_TABLE_LOCAL))}
+	} else {
+		results = []error{netlink.RouteAdd(t.route(routeTable)), netlink.RuleAdd(familyOf(t.addr).markRule())}
+		if err := netlink.RouteDel(t.route(unix.RT_TABLE_LOCAL)); !errors.Is(err, unix.ESRCH) {
+			results = append(results, err) // an earlier agent took the address for the node's own
+		}
+	}
+	for _, err := range results {
+		if err != nil && !errors.Is(err, unix.EEXIST) {
+			return added, explain("routing "+t.addr.String(), err)
+		}
+		added = added || err == nil
+	}
+	return added, nil
+}
+
+// checkNotIPVS refuses an address whose packets IPVS takes, tracked or not.
+func (t target) checkNotIPVS() error {
+	link, err := netlink.LinkByName("kube-ipvs0")
+	if err != nil {
+		return nil // the usual case
+	}
+	addrs, _ := netlink.AddrList(link, int(familyOf(t.addr).number)) // an interrupted list still serves
+	if slices.ContainsFunc(addrs, func(a netlink.Addr) bool { return a.IP.Equal(t.addr.AsSlice()) }) {
+		return fmt.Errorf("kube-proxy's IPVS mode holds %s: intercept a link-local address such as 169.254.20.10, and give --dns-service %[1]s", t.addr)
+	}
+	return nil
+}
+
+// forgetDirectFlows deletes conntrack's entries for datagrams that passed between a client and
+// the agent while the rules were missing. They have no NAT, so a client that keeps its port
+// would never reach a central replica again.
+func (t target) forgetDirectFlows() error {
+	_, err := netlink.ConntrackDeleteFilters(netlink.ConntrackTable, netlink.InetFamily(familyOf(t.addr).number), directFlows{t.addr.AsSlice()})
+	return err
+}
+
+type directFlows struct{ addr net.IP }
+
+func (d directFlows) MatchConntrackFlow(flow *netlink.ConntrackFlow) bool {
+	fromAgent := func(t netlink.IPTuple) bool {
+		return t.Protocol == unix.IPPROTO_UDP && t.SrcPort == dnsPort && t.SrcIP.Equal(d.addr)
+	}
+	return fromAgent(flow.Forward) || fromAgent(flow.Reverse)
+}

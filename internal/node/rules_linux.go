@@ -1,0 +1,138 @@
+package node
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	dnsPort = 53
+	// No agent listens on nobodysPort. A marked datagram to it renews the lease.
+	nobodysPort = 9
+
+	// The marks avoid the bits of kube-proxy (0xc000), Calico (0xffff0000), portmap (0x2000) and Amazon's CNI (0x80).
+	markMask    = 0x7f
+	markTaken   = 0x35
+	markRefused = 0x36
+
+	// afterFirewalls is a priority at which only what the node's firewall has let in is seen.
+	afterFirewalls = 10000
+)
+
+// The comments of the two rules that count.
+const (
+	takenLabel   = "queries taken"
+	arrivedLabel = "queries past the firewall"
+)
+
+// target is an intercepted address.
+type target struct {
+	addr netip.Addr
+	// own is set if no Service has the address.
+	own bool
+}
+
+type chain struct {
+	*nftables.Chain
+	rules []rule
+}
+
+// rule is known by its comment, so one that changes between releases needs another.
+type rule struct {
+	comment string
+	exprs   []expr.Any
+}
+
+func newRule(comment string, clauses ...clause) rule { return rule{comment, slices.Concat(clauses...)} }
+
+// name returns the name of one of the target's objects, which the nft program can read back.
+func (t target) name(kind string) string {
+	return kind + "-" + strings.ReplaceAll(t.addr.String(), ":", "_")
+}
+
+// lease holds the address while it is taken.
+func (t target) lease() *nftables.Set {
+	// An element that has run out keeps its place until it is collected.
+	set := &nftables.Set{Table: table, Name: t.name("lease"), KeyType: nftables.TypeIPAddr, HasTimeout: true, Dynamic: true, Size: 64}
+	if t.addr.Is6() {
+		set.KeyType = nftables.TypeIP6Addr
+	}
+	return set
+}
+
+func (t target) chain(name string, hook *nftables.ChainHook, priority nftables.ChainPriority, rules ...rule) chain {
+	policy := nftables.ChainPolicyAccept
+	return chain{&nftables.Chain{
+		Table: table, Name: t.name(name), Type: nftables.ChainTypeFilter, Hooknum: hook, Priority: &priority, Policy: &policy,
+	}, rules}
+}
+
+// chains returns all of the target's rules. Prerouting comes first, and input last.
+func (t target) chains() []chain {
+	const syn = 0x02
+	f, lease := familyOf(t.addr), t.lease().Name
+	inFamily := metaIs(expr.MetaKeyNFPROTO, f.number)
+	to, from := slices.Concat(inFamily, f.dest.is(t.addr.AsSlice())), slices.Concat(inFamily, f.source.is(t.addr.AsSlice()))
+	query, reply := destPort.is(word(dnsPort)), sourcePort.is(word(dnsPort))
+	leased := clause{f.dest.load(), &expr.Lookup{SourceRegister: 1, SetName: lease}}
+	renew := clause{f.dest.load(), &expr.Dynset{SrcRegKey: 1, SetName: lease, Operation: unix.NFT_DYNSET_OP_UPDATE, Timeout: leaseTime}}
+	take := slices.Concat(notrack, setMark(markTaken))
+
+	prerouting := []rule{
+		newRule("renew the lease", to, fromNode, marked(markTaken), udp, destPort.is(word(nobodysPort)), renew, drop),
+		newRule("take datagrams", to, udp, query, leased, socketAt(t.addr, dnsPort), take),
+		newRule("take new connections", to, tcp, query, tcpFlags.has([]byte{syn}, []byte{syn}), leased, socketAt(t.addr, dnsPort), take),
+		// With a port where nobody listens, only a connection's own socket is found.
+		newRule("keep open connections", to, tcp, query, tcpFlags.has([]byte{syn}, []byte{0}), socketAt(t.addr, nobodysPort), take),
+		newRule(takenLabel, to, fromPod, marked(markTaken), udp, count),
+	}
+	output := []rule{
+		newRule("replies by UDP", from, udp, reply, notrack),
+		newRule("replies by TCP", from, tcp, reply, notrack),
+		newRule("the agent's probes", to, marked(markTaken), notrack),
+	}
+	input := []rule{newRule(arrivedLabel, to, fromPod, marked(markTaken), udp, count)}
+	var forward []rule
+
+	if t.own {
+		// A client must hear at once that nobody answers, but Linux sends a pod only one ICMP error a
+		// second. So the query itself is sent back as a reply, REFUSED, which no limit holds up. Its
+		// source is set after routing, which would not pass one of the node's own. Until then its port
+		// says which address that is. In the end addresses and ports are swapped, so UDP's checksum stands.
+		const response, opcodeAndRD, refused = 0x8000, 0x7900, 0x8085
+		tag := t.addr.AsSlice()[f.dest.size-2:]
+		prerouting = append(prerouting,
+			newRule("leave another server its datagrams", to, udp, query, otherSocket, take),
+			newRule("leave another server its connections", to, tcp, query, otherSocket, take),
+			newRule("taken", to, marked(markTaken), accept),
+			newRule("refuse pods' datagrams", to, fromPod, udp, query, dnsFlags.has(word(response), word(0)), notrack, setMark(markRefused),
+				clause{dnsFlags.load(), bits(word(opcodeAndRD), word(refused)), dnsFlags.store()},
+				destPort.copyFrom(sourcePort), sourcePort.set(tag), f.dest.copyFrom(f.source), accept),
+			newRule("connections to refuse", to, tcp, query, notrack),
+		)
+		forward = []rule{newRule("finish a refusal", inFamily, marked(markRefused), udp, sourcePort.is(tag),
+			sourcePort.set(word(dnsPort)), f.source.set(t.addr.AsSlice()), setMark(0))}
+		output = append(output,
+			newRule("the node's datagrams", to, udp, query, notrack),
+			newRule("the node's connections", to, tcp, query, notrack),
+		)
+		input = append(input,
+			newRule("taken", to, marked(markTaken), accept),
+			newRule("refuse connections", to, tcp, query, reset),
+			newRule("refuse the node's datagrams", to, udp, query, unreachable),
+			newRule("show pods no other port of the node", to, fromPod, unreachable),
+		)
+	}
+	raw := *nftables.ChainPriorityRaw
+	return []chain{
+		t.chain("prerouting", nftables.ChainHookPrerouting, raw, prerouting...),
+		t.chain("forward", nftables.ChainHookForward, raw, forward...),
+		t.chain("output", nftables.ChainHookOutput, raw, output...),
+		t.chain("input", nftables.ChainHookInput, afterFirewalls, input...),
+	}
+}

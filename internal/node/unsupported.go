@@ -1,0 +1,22 @@
+//go:build !linux
+
+package node
+
+import (
+	"fmt"
+	"runtime"
+)
+
+var errNotLinux = fmt.Errorf("interception needs Linux's nftables, and this is %s: use --listen", runtime.GOOS)
+
+// Agent exists only on Linux.
+type Agent struct{}
+
+// Start fails.
+func Start(Options) (*Agent, error) { return nil, errNotLinux }
+
+// Leave does nothing.
+func (*Agent) Leave() {}
+
+// Cleanup fails.
+func Cleanup() ([]string, error) { return nil, errNotLinux }

@@ -1,0 +1,181 @@
+// Package testload sends queries at a steady rate, and says which got no right answer.
+// Each is sent once, so that no retry hides a loss.
+package testload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/miekg/dns"
+)
+
+const (
+	// Eight long-lived sockets leave a replica of two without any in one run of 128.
+	longLived = 8
+	// Longest ends any load. It also keeps a socket's IDs from wrapping.
+	Longest = 5 * time.Minute
+)
+
+// Load is a stream of queries for one name's A record.
+type Load struct {
+	// Dial connects to the server over "udp" or "tcp".
+	Dial func(network string) (net.Conn, error)
+	Name string
+	// Right holds the addresses that count as an answer.
+	Right []string
+	// Rate is the datagrams a second: half from fresh sockets, and half from long-lived ones.
+	Rate int
+	// TCP adds a connection for every twentieth datagram.
+	TCP      bool
+	Patience time.Duration
+}
+
+// Report is what became of a load.
+type Report struct {
+	Sent int
+	// Answers counts the replies by the address that they gave.
+	Answers map[string]int
+	Lost    []Loss
+	Slowest time.Duration
+	// Expired is set if the load ended by itself.
+	Expired bool
+}
+
+// Loss is a query that got no right answer.
+type Loss struct {
+	Kind, Cause string
+	Sent        time.Time
+}
+
+// Outage returns the time from the first lost query to the last.
+func (r Report) Outage() time.Duration {
+	if len(r.Lost) == 0 {
+		return 0
+	}
+	return r.Lost[len(r.Lost)-1].Sent.Sub(r.Lost[0].Sent)
+}
+
+func (r Report) String() string {
+	text := fmt.Sprintf("lost %d of %d within %s; the slowest answer took %s",
+		len(r.Lost), r.Sent, r.Outage().Round(time.Millisecond), r.Slowest.Round(time.Millisecond))
+	for _, loss := range r.Lost[:min(len(r.Lost), 5)] {
+		text += fmt.Sprintf("\n  %s, sent at %s: %s", loss.Kind, loss.Sent.UTC().Format("15:04:05.000"), loss.Cause)
+	}
+	return text
+}
+
+// Run sends until ctx ends, and waits for the replies. It calls started after the first second's queries.
+func (l Load) Run(ctx context.Context, started func()) (Report, error) {
+	ctx, stop := context.WithTimeout(ctx, Longest)
+	defer stop()
+	var sockets [longLived]*socket
+	for i := range sockets {
+		conn, err := l.Dial("udp")
+		if err != nil {
+			return Report{}, err
+		}
+		defer conn.Close()
+		sockets[i] = &socket{conn: &dns.Conn{Conn: conn}}
+		go sockets[i].receive()
+	}
+
+	var asking sync.WaitGroup
+	var mu sync.Mutex
+	report := Report{Answers: map[string]int{}}
+	try := func(kind string, exchange func(*dns.Msg) (*dns.Msg, error)) {
+		asking.Go(func() {
+			sent := time.Now()
+			addr, err := l.check(exchange(new(dns.Msg).SetQuestion(dns.Fqdn(l.Name), dns.TypeA)))
+			mu.Lock()
+			defer mu.Unlock()
+			if report.Sent++; err != nil {
+				report.Lost = append(report.Lost, Loss{kind, err.Error(), sent})
+			} else {
+				report.Answers[addr]++
+				report.Slowest = max(report.Slowest, time.Since(sent))
+			}
+		})
+	}
+	for start, round := time.Now(), 0; ctx.Err() == nil; round++ {
+		try("fresh socket", l.once("udp"))
+		try("long-lived socket", func(query *dns.Msg) (*dns.Msg, error) {
+			query.Id = uint16(round / longLived)
+			return sockets[round%longLived].exchange(query, l.Patience)
+		})
+		if l.TCP && round%10 == 0 {
+			try("connection", l.once("tcp"))
+		}
+		if round == l.Rate/2 {
+			started()
+		}
+		time.Sleep(time.Until(start.Add(time.Duration(round+1) * 2 * time.Second / time.Duration(l.Rate))))
+	}
+	asking.Wait()
+	slices.SortFunc(report.Lost, func(a, b Loss) int { return a.Sent.Compare(b.Sent) })
+	report.Expired = errors.Is(ctx.Err(), context.DeadlineExceeded)
+	return report, nil
+}
+
+func (l Load) once(network string) func(*dns.Msg) (*dns.Msg, error) {
+	return func(query *dns.Msg) (*dns.Msg, error) {
+		conn, err := l.Dial(network)
+		if err != nil {
+			return nil, err
+		}
+		defer conn.Close()
+		reply, _, err := (&dns.Client{Timeout: l.Patience}).ExchangeWithConn(query, &dns.Conn{Conn: conn})
+		return reply, err
+	}
+}
+
+func (l Load) check(reply *dns.Msg, err error) (string, error) {
+	if err != nil {
+		return "", err
+	}
+	if len(reply.Answer) == 1 && reply.Rcode == dns.RcodeSuccess {
+		if a, ok := reply.Answer[0].(*dns.A); ok && slices.Contains(l.Right, a.A.String()) {
+			return a.A.String(), nil
+		}
+	}
+	return "", fmt.Errorf("%s %v", dns.RcodeToString[reply.Rcode], reply.Answer)
+}
+
+// socket keeps its source port, and so its conntrack entry, as nginx and Envoy do.
+type socket struct {
+	conn    *dns.Conn
+	waiting sync.Map // ID to chan *dns.Msg
+}
+
+func (s *socket) exchange(query *dns.Msg, patience time.Duration) (*dns.Msg, error) {
+	replies := make(chan *dns.Msg, 1)
+	s.waiting.Store(query.Id, replies)
+	if err := s.conn.WriteMsg(query); err != nil {
+		return nil, err
+	}
+	select {
+	case reply := <-replies:
+		return reply, nil
+	case <-time.After(patience):
+		return nil, fmt.Errorf("no reply at %s", s.conn.LocalAddr())
+	}
+}
+
+func (s *socket) receive() {
+	for {
+		reply, err := s.conn.ReadMsg()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			continue // Its query is counted when its time is up.
+		}
+		if replies, ok := s.waiting.LoadAndDelete(reply.Id); ok {
+			replies.(chan *dns.Msg) <- reply
+		}
+	}
+}
