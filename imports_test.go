@@ -24,6 +24,7 @@ func TestImportsGoOneWay(t *testing.T) {
 	for pkg, allowed := range map[string][]string{
 		"internal/wire":    nil,
 		"ptr":              nil,
+		"internal/node":    nil,
 		"zone":             base[:2],
 		"internal/config":  base[:3],
 		"internal/forward": base,

@@ -83,6 +83,8 @@ type Listen struct {
 	// Addr is the zero value for all addresses of both families.
 	Addr netip.Addr
 	Port uint16
+	// Intercepted marks an address of --intercept, which is bound only once there is a zone.
+	Intercepted bool
 }
 
 // NewListen returns the Listen for an address, where 0.0.0.0 and :: both mean all.
@@ -90,7 +92,7 @@ func NewListen(addr netip.Addr, port uint16) Listen {
 	if addr.IsUnspecified() {
 		addr = netip.Addr{}
 	}
-	return Listen{addr.Unmap(), port}
+	return Listen{Addr: addr.Unmap(), Port: port}
 }
 
 func (l Listen) String() string {
@@ -115,6 +117,8 @@ type Endpoint struct {
 	Kind EndpointKind
 	// Optional makes a busy address a warning.
 	Optional bool
+	// Shared lets the next node agent bind the address while this one runs.
+	Shared bool
 }
 
 // EndpointKind says what an Endpoint serves.

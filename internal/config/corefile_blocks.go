@@ -78,7 +78,7 @@ func (l *loader) addServerBlock(head *statement) error {
 		}
 		for _, port := range ports[zone] {
 			for _, addr := range b.addrs {
-				block.Listen = append(block.Listen, Listen{addr, port})
+				block.Listen = append(block.Listen, Listen{Addr: addr, Port: port})
 			}
 		}
 		b.blocks = append(b.blocks, &block)

@@ -179,7 +179,7 @@ func TestCorefileDirectives(t *testing.T) {
 		"timeouts { maxtcpqueries -1 }":          func(*Config, *Block) {},
 		"bind ::; bind 127.0.0.1":                func(*Config, *Block) {},
 		"bind 127.0.0.1 127.0.0.2 { except 127.0.0.1 }; bind ::1": func(_ *Config, b *Block) {
-			b.Listen = []Listen{{addr("127.0.0.2"), 53}, {addr("::1"), 53}}
+			b.Listen = []Listen{{Addr: addr("127.0.0.2"), Port: 53}, {Addr: addr("::1"), Port: 53}}
 		},
 		"timeouts { read 1s; write 2; idle 1m; maxtcpqueries 9 }": func(_ *Config, b *Block) {
 			b.TCP = TCP{Read: time.Second, Write: 2 * time.Second, Idle: time.Minute, MaxQueries: 9}
