@@ -120,6 +120,19 @@ func (req *request) awaitPod(s *Server, cluster *zone.Authority) bool {
 	return w != nil
 }
 
+// prefetchClients prepares for a batch of requests to be identified, if tenancy is on.
+func (t *table) prefetchClients(reqs []request) {
+	if t.cluster == nil || t.cluster.Tenancy == zone.TenancyOff {
+		return
+	}
+	var room [32]netip.Addr
+	addrs := room[:0]
+	for i := range reqs {
+		addrs = append(addrs, reqs[i].client.Addr())
+	}
+	t.cluster.Zone.PrefetchClients(addrs)
+}
+
 // AwaitPod gives the watch its time to learn of a client, as for a query.
 func (s *Server) AwaitPod(ctx context.Context, cluster *zone.Authority, client netip.Addr) {
 	if w := s.newPodWait(cluster, client); w != nil {

@@ -42,10 +42,10 @@ func (z *Zone) namespaceAt(addr netip.Addr) string {
 	if pods == nil {
 		return ""
 	}
-	if addr.Is4() && z.holders.Load() == nil { // a node knows of other nodes' Pods only as holders
-		raw, t := addr.As4(), pods.addrs.table.Load()
-		holders, last := 0, emptySlot
-		for s := range t.holders(podKey(raw[:])) {
+	if z.holders.Load() == nil { // a node knows of other nodes' Pods only as holders
+		var buf [16]byte
+		t, holders, last := pods.addrs.table.Load(), 0, emptySlot
+		for s := range t.holders(keyOfPod(packAddr(&buf, addr))) {
 			holders, last = holders+1, s
 		}
 		if holders == 0 {
@@ -56,6 +56,25 @@ func (z *Zone) namespaceAt(addr netip.Addr) string {
 	}
 	namespace, _ := z.PodAt(addr)
 	return namespace
+}
+
+// PrefetchClients brings the index's slots for some clients into the CPU's cache. Loaded in
+// one go, their misses overlap. The result means nothing, and keeps the compiler from dropping the loads.
+func (z *Zone) PrefetchClients(addrs []netip.Addr) (seen uint64) {
+	pods := z.pods.Load()
+	if pods == nil || pods.addrs.table.Load() == nil {
+		return 0
+	}
+	var buf [16]byte
+	var room [32]int
+	t, places := pods.addrs.table.Load(), room[:0]
+	for _, addr := range addrs {
+		places = append(places, t.first(keyOfPod(packAddr(&buf, addr))))
+	}
+	for _, at := range places {
+		seen += t.slots[at].Load() + t.slots[min(at+7, len(t.slots)-1)].Load() // a run may cross into the next line
+	}
+	return seen
 }
 
 // PodAt returns the Pod that a client at an address is. A node's address, and

@@ -11,7 +11,7 @@ import (
 )
 
 // podIndex maps addresses to Pods. It is asked for each query's client, and is too large for
-// the CPU's cache, so it is one flat hash table: an IPv4 client's namespace costs one miss.
+// the CPU's cache, so it is one flat hash table: a client's namespace costs one miss.
 //
 // The zone's writer alone writes, and any goroutine may read.
 type podIndex struct {
@@ -30,8 +30,8 @@ type podSlots struct {
 	numbers map[string]uint64
 }
 
-// podSlot is, from the top: a key of 32 bits, a namespace's number, a shard, and a bit that is set while it is live.
-// The number is zero where only the Pod's record can tell who asks: the key is a hash, or the address a node's.
+// podSlot is, from the top: a key's tag, a namespace's number, a shard, and a bit that is set while it is live.
+// The number is zero where only the Pod's record can tell who asks: the address is a node's, or the numbers have run out.
 type podSlot uint64
 
 const (
@@ -39,30 +39,42 @@ const (
 	deadSlot  podSlot = 2
 
 	numberShift   = 1 + podShardBits
-	maxNamespaces = 1 << (32 - numberShift)
+	tagShift      = 31
+	maxNamespaces = 1 << (tagShift - numberShift)
 )
 
-func (s podSlot) key() uint32    { return uint32(s >> 32) }
-func (s podSlot) number() uint32 { return uint32(s) >> numberShift }
-func (s podSlot) shard() uint32  { return uint32(s) >> 1 % podShards }
+func (s podSlot) number() uint32 { return uint32(s>>numberShift) % maxNamespaces }
+func (s podSlot) shard() uint32  { return uint32(s>>1) % podShards }
 
-// podKey is an IPv4 address itself, and a hash of an IPv6 address.
-func podKey(addr []byte) uint32 {
-	if len(addr) == 4 {
-		return binary.BigEndian.Uint32(addr)
-	}
-	return uint32(maphash.Bytes(labelSeed, addr))
-}
+// podKey is where an address belongs in the table, and what tells it from its neighbours there.
+//
+// An IPv4 address is its own tag. An IPv6 address has 32 bits of a keyed hash, whose other bits give
+// its place. Two Pods that agree in both are told apart by their records. An address that no Pod has
+// is taken for a Pod's about once in a billion: to rule that out would cost each query three more misses.
+type podKey struct{ place, tag uint64 }
 
 // slotSeed keeps anybody from choosing addresses that crowd one part of the table.
 var slotSeed = rand.Uint64()
 
+func keyOfPod(addr []byte) podKey {
+	if len(addr) != 4 {
+		hash := maphash.Bytes(labelSeed, addr)
+		return podKey{hash, 1<<32 | uint64(uint32(hash))}
+	}
+	tag := uint64(binary.BigEndian.Uint32(addr))
+	mixed := (tag ^ slotSeed) * 0x9e3779b97f4a7c15
+	return podKey{(mixed ^ mixed>>32) * 0xd6e8feb86659fd93, tag}
+}
+
+func (t *podSlots) first(key podKey) int {
+	at, _ := bits.Mul64(key.place, uint64(len(t.slots)))
+	return int(at)
+}
+
 // run yields the slots from where a key belongs, up to and with the first empty one.
-func (t *podSlots) run(key uint32) iter.Seq2[int, podSlot] {
+func (t *podSlots) run(key podKey) iter.Seq2[int, podSlot] {
 	return func(yield func(int, podSlot) bool) {
-		mixed := (uint64(key) ^ slotSeed) * 0x9e3779b97f4a7c15
-		first, _ := bits.Mul64((mixed^mixed>>32)*0xd6e8feb86659fd93, uint64(len(t.slots)))
-		for at := int(first); ; at++ {
+		for at := t.first(key); ; at++ {
 			if at == len(t.slots) {
 				at = 0
 			}
@@ -73,14 +85,14 @@ func (t *podSlots) run(key uint32) iter.Seq2[int, podSlot] {
 	}
 }
 
-// holders yields the slots of the Pods that may have the address with this key.
-func (t *podSlots) holders(key uint32) iter.Seq[podSlot] {
+// holders yields the slots of the Pods that have an address with this key.
+func (t *podSlots) holders(key podKey) iter.Seq[podSlot] {
 	return func(yield func(podSlot) bool) {
 		if t == nil {
 			return
 		}
 		for _, s := range t.run(key) {
-			if s.key() == key && s&1 != 0 && !yield(s) {
+			if uint64(s>>tagShift) == key.tag && s&1 != 0 && !yield(s) {
 				return
 			}
 		}
@@ -88,18 +100,18 @@ func (t *podSlots) holders(key uint32) iter.Seq[podSlot] {
 }
 
 // slotsOf yields a slot for each address of a Pod, the same each time.
-func (t *podSlots) slotsOf(shard uint32, p Pod) iter.Seq[podSlot] {
-	return func(yield func(podSlot) bool) {
+func (t *podSlots) slotsOf(shard uint32, p Pod) iter.Seq2[podKey, podSlot] {
+	return func(yield func(podKey, podSlot) bool) {
+		var number uint64
+		if !p.hostNetwork() && p.addrs() != "" {
+			number = t.number(p.namespace())
+		}
 		for _, size := range [...]int{4, 16} {
-			addr, number := p.addrs().ofSize(size), uint64(0)
-			if addr == "" {
-				continue
-			}
-			if size == 4 && !p.hostNetwork() {
-				number = t.number(p.namespace())
-			}
-			if !yield(podSlot(uint64(podKey(bytesOf(addr)))<<32 | number<<numberShift | uint64(shard)<<1 | 1)) {
-				return
+			if addr := p.addrs().ofSize(size); addr != "" {
+				key := keyOfPod(bytesOf(addr))
+				if !yield(key, podSlot(key.tag<<tagShift|number<<numberShift|uint64(shard)<<1|1)) {
+					return
+				}
 			}
 		}
 	}
@@ -117,7 +129,7 @@ func (t *podSlots) number(namespace string) uint64 {
 }
 
 // swap puts one slot in the place of another that is there, and which may be the empty one.
-func (t *podSlots) swap(key uint32, from, to podSlot) {
+func (t *podSlots) swap(key podKey, from, to podSlot) {
 	for at, s := range t.run(key) {
 		if s == from {
 			t.slots[at].Store(uint64(to))
@@ -127,8 +139,8 @@ func (t *podSlots) swap(key uint32, from, to podSlot) {
 }
 
 func (t *podSlots) add(shard uint32, p Pod) {
-	for s := range t.slotsOf(shard, p) {
-		t.swap(s.key(), emptySlot, s)
+	for key, s := range t.slotsOf(shard, p) {
+		t.swap(key, emptySlot, s)
 		t.used++
 	}
 }
@@ -153,8 +165,8 @@ func (x *podIndex) move(pods *podTable, shard uint32, gone, come []Pod, publish 
 	}
 	publish()
 	for _, p := range gone {
-		for s := range t.slotsOf(shard, p) {
-			t.swap(s.key(), s, deadSlot)
+		for key, s := range t.slotsOf(shard, p) {
+			t.swap(key, s, deadSlot)
 			x.live--
 		}
 	}

@@ -103,7 +103,7 @@ func (z *Zone) podsAt(found []Pod, addr []byte) []Pod {
 	}
 	var room [8]uint32
 	seen := room[:0]
-	for slot := range t.addrs.table.Load().holders(podKey(addr)) {
+	for slot := range t.addrs.table.Load().holders(keyOfPod(addr)) {
 		if slices.Contains(seen, slot.shard()) {
 			continue
 		}

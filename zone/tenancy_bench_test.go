@@ -64,6 +64,7 @@ func BenchmarkTenancy(b *testing.B) {
 		addr := netip.AddrFrom4([4]byte{10, 96, byte(i >> 8), byte(i)})
 		a.Zone.SetService(must(NewService(ServiceSpec{Namespace: benchNamespace(i), Name: fmt.Sprint("s", i/benchNamespaces), ClusterIPs: []netip.Addr{addr}})))
 	}
+	const batch = 16
 	type asked struct {
 		client [2]netip.Addr
 		name   wire.Name
@@ -85,8 +86,15 @@ func BenchmarkTenancy(b *testing.B) {
 			q, buf := query(".", dns.TypeA), make([]byte, 1232)
 			var reply wire.Reply
 			var client Client
+			var clients [batch]netip.Addr
 			b.ReportAllocs()
 			for i := 0; b.Loop(); i++ {
+				if at := i % len(mix); run.mode != TenancyOff && at%batch == 0 {
+					for j := range clients {
+						clients[j] = mix[at+j].client[run.family]
+					}
+					a.Zone.PrefetchClients(clients[:])
+				}
 				next := &mix[i%len(mix)]
 				q.SetName(bytesOf(string(next.name)))
 				reply.Reset(buf, q, len(buf))
