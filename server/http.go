@@ -44,7 +44,7 @@ func (s *Server) bindSites(endpoints []config.Endpoint) (map[string]*site, error
 		if sites[e.Addr] != nil {
 			continue
 		}
-		listener, err := s.listenHTTP(e.Addr)
+		listener, err := s.listenEndpoint(e)
 		switch {
 		case err == nil:
 			sites[e.Addr] = &site{server: s, listener: listener, conns: map[net.Conn]time.Time{}}
@@ -204,6 +204,8 @@ func (s *Server) unready() string {
 		return "shutting down"
 	case !s.routing.Load().synced():
 		return strings.Join(append([]string{"kubernetes has not synced"}, s.options.Waiting()...), "\n")
+	case s.unbound():
+		return "not answering the intercepted address yet"
 	}
 	return ""
 }

@@ -23,9 +23,10 @@ type listener struct {
 	server *Server
 	label  string
 	addr   netip.AddrPort
-	tcp    *net.TCPListener
-	udp    []*net.UDPConn
 	table  atomic.Pointer[table]
+	// An intercepted address has a listener without sockets, until [Server.Intercept] replaces it.
+	tcp *net.TCPListener
+	udp []*net.UDPConn
 }
 
 // bindListeners returns a listener for each address, keeping those that exist.
@@ -41,7 +42,9 @@ func (s *Server) bindListeners(r *routing) (map[config.Listen]*listener, error) 
 	}
 	for _, listen := range r.order {
 		l := s.listeners[listen]
-		if l == nil {
+		if l == nil && listen.Intercepted {
+			l = &listener{server: s, label: "dns://" + listen.String(), addr: netip.AddrPortFrom(listen.Addr, listen.Port)}
+		} else if l == nil {
 			var err error
 			if l, err = s.bind(listen, r.tables[listen].sockets, !overlaps(listen)); err != nil {
 				closeAbsent(listeners, s.listeners)
@@ -71,11 +74,16 @@ func (s *Server) bind(listen config.Listen, sockets int, check bool) (*listener,
 			return nil, err
 		}
 	}
-	shared := net.ListenConfig{Control: sharePort, KeepAlive: -1} // the idle timeout comes sooner
+	return l, l.open(listen, sockets, sharePort)
+}
+
+// open makes all of the listener's sockets, or none.
+func (l *listener) open(listen config.Listen, sockets int, prepare func(_, _ string, conn syscall.RawConn) error) error {
+	shared := net.ListenConfig{Control: prepare, KeepAlive: -1} // the idle timeout comes sooner
 	shared.SetMultipathTCP(false)
-	tcp, err := shared.Listen(s.ctx, "tcp", listen.String())
+	tcp, err := shared.Listen(l.server.ctx, "tcp", listen.String())
 	if err != nil {
-		return nil, err
+		return err
 	}
 	l.tcp = tcp.(*net.TCPListener)
 	l.addr = l.tcp.Addr().(*net.TCPAddr).AddrPort()
@@ -85,17 +93,17 @@ func (s *Server) bind(listen config.Listen, sockets int, check bool) (*listener,
 	}
 	sockets = min(sockets, maxSockets)
 	for range sockets {
-		udp, err := shared.ListenPacket(s.ctx, "udp", listen.String())
+		udp, err := shared.ListenPacket(l.server.ctx, "udp", listen.String())
 		if err == nil {
 			l.udp = append(l.udp, udp.(*net.UDPConn))
 			err = prepareUDP(udp.(*net.UDPConn), !listen.Addr.IsValid(), receiveBuffer(sockets))
 		}
 		if err != nil {
 			l.close()
-			return nil, err
+			return err
 		}
 	}
-	return l, nil
+	return nil
 }
 
 // freePort checks that nobody has the address for UDP or TCP. For port zero it finds one that is free for both.
@@ -119,7 +127,7 @@ func freePort(listen config.Listen) (port uint16, err error) {
 
 // serve swaps the table, and starts the loops the first time.
 func (l *listener) serve(t *table) {
-	if l.table.Swap(t) != nil {
+	if l.table.Swap(t) != nil || l.tcp == nil {
 		return
 	}
 	for i, conn := range l.udp {
@@ -129,7 +137,9 @@ func (l *listener) serve(t *table) {
 }
 
 func (l *listener) close() {
-	l.tcp.Close()
+	if l.tcp != nil {
+		l.tcp.Close()
+	}
 	for _, conn := range l.udp {
 		conn.Close()
 	}
