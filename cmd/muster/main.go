@@ -24,6 +24,7 @@ Usage:
   muster explain NAME TYPE --from NAMESPACE/POD      ask a running server how it answers a pod, step by step
   muster certs DIR                                   write the certificates that the centre and its nodes need
   muster --mirror ADDR --mirror-certs DIR ...        answer on a node, from a central replica's stream
+  muster cleanup                                     remove what --intercept has left on this node
 
 Each flag is an environment variable too: --ptr-guard is MUSTER_PTR_GUARD. Lists take commas.
 `
@@ -51,6 +52,9 @@ func run(args []string, out io.Writer) error {
 	}
 	if len(args) > 0 && args[0] == "certs" {
 		return certsVerb(args[1:], out)
+	}
+	if len(args) > 0 && args[0] == "cleanup" {
+		return cleanupVerb(args[1:], out)
 	}
 	flags, err := config.ParseFlags(args, os.LookupEnv)
 	switch {

@@ -16,6 +16,7 @@ import (
 
 	"musterdns.io/muster/grpcapi"
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/node"
 	"musterdns.io/muster/server"
 	"musterdns.io/muster/zone"
 )
@@ -36,6 +37,7 @@ type process struct {
 	mirror *mirroring
 	server *server.Server
 	grpc   *grpcapi.Server // nil without --grpc
+	agent  *node.Agent     // nil without --intercept
 
 	config *config.Config
 	zones  map[config.Source]*zone.Zone
@@ -82,6 +84,10 @@ func serve(flags *config.Flags, out io.Writer) error {
 	defer p.grpc.Close()
 	p.mirror.start()
 	defer p.mirror.close()
+	if err := p.intercept(registry); err != nil {
+		return err
+	}
+	defer p.agent.Leave()
 	if flags.PidFile != "" {
 		if err := os.WriteFile(flags.PidFile, fmt.Appendln(nil, os.Getpid()), 0o644); err != nil {
 			return fmt.Errorf("-pidfile: %w", err)
@@ -155,6 +161,7 @@ func (p *process) greet() {
 func (p *process) drain(stops <-chan os.Signal) {
 	p.log.Info("shutting down once queries have stopped", "lameduck", p.config.Lameduck)
 	p.grpc.Leave()
+	p.agent.Leave()
 	ctx, hurry := context.WithCancel(context.Background())
 	defer hurry()
 	go func() {

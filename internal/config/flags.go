@@ -23,6 +23,7 @@ type Flags struct {
 
 	GRPC   GRPC
 	Mirror Mirror
+	Node   Node
 
 	// sealed keeps the loading from this machine's files. See [LoadSealed].
 	sealed bool
@@ -118,6 +119,7 @@ func (f *Flags) define() {
 	f.defineTenancy()
 	f.defineGRPC()
 	f.defineMirror()
+	f.defineNode()
 	f.defineCorefile()
 	f.defineKubeDNS()
 

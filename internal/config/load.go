@@ -122,7 +122,10 @@ func (f *Flags) overlay(c *Config) error {
 	if err := f.overlayTenancy(c); err != nil {
 		return err
 	}
-	return f.overlayMirror(c)
+	if err := f.overlayMirror(c); err != nil {
+		return err
+	}
+	return f.overlayNode(c)
 }
 
 func (f *Flags) overlayCluster(c *Cluster) {
