@@ -1,0 +1,54 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func loadAgent(args string) (*Flags, *Config, error) {
+	f, err := ParseFlags(strings.Fields(args), func(string) (string, bool) { return "", false })
+	if err != nil {
+		return nil, nil, err
+	}
+	c, err := f.Load()
+	return f, c, err
+}
+
+func TestWhatAnAgentBinds(t *testing.T) {
+	for args, want := range map[string]string{
+		"--intercept 10.96.0.10":                                "[10.96.0.10:53] :9253 [10.96.0.10]",
+		"--intercept ::ffff:10.96.0.10,FD00:96::A":              "[10.96.0.10:53 [fd00:96::a]:53] :9253 [10.96.0.10 fd00:96::a]",
+		"--intercept 10.96.0.10 --listen :1053 --http :9153":    "[10.96.0.10:53 :1053] :9153 [10.96.0.10]",
+		"--intercept 169.254.20.10":                             "[169.254.20.10:53] :9253 []",
+		"--intercept fd00:53::10 --dns-service fd00:96::a":      "[[fd00:53::10]:53] :9253 [fd00:96::a]",
+		"--intercept 10.96.0.10 --mirror a --mirror-certs /dir": "[10.96.0.10:53] :9253 [10.96.0.10]",
+	} {
+		f, c, err := loadAgent(args)
+		if err != nil {
+			t.Fatalf("%s: %v", args, err)
+		}
+		listen, http := c.Blocks[0].Listen, c.Endpoints[0]
+		if got := fmt.Sprint(listen, " ", http.Addr, " ", f.Node.Services()); got != want || !listen[0].Intercepted || !http.Shared {
+			t.Errorf("%s: got %s and %+v, want %s", args, got, http, want)
+		}
+	}
+}
+
+func TestBadInterceptionIsRefused(t *testing.T) {
+	for args, want := range map[string]string{
+		"--intercept 10.96.0.10:53":                  "the port is always 53",
+		"--intercept $(KUBE_DNS_SERVICE_HOST)":       "its Service must exist",
+		"--intercept 127.0.0.1":                      "pods cannot send",
+		"--intercept 0.0.0.0":                        "pods cannot send",
+		"--intercept fe80::10":                       "take a unique local address",
+		"--intercept 10.96.0.10,169.254.20.10":       "one address of each family",
+		"--intercept 10.96.0.10 --listen 10.96.0.10": "take it out of --listen",
+		"--dns-service 10.96.0.10":                   "give --intercept",
+		"--mirror a --mirror-certs /dir":             "would answer nobody",
+	} {
+		if _, _, err := loadAgent(args); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", args, err, want)
+		}
+	}
+}

@@ -1,0 +1,95 @@
+package node_test
+
+import (
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/node"
+	"musterdns.io/muster/internal/testnode"
+	"musterdns.io/muster/server"
+	"musterdns.io/muster/watch"
+	"musterdns.io/muster/zone"
+)
+
+// serveHere returns a server in this process, and options for its agent.
+func serveHere(t *testing.T, n *testnode.Node) node.Options {
+	flags, err := config.ParseFlags(append(n.Args(), "--admin=", "--intercept", strings.Join(services, ",")), func(string) (string, bool) { return "", false })
+	must(t, err)
+	c, err := flags.Load()
+	must(t, err)
+	log, z, source, registry := slog.New(slog.NewTextHandler(t.Output(), nil)), zone.New(), c.Clusters()[0].Source, prometheus.NewRegistry()
+	feed, err := watch.New(source, z, slog.New(slog.DiscardHandler), watch.NewMetrics())
+	must(t, err)
+	go feed.Run(t.Context())
+	s := server.New(server.Options{Log: log, Registry: registry, Waiting: feed.Waiting, CacheBytes: c.CacheBytes})
+	t.Cleanup(s.Close)
+	must(t, s.Apply(c, map[config.Source]*zone.Zone{source: z}))
+	t.Cleanup(func() { n.Host.Run("rule delete priority 53\nroute flush table 9253", "ip", "-batch", "-") })
+	return node.Options{
+		Intercept: flags.Node.Intercept, Service: flags.Node.Services(), Server: s, Log: log, Registry: registry,
+		HasZone: z.Synced, StreamDown: func() time.Duration { return 0 },
+	}
+}
+
+func start(t *testing.T, options node.Options) {
+	agent, err := node.Start(options)
+	must(t, err)
+	t.Cleanup(agent.Leave)
+}
+
+func TestAnAgentFollowsItsZoneAndStream(t *testing.T) {
+	n := testnode.Here(t)
+	var hasZone atomic.Bool
+	var down atomic.Int64
+	options := serveHere(t, n)
+	synced := options.HasZone
+	options.HasZone = func() bool { return hasZone.Load() && synced() }
+	options.StreamDown = func() time.Duration { return time.Duration(down.Load()) }
+	start(t, options)
+	atOnce(t, n.Pod, services, byCentre)
+	if status, _ := get(t, n, "/ready"); status == http.StatusOK {
+		t.Error("it is ready before it has bound")
+	}
+
+	down.Store(int64(29 * time.Second))
+	hasZone.Store(true)
+	taken := awaitAll(t, n.Pod, services, byAgent)
+	awaitMetric(t, n, `muster_node_releases_total{reason="stale"} 0`)
+
+	down.Store(int64(30 * time.Second))
+	awaitMetric(t, n, `muster_node_releases_total{reason="stale"} 2`)
+	awaitAll(t, n.Pod, services, byCentre)
+	checkMoved(t, taken, byAgent, byCentre)
+
+	// An old answer is better than none.
+	n.CentreFails.Store(true)
+	awaitAll(t, n.Pod, services, byAgent)
+	n.CentreFails.Store(false)
+	awaitAll(t, n.Pod, services, byCentre)
+	down.Store(0)
+	awaitAll(t, n.Pod, services, byAgent)
+}
+
+func TestAThousandRoundsLeaveTheSameRules(t *testing.T) {
+	n := testnode.Here(t)
+	start(t, serveHere(t, n))
+	taken := awaitAll(t, n.Pod, services, byAgent)
+	before := steady(n)
+	for i := range 1000 {
+		// A transaction takes tens of milliseconds, so only some rounds write without need.
+		must(t, node.Reconcile(netip.MustParseAddr(services[i%2]), i%50 < 2))
+	}
+	if after := steady(n); !sameLines(after, before) {
+		t.Errorf("the node has\n%s\nand had\n%s", after, before)
+	}
+	checkMoved(t, taken, byAgent, byAgent)
+	awaitMetric(t, n, "muster_node_repairs_total 0")
+}

@@ -1,0 +1,82 @@
+package node_test
+
+import (
+	"errors"
+	"net"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/miekg/dns"
+
+	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/testnode"
+)
+
+// checkRefused expects every query to fail with a word from the node, many more than ICMP's rate limit would allow.
+func checkRefused(t *testing.T, n *testnode.Node) {
+	t.Helper()
+	for _, server := range own {
+		for from, want := range map[*testnode.Namespace]string{n.Pod: "REFUSED", n.Host: "connection refused"} {
+			for range 50 {
+				c, err := dial(from, "udp", server)
+				must(t, err)
+				if got := c.ask(testnode.Name, dns.TypeA, testmuster.Patience); !strings.HasSuffix(got, want) {
+					t.Fatalf("%s: got %s, want %s", c, got, want)
+				}
+				c.Close()
+				if _, err := dial(from, "tcp", server); !errors.Is(err, syscall.ECONNREFUSED) {
+					t.Fatalf("connecting to %s: %v", server, err)
+				}
+			}
+		}
+	}
+	atOnce(t, n.Pod, services, byCentre)
+}
+
+func TestALinkLocalAddressAnswersOrRefuses(t *testing.T) {
+	n := newNode(t)
+	agent := n.Agent(testnode.Own4, testnode.Own6)
+	awaitAll(t, n.Pod, own, byAgent)
+	awaitAll(t, n.Host, own, byAgent)
+	atOnce(t, n.Pod, services, byCentre)
+
+	agent.Signal(syscall.SIGSTOP)
+	for _, server := range own {
+		await(t, n.Pod, "udp", server, "REFUSED")
+	}
+	checkRefused(t, n)
+	agent.Signal(syscall.SIGCONT)
+	awaitAll(t, n.Pod, own, byAgent)
+	kill(agent)
+	checkRefused(t, n)
+	for _, server := range own {
+		for _, network := range networks {
+			if ports := n.Tracked(network, server); len(ports) > 0 {
+				t.Errorf("%d flows to %s over %s are tracked", len(ports), server, network)
+			}
+		}
+	}
+}
+
+func TestALinkLocalAddressOpensNoOtherPort(t *testing.T) {
+	n := newNode(t)
+	n.Agent(testnode.Own4, testnode.Own6)
+	conn, err := n.Pod.Dial("tcp", "10.1.0.1:9253")
+	must(t, err)
+	conn.Close()
+	for _, server := range own {
+		if _, err := n.Pod.Dial("tcp", net.JoinHostPort(server, "9253")); !errors.Is(err, syscall.ECONNREFUSED) {
+			t.Errorf("connecting to %s: %v", server, err)
+		}
+	}
+}
+
+// Someone deletes the DaemonSet without cleaning up, and goes back to NodeLocal DNSCache.
+func TestWhatIsLeftLetsAnotherServerHaveTheAddress(t *testing.T) {
+	n := newNode(t)
+	kill(n.Agent(testnode.Own4, testnode.Own6))
+	n.Host.Run("address add "+testnode.Own4+" dev lo\naddress add "+testnode.Own6+" dev lo nodad", "ip", "-batch", "-")
+	n.Launch("--manifests", n.Args()[3], "--http=", "--listen", strings.Join(own, ","))
+	awaitAll(t, n.Pod, own, byAgent)
+}

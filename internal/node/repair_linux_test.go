@@ -1,0 +1,152 @@
+package node_test
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/testnode"
+)
+
+// steady is traces without the leases, whose times change.
+func steady(n *testnode.Node) (text string) {
+	for line := range strings.Lines(traces(n)) {
+		if !strings.Contains(line, "elements = ") {
+			text += line
+		}
+	}
+	return text
+}
+
+func TestDamageIsRepaired(t *testing.T) {
+	n := newNode(t)
+	agent := n.Agent(testnode.Service4, testnode.Own6)
+	want := steady(n)
+	for _, damage := range []string{
+		"nft delete table inet muster",
+		"nft flush table inet muster",
+		"nft add table inet muster { flags dormant; }",
+		"nft insert rule inet muster prerouting-10.96.0.10 drop",
+		"nft add chain inet muster forward-10.96.0.10 { policy drop; }",
+		"ip rule delete priority 53",
+		"ip route flush table 9253",
+		"ip -6 route delete local " + testnode.Own6 + " table local",
+	} {
+		words := strings.Fields(damage)
+		n.Host.Run("", words[0], words[1:]...)
+		testmuster.Eventually(t, func() error {
+			if got := steady(n); !sameLines(got, want) {
+				return fmt.Errorf("after %s the node has\n%s\nand had\n%s", damage, got, want)
+			}
+			return nil
+		})
+		awaitAll(t, n.Pod, []string{testnode.Service4, testnode.Own6}, byAgent)
+	}
+	agent.AwaitLog("repaired the node's rules")
+}
+
+func sameLines(a, b string) bool {
+	return slices.Equal(slices.Sorted(strings.Lines(a)), slices.Sorted(strings.Lines(b)))
+}
+
+// A reply that leaves while the rules are missing makes an entry without NAT, which a client's queries then keep alive.
+func TestARepairLeavesNoFlowStuckToTheAgent(t *testing.T) {
+	n := newNode(t)
+	agent := n.Agent(testnode.Service4, testnode.Service6)
+	c := await(t, n.Pod, "udp", testnode.Service4, byAgent)
+	agent.Signal(syscall.SIGSTOP)
+	n.Host.Nft("delete table inet muster")
+	n.Host.Do(func() {
+		late := net.ListenConfig{Control: func(_, _ string, conn syscall.RawConn) error {
+			return conn.Control(func(fd uintptr) {
+				must(t, unix.SetsockoptInt(int(fd), unix.SOL_IP, unix.IP_TRANSPARENT, 1))
+				must(t, unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEPORT, 1))
+			})
+		}}
+		conn, err := late.ListenPacket(t.Context(), "udp", testnode.Service4+":53")
+		must(t, err)
+		defer conn.Close()
+		_, err = conn.WriteTo(make([]byte, 12), c.LocalAddr())
+		must(t, err)
+	})
+	if !n.Tracked("udp", testnode.Service4)[c.port()] {
+		t.Fatal("the reply made no entry")
+	}
+	agent.Signal(syscall.SIGCONT)
+	testmuster.Eventually(t, func() error {
+		if n.Tracked("udp", testnode.Service4)[c.port()] {
+			return errors.New("the entry stays")
+		}
+		return nil
+	})
+	kill(agent)
+	must(t, c.gets(byCentre, testmuster.Patience))
+}
+
+func TestCleanupLeavesNoTrace(t *testing.T) {
+	n := newNode(t)
+	awaitAll(t, n.Pod, services, byCentre) // by now the links have all their addresses
+	before, muster := traces(n), testmuster.Binary(t)
+	kill(n.Agent(testnode.Service4, testnode.Own6))
+	kill(n.Agent(testnode.Own4, testnode.Service6))
+	if out := n.Host.Run("", muster, "cleanup"); !strings.Contains(out, "Removed the nftables table inet muster") {
+		t.Errorf("cleanup said: %s", out)
+	}
+	if after := traces(n); after != before {
+		t.Errorf("the node has\n%s\nand had\n%s", after, before)
+	}
+	if out := n.Host.Run("", muster, "cleanup"); strings.Contains(out, "Removed") {
+		t.Errorf("a second cleanup said: %s", out)
+	}
+	atOnce(t, n.Pod, services, byCentre)
+}
+
+func TestCleanupRefusesWhileALeaseRuns(t *testing.T) {
+	n := newNode(t)
+	kill(n.Agent(testnode.Service4, testnode.Service6))
+	// A real agent's lease could run out on a busy machine.
+	n.Host.Nft("flush set inet muster lease-10.96.0.10; add element inet muster lease-10.96.0.10 { 10.96.0.10 timeout 1h }")
+	if out, err := n.Host.Try("", testmuster.Binary(t), "cleanup"); err == nil || !strings.Contains(out, "an agent still answers") {
+		t.Errorf("cleanup gave %v: %s", err, out)
+	}
+	// Even so long a lease takes nothing without a socket.
+	atOnce(t, n.Pod, services, byCentre)
+	n.Host.Nft("list table inet muster")
+}
+
+// People save and restore the whole ruleset with nft, and one rule that it cannot read back would fail their firewall.
+func TestTheRulesSurviveSavingAndRestoring(t *testing.T) {
+	n := newNode(t)
+	kill(n.Agent(testnode.Own4, testnode.Own6))
+	kill(n.Agent(testnode.Service4, testnode.Service6))
+	n.Host.Nft("flush ruleset\n" + n.Host.Nft("list ruleset"))
+	n.Agent(testnode.Own4, testnode.Service6)
+	awaitAll(t, n.Pod, []string{testnode.Own4, testnode.Service6}, byAgent)
+	await(t, n.Pod, "udp", testnode.Own6, "REFUSED")
+}
+
+func TestAnAgentThatCannotWorkSaysWhy(t *testing.T) {
+	n := newNode(t)
+	n.Host.Run("link add kube-ipvs0 type bridge\naddress add "+testnode.Service4+" dev kube-ipvs0", "ip", "-batch", "-")
+	before, muster := traces(n), testmuster.Binary(t)
+	confined := []string{"setpriv", "--bounding-set=-net_admin", muster}
+	for want, command := range map[string][]string{
+		"IPVS mode holds 10.96.0.10":     slices.Concat([]string{muster, "--intercept", testnode.Service4}, n.Args()),
+		"muster: writing the nftables":   slices.Concat(confined, []string{"--intercept", testnode.Own4}, n.Args()),
+		"it needs CAP_NET_ADMIN, which ": append(confined, "cleanup"),
+	} {
+		if out, err := n.Host.Try("", command[0], command[1:]...); err == nil || !strings.Contains(out, want) {
+			t.Errorf("got %v and %q, want %q", err, out, want)
+		}
+	}
+	if !strings.Contains(before, "table inet proxy") || strings.Contains(traces(n), "muster") {
+		t.Errorf("the node has\n%s", traces(n))
+	}
+}
