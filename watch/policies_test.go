@@ -89,31 +89,30 @@ func roleFor(t *testing.T, c *testcluster.Cluster, more ...string) Source {
 }
 
 func TestPoliciesComeAndGoWithTheirCRDs(t *testing.T) {
-	bothKinds(t, func(t *testing.T, c *testcluster.Cluster) {
-		p := newProxy(t, c)
-		f := start(t, Source{Server: p.URL})
-		f.until("synced", f.zone.Synced)
-		if log := f.logged(); strings.Contains(log, "polic") {
-			t.Errorf("missing CRDs were logged: %s", log)
-		}
+	c := paging(t) // the next test has lists streamed
+	p := newProxy(t, c)
+	f := start(t, Source{Server: p.URL})
+	f.until("synced", f.zone.Synced)
+	if log := f.logged(); strings.Contains(log, "polic") {
+		t.Errorf("missing CRDs were logged: %s", log)
+	}
 
-		uninstall := installPolicies(t, c)
-		apply(t, c, clusterPolicy+ownPolicy, "{blocked: [c.test]}", "default", "{client: {mode: Append}}")
-		f.awaitPolicies(clusterBlock, `default/default {"client":{"mode":"Append"}}`)
-		if p.count(podsPath, "limit") > 0 {
-			t.Error("Pods were read with no rule that needs them")
-		}
+	uninstall := installPolicies(t, c)
+	apply(t, c, clusterPolicy+ownPolicy, "{blocked: [c.test]}", "default", "{client: {mode: Append}}")
+	f.awaitPolicies(clusterBlock, `default/default {"client":{"mode":"Append"}}`)
+	if p.count(podsPath, "limit") > 0 {
+		t.Error("Pods were read with no rule that needs them")
+	}
 
-		apply(t, c, pod, "default", "ruled", "Running", "10.9.0.1", 91)
-		defer remove(t, c, pod, "default", "ruled", "Running", "10.9.0.1", 91)
-		apply(t, c, ownPolicy, "default", "{blocked: [a.test]}")
-		f.awaitPolicies(clusterBlock, ownBlock)
-		f.await("10-9-0-1.default.pod.cluster.local A => NOERROR | A 10.9.0.1")
+	apply(t, c, pod, "default", "ruled", "Running", "10.9.0.1", 91)
+	defer remove(t, c, pod, "default", "ruled", "Running", "10.9.0.1", 91)
+	apply(t, c, ownPolicy, "default", "{blocked: [a.test]}")
+	f.awaitPolicies(clusterBlock, ownBlock)
+	f.await("10-9-0-1.default.pod.cluster.local A => NOERROR | A 10.9.0.1")
 
-		uninstall()
-		f.awaitPolicies()
-		f.until("their age is no longer reported", func() bool { _, ok := f.metrics.ages()["dnspolicies"]; return !ok })
-	})
+	uninstall()
+	f.awaitPolicies()
+	f.until("their age is no longer reported", func() bool { _, ok := f.metrics.ages()["dnspolicies"]; return !ok })
 }
 
 func TestPoliciesAndWhatTheyNeed(t *testing.T) {
