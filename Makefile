@@ -55,7 +55,7 @@ cross:
 perf: setup build
 	bin/muster-perf $(PERFFLAGS)
 
-.PHONY: image push image-check e2e e2e-swap e2e-tools
+.PHONY: image push operator-image operator-push image-check e2e e2e-swap e2e-tools
 
 # dist/muster.tar, named localhost/muster:dev. For another machine: make image PLATFORM=linux/arm64
 image:
@@ -65,6 +65,14 @@ image:
 push:
 	$(if $(IMAGE),,$(error name the image: make push IMAGE=HOST/PATH:TAG))
 	go run -C hack/image . -version '$(VERSION)' -platforms '$(PLATFORMS)' -name '$(IMAGE)' -push
+
+# The same for the operator: dist/muster-operator.tar, named localhost/muster-operator:dev.
+operator-image:
+	go run -C hack/image . -operator -version '$(VERSION)' $(PLATFORM:%=-platforms %) -name localhost/muster-operator:dev -write '$(CURDIR)/dist/muster-operator.tar'
+
+operator-push:
+	$(if $(OPERATOR_IMAGE),,$(error name the image: make operator-push OPERATOR_IMAGE=HOST/PATH:TAG))
+	go run -C hack/image . -operator -version '$(VERSION)' -platforms '$(PLATFORMS)' -name '$(OPERATOR_IMAGE)' -push
 
 # The image tool is a module of its own, which test and lint do not reach.
 image-check:
