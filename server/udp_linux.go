@@ -104,6 +104,7 @@ func (w *worker) read(n int, now time.Time) []request {
 }
 
 func (w *worker) prefetch(t *table, reqs []request) {
+	t.prefetchClients(reqs)
 	for i := range reqs {
 		if b := t.match(reqs[i].Name(), reqs[i].Type); b != nil && b.cluster != nil {
 			w.ahead.Add(b.cluster, reqs[i].Name())

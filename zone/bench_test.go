@@ -1,7 +1,12 @@
 package zone
 
 import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
 	"testing"
+
+	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/cases"
 	"musterdns.io/muster/internal/wire"
@@ -33,7 +38,69 @@ func BenchmarkUpdateInAServiceOf5000(b *testing.B) {
 	z := New()
 	addBig(z, 5000)
 	versions := [...]*Slice{bigSlice(0, 99), bigSlice(0, 100)}
+	b.ReportAllocs()
 	for i := 0; b.Loop(); i++ {
 		z.SetSlice(versions[i%2])
+	}
+}
+
+// manyServices returns Services of nine members each.
+func manyServices(n int) (services []*Service, all []*Slice) {
+	for i := range n {
+		namespace, name := fmt.Sprint("team-", i/50), fmt.Sprint("checkout-", i)
+		addr := func(first int) netip.Addr {
+			return netip.AddrFrom4([4]byte{byte(first), byte(i >> 16), byte(i >> 8), byte(i)})
+		}
+		var group Group
+		for m := range 9 {
+			group.Members = append(group.Members, Member{Addr: addr(11 + m)})
+		}
+		services = append(services, must(NewService(ServiceSpec{Namespace: namespace, Name: name, ClusterIPs: []netip.Addr{addr(10)}})))
+		all = append(all, must(NewSlice(SliceSpec{Namespace: namespace, Name: name, Service: name, Groups: []Group{group}})))
+	}
+	return services, all
+}
+
+func BenchmarkFirstSync(b *testing.B) {
+	for _, n := range []int{16_000, 160_000} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			services, all := manyServices(n)
+			b.ReportAllocs()
+			for b.Loop() {
+				z := New()
+				z.ReplaceServices(services)
+				z.ReplaceSlices(all)
+			}
+		})
+	}
+}
+
+// Each step is a batch of 32 names, chosen at random so that they miss the cache.
+func BenchmarkBatchInALargeZone(b *testing.B) {
+	a := newAuthority()
+	services, all := manyServices(160_000)
+	a.Zone.ReplaceServices(services)
+	a.Zone.ReplaceSlices(all)
+	names := make([][]byte, len(services))
+	for i, at := range rand.New(rand.NewPCG(1, 2)).Perm(len(services)) {
+		names[i] = []byte(services[at].key + svcLabel + string(a.Domains[0]))
+	}
+	for _, prefetch := range []bool{false, true} {
+		b.Run(fmt.Sprint("prefetch=", prefetch), func(b *testing.B) {
+			q, buf := wire.Query{Type: dns.TypeA, Class: dns.ClassINET}, make([]byte, 1232)
+			var reply wire.Reply
+			var ahead Prefetcher
+			for at := 0; b.Loop(); at = (at + 32) % len(names) {
+				for i := 0; prefetch && i < 32; i++ {
+					ahead.Add(a, names[at+i])
+				}
+				ahead.Fetch()
+				for _, name := range names[at : at+32] {
+					q.SetName(name)
+					reply.Reset(buf, &q, len(buf))
+					a.Answer(&reply, q.Name(), wire.Asked, q.Type)
+				}
+			}
+		})
 	}
 }

@@ -2,7 +2,6 @@ package zone
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 )
 
@@ -26,25 +25,23 @@ func (z *Zone) DeleteService(namespace, name string) {
 func (z *Zone) ReplaceServices(all []*Service) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	all = lastOfEach(all, func(s *Service) string { return s.key })
+	next := make(map[string]*Service, len(all))
+	for _, s := range all {
+		next[s.key] = s
+	}
 	var changes []change
 	for _, s := range all {
-		changes = z.serviceChange(changes, s.key, s)
+		if next[s.key] == s { // of two with one name, the later stands
+			changes = z.serviceChange(changes, s.key, s)
+			next[s.key] = nil
+		}
 	}
 	for key := range z.services.All() {
-		if _, kept := slices.BinarySearchFunc(all, key, func(s *Service, key string) int { return cmp.Compare(s.key, key) }); !kept {
+		if _, kept := next[key]; !kept {
 			changes = z.serviceChange(changes, key, nil)
 		}
 	}
 	z.commit(changes)
-}
-
-// lastOfEach returns the values in the order of their keys. Of those with one key, the last stands.
-func lastOfEach[V any](all []V, key func(V) string) []V {
-	all = slices.Clone(all)
-	slices.Reverse(all)
-	slices.SortStableFunc(all, func(a, b V) int { return cmp.Compare(key(a), key(b)) })
-	return slices.CompactFunc(all, func(a, b V) bool { return key(a) == key(b) })
 }
 
 // serviceChange appends the change that gives a key this Service, if it has another.
@@ -116,27 +113,19 @@ func (z *Zone) ReplaceSlices(all []*Slice) {
 		s = z.InternSlice(s)
 		z.slices[s.id] = s
 	}
-	all = slices.AppendSeq(make([]*Slice, 0, len(z.slices)), maps.Values(z.slices))
-	slices.SortFunc(all, func(a, b *Slice) int {
-		if a.service == b.service {
-			return compareSlices(a, b)
-		}
-		return cmp.Compare(a.service, b.service)
-	})
+	byService := make(map[string][]*Slice, len(z.slices))
+	for _, s := range z.slices {
+		byService[s.service] = append(byService[s.service], s)
+	}
 	var changes []change
-	for rest := all; len(rest) > 0; {
-		n := 1
-		for n < len(rest) && rest[n].service == rest[0].service {
-			n++
+	for key, group := range byService {
+		slices.SortFunc(group, compareSlices)
+		if e := z.current(key); !slices.Equal(e.slices, group) {
+			changes = append(changes, z.newChange(e, e.Service, group))
 		}
-		if e := z.current(rest[0].service); !slices.Equal(e.slices, rest[:n]) {
-			changes = append(changes, z.newChange(e, e.Service, slices.Clone(rest[:n])))
-		}
-		rest = rest[n:]
 	}
 	for key, e := range z.services.All() {
-		_, kept := slices.BinarySearchFunc(all, key, func(s *Slice, key string) int { return cmp.Compare(s.service, key) })
-		if !kept && len(e.slices) > 0 {
+		if len(e.slices) > 0 && byService[key] == nil {
 			changes = append(changes, z.newChange(e, e.Service, nil))
 		}
 	}
