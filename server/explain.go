@@ -1,7 +1,6 @@
 package server
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -62,7 +61,8 @@ func (s *Server) explain(ctx context.Context, nameText, typeText, from string) (
 		return nil, err
 	}
 	client, err := t.findClient(from)
-	if err != nil {
+	standsIn := errors.Is(err, errNoPods)
+	if err != nil && !standsIn {
 		return nil, err
 	}
 	query, err := new(dns.Msg).SetQuestion(name.String(), qtype).Pack()
@@ -87,7 +87,9 @@ func (s *Server) explain(ctx context.Context, nameText, typeText, from string) (
 	if req.err != nil {
 		req.note("failed: %v", req.err)
 	}
-	e.Client = t.describeClient(&req.who)
+	if e.Client = t.describeClient(&req.who); standsIn {
+		e.Client = fmt.Sprintf("%v, so %s asks in its place; only --allow-from, ACLs and templates tell the two apart", errNoPods, client)
+	}
 	return &e, e.setReply(msg)
 }
 
@@ -96,7 +98,7 @@ func (e *Explanation) setReply(msg []byte) error {
 		return nil
 	}
 	var m dns.Msg
-	if err := m.Unpack(bytes.Clone(msg)); err != nil {
+	if err := m.Unpack(msg); err != nil {
 		return err
 	}
 	lines := func(records []dns.RR) (text []string) {
@@ -109,7 +111,9 @@ func (e *Explanation) setReply(msg []byte) error {
 	return nil
 }
 
-// findClient returns the address of NAMESPACE/POD, or the one that is given.
+var errNoPods = errors.New("this server knows no Pods")
+
+// findClient returns the address of NAMESPACE/POD, or the one that is given. With errNoPods it returns one that will do.
 func (t *table) findClient(from string) (netip.Addr, error) {
 	if addr, err := netip.ParseAddr(from); err == nil {
 		return addr, nil
@@ -118,8 +122,8 @@ func (t *table) findClient(from string) (netip.Addr, error) {
 	switch {
 	case namespace == "" || pod == "":
 		return netip.Addr{}, fmt.Errorf("%.100q is neither NAMESPACE/POD nor an address", from)
-	case t.cluster == nil || !t.cluster.Zone.HasPods():
-		return netip.Addr{}, errors.New("this server knows no Pods, which it watches only when a setting needs them: give the pod's address")
+	case t.cluster == nil || t.cluster.Tenancy == zone.TenancyOff && !t.cluster.Zone.HasPods():
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1}), errNoPods
 	}
 	addr, ok := t.cluster.Zone.PodAddr(namespace, pod)
 	if !ok {

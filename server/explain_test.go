@@ -57,3 +57,12 @@ func TestExplain(t *testing.T) {
 		t.Errorf("an explanation was logged as a query:\n%s", s.log.String())
 	}
 }
+
+func TestExplainWithoutThePodWatch(t *testing.T) {
+	s := tenantStart(t, 0, ".:0 {\nbind 127.0.0.1\nkubernetes cluster.local in-addr.arpa\n}")
+	e, err := s.Explain(t.Context(), "203.0.113.9", "PTR", "red/app")
+	s.must(err)
+	if !strings.Contains(e.Client, "knows no Pods") || !strings.Contains(strings.Join(e.Steps, "\n"), "controller does not keep the slice") || e.Rcode != "NXDOMAIN" {
+		t.Errorf("got %+v", e)
+	}
+}

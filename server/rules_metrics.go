@@ -38,7 +38,7 @@ func (r *ruleRun) commit() {
 var (
 	hostsEntriesDesc = describe("coredns_hosts_entries", "Records from a hosts file and the lines beside it.", "hostsfile")
 	hostsReloadDesc  = describe("coredns_hosts_reload_timestamp_seconds", "When the newest hosts file in use was modified.")
-	droppedLinesDesc = describe("muster_log_dropped_lines_total", "Lines of the log and errors directives that standard output was too slow for.")
+	droppedLinesDesc = describe("muster_log_dropped_lines_total", "Lines of --query-log, and of the log and errors directives, that standard output was too slow for.")
 )
 
 // ruleMetrics is the collector of the rules.

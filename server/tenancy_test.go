@@ -2,6 +2,8 @@ package server_test
 
 import (
 	"net"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -185,5 +187,24 @@ func TestTenancyAndPoliciesAllocateNothing(t *testing.T) {
 		}); allocs > 0 {
 			t.Errorf("%s: %v allocations", question, allocs)
 		}
+	}
+}
+
+func TestTheManualsExample(t *testing.T) {
+	manual, err := os.ReadFile("../docs/tenancy.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	cluster, err := os.ReadFile("../examples/tenancy/cluster.yaml")
+	s := tenantServer{newRulesServer(t, nil, "cluster.yaml", string(cluster))}
+	s.must(err)
+	s.flags = []string{"--tenancy", "enforce", "--pod-cidr", "127.0.1.0/24"}
+	s.apply(tenantBlock(""))
+	rows := regexp.MustCompile("(?m)^\\| `(127[.0-9]+)`.* \\| `(.*)` \\| (.*) \\|$").FindAllStringSubmatch(string(manual), -1)
+	if len(rows) == 0 {
+		t.Fatal("the manual has no table of replies")
+	}
+	for _, row := range rows {
+		s.check(row[2] + " " + row[1] + " => " + row[3])
 	}
 }
