@@ -7,13 +7,6 @@ import (
 	"musterdns.io/muster/perf/internal/synth"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func startPeer(t *testing.T, p program) *server {
 	t.Helper()
 	cores, err := allowedCores()

@@ -43,6 +43,7 @@ var scenarios = []scenario{
 	{"large", largeScenario, stubAPI},
 	{"fresh", freshScenario, stubAPI},
 	{"tenfold", tenfoldScenario, stubAPI},
+	{"tenancy", tenancyScenario, stubAPI},
 }
 
 // Scenarios returns the scenarios' names, in the order in which they run.

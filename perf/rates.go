@@ -51,9 +51,7 @@ func highestRate(guess float64, offer func(rate float64) (load.Offered, error)) 
 			continue
 		}
 		limited := got.Skipped > minGeneratorSlack
-		if got.Rate() > best.PerSecond {
-			best = Rate{got.Rate(), limited}
-		}
+		best = Rate{max(best.PerSecond, got.Rate()), limited}
 		// A server that answers more slowly than it is asked is only queueing.
 		if descending || limited || got.Rate() < rate/rateStep {
 			return best, nil

@@ -51,9 +51,7 @@ func (g *openLoop) follow(ctx context.Context, fd int, id uint16, change Change)
 		return 0, err
 	}
 	start := time.Now()
-	if err := change.Make(); err != nil {
-		return 0, err
-	}
+	change.Make()
 	for probes := 0; time.Since(start) < patience; probes++ {
 		g.out.setQuery(0, packet, id)
 		if err := g.out.send(fd, 1); err != nil {

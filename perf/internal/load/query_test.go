@@ -55,3 +55,19 @@ func TestOnlyLoopbackIsAllowed(t *testing.T) {
 		}
 	}
 }
+
+func TestATruncatedAnswerMayHoldAnyPartOfTheSet(t *testing.T) {
+	q := Query{Name: "db.example.", Type: dns.TypeA, Answers: []string{"10.0.0.1", "10.0.0.2"}, Truncated: true}
+	for _, c := range []struct {
+		address          string
+		truncated, right bool
+	}{{"10.0.0.2", true, true}, {"10.0.0.3", true, false}, {"10.0.0.2", false, false}} {
+		m := new(dns.Msg).SetReply(new(dns.Msg).SetQuestion(q.Name, q.Type)).SetEdns0(ednsSize, false)
+		rr, _ := dns.NewRR(q.Name + " A " + c.address)
+		m.Answer, m.Truncated = []dns.RR{rr}, c.truncated
+		reply, _ := m.Pack()
+		if err := q.Check(reply); (err == nil) != c.right {
+			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+}

@@ -44,7 +44,7 @@ type Offered struct {
 type Change struct {
 	Query Query
 	// Make returns once the change is on its way to the server.
-	Make func() error
+	Make func()
 }
 
 type sample struct {

@@ -96,18 +96,6 @@ func (s *Server) Stop() {
 	s.http.Close()
 }
 
-// Restart does to clients what a restart does: it cuts their connections, and makes them list again.
-func (s *Server) Restart() {
-	s.mu.Lock()
-	s.version++
-	for _, r := range s.resources {
-		r.oldest, r.history = s.version, nil
-		clear(r.watchers)
-	}
-	s.mu.Unlock()
-	s.http.CloseClientConnections()
-}
-
 // Load adds or replaces an object, and makes no event. It is for the time before a client comes.
 func (s *Server) Load(o Object) error {
 	s.mu.Lock()
@@ -122,7 +110,7 @@ func (s *Server) Load(o Object) error {
 
 // Prepare encodes a new or changed object ahead of time. Calling the result stores it, and returns once the event has
 // been written to every watch. Results must be called in the order in which they were prepared.
-func (s *Server) Prepare(o Object) (func() error, error) {
+func (s *Server) Prepare(o Object) (send func(), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r, data, err := s.encode(o)
@@ -134,18 +122,14 @@ func (s *Server) Prepare(o Object) (func() error, error) {
 		kind = watch.Modified
 	}
 	e := event{s.version, r.appendEvent(nil, kind, data)}
-	return func() error {
+	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		r.store(key, data)
 		r.history = append(r.history, e)
-		if len(r.watchers) == 0 {
-			return fmt.Errorf("nobody watches %s", r.plural)
-		}
 		for w := range r.watchers {
 			w.send(e.frame)
 		}
-		return nil
 	}, nil
 }
 
