@@ -47,6 +47,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	}
 	all := byAge(list.Items)
 	if len(all) == 0 {
+		r.remembered = memory{} // Anything may happen to the objects now.
 		return reconcile.Result{}, nil
 	}
 	p := &pass{reconciler: r, spec: all[0].Spec}

@@ -1,0 +1,98 @@
+package operator
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"musterdns.io/muster/api/v1alpha1"
+	"musterdns.io/muster/internal/config"
+)
+
+// overlay returns what kubectl makes of a kustomization that sits in a copy of deploy.
+func overlay(t *testing.T, kustomization string) []byte {
+	t.Helper()
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, os.DirFS("../../deploy")))
+	must(t, os.WriteFile(filepath.Join(dir, "kustomization.yaml"), []byte(kustomization), 0o600))
+	out, err := kustomizeWithKubectl(t.Context(), dir)
+	must(t, err)
+	return out
+}
+
+func TestRenderingIsKustomizes(t *testing.T) {
+	for _, push := range []bool{false, true} {
+		for _, tenancy := range []string{"Disabled", "Enforce"} {
+			for _, variant := range []v1alpha1.NodeLocalVariant{v1alpha1.NodeLocalDisabled, v1alpha1.NodeLocalIntercept, v1alpha1.NodeLocalLinkLocal} {
+				names := components(v1alpha1.ClusterDNSSpec{Push: push, Tenancy: v1alpha1.Tenancy{Mode: tenancy}, NodeLocal: v1alpha1.NodeLocal{Variant: variant}})
+				got, err := render(names...)
+				must(t, err)
+				text := "resources: [base]\ncomponents:\n"
+				for _, name := range names {
+					text += "- components/" + name + "\n"
+				}
+				documents := strings.Split(string(overlay(t, text)), "\n---\n")
+				if len(documents) != len(got) {
+					t.Errorf("%s: %d objects, want %d", names, len(got), len(documents))
+				}
+				watched, err := managed()
+				must(t, err)
+				for _, document := range documents {
+					want := new(unstructured.Unstructured)
+					must(t, yaml.Unmarshal([]byte(document), want))
+					if own := got.find(want.GetKind(), want.GetName()); !equality.Semantic.DeepEqual(own, want) {
+						t.Errorf("%s:\ngot  %v\nwant %v", names, own, want)
+					}
+					if watched.find(want.GetKind(), want.GetName()) == nil {
+						t.Errorf("%s is not watched", describe(want))
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestAnOverlayRenamesBothImages(t *testing.T) {
+	out := overlay(t, `
+resources: [operator]
+images:
+- {name: localhost/muster, newName: registry.example/muster, newTag: "1.0"}
+- {name: localhost/muster-operator, newName: registry.example/muster-operator, newTag: "1.0"}
+`)
+	for _, want := range []string{"image: registry.example/muster-operator:1.0", "value: registry.example/muster:1.0"} {
+		if !bytes.Contains(out, []byte(want)) {
+			t.Errorf("the overlay lacks %q", want)
+		}
+	}
+}
+
+func TestAgentsTakeTheirArguments(t *testing.T) {
+	for _, spec := range []v1alpha1.ClusterDNSSpec{
+		{NodeLocal: v1alpha1.NodeLocal{Variant: v1alpha1.NodeLocalIntercept}, Corefile: stockCorefile, Tenancy: v1alpha1.Tenancy{Mode: "Enforce"}},
+		{NodeLocal: v1alpha1.NodeLocal{Variant: v1alpha1.NodeLocalLinkLocal}},
+	} {
+		p, err := newPlan(spec, testImage, &predecessor{corefile: stockCorefile, Env: map[string]string{"UPSTREAM": "192.0.2.1", "MUSTER_PTR_GUARD": "off"}})
+		must(t, err)
+		agents, err := p.agents([]string{"10.96.0.10", "fd00::a"}, "10.96.0.11")
+		must(t, err)
+		must(t, editPods(agents, func(pod *corev1.PodTemplateSpec) {
+			c, env := pod.Spec.Containers[0], map[string]string{}
+			for _, v := range c.Env {
+				env[v.Name] = v.Value
+			}
+			args := slices.Clone(c.Args)
+			args[slices.Index(args, "--node-name=$(NODE_NAME)")] = "--node-name=a"
+			if _, err := config.LoadSealed(args, env, pod.Annotations[corefileAnnotation]); err != nil {
+				t.Errorf("%q: %v", args, err)
+			}
+		}))
+	}
+}

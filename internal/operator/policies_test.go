@@ -1,0 +1,60 @@
+package operator
+
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"musterdns.io/muster/api/v1alpha1"
+	"musterdns.io/muster/internal/testmuster"
+)
+
+func TestPoliciesAreToldTheirProblems(t *testing.T) {
+	reset(t)
+	const policies = `
+apiVersion: v1
+kind: Namespace
+metadata: {name: shop}
+---
+{apiVersion: musterdns.io/v1alpha1, kind: DNSPolicy, metadata: {name: stub, namespace: shop}, spec: {stubDomains: [{domain: corp.example, servers: [192.0.2.1]}]}}
+---
+{apiVersion: musterdns.io/v1alpha1, kind: DNSPolicy, metadata: {name: default, namespace: shop}, spec: {client: {mode: Replace, nameservers: [192.0.2.1]}}}
+---
+{apiVersion: musterdns.io/v1alpha1, kind: DNSPolicy, metadata: {name: reverse, namespace: shop}, spec: {records: [{name: 5.0.96.10.in-addr.arpa, type: PTR, values: [a.example]}]}}
+---
+{apiVersion: musterdns.io/v1alpha1, kind: ClusterDNSPolicy, metadata: {name: stub}, spec: {blocked: [svc.example.test]}}
+`
+	create(t, policies)
+	defer func() { must(t, cluster.Delete(t.Context(), []byte(policies))) }()
+	namespaced := func(name, reason string, words ...string) {
+		t.Helper()
+		testmuster.Eventually(t, func() error {
+			var p v1alpha1.DNSPolicy
+			must(t, admin.Get(t.Context(), client.ObjectKey{Namespace: "shop", Name: name}, &p))
+			return checkCondition(p.Status.Conditions, p.Generation, "Accepted", reason, words...)
+		})
+	}
+	clusterWide := func(reason string) {
+		t.Helper()
+		testmuster.Eventually(t, func() error {
+			p := fetch[v1alpha1.ClusterDNSPolicy](t, "stub")
+			return checkCondition(p.Status.Conditions, p.Generation, "Accepted", reason)
+		})
+	}
+	o := start(t)
+	namespaced("stub", "ServerNotAllowed", "spec.stubDomains[0]", "192.0.2.1")
+	namespaced("default", "ReplaceNotAllowed", v1alpha1.AllowReplaceLabel)
+	namespaced("reverse", "CoversCluster")
+	clusterWide("Accepted")
+	awaitEvent(t, "shop", "Warning", "ServerNotAllowed")
+
+	// Each verdict follows a change to another object.
+	merge(t, &v1alpha1.ClusterDNSPolicy{}, "stub", "{spec: {allowedServers: [{cidr: 192.0.2.0/24}]}}")
+	namespaced("stub", "Accepted")
+	merge(t, &corev1.Namespace{}, "shop", "{metadata: {labels: {musterdns.io/allow-replace: 'true'}}}")
+	namespaced("default", "Accepted")
+	install(t, "{domain: example.test}")
+	clusterWide("CoversCluster")
+	o.checkIdle()
+}
