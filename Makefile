@@ -22,6 +22,7 @@ setup:
 	go run ./hack/install-kube
 	hack/grpc-tool --path grpcurl
 	hack/grpc-tool --path coredns
+	hack/grpc-tool --path helm
 
 # With -race these reuse what the tests have compiled, which saves minutes on a cold cache.
 lint: lint-protos
