@@ -25,13 +25,13 @@ func (n *Node) read(records *recordReader, addr string, trusted func() error) er
 		if k, f, err = records.next(); err != nil {
 			return err
 		}
+		if err := trusted(); err != nil {
+			return err
+		}
 		switch k {
 		case kindHeartbeat:
 			if n.told = f.heartbeat(); inStep {
 				n.confirm()
-			}
-			if err := trusted(); err != nil {
-				return err
 			}
 		case kindPods:
 			if pods := readList(f, nil, (*fields).pod); f.err == nil {

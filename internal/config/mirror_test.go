@@ -1,0 +1,87 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func loadMirror(args string) (*Flags, *Config, error) {
+	f, err := ParseFlags(strings.Fields(args), func(string) (string, bool) { return "", false })
+	if err != nil {
+		return nil, nil, err
+	}
+	c, err := f.Load()
+	return f, c, err
+}
+
+func TestMirrorFlags(t *testing.T) {
+	const node = "--listen 127.0.0.1:53 --mirror-certs d "
+	f, c, err := loadMirror(node + "--node-name Node-1.Example --mirror 10.96.0.9,fd00::9,[fd00::9]:1,centre.example,localhost:2")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := fmt.Sprint(f.Mirror.NodeName, f.Mirror.Addrs); got != "node-1.example[10.96.0.9:9156 [fd00::9]:9156 [fd00::9]:1 centre.example:9156 localhost:2]" {
+		t.Errorf("got %s", got)
+	}
+	if got := c.Endpoints; len(got) != 3 || got[0].Addr != ":9253" || got[2].Addr != ":9253" {
+		t.Errorf("a node's HTTP is %v", got)
+	}
+	for args, want := range map[string]string{
+		node + "--mirror $(MUSTER_MIRROR_SERVICE_HOST)": "is not HOST or HOST:PORT",
+		node + "--mirror 10.96.0.256":                   "is not HOST or HOST:PORT",
+		node + "--mirror :9156":                         "is not HOST or HOST:PORT",
+		node + "--mirror a:0":                           "no port",
+		node + "--mirror=":                              "--mirror",
+		node + "--mirror a --node-name $(NODE_NAME)":    "is not the name of a node",
+		node + "--mirror a --mirror-listen :1":          "give one",
+		node + "--mirror a --manifests f":               "give one",
+		node + "--mirror a --ptr-guard verified":        "give it to the centre",
+		"--mirror a --listen :53":                       "mutual TLS only",
+		"--mirror-certs d":                              "nothing to protect",
+		"--node-name n":                                 "is for a node",
+	} {
+		if _, _, err := loadMirror(args); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gives %v, want %s", args, err, want)
+		}
+	}
+}
+
+func TestANodeKeepsTheBlocksThatPodsReach(t *testing.T) {
+	t.Chdir(t.TempDir())
+	c := corefileLoad(t, `
+		.:5353 {
+			kubernetes side.local
+		}
+		.:53 {
+			health :8080
+			prometheus :9153
+			kubernetes cluster.local {
+				endpoint https://192.0.2.1
+			}
+		}
+		corp.test:53 {
+			forward . 192.0.2.53
+		}`, "--mirror=a", "--mirror-certs=d", "--listen=169.254.20.10", "--http=127.0.0.1:1")
+	var got string
+	for _, b := range c.Blocks {
+		got += fmt.Sprint(b.Zone, b.Listen, " ")
+	}
+	if got != ".[169.254.20.10:53] corp.test.[169.254.20.10:53] " || c.Clusters()[0].Source != (Source{}) || c.Clusters()[0].Authority.Domains[0].String() != "cluster.local." {
+		t.Errorf("the blocks are %s, with %+v", got, c.Clusters()[0])
+	}
+	if len(c.Endpoints) != 3 || c.Endpoints[0].Addr != "127.0.0.1:1" || !strings.Contains(fmt.Sprint(c.Warnings), "leaves out the block for . on :5353") {
+		t.Errorf("the endpoints are %v, and the warnings %q", c.Endpoints, c.Warnings)
+	}
+}
+
+func TestTheCentreCarriesOneZone(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const blocks = "a.local {\nkubernetes\n}\nb.local {\nkubernetes {\n%s\n}\n}"
+	c := corefileLoad(t, fmt.Sprintf(blocks, "pods verified"), "--mirror-listen=:9156", "--mirror-certs=d")
+	if a, b := c.Clusters()[0].Source, c.Clusters()[1].Source; a != b || !a.Pods || !a.Nodes {
+		t.Errorf("the sources are %+v and %+v", a, b)
+	}
+	corefileRefused(t, fmt.Sprintf(blocks, "labels a=b"), "...carry one zone", "--snapshot=s")
+	corefileRefused(t, ". {\nwhoami\n}", "...no kubernetes directive", "--snapshot=s")
+}
