@@ -81,6 +81,7 @@ image-check:
 
 # The tests on a real node. See docs/install.md.
 e2e:
+	hack/grpc-tool --path helm
 	e2e/run $(TESTFLAGS)
 
 e2e-swap:

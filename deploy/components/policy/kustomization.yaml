@@ -1,8 +1,9 @@
 # Installs DNSPolicy and ClusterDNSPolicy, in an overlay of deploy/base. See docs/policies.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
+components:
+- ../crds
 resources:
-- ../../crds
 - roles.yaml
 patches:
 # A client's address tells its Pod, and so its namespace. Pods are watched only once there is a DNSPolicy.
