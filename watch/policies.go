@@ -80,12 +80,13 @@ func (a *apiFeed) followOptional(ctx context.Context, r followed, l *link, absen
 	for pause := a.recheck / 32; ctx.Err() == nil; {
 		authorized := isClosed(a.authorized)
 		_, _, err := l.get(ctx, metav1.ListOptions{Limit: 1}, a.grace)
-		if err == nil {
+		switch {
+		case err == nil:
 			deniedSince, wasRead, pause = time.Time{}, true, a.recheck/32
 			_ = r.listAndWatch(ctx) // it has reported, and the next look tells what is wrong
-		} else if !denied(err) {
+		case !denied(err):
 			l.report(ctx, err)
-		} else if deniedSince.IsZero() {
+		case deniedSince.IsZero():
 			deniedSince = time.Now()
 		}
 		switch {

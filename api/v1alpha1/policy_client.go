@@ -1,6 +1,6 @@
 package v1alpha1
 
-// AllowReplaceLabel, set to "true" on a Namespace, lets its DNSPolicy use [Replace].
+// AllowReplaceLabel is set to "true" on a Namespace to let its DNSPolicy use [Replace].
 const AllowReplaceLabel = GroupName + "/allow-replace"
 
 // ClientMode says what becomes of the cluster's own resolver settings.

@@ -36,7 +36,7 @@ type NamePattern string
 // Server is an IP address with an optional port: 10.0.0.53, 10.0.0.53:5353, fd00::53 or [fd00::53]:5353.
 //
 // +kubebuilder:validation:MaxLength=53
-// +kubebuilder:validation:XValidation:rule=`isIP(self) || self.matches(r'^([0-9.]+|\[[0-9a-fA-F:]+\]):[1-9][0-9]{0,4}$') && isIP(self.substring(0, self.lastIndexOf(':')).replace('[', '').replace(']', '')) && int(self.substring(self.lastIndexOf(':') + 1)) < 65536`,message="must be an IP address with an optional port, such as 10.0.0.53, 10.0.0.53:5353 or [fd00::53]:5353"
+// +kubebuilder:validation:XValidation:rule=`isIP(self) || self.matches(r'^([0-9.]+|\[[0-9a-fA-F:]+\]):[1-9][0-9]{0,4}$') && isIP(self.substring(0, self.lastIndexOf(':')).replace('[', "").replace(']', "")) && int(self.substring(self.lastIndexOf(':') + 1)) < 65536`,message="must be an IP address with an optional port, such as 10.0.0.53, 10.0.0.53:5353 or [fd00::53]:5353"
 type Server string
 
 // Record is the records of one name and type.

@@ -244,7 +244,7 @@ spec:
                             as 10.0.0.53, 10.0.0.53:5353 or [fd00::53]:5353
                           rule: isIP(self) || self.matches(r'^([0-9.]+|\[[0-9a-fA-F:]+\]):[1-9][0-9]{0,4}$')
                             && isIP(self.substring(0, self.lastIndexOf(':')).replace('[',
-                            '').replace(']', '')) && int(self.substring(self.lastIndexOf(':')
+                            "").replace(']', "")) && int(self.substring(self.lastIndexOf(':')
                             + 1)) < 65536
                       maxItems: 4
                       minItems: 1
@@ -271,7 +271,7 @@ spec:
                       10.0.0.53, 10.0.0.53:5353 or [fd00::53]:5353
                     rule: isIP(self) || self.matches(r'^([0-9.]+|\[[0-9a-fA-F:]+\]):[1-9][0-9]{0,4}$')
                       && isIP(self.substring(0, self.lastIndexOf(':')).replace('[',
-                      '').replace(']', '')) && int(self.substring(self.lastIndexOf(':')
+                      "").replace(']', "")) && int(self.substring(self.lastIndexOf(':')
                       + 1)) < 65536
                 maxItems: 4
                 type: array

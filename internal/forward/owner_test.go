@@ -71,8 +71,9 @@ func TestADeadUpstreamUsesUpOnlyItsNamespace(t *testing.T) {
 	r.awaitMetric(24, "muster_forward_lookups")
 
 	for i := range 20 {
-		flood(fmt.Sprint("n", i))
+		_, cause = flood(fmt.Sprint("n", i))
 	}
+	equal(t, "the last cause", cause, bounds[namespaceLookups].err)
 	equal(t, "lookups of all namespaces", r.metric("muster_forward_lookups"), 72)
 	r.group(ordered(alive), nil).expect(www, "NOERROR 192.0.2.1")
 	r.owned(r.Owner(""), alive).expect(www, "NOERROR 192.0.2.1")
