@@ -35,10 +35,11 @@ proto-plugins:
 	hack/grpc-tool --path protoc-gen-go
 	hack/grpc-tool --path protoc-gen-go-grpc
 
-# The Go code of the protos, which is committed.
+# The Go code of the protos, and the deep copies and CRDs of api/, all of which are committed.
 generate: proto-plugins
 	hack/grpc-tool buf format --write
 	hack/grpc-tool buf generate
+	hack/generate-api
 
 # Also checks that the committed code is what the protos give.
 lint-protos: proto-plugins
