@@ -21,7 +21,7 @@ const dnsLabel = "--selector=k8s-app=kube-dns"
 // refusals are the log lines that the conformance suite provokes by the dozen.
 var refusals = regexp.MustCompile(`.*refusing a claim.*slice=dns-check-.*\n?`)
 
-// adapt puts Muster's image into a Deployment's first container, and gives the Service the address
+// adapt puts Muster's image into a workload's first container, and gives the DNS Service the address
 // that pods are told to ask. Where the node's upstream is not the tests' own, it replaces that too.
 func adapt(t *testing.T, manifest string) string {
 	t.Helper()
@@ -31,21 +31,31 @@ func adapt(t *testing.T, manifest string) string {
 		must(t, yaml.Unmarshal([]byte(text), &kind))
 		switch kind.Kind {
 		case "Deployment":
-			documents[i] = edit(t, text, func(d *appsv1.Deployment) {
-				pod := &d.Spec.Template.Spec
-				pod.Containers[0].Image = image
-				if nodeNameserver == "" {
-					pod.DNSPolicy, pod.DNSConfig = corev1.DNSNone, &corev1.PodDNSConfig{Nameservers: []string{upstreamIP}}
+			documents[i] = edit(t, text, func(d *appsv1.Deployment) { adaptPod(&d.Spec.Template.Spec) })
+		case "DaemonSet":
+			documents[i] = edit(t, text, func(d *appsv1.DaemonSet) { adaptPod(&d.Spec.Template.Spec) })
+		case "Service":
+			documents[i] = edit(t, text, func(s *corev1.Service) {
+				if s.Name == "kube-dns" {
+					s.Spec.ClusterIP = clusterDNS
 				}
 			})
-		case "Service":
-			documents[i] = edit(t, text, func(s *corev1.Service) { s.Spec.ClusterIP = clusterDNS })
 		}
 	}
 	return strings.Join(documents, "\n---\n")
 }
 
-func edit[T appsv1.Deployment | corev1.Service](t *testing.T, text string, change func(*T)) string {
+func adaptPod(pod *corev1.PodSpec) {
+	for i := range pod.InitContainers {
+		pod.InitContainers[i].Image = image
+	}
+	pod.Containers[0].Image = image
+	if nodeNameserver == "" {
+		pod.DNSPolicy, pod.DNSConfig = corev1.DNSNone, &corev1.PodDNSConfig{Nameservers: []string{upstreamIP}}
+	}
+}
+
+func edit[T appsv1.Deployment | appsv1.DaemonSet | corev1.Service](t *testing.T, text string, change func(*T)) string {
 	t.Helper()
 	var object T
 	must(t, yaml.UnmarshalStrict([]byte(text), &object))

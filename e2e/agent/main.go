@@ -14,7 +14,11 @@ import (
 
 const usage = `usage:
   agent ask IP:PORT NAME          print the code and the addresses
-  agent load IP:PORT NAME ADDR    expect ADDR for NAME, at a steady rate, until the input ends
+  agent load IP:PORT NAME ADDR RATE udp|both
+                                  expect ADDR for NAME, at a steady rate, until the input ends
+  agent pairs IP:PORT NAME        ask for A and AAAA at once, thousands of times
+  agent race NAME IP:PORT...      see how much later than the others the first server has a new name
+  agent signal CONTAINER SIGNAL   send KILL, STOP or CONT to the process of the container with this ID
   agent sidecar                   stand in for kube-dns's sidecar`
 
 // patience is how long the C libraries wait for a reply.
@@ -25,8 +29,14 @@ func main() {
 	switch args := os.Args[1:]; {
 	case len(args) == 3 && args[0] == "ask":
 		err = ask(args[1], args[2])
-	case len(args) == 4 && args[0] == "load":
-		err = load(args[1], args[2], args[3])
+	case len(args) == 6 && args[0] == "load":
+		err = load(args[1], args[2], args[3], args[4], args[5] == "both")
+	case len(args) == 3 && args[0] == "pairs":
+		err = pairs(args[1], args[2])
+	case len(args) > 3 && args[0] == "race":
+		err = race(args[1], args[2:])
+	case len(args) == 3 && args[0] == "signal":
+		err = signal(args[1], args[2])
 	case len(args) == 1 && args[0] == "sidecar":
 		err = sidecar()
 	}

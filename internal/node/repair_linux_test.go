@@ -8,7 +8,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
+	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
 	"musterdns.io/muster/internal/testmuster"
@@ -148,5 +150,28 @@ func TestAnAgentThatCannotWorkSaysWhy(t *testing.T) {
 	}
 	if !strings.Contains(before, "table inet proxy") || strings.Contains(traces(n), "muster") {
 		t.Errorf("the node has\n%s", traces(n))
+	}
+}
+
+// kube-proxy holds the kernel's lock on nftables for seconds in a large cluster, and reads again after each transaction of another's.
+func TestARunningAgentMakesNoTransaction(t *testing.T) {
+	n := newNode(t)
+	generation := func() (id string) {
+		n.Host.Do(func() {
+			request := nl.NewNetlinkRequest(unix.NFNL_SUBSYS_NFTABLES<<8|unix.NFT_MSG_GETGEN, 0)
+			request.AddData(&nl.Nfgenmsg{})
+			replies, err := request.Execute(unix.NETLINK_NETFILTER, 0)
+			must(t, err)
+			id = fmt.Sprint(replies[0][:12]) // the header, and the number
+		})
+		return id
+	}
+	empty := generation()
+	n.Agent(testnode.Service4, testnode.Service6)
+	started := generation()
+	time.Sleep(2 * time.Second) // longer than a lease
+	awaitAll(t, n.Pod, services, byAgent)
+	if later := generation(); started == empty || later != started {
+		t.Errorf("the ruleset's generation was %s, then %s, then %s", empty, started, later)
 	}
 }

@@ -17,6 +17,8 @@ import (
 const (
 	// Eight long-lived sockets leave a replica of two without any in one run of 128.
 	longLived = 8
+	// longestBurst is how much of a stall is made up for. More at once would overflow any server's queue.
+	longestBurst = 200 * time.Millisecond
 	// Longest ends any load. It also keeps a socket's IDs from wrapping.
 	Longest = 5 * time.Minute
 )
@@ -38,6 +40,7 @@ type Load struct {
 // Report is what became of a load.
 type Report struct {
 	Sent int
+	Took time.Duration
 	// Answers counts the replies by the address that they gave.
 	Answers map[string]int
 	Lost    []Loss
@@ -61,8 +64,8 @@ func (r Report) Outage() time.Duration {
 }
 
 func (r Report) String() string {
-	text := fmt.Sprintf("lost %d of %d within %s; the slowest answer took %s",
-		len(r.Lost), r.Sent, r.Outage().Round(time.Millisecond), r.Slowest.Round(time.Millisecond))
+	text := fmt.Sprintf("lost %d of %d, sent at %.0f a second, within %s; the slowest answer took %s",
+		len(r.Lost), r.Sent, float64(r.Sent)/r.Took.Seconds(), r.Outage().Round(time.Millisecond), r.Slowest.Round(time.Millisecond))
 	for _, loss := range r.Lost[:min(len(r.Lost), 5)] {
 		text += fmt.Sprintf("\n  %s, sent at %s: %s", loss.Kind, loss.Sent.UTC().Format("15:04:05.000"), loss.Cause)
 	}
@@ -101,7 +104,8 @@ func (l Load) Run(ctx context.Context, started func()) (Report, error) {
 			}
 		})
 	}
-	for start, round := time.Now(), 0; ctx.Err() == nil; round++ {
+	start := time.Now()
+	for next, round := start, 0; ctx.Err() == nil; round++ {
 		try("fresh socket", l.once("udp"))
 		try("long-lived socket", func(query *dns.Msg) (*dns.Msg, error) {
 			query.Id = uint16(round / longLived)
@@ -113,8 +117,12 @@ func (l Load) Run(ctx context.Context, started func()) (Report, error) {
 		if round == l.Rate/2 {
 			started()
 		}
-		time.Sleep(time.Until(start.Add(time.Duration(round+1) * 2 * time.Second / time.Duration(l.Rate))))
+		if next = next.Add(2 * time.Second / time.Duration(l.Rate)); time.Since(next) > longestBurst {
+			next = time.Now()
+		}
+		time.Sleep(time.Until(next))
 	}
+	report.Took = time.Since(start)
 	asking.Wait()
 	slices.SortFunc(report.Lost, func(a, b Loss) int { return a.Sent.Compare(b.Sent) })
 	report.Expired = errors.Is(ctx.Err(), context.DeadlineExceeded)

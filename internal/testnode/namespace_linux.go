@@ -54,6 +54,7 @@ func isolated() *exec.Cmd {
 type Namespace struct {
 	t      *testing.T
 	handle netns.NsHandle
+	fresh  bool // or else it is the process's own
 }
 
 func must(t *testing.T, err error) {
@@ -70,7 +71,7 @@ func newNamespace(t *testing.T, fresh bool) *Namespace {
 	}
 	own, err := netns.Get()
 	must(t, err)
-	ns := &Namespace{t, own}
+	ns := &Namespace{t, own, fresh}
 	if fresh {
 		ns.Do(func() { ns.handle, err = netns.New() })
 		own.Close()
@@ -135,6 +136,9 @@ func (ns *Namespace) Nft(script string) string {
 
 // Dial connects to an IP:PORT.
 func (ns *Namespace) Dial(network, addr string) (conn net.Conn, err error) {
+	if !ns.fresh {
+		return net.DialTimeout(network, addr, testmuster.Patience)
+	}
 	ns.Do(func() { conn, err = net.DialTimeout(network, addr, testmuster.Patience) })
 	return conn, err
 }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -55,11 +56,26 @@ type Node struct {
 }
 
 // New returns a node without an agent.
-func New(t *testing.T) *Node { return build(t, newNamespace(t, true)) }
+func New(t *testing.T) *Node {
+	n := build(t, newNamespace(t, true), newNamespace(t, true))
+	n.serveCentre()
+	return n
+}
+
+// ForLoad is [New] for a process's only test. The process is the pod, since entering a namespace
+// for each query would take a thread, and the centre is a real server.
+func ForLoad(t *testing.T) *Node {
+	n := build(t, newNamespace(t, true), newNamespace(t, false))
+	file := filepath.Join(n.dir, "centre.yaml")
+	must(t, os.WriteFile(file, []byte(strings.Replace(manifest, ByAgent, ByCentre, 1)), 0o644))
+	n.centre.Do(func() { testmuster.Run(t, "--manifests", file) })
+	return n
+}
 
 // Here is [New] with the process's own namespace as the host, for one test at a time.
 func Here(t *testing.T) *Node {
-	n := build(t, newNamespace(t, false))
+	n := build(t, newNamespace(t, false), newNamespace(t, true))
+	n.serveCentre()
 	t.Cleanup(func() {
 		n.Host.Nft("flush ruleset")
 		n.Host.Run("link delete pod\nlink delete centre", "ip", "-batch", "-")
@@ -67,8 +83,8 @@ func Here(t *testing.T) *Node {
 	return n
 }
 
-func build(t *testing.T, host *Namespace) *Node {
-	n := &Node{t: t, Host: host, Pod: newNamespace(t, true), centre: newNamespace(t, true), dir: t.TempDir()}
+func build(t *testing.T, host, pod *Namespace) *Node {
+	n := &Node{t: t, Host: host, Pod: pod, centre: newNamespace(t, true), dir: t.TempDir()}
 	for i, link := range []struct {
 		name string
 		peer *Namespace
@@ -86,7 +102,6 @@ func build(t *testing.T, host *Namespace) *Node {
 	host.Nft(proxyRules)
 	must(t, os.WriteFile(filepath.Join(n.dir, "cluster.yaml"), []byte(manifest), 0o644))
 	must(t, os.WriteFile(filepath.Join(n.dir, "Corefile"), []byte(corefile), 0o644))
-	n.serveCentre()
 	return n
 }
 
