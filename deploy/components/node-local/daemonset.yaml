@@ -6,8 +6,6 @@ metadata:
   labels:
     app.kubernetes.io/name: muster-node
 spec:
-  # The new pod starts beside the old one, which may answer its first probes: this outlasts that.
-  minReadySeconds: 10
   updateStrategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 10%}
   selector:
@@ -50,10 +48,13 @@ spec:
         resources:
           requests: {cpu: 25m, memory: 50Mi}
           limits: {memory: 170Mi} # a CPU limit would stall answers
+        # Until a new pod has bound the port, the old one answers its probes: hence four in a row.
+        # minReadySeconds would not do, since with a surge the controller can miss its end, and stall.
         readinessProbe:
           httpGet: {path: /ready, port: 9253}
           periodSeconds: 2
           timeoutSeconds: 2
+          successThreshold: 4
           failureThreshold: 2
         livenessProbe:
           httpGet: {path: /health, port: 9253}
