@@ -208,3 +208,13 @@ func TestTheManualsExample(t *testing.T) {
 		s.check(row[2] + " " + row[1] + " => " + row[3])
 	}
 }
+
+func TestAClaimRevealsNoHiddenPod(t *testing.T) {
+	s := tenantStart(t, 0, tenantBlock(""), "--tenancy", "enforce", "--ptr-allow", "203.0.113.0/24")
+	const accepted = "203.0.113.9 PTR RED => NOERROR bank.trap.red.svc.Z"
+	s.check(accepted)
+	s.addPod("blue", "owner", "203.0.113.9")
+	s.check(accepted + "\n203.0.113.9 PTR INFRA => NXDOMAIN")
+	s.addPod("red-dev", "owner", "203.0.113.9")
+	s.check("203.0.113.9 PTR RED => NXDOMAIN")
+}
