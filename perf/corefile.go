@@ -102,7 +102,13 @@ func (b *bench) coreDNS(name, corefile string, api *rest.Config) program {
 			}
 			return b.writeCorefile(s, corefile, options)
 		},
-		ready: probed("/ready"),
+		// Its probe can pass up to a tenth of a second before it opens its port.
+		ready: func(ctx context.Context, s site) error {
+			if err := probed("/ready")(ctx, s); err != nil {
+				return err
+			}
+			return answers(b.mix, 1)(ctx, s)
+		},
 	}
 }
 

@@ -7,7 +7,11 @@ import (
 	"strings"
 )
 
-const stubLabel = "stub API server"
+const (
+	stubLabel = "stub API server"
+	// From maxStolenPercent on, a p99 may be the hypervisor's and not the server's.
+	maxStolenPercent = 1
+)
 
 // section is a part of the report, which a page can hold under its name.
 type section struct {
@@ -71,6 +75,15 @@ func (r Report) writeBars(w io.Writer) {
 		}
 	}
 	t.write(w)
+	var disturbed []string
+	for _, result := range r.Results {
+		if result.StolenPercent >= maxStolenPercent {
+			disturbed = append(disturbed, fmt.Sprintf("%.0f%% in `%s` at %s", result.StolenPercent, result.Scenario, result.Size.Name))
+		}
+	}
+	if len(disturbed) > 0 {
+		fmt.Fprintf(w, "\nThe hypervisor took some of the cores' time, which lowers rates and lengthens tails: %s.\n", strings.Join(disturbed, ", "))
+	}
 	if sizes := r.sizes(); len(sizes) > 0 && !slices.ContainsFunc(sizes, func(r Result) bool { return r.Size == barSize }) {
 		fmt.Fprintf(w, "\nThe bars of `%s` were NOT JUDGED: they are set for %s.\n", everySize, barSize.Name)
 	}

@@ -77,6 +77,7 @@ func Run(ctx context.Context, opts Options) (Report, error) {
 			}
 			fmt.Fprintf(b.Progress, "Scenario %s, %v\n", s.name, size)
 			began := time.Now()
+			allBefore, stolenBefore := machineTicks()
 			result, err := b.run(ctx, s, size)
 			if ctx.Err() != nil {
 				return report, ctx.Err()
@@ -85,6 +86,8 @@ func Run(ctx context.Context, opts Options) (Report, error) {
 				fmt.Fprintln(b.Progress, "FAILED:", err)
 			}
 			result.Scenario, result.Size, result.Stub, result.Seconds = s.name, size, s.source == stubAPI, time.Since(began).Seconds()
+			all, stolen := machineTicks()
+			result.StolenPercent = 100 * (stolen - stolenBefore) / max(1, all-allBefore)
 			report.Results = append(report.Results, result)
 		}
 	}

@@ -52,6 +52,22 @@ func megabytesRead(pid int) (float64, error) {
 	return size / 1e6, err
 }
 
+// machineTicks returns the time of all cores so far, and the part of it that a hypervisor gave to others.
+func machineTicks() (all, stolen float64) {
+	stat, _ := os.ReadFile("/proc/stat") // Only a warning rests on it.
+	return parseMachineTicks(string(stat))
+}
+
+func parseMachineTicks(stat string) (all, stolen float64) {
+	// After the line's name come seven kinds of time, and then the stolen.
+	fields := strings.Fields(stat)
+	for _, field := range fields[:min(9, len(fields))] {
+		stolen, _ = strconv.ParseFloat(field, 64)
+		all += stolen
+	}
+	return all, stolen
+}
+
 // procValue reads a file of "key: value" lines.
 func procValue(path, key string) (string, error) {
 	text, err := os.ReadFile(path)

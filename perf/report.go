@@ -23,6 +23,8 @@ type Result struct {
 	Stub bool `json:"stub"`
 	// Seconds is how long the scenario took.
 	Seconds float64 `json:"seconds"`
+	// StolenPercent is the share of the cores' time that a hypervisor took meanwhile.
+	StolenPercent float64 `json:"stolenPercent"`
 	// Error says why the scenario failed, if it did. Its figures are then incomplete.
 	Error   string   `json:"error,omitempty"`
 	Rows    []Row    `json:"rows,omitempty"`

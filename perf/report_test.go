@@ -52,3 +52,9 @@ func TestCPUTimeIsUserPlusSystem(t *testing.T) {
 		t.Errorf("got %v, %v", got, err)
 	}
 }
+
+func TestStolenTimeIsTheEighthOfTheMachines(t *testing.T) {
+	if all, stolen := parseMachineTicks("cpu  1 2 3 4 5 6 7 8 100 200\ncpu0 9"); all != 36 || stolen != 8 {
+		t.Errorf("got %v of %v", stolen, all)
+	}
+}

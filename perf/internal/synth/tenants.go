@@ -45,6 +45,7 @@ func (c *Cluster) LoadTenants(api *stub.Server, policies int) (*Tenants, error) 
 			return nil, err
 		}
 	}
+	taken := names{}
 	for _, s := range c.services {
 		tenant := tenantOf(s.namespace)
 		if t.clients[tenant] == nil {
@@ -53,6 +54,8 @@ func (c *Cluster) LoadTenants(api *stub.Server, policies int) (*Tenants, error) 
 		t.oneClient[s.namespace] = s.members[0].clientAddress()
 		for _, m := range s.members {
 			t.clients[tenant] = append(t.clients[tenant], m.clientAddress())
+			// Among thousands of members two may have drawn one name, and the later Pod would replace the earlier.
+			m.pod = taken.claim(s.namespace, m.pod)
 			if err := api.Load(stored(s.pod(m))); err != nil {
 				return nil, err
 			}

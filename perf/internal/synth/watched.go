@@ -113,13 +113,14 @@ func (w *Watched) Add(ctx context.Context, members int) ([]load.Query, error) {
 }
 
 // Churn replaces a Service of ten members by a new one, at each interval, until the context ends. It returns how many
-// it made. The other methods may be called meanwhile.
+// it made. The other methods may be called meanwhile. The Services are headless: among many thousands, allocating
+// and releasing addresses would take the API server much of the core that it shares with the load generator.
 func (w *Watched) Churn(ctx context.Context, interval time.Duration) (int, error) {
 	writing := context.WithoutCancel(ctx)
 	var last *service
 	for n, tick := 0, time.Tick(interval); ; n++ {
 		// These addresses are no Cluster's, and no other watched Service's.
-		s := &service{name: fmt.Sprint("churn-", n), namespace: WatchedNamespace, ports: servicePorts[0], clusterIP: address(10<<24 | 96<<16 + 128 + n%100)}
+		s := &service{name: fmt.Sprint("churn-", n), namespace: WatchedNamespace, ports: servicePorts[0]}
 		for i := range watchedMembers {
 			s.members = append(s.members, member{pod: fmt.Sprint(s.name, "-", i), address: address(172<<24 | 31<<16 + n%100<<8 + 1 + i), node: i, ready: true})
 		}
