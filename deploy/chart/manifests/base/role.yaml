@@ -1,0 +1,45 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: muster
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: muster
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster
+  labels:
+    app.kubernetes.io/name: muster
+rules:
+# Add pods to this rule for --pods verified or --ptr-guard verified. The tenancy and policy components add them.
+- apiGroups: [""]
+  resources: [services, namespaces]
+  verbs: [list, watch]
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [list, watch]
+# The service ranges, in which no endpoint may claim a reverse name.
+- apiGroups: [networking.k8s.io]
+  resources: [servicecidrs]
+  verbs: [list, watch]
+# These apply once deploy/crds is installed.
+- apiGroups: [musterdns.io]
+  resources: [dnspolicies, clusterdnspolicies]
+  verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: muster
+  labels:
+    app.kubernetes.io/name: muster
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: muster
+subjects:
+- kind: ServiceAccount
+  name: muster
+  namespace: kube-system

@@ -1,0 +1,7 @@
+# Gives new pods the spec.client of their namespace's DNSPolicy named default. It needs deploy/crds,
+# and an API server that serves MutatingAdmissionPolicy. See docs/policies.md.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+- mutation.yaml
+- validation.yaml

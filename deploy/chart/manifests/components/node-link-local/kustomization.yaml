@@ -1,0 +1,9 @@
+# For IPVS and eBPF data planes, after components/node-local. The kubelet's clusterDNS must be
+# 169.254.20.10 and then the Service's address. See docs/node-local.md.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+- target: {kind: DaemonSet, name: muster-node}
+  patch: |
+    - {op: replace, path: /spec/template/spec/containers/0/args/0, value: "--intercept=169.254.20.10"}
+    - {op: add, path: /spec/template/spec/containers/0/args/-, value: "--dns-service=$(KUBE_DNS_SERVICE_HOST)"}

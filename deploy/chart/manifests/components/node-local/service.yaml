@@ -1,0 +1,15 @@
+# Where agents get the zone. They learn its address from the kubelet's variables, not from DNS.
+apiVersion: v1
+kind: Service
+metadata:
+  name: muster-mirror
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: muster
+spec:
+  sessionAffinity: ClientIP # only the same replica can resume a stream
+  selector:
+    app.kubernetes.io/name: muster
+    k8s-app: kube-dns
+  ports:
+  - {name: mirror, port: 9156, protocol: TCP}

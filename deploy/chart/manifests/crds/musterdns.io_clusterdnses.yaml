@@ -1,0 +1,468 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: clusterdnses.musterdns.io
+spec:
+  group: musterdns.io
+  names:
+    categories:
+    - muster
+    kind: ClusterDNS
+    listKind: ClusterDNSList
+    plural: clusterdnses
+    shortNames:
+    - cdns
+    singular: clusterdns
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.clusterIP
+      name: Address
+      type: string
+    - jsonPath: .status.readyReplicas
+      name: Replicas
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          ClusterDNS has the operator run Muster as the cluster's DNS server, in kube-system. An empty spec
+          is a complete install. If there are several, the oldest counts. Deleting it leaves DNS running.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            default: {}
+            description: ClusterDNSSpec is how the cluster's DNS differs from the
+              default.
+            properties:
+              clusterIP:
+                description: |-
+                  ClusterIP is the kubelet's clusterDNS, for when there is no Service kube-dns yet. The default is
+                  the tenth address of the service range.
+                maxLength: 45
+                type: string
+                x-kubernetes-validations:
+                - message: must be an IP address
+                  rule: isIP(self)
+              corefile:
+                description: |-
+                  Corefile takes the place of domain and upstreams, and says all else that CoreDNS's can. It must
+                  serve the cluster on port 53 and have ready. It may name no file but /etc/resolv.conf and /etc/hosts.
+                maxLength: 65536
+                type: string
+              domain:
+                description: Domain is the cluster domain. The default is cluster.local.
+                maxLength: 253
+                type: string
+              guard:
+                description: Guard says which endpoints may claim an address's reverse
+                  name.
+                properties:
+                  allow:
+                    description: Allow holds the addresses that hand-made endpoints
+                      may name too.
+                    items:
+                      maxLength: 49
+                      type: string
+                    maxItems: 64
+                    type: array
+                  mode:
+                    description: Mode is as --ptr-guard. The default is Standard,
+                      or Verified with "pods verified" in a Corefile.
+                    enum:
+                    - Disabled
+                    - Standard
+                    - Verified
+                    type: string
+                type: object
+              image:
+                description: Image is the server's. The default is the operator's
+                  --image.
+                maxLength: 512
+                pattern: ^\S*$
+                type: string
+              nodeLocal:
+                description: NodeLocal runs an agent on each node.
+                properties:
+                  externalCertificates:
+                    description: |-
+                      ExternalCertificates leaves the Secrets muster-mirror-server and muster-mirror-client to
+                      something else, such as cert-manager.
+                    type: boolean
+                  variant:
+                    description: |-
+                      Variant is Disabled by default. Intercept answers the Service's address, under kube-proxy's iptables and
+                      nftables modes. LinkLocal is for IPVS and eBPF, and needs a change to the kubelet's clusterDNS.
+                    enum:
+                    - Disabled
+                    - Intercept
+                    - LinkLocal
+                    type: string
+                type: object
+              placement:
+                description: Placement says where central replicas may run. They always
+                  prefer different nodes and zones.
+                properties:
+                  allowSpot:
+                    description: AllowSpot drops the preference for nodes that are
+                      neither spot nor preemptible.
+                    type: boolean
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: NodeSelector holds labels that a replica's node must
+                      have.
+                    maxProperties: 32
+                    type: object
+                  tolerations:
+                    description: Tolerations are added to those for control-plane
+                      and critical-add-on nodes.
+                    items:
+                      description: |-
+                        The pod this Toleration is attached to tolerates any taint that matches
+                        the triple <key,value,effect> using the matching operator <operator>.
+                      properties:
+                        effect:
+                          description: |-
+                            Effect indicates the taint effect to match. Empty means match all taint effects.
+                            When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                          type: string
+                        key:
+                          description: |-
+                            Key is the taint key that the toleration applies to. Empty means match all taint keys.
+                            If the key is empty, operator must be Exists; this combination means to match all values and all keys.
+                          type: string
+                        operator:
+                          description: |-
+                            Operator represents a key's relationship to the value.
+                            Valid operators are Exists, Equal, Lt, and Gt. Defaults to Equal.
+                            Exists is equivalent to wildcard for value, so that a pod can
+                            tolerate all taints of a particular category.
+                            Lt and Gt perform numeric comparisons (requires feature gate TaintTolerationComparisonOperators).
+                          type: string
+                        tolerationSeconds:
+                          description: |-
+                            TolerationSeconds represents the period of time the toleration (which must be
+                            of effect NoExecute, otherwise this field is ignored) tolerates the taint. By default,
+                            it is not set, which means tolerate the taint forever (do not evict). Zero and
+                            negative values will be treated as 0 (evict immediately) by the system.
+                          format: int64
+                          type: integer
+                        value:
+                          description: |-
+                            Value is the taint value the toleration matches to.
+                            If the operator is Exists, the value should be empty, otherwise just a regular string.
+                          type: string
+                      type: object
+                    maxItems: 32
+                    type: array
+                type: object
+              push:
+                description: Push serves Watch and xDS to gRPC clients, on port 9155.
+                type: boolean
+              resources:
+                description: Resources replace the requests and limits of the same
+                  name in each central replica.
+                properties:
+                  limits:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: Limits are the most that may be used. One on CPU
+                      stalls answers.
+                    type: object
+                  requests:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                      x-kubernetes-int-or-string: true
+                    description: Requests are what the scheduler sets aside.
+                    type: object
+                type: object
+              scaling:
+                description: |-
+                  Scaling sets the number of central replicas from the cluster's size. Whatever it says, there is one
+                  replica, and there are two on two or more nodes. The default is linear.
+                properties:
+                  external:
+                    description: External leaves the number to something else, such
+                      as a HorizontalPodAutoscaler.
+                    type: boolean
+                  includeUnschedulableNodes:
+                    description: IncludeUnschedulableNodes counts nodes that are cordoned
+                      or not ready, too.
+                    type: boolean
+                  ladder:
+                    description: |-
+                      LadderScaling takes the larger of two steps: in each list, the highest that the cluster has
+                      reached, or else the lowest.
+                    properties:
+                      cores:
+                        description: ScalingSteps are in any order.
+                        items:
+                          description: ScalingStep is a step of a ladder.
+                          properties:
+                            from:
+                              description: From is the number of cores or nodes at
+                                which the step begins.
+                              format: int32
+                              minimum: 0
+                              type: integer
+                            replicas:
+                              format: int32
+                              minimum: 0
+                              type: integer
+                          required:
+                          - from
+                          - replicas
+                          type: object
+                        maxItems: 64
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - from
+                        x-kubernetes-list-type: map
+                      nodes:
+                        description: ScalingSteps are in any order.
+                        items:
+                          description: ScalingStep is a step of a ladder.
+                          properties:
+                            from:
+                              description: From is the number of cores or nodes at
+                                which the step begins.
+                              format: int32
+                              minimum: 0
+                              type: integer
+                            replicas:
+                              format: int32
+                              minimum: 0
+                              type: integer
+                          required:
+                          - from
+                          - replicas
+                          type: object
+                        maxItems: 64
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - from
+                        x-kubernetes-list-type: map
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a ladder needs steps for cores or for nodes
+                      rule: has(self.cores) || has(self.nodes)
+                  linear:
+                    description: LinearScaling takes the larger of two quotients,
+                      rounded up.
+                    properties:
+                      coresPerReplica:
+                        description: CoresPerReplica is 256 by default. With 0, cores
+                          do not count.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      max:
+                        description: Max is the greatest. With 0 there is none.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      min:
+                        description: Min is the least number of replicas.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                      nodesPerReplica:
+                        description: NodesPerReplica is 16 by default. With 0, nodes
+                          do not count.
+                        format: int32
+                        minimum: 0
+                        type: integer
+                    type: object
+                    x-kubernetes-validations:
+                    - message: max may not be below min
+                      rule: '!has(self.max) || !has(self.min) || self.max == 0 ||
+                        self.max >= self.min'
+                type: object
+                x-kubernetes-validations:
+                - message: give only one of linear, ladder and external
+                  rule: '[has(self.linear), has(self.ladder), has(self.external) &&
+                    self.external].filter(x, x).size() <= 1'
+              takeover:
+                description: Takeover concerns the DNS server that the cluster had
+                  before.
+                properties:
+                  handBack:
+                    description: HandBack returns the Service to that server once
+                      it is ready, and then stops Muster.
+                    type: boolean
+                  ignoreConfig:
+                    description: IgnoreConfig does without that server's configuration,
+                      which is otherwise imported.
+                    type: boolean
+                type: object
+              tenancy:
+                description: Tenancy keeps namespaces with different musterdns.io/tenant
+                  labels from each other's names.
+                properties:
+                  mode:
+                    description: Mode is as --tenancy. The default is Disabled.
+                    enum:
+                    - Disabled
+                    - Audit
+                    - Enforce
+                    type: string
+                  podCIDRs:
+                    description: PodCIDRs are the pod ranges, in which a new pod's
+                      first query waits until the pod is known.
+                    items:
+                      maxLength: 49
+                      type: string
+                    maxItems: 64
+                    type: array
+                  trustedCIDRs:
+                    description: TrustedCIDRs hold the clients that see every tenant's
+                      names, such as the nodes.
+                    items:
+                      maxLength: 49
+                      type: string
+                    maxItems: 64
+                    type: array
+                type: object
+              upstreams:
+                description: |-
+                  Upstreams answer for names outside the cluster: IP[:PORT] or tls://IP[:PORT][%NAME]. The default
+                  is the servers in the node's resolv.conf.
+                items:
+                  maxLength: 320
+                  type: string
+                maxItems: 15
+                type: array
+            type: object
+          status:
+            description: ClusterDNSStatus is what the operator last saw.
+            properties:
+              clusterIP:
+                description: ClusterIP is the address of the Service kube-dns.
+                type: string
+              conditions:
+                description: Conditions are Ready, Accepted and UpToDate, and where
+                  they apply Takeover and NodeLocal.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              domains:
+                description: Domains are the cluster domains that are served.
+                items:
+                  type: string
+                type: array
+              observedGeneration:
+                description: ObservedGeneration is the generation of the spec that
+                  this is about.
+                format: int64
+                type: integer
+              readyReplicas:
+                description: ReadyReplicas is how many are ready.
+                format: int32
+                type: integer
+              replicas:
+                description: Replicas is how many central replicas are wanted.
+                format: int32
+                type: integer
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

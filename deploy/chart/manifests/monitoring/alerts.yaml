@@ -1,0 +1,103 @@
+# Prometheus alerting rules for Muster. The job is named kube-dns, coredns or muster.
+groups:
+- name: muster
+  rules:
+  - alert: MusterDown
+    expr: absent(up{job=~"kube-dns|coredns|muster"} == 1)
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: No replica of cluster DNS can be scraped.
+      description: Look at the pods with the label k8s-app=kube-dns in kube-system.
+
+  - alert: MusterReplicaDown
+    expr: up{job=~"kube-dns|coredns|muster"} == 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: A replica of cluster DNS cannot be scraped.
+      description: "{{ $labels.instance }} does not answer. Look at its pod's events and log."
+
+  - alert: MusterNotSynced
+    expr: muster_zone_synced{job=~"kube-dns|coredns|muster"} == 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: A replica has not read the cluster yet, and is not ready.
+      description: "The page /ready of {{ $labels.instance }} says what it waits for."
+
+  # The API server confirms an idle watch about once a minute.
+  - alert: MusterDataStale
+    expr: max without (resource) (muster_data_age_seconds{job=~"kube-dns|coredns|muster"}) > 600
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: A replica answers from old data.
+      description: "{{ $labels.instance }} has not heard from the API server for {{ $value | humanizeDuration }}."
+
+  - alert: MusterServfailHigh
+    expr: |
+      sum by (job) (rate(coredns_dns_responses_total{job=~"kube-dns|coredns|muster", rcode="SERVFAIL"}[5m]))
+        / sum by (job) (rate(coredns_dns_responses_total{job=~"kube-dns|coredns|muster"}[5m])) > 0.03
+    for: 10m
+    labels: {severity: critical}
+    annotations:
+      summary: More than 3% of DNS replies are SERVFAIL.
+      description: "{{ $value | humanizePercentage }} of replies fail. The usual cause is an upstream."
+
+  - alert: MusterLatencyHigh
+    expr: |
+      histogram_quantile(0.99,
+        sum by (job, le) (rate(coredns_dns_request_duration_seconds_bucket{job=~"kube-dns|coredns|muster"}[5m]))) > 1
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: More than 1% of DNS queries take over a second.
+      description: "The 99th percentile is {{ $value | humanizeDuration }}. The usual cause is an upstream."
+
+  - alert: MusterUpstreamDown
+    expr: min by (job, to) (muster_forward_upstream_up{job=~"kube-dns|coredns|muster"}) == 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: An upstream fails its health probes.
+      description: "At least one replica gets no reply from {{ $labels.to }}."
+
+  - alert: MusterAllUpstreamsDown
+    expr: sum by (job) (rate(coredns_forward_healthcheck_broken_total{job=~"kube-dns|coredns|muster"}[2m])) > 0
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: Every upstream of a domain is down.
+      description: Its names resolve only from the cache. Cluster names are not affected.
+
+  - alert: MusterForwardingLoop
+    expr: max by (job, to) (muster_forward_upstream_looped{job=~"kube-dns|coredns|muster"}) == 1
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: An upstream sends Muster's queries back to it, and is disabled.
+      description: "Replace {{ $labels.to }} with a real upstream, in the configuration or in the kubelet's resolvConf."
+
+  - alert: MusterReloadFailed
+    expr: muster_config_last_reload_successful{job=~"kube-dns|coredns|muster"} == 0
+    for: 2m
+    labels: {severity: warning}
+    annotations:
+      summary: The configuration is broken, and a new pod would not start.
+      description: "{{ $labels.instance }} goes on with the last good one. Its log names the fault."
+
+  - alert: MusterKernelDrops
+    expr: sum without (server) (rate(muster_udp_kernel_drops_total{job=~"kube-dns|coredns|muster"}[5m])) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Queries come faster than a replica reads them.
+      description: "The kernel drops {{ $value | humanize }} queries a second for {{ $labels.instance }}. Give it more CPU, or add replicas."
+
+  - alert: MusterPTRClaimsRefused
+    expr: max by (job, reason) (increase(muster_ptr_refused_claims_total{job=~"kube-dns|coredns|muster"}[1h])) > 0
+    labels: {severity: info}
+    annotations:
+      summary: The PTR guard has refused an endpoint's claim to a reverse name.
+      description: The log names the EndpointSlice, and the flag that would allow it. Forward records are not affected.

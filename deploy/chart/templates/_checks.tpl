@@ -1,0 +1,48 @@
+{{- /* Refuses values that would have no effect, which the schema cannot see. */ -}}
+{{- define "muster.checkValues" -}}
+  {{- $v := .Values -}}
+  {{- $forwarding := dict "domain" (ne $v.domain "cluster.local") "upstreams" $v.upstreams "stubDomains" $v.stubDomains -}}
+  {{- if $v.operator.enabled -}}
+    {{- $server := dict
+      "clusterIP" (ne $v.clusterIP "10.96.0.10") "secondClusterIP" $v.secondClusterIP
+      "service" (or (not $v.service.create) $v.service.annotations) "corefile" $v.corefile
+      "replicas" (ne (toString $v.replicas) "2") "resources" $v.resources "extraArgs" $v.extraArgs "env" $v.env
+      "placement.allowSpot" $v.placement.allowSpot "guard" (or $v.guard.mode $v.guard.allow) "push" $v.push.enabled
+      "tenancy" (or (ne $v.tenancy.mode "Disabled") $v.tenancy.podCIDRs $v.tenancy.trustedCIDRs)
+      "nodeLocal" (ne $v.nodeLocal.variant "Disabled") -}}
+    {{- range $name, $given := merge $server $forwarding -}}
+      {{- if $given }}{{ fail (print $name " has no effect with operator.enabled: the ClusterDNS describes the server") }}{{ end -}}
+    {{- end -}}
+  {{- end -}}
+  {{- range $name, $given := $forwarding -}}
+    {{- if and $given $v.corefile }}{{ fail (print $name " has no effect with corefile: write it in the Corefile") }}{{ end -}}
+  {{- end -}}
+  {{- if and $v.policies.clientSettings (not $v.policies.enabled) -}}
+    {{- fail "policies.clientSettings needs policies.enabled" -}}
+  {{- end -}}
+  {{- if and $v.nodeLocal.address (eq $v.nodeLocal.variant "Intercept") -}}
+    {{- fail "nodeLocal.address is for the variant LinkLocal: Intercept answers the Service's address" -}}
+  {{- end -}}
+  {{- if and $v.secondClusterIP (eq (contains ":" $v.clusterIP) (contains ":" $v.secondClusterIP)) -}}
+    {{- fail "clusterIP and secondClusterIP must be of different families" -}}
+  {{- end -}}
+  {{- range list "app.kubernetes.io/name" "k8s-app" -}}
+    {{- if hasKey $v.podLabels . }}{{ fail (print "podLabels may not have " . ", by which the Services find their pods") }}{{ end -}}
+  {{- end -}}
+{{- end -}}
+
+{{- /* Refuses, before anything is changed, what would fail half-way or stop DNS. Without a cluster it finds nothing. */ -}}
+{{- define "muster.checkCluster" -}}
+  {{- $v := .Values -}}
+  {{- if $v.operator.enabled -}}
+    {{- $notes := dig "metadata" "annotations" dict (lookup "apps/v1" "Deployment" "kube-system" "muster") -}}
+    {{- if and .Release.IsUpgrade (eq (get $notes "meta.helm.sh/release-name") .Release.Name) (not (hasKey $notes "helm.sh/resource-policy")) -}}
+      {{- fail "operator.enabled would delete the running server: first upgrade with keep=true alone, so that the operator can adopt it" -}}
+    {{- end -}}
+  {{- else if $v.service.create -}}
+    {{- $address := dig "spec" "clusterIP" (lower $v.clusterIP) (lookup "v1" "Service" "kube-system" "kube-dns") -}}
+    {{- if ne $address (lower $v.clusterIP) -}}
+      {{- fail (print "the Service kube-dns has the address " $address ", which cannot change: set clusterIP to that") -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}

@@ -1,0 +1,46 @@
+{{- define "muster.monitoring" -}}
+  {{- $v := .Values -}}
+  {{- $own := dict "objects" dict -}}
+  {{- if $v.monitoring.podMonitors -}}
+    {{- $names := list "muster" -}}
+    {{- if or $v.operator.enabled (ne $v.nodeLocal.variant "Disabled") }}{{ $names = append $names "muster-node" }}{{ end -}}
+    {{- if $v.operator.enabled }}{{ $names = append $names "muster-operator" }}{{ end -}}
+    {{- include "muster.add" (list $own (include "muster.podMonitors" $names)) -}}
+  {{- end -}}
+  {{- if $v.monitoring.alerts -}}
+    {{- $rule := dict "apiVersion" "monitoring.coreos.com/v1" "kind" "PrometheusRule" "metadata" (dict "name" "muster") -}}
+    {{- $_ := set $own.objects "PrometheusRule/muster" (set $rule "spec" (.Files.Get "manifests/monitoring/alerts.yaml" | fromYaml)) -}}
+  {{- end -}}
+  {{- if $v.monitoring.dashboard -}}
+    {{- $map := dict "apiVersion" "v1" "kind" "ConfigMap" "metadata" (dict "name" "muster-dashboard" "labels" (dict "grafana_dashboard" "1")) -}}
+    {{- $_ := set $own.objects "ConfigMap/muster-dashboard" (set $map "data" (dict "muster.json" (.Files.Get "manifests/monitoring/dashboard.json"))) -}}
+  {{- end -}}
+  {{- range $key, $object := $own.objects -}}
+    {{- $_ := set $object.metadata "namespace" $v.monitoring.namespace -}}
+    {{- with $v.monitoring.labels }}{{ $_ = mergeOverwrite $object.metadata (dict "labels" (deepCopy .)) }}{{ end -}}
+    {{- $_ = set $.objects $key $object -}}
+  {{- end -}}
+{{- end -}}
+
+{{- /* Prints one for each name. Each is a job of that name, so that live agents cannot silence MusterDown. */ -}}
+{{- define "muster.podMonitors" -}}
+  {{- range $name := . }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata: {name: {{ $name }}, labels: {app.kubernetes.io/name: {{ $name }}}}
+spec:
+  jobLabel: app.kubernetes.io/name
+  namespaceSelector: {matchNames: [kube-system]}
+  selector: {matchLabels: {app.kubernetes.io/name: {{ $name }}}}
+  podMetricsEndpoints:
+    {{- if eq $name "muster-node" }}
+  # An agent lists no port, so its address is the bare IP.
+  - relabelings:
+    - {action: replace, sourceLabels: [__meta_kubernetes_pod_ip], regex: "([^:]+)", targetLabel: __address__, replacement: "$1:9253"}
+    - {action: replace, sourceLabels: [__meta_kubernetes_pod_ip], regex: "(.*:.*)", targetLabel: __address__, replacement: "[$1]:9253"}
+    {{- else }}
+  - port: metrics
+    {{- end -}}
+  {{- end -}}
+{{- end -}}

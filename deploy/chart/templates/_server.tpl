@@ -1,0 +1,70 @@
+{{- /* The central replicas, their Service and role, and the agents. */ -}}
+{{- define "muster.server" -}}
+  {{- $v := .Values -}}
+  {{- include "muster.kustomize" (list . "base") -}}
+  {{- if $v.push.enabled }}{{ include "muster.kustomize" (list . "components/push") }}{{ end -}}
+  {{- if ne $v.tenancy.mode "Disabled" }}{{ include "muster.kustomize" (list . "components/tenancy") }}{{ end -}}
+  {{- if ne $v.nodeLocal.variant "Disabled" }}{{ include "muster.agents" . }}{{ end -}}
+  {{- include "muster.deployment" . -}}
+  {{- include "muster.service" . -}}
+
+  {{- /* These settings watch Pods, wherever they are given. The tenancy and policy components have the rule already. */ -}}
+  {{- $settings := toJson (list $v.guard.mode $v.extraArgs $v.env (regexFind `(?im)^[^#\n]*\bpods[ \t"]+verified` $v.corefile)) -}}
+  {{- if and (regexMatch "(?i)verified|query[-_]log|tenancy" $settings) (eq $v.tenancy.mode "Disabled") (not $v.policies.enabled) -}}
+    {{- $rule := dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "list" "watch") -}}
+    {{- include "muster.append" (list (get .objects "ClusterRole/muster") "rules" (list $rule)) -}}
+  {{- end -}}
+{{- end -}}
+
+{{- define "muster.deployment" -}}
+  {{- $v := .Values -}}
+  {{- $spec := (get .objects "Deployment/muster").spec -}}
+  {{- $container := first $spec.template.spec.containers -}}
+  {{- if $v.replicas }}{{ $_ := set $spec "replicas" $v.replicas }}{{ else }}{{ $_ := unset $spec "replicas" }}{{ end -}}
+  {{- include "muster.pod" (list . $spec.template $v.image $v.resources) -}}
+  {{- include "muster.place" (list . $spec.template) -}}
+  {{- include "muster.resolver" (list . $spec.template) -}}
+  {{- with $v.corefile }}{{ include "muster.corefileProbes" (list $container .) }}{{ end -}}
+  {{- include "muster.flag" (list $container "ptr-guard" (list (lower $v.guard.mode | replace "disabled" "off"))) -}}
+  {{- include "muster.flag" (list $container "ptr-allow" $v.guard.allow) -}}
+  {{- include "muster.flag" (list $container "tenancy" (without (list (lower $v.tenancy.mode)) "disabled")) -}}
+  {{- include "muster.flag" (list $container "pod-cidr" $v.tenancy.podCIDRs) -}}
+  {{- include "muster.flag" (list $container "trusted-cidr" $v.tenancy.trustedCIDRs) -}}
+  {{- include "muster.append" (list $container "args" $v.extraArgs) -}}
+  {{- include "muster.append" (list $container "env" $v.env) -}}
+{{- end -}}
+
+{{- define "muster.service" -}}
+  {{- $v := .Values -}}
+  {{- $service := get .objects "Service/kube-dns" -}}
+  {{- $_ := set $service.spec "clusterIP" $v.clusterIP -}}
+  {{- with $v.secondClusterIP -}}
+    {{- $_ = merge $service.spec (dict "clusterIPs" (list $v.clusterIP .) "ipFamilyPolicy" "RequireDualStack") -}}
+  {{- end -}}
+  {{- $_ = mergeOverwrite $service.metadata.annotations $v.service.annotations -}}
+  {{- if not $v.service.create }}{{ $_ = unset .objects "Service/kube-dns" }}{{ end -}}
+{{- end -}}
+
+{{- define "muster.agents" -}}
+  {{- $v := .Values -}}
+  {{- include "muster.kustomize" (list . "components/node-local") -}}
+  {{- $pod := (get .objects "DaemonSet/muster-node").spec.template -}}
+  {{- $container := first $pod.spec.containers -}}
+  {{- if eq $v.nodeLocal.variant "LinkLocal" -}}
+    {{- include "muster.kustomize" (list . "components/node-link-local") -}}
+    {{- include "muster.flag" (list $container "intercept" (list $v.nodeLocal.address)) -}}
+  {{- end -}}
+  {{- /* The kubelet's variable has only the Service's first address. */ -}}
+  {{- with $v.secondClusterIP -}}
+    {{- $flag := ternary "dns-service" "intercept" (eq $v.nodeLocal.variant "LinkLocal") -}}
+    {{- include "muster.flag" (list $container $flag (list "$(KUBE_DNS_SERVICE_HOST)" .)) -}}
+  {{- end -}}
+  {{- include "muster.pod" (list . $pod $v.image $v.nodeLocal.resources) -}}
+  {{- include "muster.resolver" (list . $pod) -}}
+  {{- include "muster.append" (list $container "args" $v.nodeLocal.extraArgs) -}}
+  {{- if eq $v.nodeLocal.certificates "Helm" -}}
+    {{- include "muster.add" (list . (include "muster.secrets" .)) -}}
+  {{- else if eq $v.nodeLocal.certificates "CertManager" -}}
+    {{- include "muster.add" (list . (include "muster.certManager" .)) -}}
+  {{- end -}}
+{{- end -}}

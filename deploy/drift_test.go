@@ -1,0 +1,129 @@
+package deploy
+
+import (
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// variant is a kustomization, or an overlay of it with some components, and the chart's values for the same.
+type variant struct {
+	folder     string
+	components []string
+	values     string
+}
+
+const everything = "push: {enabled: true}\ntenancy: {mode: Enforce}\npolicies: {enabled: true, clientSettings: true}\n" +
+	"nodeLocal: {variant: LinkLocal, certificates: External}\n"
+
+var variants = map[string]variant{
+	"plain":           {".", nil, ""},
+	"push":            {"push", nil, "push: {enabled: true}"},
+	"tenancy":         {"tenancy", nil, "tenancy: {mode: Enforce}"},
+	"node-local":      {"node-local", nil, "nodeLocal: {variant: Intercept, certificates: External}"},
+	"node-link-local": {"node-link-local", nil, "nodeLocal: {variant: LinkLocal, certificates: External}"},
+	"operator":        {"operator", nil, "operator: {enabled: true}"},
+	"everything":      {"base", []string{"push", "tenancy", "node-local", "node-link-local", "policy", "client-settings"}, everything},
+	"operator with policies": {
+		"operator", []string{"policy", "client-settings"}, "operator: {enabled: true}\npolicies: {enabled: true, clientSettings: true}",
+	},
+}
+
+func (v variant) path(t *testing.T) string {
+	t.Helper()
+	if v.components == nil {
+		return v.folder
+	}
+	return overlay(t, v.folder, v.components...)
+}
+
+func TestChartGivesWhatKustomizeGives(t *testing.T) {
+	t.Parallel()
+	for name, v := range variants {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			want, got := kustomize(t, v.path(t)), chart(t, v.values)
+			if want["Deployment/muster"] == nil && want["Deployment/muster-operator"] == nil {
+				t.Fatal("there is no Deployment")
+			}
+			checkStarts(t, want)
+			for _, object := range got {
+				if annotations := object.GetAnnotations(); annotations != nil {
+					delete(annotations, "helm.sh/resource-policy")
+					object.SetAnnotations(annotations)
+				}
+			}
+			for _, key := range keys(want, got) {
+				// Kustomize adds a blank line to a folded scalar that has indented lines.
+				if a, b := want.text(t, key), got.text(t, key); strings.ReplaceAll(a, "\n\n", "\n") != strings.ReplaceAll(b, "\n\n", "\n") {
+					t.Errorf("%s differs. Kustomize gives\n%s\nand the chart\n%s", key, a, b)
+				}
+			}
+		})
+	}
+}
+
+func TestChartHasTheCurrentManifests(t *testing.T) {
+	names := map[string]bool{"monitoring/alerts.yaml": true, "monitoring/dashboard.json": true}
+	for _, folder := range []fs.FS{os.DirFS("."), os.DirFS("chart/manifests")} {
+		for _, pattern := range []string{"base/*.yaml", "components/*/*.yaml", "crds/*.yaml"} {
+			found, err := fs.Glob(folder, pattern)
+			must(t, err)
+			for _, name := range found {
+				names[name] = true
+			}
+		}
+	}
+	for name := range names {
+		source, sourceErr := os.ReadFile(name)
+		copied, copyErr := os.ReadFile("chart/manifests/" + name)
+		if sourceErr != nil || copyErr != nil || !slices.Equal(source, copied) {
+			t.Errorf("deploy/%s and the chart's copy differ: edit only the first, and run hack/generate-chart", name)
+		}
+	}
+}
+
+func TestEveryFolderIsCompared(t *testing.T) {
+	// The first three are no installs. The rest are parts of variants.
+	known := []string{"kube-dns", "monitoring", "node-cleanup", "crds", "components/crds", "components/operator"}
+	for _, v := range variants {
+		known = append(known, v.folder)
+		for _, name := range v.components {
+			known = append(known, "components/"+name)
+		}
+	}
+	for _, pattern := range []string{"*/kustomization.yaml", "components/*/kustomization.yaml"} {
+		found, err := filepath.Glob(pattern)
+		must(t, err)
+		for _, file := range found {
+			if !slices.Contains(known, filepath.Dir(file)) {
+				t.Errorf("deploy/%s needs values in the chart, and a variant in this test", filepath.Dir(file))
+			}
+		}
+	}
+}
+
+// Each two components come in both orders, so none can overwrite what another has added.
+// Only node-link-local has a place: after node-local, which it changes.
+func TestComponentsCombineInAnyOrder(t *testing.T) {
+	t.Parallel()
+	a := kustomize(t, overlay(t, "base", "push", "tenancy", "node-local", "node-link-local", "policy", "client-settings", "operator"))
+	b := kustomize(t, overlay(t, "base", "operator", "client-settings", "policy", "node-local", "node-link-local", "tenancy", "push"))
+	checkStarts(t, b)
+	lines := func(m manifest, key string) []string { return slices.Sorted(strings.Lines(m.text(t, key))) }
+	for _, key := range keys(a, b) {
+		if !slices.Equal(lines(a, key), lines(b, key)) {
+			t.Errorf("the order changes %s from\n%s\nto\n%s", key, a.text(t, key), b.text(t, key))
+		}
+	}
+}
+
+func keys(a, b manifest) []string {
+	both := maps.Clone(a)
+	maps.Copy(both, b)
+	return slices.Sorted(maps.Keys(both))
+}

@@ -1,0 +1,180 @@
+package deploy
+
+import (
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"musterdns.io/muster/internal/certs"
+	"musterdns.io/muster/internal/testmuster"
+)
+
+const (
+	server = "Deployment/muster"
+	agents = "DaemonSet/muster-node"
+)
+
+// siteValues sets every value of the server that goes with flags.
+const siteValues = `
+image: {repository: "registry.example:5000/muster", tag: "1.0", pullPolicy: Always}
+imagePullSecrets: [{name: registry}]
+clusterIP: 10.96.0.53
+secondClusterIP: fd00:10:96::a
+service: {annotations: {team: net}}
+domain: corp.local
+upstreams: [192.0.2.1, "[2001:db8::1]:5353", "tls://192.0.2.2%dns.example"]
+stubDomains: {corp.example: [192.0.2.53, 192.0.2.54]}
+replicas: 5
+resources: {limits: {memory: 2Gi}}
+placement: {nodeSelector: {pool: system}, tolerations: [{key: system, operator: Exists}], allowSpot: true}
+extraArgs: [--ttl=5]
+env: [{name: MUSTER_DEBUG, value: "true"}]
+podLabels: {team: net}
+podAnnotations: {note: a}
+guard: {mode: Verified, allow: [192.0.2.0/24]}
+push: {enabled: true}
+tenancy: {mode: Audit, podCIDRs: [10.244.0.0/16, "fd00:244::/56"], trustedCIDRs: [10.0.0.0/24]}
+policies: {enabled: true, clientSettings: true}
+nodeLocal: {variant: Intercept, resources: {requests: {cpu: 50m}}, extraArgs: [--cache-size=4Mi]}
+monitoring: {dashboard: true, namespace: default, labels: {release: stack}}
+`
+
+func corefile(lines string) string {
+	return "corefile: " + strconv.Quote(".:53 {\n"+lines+"\n  forward . /etc/resolv.conf\n}\n") + "\n"
+}
+
+func TestValues(t *testing.T) {
+	t.Parallel()
+	// An object has each text, or lacks it if that starts with "!".
+	type has map[string][]string
+	for name, test := range map[string]struct {
+		values string
+		want   has
+	}{
+		"site": {siteValues, has{
+			server: {
+				"image: registry.example:5000/muster:1.0", "imagePullPolicy: Always", "- name: registry", "--domain=corp.local",
+				"--upstream=192.0.2.1,[2001:db8::1]:5353,tls://192.0.2.2%dns.example", "!=/etc/resolv.conf", "--stub-domain=corp.example=192.0.2.53,192.0.2.54",
+				"replicas: 5", "memory: 2Gi", "memory: 70Mi", "pool: system", "kubernetes.io/os: linux", "key: system", "key: CriticalAddonsOnly", "!nodeAffinity",
+				"--ttl=5", "MUSTER_DEBUG", "team: net", "note: a", "--ptr-guard=verified", "--ptr-allow=192.0.2.0/24",
+				"--tenancy=audit", "!enforce", "--pod-cidr=10.244.0.0/16,fd00:244::/56", "--trusted-cidr=10.0.0.0/24",
+			},
+			agents: {
+				"muster:1.0", "- name: registry", "--intercept=$(KUBE_DNS_SERVICE_HOST),fd00:10:96::a", "--domain=corp.local", "--upstream=192.0.2.1,",
+				"--stub-domain=", "cpu: 50m", "--cache-size=4Mi", "!pool: system",
+			},
+			"Service/kube-dns":           {"clusterIP: 10.96.0.53", "- fd00:10:96::a", "team: net"},
+			"ConfigMap/muster-dashboard": {"namespace: default", "release: stack", "grafana_dashboard", "coredns_dns_requests_total"},
+		}},
+		"kubeadm's Corefile": {
+			corefile("  health {\n lameduck 5s\n }\n  ready\n  kubernetes cluster.local {\n pods verified\n }") + "nodeLocal: {variant: LinkLocal, address: 169.254.0.53, certificates: External}",
+			has{server: {"port: 8181", "port: 8080", "name: mirror-certs", "downwardAPI"}, agents: {"--conf=", "--intercept=169.254.0.53"}},
+		},
+		"a Corefile with CRLF, tabs and its own ports": {
+			corefile("\t# ready :1\r\n\tready\t:8000 # probe\r\n\thealth :8001\r\n\tkubernetes\r"),
+			has{server: {"port: 8000", "port: 8001"}, "ClusterRole/muster": {"!pods"}},
+		},
+		"health that the kubelet cannot reach": {corefile("ready\r\nhealth localhost:8080\nkubernetes"), has{server: {"!livenessProbe"}}},
+		"Pods for the guard":                   {"guard: {mode: Verified}", has{"ClusterRole/muster": {"pods"}}},
+		"Pods for a flag":                      {"extraArgs: [--query-log]\nguard: {mode: Disabled}", has{server: {"--ptr-guard=off"}}},
+		"others' Service, CRDs and scaling": {
+			"replicas: null\nservice: {create: false}\npolicies: {enabled: true}\ncrds: {create: false}",
+			has{server: {"!replicas"}, "Service/kube-dns": {"!kind"}, "CustomResourceDefinition/dnspolicies.musterdns.io": {"!kind"}},
+		},
+		"cert-manager": {"nodeLocal: {variant: Intercept, certificates: CertManager}", has{
+			"Certificate/muster-mirror-server": {"dnsNames:\n  - " + certs.ServerName + "\n", "server auth", "secretName: muster-mirror-server"},
+			"Certificate/muster-mirror-client": {"!dnsNames", "client auth", "secretName: muster-mirror-client"},
+			"Secret/muster-mirror-server":      {"!kind"},
+		}},
+		"operator, watched": {
+			"operator: {enabled: true, image: {tag: v2}}\nimage: {digest: 'sha256:" + strings.Repeat("0", 64) + "'}\nmonitoring: {podMonitors: true, alerts: true}",
+			has{
+				"Deployment/muster-operator": {"image: localhost/muster-operator:v2", "value: localhost/muster:dev@sha256:000"},
+				"PodMonitor/muster":          {"port: metrics"}, "PodMonitor/muster-node": {"$1:9253"}, "PodMonitor/muster-operator": {"port: metrics"},
+				"PrometheusRule/muster": {"alert: MusterDown", "{{ $labels.instance }}"},
+			},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			m := chart(t, test.values)
+			checkStarts(t, m)
+			for key, wants := range test.want {
+				text := m.text(t, key)
+				for _, want := range wants {
+					if part, lacks := strings.CutPrefix(want, "!"); strings.Contains(text, part) == lacks {
+						t.Errorf("%s fails %q:\n%s", key, want, text)
+					}
+				}
+			}
+		})
+	}
+}
+
+func TestMistakesAreRefused(t *testing.T) {
+	t.Parallel()
+	for values, want := range map[string][]string{
+		// The schema names every mistake at once.
+		"replicaCount: 3\nnodeLocal: {varient: Intercept}\nresources: {limit: {}, requests: {memroy: 1Gi}}\ntenancy: {mode: enforce, podCIDRs: [10.0.0.0/33]}\n" +
+			"clusterIP: 10.96.0.256\nimage: {repository: 'muster:1', tag: 1.10}\nupstreams: [dns.example]\nreplicas: 0\npush: true": {
+			"replicaCount", "varient", "limit", "memroy", "Enforce", "podCIDRs", "clusterIP", "repository", "tag", "upstreams", "replicas", "push",
+		},
+		corefile("kubernetes"): {"needs a line with ready"},
+		corefile("ready"):      {"needs the kubernetes directive"},
+		corefile("ready\nkubernetes") + "upstreams: [192.0.2.1]": {"upstreams has no effect with corefile"},
+		"operator: {enabled: true}\npush: {enabled: true}":       {"push has no effect with operator.enabled"},
+		"policies: {clientSettings: true}":                       {"needs policies.enabled"},
+		"nodeLocal: {variant: Intercept, address: 169.254.0.1}":  {"is for the variant LinkLocal"},
+		"secondClusterIP: 10.96.0.11":                            {"different families"},
+		"podLabels: {k8s-app: dns}":                              {"may not have k8s-app"},
+	} {
+		_, err := tryChart(t, values)
+		for _, text := range want {
+			if err == nil || !strings.Contains(err.Error(), text) {
+				t.Errorf("%s\ngave %v, want %q", values, err, text)
+			}
+		}
+	}
+}
+
+// checkHandshake has the server's own code connect the two Secrets.
+func checkHandshake(t *testing.T, m manifest) {
+	t.Helper()
+	dir := t.TempDir()
+	open := func(role certs.Role) *tls.Config {
+		var secret corev1.Secret
+		must(t, yaml.Unmarshal([]byte(m.text(t, "Secret/muster-mirror-"+string(role))), &secret))
+		must(t, os.Mkdir(filepath.Join(dir, string(role)), 0o700))
+		for name, data := range secret.Data {
+			must(t, os.WriteFile(filepath.Join(dir, string(role), name), data, 0o600))
+		}
+		side, err := certs.OpenSide(dir, role, slog.New(slog.DiscardHandler))
+		must(t, err)
+		return side.Config()
+	}
+	a, b := net.Pipe()
+	defer a.Close()
+	defer b.Close()
+	node, centre := open(certs.Client), open(certs.Server)
+	go func() {
+		defer a.Close()
+		conn := tls.Client(a, node)
+		_, _ = conn.Read(make([]byte, 1)) // shakes hands, and takes any alert
+	}()
+	must(t, b.SetDeadline(time.Now().Add(testmuster.Patience)))
+	must(t, tls.Server(b, centre).HandshakeContext(t.Context()))
+	pair, err := node.GetClientCertificate(nil)
+	must(t, err)
+	if pair.Leaf.VerifyHostname(certs.ServerName) == nil {
+		t.Error("a node could pose as the centre")
+	}
+}
