@@ -62,7 +62,9 @@ func (a *Authority) Refusals() iter.Seq[Refusal] {
 			return
 		}
 		owned := map[string]bool{} // of the addresses with unproven claims, which may be many for each
+		var pace pacer
 		for key, e := range a.Zone.services.All() {
+			pace.walk(e)
 			if namespace, _ := splitKey(key); e.Service == nil || !a.admits(namespace) {
 				continue
 			}
