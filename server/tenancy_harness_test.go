@@ -2,8 +2,10 @@ package server_test
 
 import (
 	"fmt"
+	"maps"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -64,11 +66,7 @@ func tenantStart(t *testing.T, patience time.Duration, corefile string, flags ..
 	return tenantServer{s}
 }
 
-func (s tenantServer) zone() (z *zone.Zone) {
-	for _, z = range s.zones {
-	}
-	return z
-}
+func (s tenantServer) zone() *zone.Zone { return slices.Collect(maps.Values(s.zones))[0] }
 
 func brief(m *dns.Msg) string {
 	text := dns.RcodeToString[m.Rcode]
