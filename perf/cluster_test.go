@@ -66,24 +66,27 @@ func TestAMissingPeerIsSaidAndItsBarsAreNotMet(t *testing.T) {
 
 func TestHighestRate(t *testing.T) {
 	for name, c := range map[string]struct {
-		guess, generator float64
-		queues, limited  bool
+		guess, generator, away float64
+		queues, limited        bool
 	}{
-		"from below":            {guess: 300, generator: 1e6},
-		"from above":            {guess: 3000, generator: 1e6},
-		"a server that queues":  {guess: 900, generator: 1e6, queues: true},
-		"the generator's limit": {guess: 600, generator: 950, limited: true},
+		"from below":                {guess: 300, generator: 1e6},
+		"with a shared core":        {guess: 1000, generator: 1e6, away: 0.4},
+		"a shared core and a queue": {guess: 1000, generator: 1e6, away: 0.4, queues: true},
+		"from above":                {guess: 3000, generator: 1e6},
+		"a server that queues":      {guess: 900, generator: 1e6, queues: true},
+		"the generator's limit":     {guess: 600, generator: 950, limited: true},
 	} {
 		const capacity = 1000
 		got, err := highestRate(c.guess, func(rate float64) (load.Offered, error) {
-			sent := min(rate, c.generator)
+			sent, latency := min(rate*(1-c.away), c.generator), 100.0
 			tally := load.Tally{Sent: int(sent), Answered: int(min(sent, capacity)), Elapsed: time.Second}
-			if c.queues {
-				tally.Answered, tally.Elapsed = tally.Sent, time.Duration(max(1, sent/capacity)*float64(time.Second))
+			if c.queues && sent > capacity {
+				latency = 50_000
+				tally.Answered, tally.Elapsed = tally.Sent, time.Duration(sent/capacity*float64(time.Second))
 			}
-			return load.Offered{Tally: tally, Skipped: 1 - sent/rate}, nil
+			return load.Offered{Tally: tally, Skipped: 1 - sent/rate, Micros: []float64{latency}}, nil
 		})
-		if err != nil || got.PerSecond > capacity || got.PerSecond < capacity/rateStep || got.GeneratorLimited != c.limited {
+		if err != nil || got.PerSecond > capacity+1 || got.PerSecond < capacity/rateStep || got.GeneratorLimited != c.limited {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}

@@ -15,6 +15,10 @@ const (
 	// rateStep is the precision of the highest rate.
 	rateStep     = 1.1
 	maxRateSteps = 20
+	// minGrowth is the least by which a step must raise the rate of answers to be worth another.
+	minGrowth = 1.02
+	// A server whose median answer takes queuedMicros is not keeping up.
+	queuedMicros = 5000
 	// latencyRate is the load for latency where CoreDNS is not there to set it.
 	latencyRate = 10_000
 	// cachedNames fit in the smallest stock cache, which is kube-dns's.
@@ -35,7 +39,7 @@ func (b *bench) findHighestRates(ctx context.Context, f field) error {
 	})
 }
 
-// highestRate steps up from a guess while the server keeps up, or else down until it does.
+// highestRate steps up from a guess while that gives more answers, or else down until few are lost.
 func highestRate(guess float64, offer func(rate float64) (load.Offered, error)) (best Rate, err error) {
 	descending := false
 	for step, rate := 0, guess; step < maxRateSteps; step++ {
@@ -50,10 +54,13 @@ func highestRate(guess float64, offer func(rate float64) (load.Offered, error)) 
 			descending, rate = true, rate/rateStep
 			continue
 		}
-		limited := got.Skipped > minGeneratorSlack
-		best = Rate{max(best.PerSecond, got.Rate()), limited}
-		// A server that answers more slowly than it is asked is only queueing.
-		if descending || limited || got.Rate() < rate/rateStep {
+		// A generator that shares its core skips some of every rate, so only an end of growth shows a limit.
+		grew := got.Rate() > best.PerSecond*minGrowth
+		best.PerSecond = max(best.PerSecond, got.Rate())
+		if descending {
+			return best, nil
+		} else if !grew {
+			best.GeneratorLimited = got.Skipped > minGeneratorSlack && percentile(got.Micros, 50) < queuedMicros
 			return best, nil
 		}
 		rate *= rateStep
@@ -72,8 +79,8 @@ func (b *bench) timeAnswers(ctx context.Context, f field) error {
 	}
 	fmt.Fprintf(b.Progress, "Timing answers at %.0f queries a second\n", rate)
 	rounds := make([][]load.Offered, len(f))
-	err := b.inTurns(f.contenders(), max(1, b.effort().rounds*2/3-1), func(i int) error {
-		got, err := load.Offer(ctx, f[i].server.dns, f[i].workload, rate, b.effort().roundTime*3/2)
+	err := b.inTurns(f.contenders(), max(1, b.effort().rounds-2), func(i int) error {
+		got, err := load.Offer(ctx, f[i].server.dns, f[i].workload, rate, b.effort().roundTime)
 		if err == nil && got.Answered == 0 {
 			err = errNoAnswer
 		}

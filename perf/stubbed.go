@@ -16,8 +16,8 @@ import (
 const (
 	largeMembers = 5000
 	smallMembers = 10
-	// changesPerRound is for each of the two Services, so that nine rounds give each p99 six changes to spare.
-	changesPerRound = 70
+	// changesPerRound is for each of the two Services, so that seven rounds give each p99 six changes to spare.
+	changesPerRound = 90
 )
 
 // startStub returns a stub API server that holds the model.
