@@ -44,6 +44,7 @@ var scenarios = []scenario{
 	{"fresh", freshScenario, stubAPI},
 	{"tenfold", tenfoldScenario, stubAPI},
 	{"tenancy", tenancyScenario, stubAPI},
+	{"mirror", mirrorScenario, stubAPI},
 }
 
 // Scenarios returns the scenarios' names, in the order in which they run.
