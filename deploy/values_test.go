@@ -124,9 +124,9 @@ func TestMistakesAreRefused(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string][]string{
 		// The schema names every mistake at once.
-		"replicaCount: 3\nnodeLocal: {varient: Intercept}\nresources: {limit: {}, requests: {memroy: 1Gi}}\ntenancy: {mode: enforce, podCIDRs: [10.0.0.0/33]}\n" +
+		"replicaCount: 3\nnodeLocal: {flavor: Intercept}\nresources: {limit: {}, requests: {memroy: 1Gi}}\ntenancy: {mode: enforce, podCIDRs: [10.0.0.0/33]}\n" +
 			"clusterIP: 10.96.0.256\nimage: {repository: 'muster:1', tag: 1.10}\nupstreams: [dns.example]\nreplicas: 0\npush: true": {
-			"replicaCount", "varient", "limit", "memroy", "Enforce", "podCIDRs", "clusterIP", "repository", "tag", "upstreams", "replicas", "push",
+			"replicaCount", "flavor", "limit", "memroy", "Enforce", "podCIDRs", "clusterIP", "repository", "tag", "upstreams", "replicas", "push",
 		},
 		corefile("kubernetes"): {"needs a line with ready"},
 		corefile("ready"):      {"needs the kubernetes directive"},

@@ -1,0 +1,57 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func TestHelm(t *testing.T) {
+	helm := func(values string, args ...string) {
+		t.Helper()
+		cmd := exec.Command("../hack/grpc-tool", append([]string{"helm", "--kubeconfig", kubeconfig, "-n", "kube-system"}, args...)...)
+		cmd.Stdin = strings.NewReader(values)
+		_, err := output(cmd)
+		must(t, err)
+	}
+	remove := func() {
+		helm("", "uninstall", "muster", "--ignore-not-found")
+		system(t, "delete", "deployments,replicasets,services", dnsLabel, timeoutFlag)
+		system(t, "delete", "--ignore-not-found", "clusterrole/muster", "clusterrolebinding/muster", "serviceaccount/muster")
+		system(t, "delete", "pods", dnsLabel, "--now", timeoutFlag)
+	}
+	remove()
+	t.Cleanup(remove)
+
+	colon := strings.LastIndex(image, ":")
+	site := fmt.Sprintf("image: {repository: %q, tag: %q}\nclusterIP: %s\n", image[:colon], image[colon+1:], clusterDNS)
+	helm(site+"upstreams: ["+upstreamIP+"]", "install", "muster", "../deploy/chart", "--values=-", "--wait", timeoutFlag)
+	checkServesPods(t)
+
+	t.Cleanup(func() {
+		system(t, "delete", "--ignore-not-found", "daemonset/muster-node", "--cascade=foreground", timeoutFlag)
+		cleanup := strings.ReplaceAll(system(t, "kustomize", "../deploy/node-cleanup"), "localhost/muster:dev", image)
+		_, err := kubectl(cleanup, "apply", "-f", "-")
+		must(t, err)
+		system(t, "rollout", "status", "daemonset/muster-node-cleanup", timeoutFlag)
+		system(t, "delete", "daemonset/muster-node-cleanup", timeoutFlag)
+	})
+	corefile := ".:53 {\n health\n ready\n prometheus :9153\n kubernetes cluster.local in-addr.arpa ip6.arpa\n forward . " + upstreamIP + "\n}\n"
+	helm(site+fmt.Sprintf("corefile: %q\npush: {enabled: true}\nnodeLocal: {variant: Intercept}", corefile),
+		"upgrade", "muster", "../deploy/chart", "--values=-", "--wait", timeoutFlag)
+	awaitRollout(t, "muster")
+	// An agent intercepts only once it has the zone, and so only if the chart's certificates work.
+	agent := system(t, "get", "pods", "--selector=app.kubernetes.io/name=muster-node", "-o", "jsonpath={.items[0].status.podIP}")
+	eventually(t, func() error {
+		metrics, err := inClient("wget", "-qO-", "http://"+agent+":9253/metrics")
+		if err == nil && !regexp.MustCompile(`(?m)^muster_node_intercepting\{.*\} 1$`).MatchString(metrics) {
+			err = fmt.Errorf("the agent at %s does not intercept", agent)
+		}
+		return err
+	})
+	checkServesPods(t)
+}
