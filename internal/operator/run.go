@@ -99,7 +99,7 @@ func addReconciler(mgr manager.Manager, options Options) error {
 		client: mgr.GetClient(), recorder: mgr.GetEventRecorder(fieldManager), nodes: nodes,
 		image: options.Image, now: time.Now, poll: cmp.Or(options.poll, 10*time.Second),
 	}
-	sources := []source.Source{running(nodes, resized)}
+	sources := []source.Source{ownInformer{"Nodes", nodes, resized}}
 	for _, object := range objects {
 		sources = append(sources, watchOne(names, object))
 	}

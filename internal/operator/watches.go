@@ -50,12 +50,18 @@ func resized(before, after client.Object) bool {
 	return a.millicores != b.millicores || a.schedulable != b.schedulable
 }
 
-// running is a source that runs its own informer, for as long as the controller does.
-func running(informer toolscache.SharedIndexInformer, matters func(before, after client.Object) bool) source.Source {
-	return source.Func(func(ctx context.Context, q queue) error {
-		go informer.RunWithContext(ctx)
-		return (&source.Informer{Informer: informer, Handler: wakeOn(matters)}).Start(ctx, q)
-	})
+// ownInformer is a source that runs its informer, for as long as the controller runs.
+type ownInformer struct {
+	name     string
+	informer toolscache.SharedIndexInformer
+	matters  func(before, after client.Object) bool
+}
+
+func (s ownInformer) String() string { return s.name }
+
+func (s ownInformer) Start(ctx context.Context, q queue) error {
+	go s.informer.RunWithContext(ctx)
+	return (&source.Informer{Informer: s.informer, Handler: wakeOn(s.matters)}).Start(ctx, q)
 }
 
 // watchOne follows the metadata of one object. By asking for it by name, the operator needs no right
@@ -64,7 +70,7 @@ func watchOne(c metadata.Interface, object *unstructured.Unstructured) source.So
 	resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind()) // These kinds have regular plurals.
 	objects := c.Resource(resource).Namespace(object.GetNamespace())
 	named := fields.OneTermEqualSelector("metadata.name", object.GetName()).String()
-	return running(toolscache.NewSharedIndexInformer(&toolscache.ListWatch{
+	return ownInformer{describe(object), toolscache.NewSharedIndexInformer(&toolscache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			options.FieldSelector = named
 			return objects.List(ctx, options)
@@ -73,7 +79,7 @@ func watchOne(c metadata.Interface, object *unstructured.Unstructured) source.So
 			options.FieldSelector = named
 			return objects.Watch(ctx, options)
 		},
-	}, &metav1.PartialObjectMetadata{}, 0, nil), anyChange)
+	}, &metav1.PartialObjectMetadata{}, 0, nil), anyChange}
 }
 
 // managed returns every object that any spec can lead to.
