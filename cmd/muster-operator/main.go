@@ -84,7 +84,7 @@ func connect(kubeconfig string) (*rest.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--kubeconfig: %w", err)
 	}
-	cluster, err := clientcmd.NewDefaultClientConfig(*file, nil).ClientConfig()
+	cluster, err := clientcmd.NewDefaultClientConfig(*file, &clientcmd.ConfigOverrides{}).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, fmt.Errorf("--kubeconfig: %s names no cluster", kubeconfig)
 	} else if err != nil {
