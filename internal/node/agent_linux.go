@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -59,8 +60,17 @@ func Start(options Options) (*Agent, error) {
 		if err := t.checkNotIPVS(); err != nil {
 			return nil, err
 		}
-		if _, err := t.ensure(); err != nil {
+		_, err := t.ensure()
+		if t.own && errors.Is(err, os.ErrPermission) {
+			t.byICMP = true
+			_, err = t.ensure()
+		}
+		if err != nil {
 			return nil, err
+		}
+		if t.byICMP {
+			options.Log.Warn("rules may not rewrite packets here, so without an agent pods get only ICMP errors, which Linux limits",
+				"address", addr, "mend", "clear the sysctls net.ipv4.icmp_ratemask and net.ipv6.icmp.ratemask")
 		}
 		a.keepers = append(a.keepers, &keeper{target: t, agent: a, log: options.Log.With("address", addr), state: waiting})
 		a.intercepting.WithLabelValues(addr.String())

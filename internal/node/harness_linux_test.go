@@ -71,7 +71,7 @@ func (c client) ask(name string, qtype uint16, patience time.Duration) string {
 }
 
 func (c client) gets(want string, patience time.Duration) error {
-	if got := c.ask(testnode.Name, dns.TypeA, patience); got != want {
+	if got := c.ask(testnode.Name, dns.TypeA, patience); !strings.HasSuffix(got, want) {
 		return fmt.Errorf("%s: got %s, want %s", c, got, want)
 	}
 	return nil

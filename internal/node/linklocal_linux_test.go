@@ -3,6 +3,7 @@ package node_test
 import (
 	"errors"
 	"net"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -13,11 +14,28 @@ import (
 	"musterdns.io/muster/internal/testnode"
 )
 
+// refusal returns what a pod's datagram gets without the agent. Some kernels let no rule rewrite
+// packets in a user namespace. There it takes the agent's advice, and expects ICMP errors.
+func refusal(t *testing.T, n *testnode.Node, agent *testmuster.Process) string {
+	if !strings.Contains(agent.Log(), "pods get only ICMP errors") {
+		return "REFUSED"
+	}
+	if users, _ := os.ReadFile("/proc/self/uid_map"); strings.Contains(string(users), "4294967295") {
+		t.Fatal("the agent has fallen back to ICMP outside a user namespace")
+	}
+	t.Log("in this user namespace refusals are ICMP errors; only root can test the REFUSED replies")
+	n.Host.Do(func() {
+		must(t, os.WriteFile("/proc/sys/net/ipv4/icmp_ratemask", []byte("0"), 0))
+		must(t, os.WriteFile("/proc/sys/net/ipv6/icmp/ratemask", []byte("\n"), 0))
+	})
+	return "connection refused"
+}
+
 // checkRefused expects every query to fail with a word from the node, many more than ICMP's rate limit would allow.
-func checkRefused(t *testing.T, n *testnode.Node) {
+func checkRefused(t *testing.T, n *testnode.Node, refused string) {
 	t.Helper()
 	for _, server := range own {
-		for from, want := range map[*testnode.Namespace]string{n.Pod: "REFUSED", n.Host: "connection refused"} {
+		for from, want := range map[*testnode.Namespace]string{n.Pod: refused, n.Host: "connection refused"} {
 			for range 50 {
 				c, err := dial(from, "udp", server)
 				must(t, err)
@@ -37,19 +55,20 @@ func checkRefused(t *testing.T, n *testnode.Node) {
 func TestALinkLocalAddressAnswersOrRefuses(t *testing.T) {
 	n := newNode(t)
 	agent := n.Agent(testnode.Own4, testnode.Own6)
+	refused := refusal(t, n, agent)
 	awaitAll(t, n.Pod, own, byAgent)
 	awaitAll(t, n.Host, own, byAgent)
 	atOnce(t, n.Pod, services, byCentre)
 
 	agent.Signal(syscall.SIGSTOP)
 	for _, server := range own {
-		await(t, n.Pod, "udp", server, "REFUSED")
+		await(t, n.Pod, "udp", server, refused)
 	}
-	checkRefused(t, n)
+	checkRefused(t, n, refused)
 	agent.Signal(syscall.SIGCONT)
 	awaitAll(t, n.Pod, own, byAgent)
 	kill(agent)
-	checkRefused(t, n)
+	checkRefused(t, n, refused)
 	for _, server := range own {
 		for _, network := range networks {
 			if ports := n.Tracked(network, server); len(ports) > 0 {

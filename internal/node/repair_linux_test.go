@@ -129,9 +129,9 @@ func TestTheRulesSurviveSavingAndRestoring(t *testing.T) {
 	kill(n.Agent(testnode.Own4, testnode.Own6))
 	kill(n.Agent(testnode.Service4, testnode.Service6))
 	n.Host.Nft("flush ruleset\n" + n.Host.Nft("list ruleset"))
-	n.Agent(testnode.Own4, testnode.Service6)
+	agent := n.Agent(testnode.Own4, testnode.Service6)
 	awaitAll(t, n.Pod, []string{testnode.Own4, testnode.Service6}, byAgent)
-	await(t, n.Pod, "udp", testnode.Own6, "REFUSED")
+	await(t, n.Pod, "udp", testnode.Own6, refusal(t, n, agent))
 }
 
 func TestAnAgentThatCannotWorkSaysWhy(t *testing.T) {

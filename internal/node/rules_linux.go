@@ -35,6 +35,8 @@ type target struct {
 	addr netip.Addr
 	// own is set if no Service has the address.
 	own bool
+	// byICMP is set where Linux lets no rule rewrite a packet, as in a user namespace.
+	byICMP bool
 }
 
 type chain struct {
@@ -57,8 +59,8 @@ func (t target) name(kind string) string {
 
 // lease holds the address while it is taken.
 func (t target) lease() *nftables.Set {
-	// An element that has run out keeps its place until it is collected.
-	set := &nftables.Set{Table: table, Name: t.name("lease"), KeyType: nftables.TypeIPAddr, HasTimeout: true, Dynamic: true, Size: 64}
+	// An element that has run out keeps its place until it is collected. Without an ID, the library takes one from an unguarded counter.
+	set := &nftables.Set{Table: table, ID: 1, Name: t.name("lease"), KeyType: nftables.TypeIPAddr, HasTimeout: true, Dynamic: true, Size: 64}
 	if t.addr.Is6() {
 		set.KeyType = nftables.TypeIP6Addr
 	}
@@ -110,13 +112,16 @@ func (t target) chains() []chain {
 			newRule("leave another server its datagrams", to, udp, query, otherSocket, take),
 			newRule("leave another server its connections", to, tcp, query, otherSocket, take),
 			newRule("taken", to, marked(markTaken), accept),
-			newRule("refuse pods' datagrams", to, fromPod, udp, query, dnsFlags.has(word(response), word(0)), notrack, setMark(markRefused),
-				clause{dnsFlags.load(), bits(word(opcodeAndRD), word(refused)), dnsFlags.store()},
-				destPort.copyFrom(sourcePort), sourcePort.set(tag), f.dest.copyFrom(f.source), accept),
 			newRule("connections to refuse", to, tcp, query, notrack),
+			newRule("datagrams to refuse", to, udp, query, notrack),
 		)
-		forward = []rule{newRule("finish a refusal", inFamily, marked(markRefused), udp, sourcePort.is(tag),
-			sourcePort.set(word(dnsPort)), f.source.set(t.addr.AsSlice()), setMark(0))}
+		if !t.byICMP {
+			prerouting = append(prerouting, newRule("refuse pods' datagrams", to, fromPod, udp, query, dnsFlags.has(word(response), word(0)),
+				setMark(markRefused), clause{dnsFlags.load(), bits(word(opcodeAndRD), word(refused)), dnsFlags.store()},
+				destPort.copyFrom(sourcePort), sourcePort.set(tag), f.dest.copyFrom(f.source)))
+			forward = []rule{newRule("finish a refusal", inFamily, marked(markRefused), udp, sourcePort.is(tag),
+				sourcePort.set(word(dnsPort)), f.source.set(t.addr.AsSlice()), setMark(0))}
+		}
 		output = append(output,
 			newRule("the node's datagrams", to, udp, query, notrack),
 			newRule("the node's connections", to, tcp, query, notrack),
@@ -124,7 +129,7 @@ func (t target) chains() []chain {
 		input = append(input,
 			newRule("taken", to, marked(markTaken), accept),
 			newRule("refuse connections", to, tcp, query, reset),
-			newRule("refuse the node's datagrams", to, udp, query, unreachable),
+			newRule("refuse other datagrams", to, udp, query, unreachable),
 			newRule("show pods no other port of the node", to, fromPod, unreachable),
 		)
 	}

@@ -38,7 +38,8 @@ func Main(m *testing.M) {
 }
 
 func isolated() *exec.Cmd {
-	cmd := exec.Command(os.Args[0], os.Args[1:]...)
+	// The tests mostly wait, so more run at once than there are cores.
+	cmd := exec.Command(os.Args[0], append([]string{"-test.parallel=8"}, os.Args[1:]...)...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	cmd.Env = append(os.Environ(), marker+"=1", "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
