@@ -26,11 +26,12 @@ func (s *Server) serve(w http.ResponseWriter, req *http.Request, r *resource) {
 		return n
 	}
 	// A field selector is let through: the one for live Pods selects all that the stub has.
-	if query.Get("labelSelector") != "" {
+	switch {
+	case query.Get("labelSelector") != "":
 		http.Error(w, "the stub has no selectors", http.StatusBadRequest)
-	} else if query.Get("watch") != "true" {
+	case query.Get("watch") != "true":
 		s.list(w, r, number("continue"), number("limit"))
-	} else {
+	default:
 		s.watch(w, req, r, number("resourceVersion"), query.Get("sendInitialEvents") == "true", time.Duration(number("timeoutSeconds"))*time.Second)
 	}
 }
