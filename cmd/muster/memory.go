@@ -4,7 +4,10 @@ import (
 	"log/slog"
 	"math"
 	"os"
+	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
+	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
@@ -29,6 +32,9 @@ func limitMemory(log *slog.Logger, push bool) {
 			percent = pushGCPercent
 		}
 		debug.SetGCPercent(percent)
+		if !push {
+			go collectEarly()
+		}
 	}
 	if debug.SetMemoryLimit(-1) != math.MaxInt64 {
 		return
@@ -40,4 +46,31 @@ func limitMemory(log *slog.Logger, push bool) {
 	soft := max(int64(limit)-max(outsideHeap, int64(limit)/10), int64(limit)/2)
 	debug.SetMemoryLimit(soft)
 	log.Info("keeping within the cgroup's memory", "limit_mib", limit>>20, "go_limit_mib", soft>>20)
+}
+
+// collectEarly starts a collection once half of the heap's headroom is used.
+//
+// Where garbage comes slowly, Go waits until a twentieth is left. Whoever then
+// allocates must mark in proportion, so one change to a large Service would do
+// most of the collection before its answer was out.
+func collectEarly() {
+	const (
+		period     = 100 * time.Millisecond
+		minGarbage = 1 << 20
+	)
+	samples := []metrics.Sample{
+		{Name: "/gc/cycles/total:gc-cycles"}, {Name: "/gc/heap/live:bytes"},
+		{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/gc/heap/goal:bytes"},
+	}
+	value := func(i int) int64 { return int64(samples[i].Value.Uint64()) }
+	var before int64
+	for range time.Tick(period) {
+		metrics.Read(samples)
+		cycles, live, used, goal := value(0), value(1), value(2), value(3)
+		// Where garbage comes quickly, as in a list, Go's own pace is right.
+		if cycles == before && used-live > max((goal-live)/2, minGarbage) {
+			runtime.GC()
+		}
+		before = cycles
+	}
 }
