@@ -162,7 +162,7 @@ func TestARunningAgentMakesNoTransaction(t *testing.T) {
 			request.AddData(&nl.Nfgenmsg{})
 			replies, err := request.Execute(unix.NETLINK_NETFILTER, 0)
 			must(t, err)
-			id = fmt.Sprint(replies[0][:12]) // the header, and the number
+			id = fmt.Sprintf("%x", replies[0][:12]) // the header, and the number
 		})
 		return id
 	}

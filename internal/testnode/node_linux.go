@@ -21,14 +21,17 @@ import (
 
 // The DNS Service's addresses, and those for the link-local variant.
 const (
-	Service4, Service6 = "10.96.0.10", "fd00:96::10"
-	Own4, Own6         = "169.254.20.10", "fd00:53::10"
+	Service4 = "10.96.0.10"
+	Service6 = "fd00:96::10"
+	Own4     = "169.254.20.10"
+	Own6     = "fd00:53::10"
 )
 
 // Name has one address at an agent and another at the centre, which shows who answered.
 const (
 	Name               = "web.shop.svc.cluster.local."
-	ByAgent, ByCentre  = "10.96.1.1", "10.96.1.2"
+	ByAgent            = "10.96.1.1"
+	ByCentre           = "10.96.1.2"
 	centre4, centre6   = "10.1.1.2", "fd00:1:1::2"
 	manifest, corefile = "{apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}, spec: {clusterIP: " + ByAgent + "}}",
 		".:53 {\n kubernetes cluster.local\n forward outside.test " + Service4 + "\n timeouts {\n read 5m\n idle 5m\n }\n ready :9253\n prometheus :9253\n}\n"
