@@ -103,9 +103,9 @@ func (c *Cursor) changedKeys() map[Key]struct{} {
 
 func (c *Cursor) advanceServices(sink Sink, dirty map[Key]struct{}) {
 	for key := range dirty {
-		switch old, e := c.seen.entries[string(key)], c.marks.zone.service(string(key)); {
-		case e == old:
-		case e == nil:
+		switch old, e := c.seen.entries[string(key)], c.marks.zone.service(string(key)); e {
+		case old:
+		case nil:
 			delete(c.seen.entries, old.key)
 			sink.DeleteService(splitKey(old.key))
 		default:
@@ -184,7 +184,8 @@ func (c *Cursor) advancePods(sink Sink) (nodes []string) {
 
 func (c *Cursor) index(p Pod, shard uint32) {
 	if node := p.node(); node != "" {
-		c.shards[strings.Clone(node)] = append(c.shards[node], uint16(shard)) // the key must not keep a shard alive
+		node = strings.Clone(node) // the key must not keep a shard alive
+		c.shards[node] = append(c.shards[node], uint16(shard))
 	}
 }
 
