@@ -127,8 +127,12 @@ func TestAlertsAndDashboard(t *testing.T) {
 
 	muster.Signal(syscall.SIGKILL)
 	muster.Wait()
-	testmuster.Run(t, "-conf", corefile, "--kubeconfig", cluster.Kubeconfig)
+	muster = testmuster.Run(t, "-conf", corefile, "--kubeconfig", cluster.Kubeconfig)
 	fires("MusterNotSynced")
+
+	muster.Signal(syscall.SIGKILL)
+	muster.Wait()
+	breakANode(t, metrics, fires)
 
 	for _, match := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(string(text), -1) {
 		if !seen[match[1]] {
