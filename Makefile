@@ -7,9 +7,9 @@ PLATFORMS ?= linux/amd64,linux/arm64
 
 .PHONY: build test setup lint generate lint-protos cross perf clean
 
-# Every program, into bin/.
+# Every program, into bin/, without libc as in the image.
 build:
-	go build -trimpath -o bin/ ./cmd/...
+	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/...
 
 # For one package: make test PACKAGES=./zone TESTFLAGS=-v
 test: setup
@@ -35,11 +35,12 @@ proto-plugins:
 	hack/grpc-tool --path protoc-gen-go
 	hack/grpc-tool --path protoc-gen-go-grpc
 
-# The Go code of the protos, and the deep copies and CRDs of api/, all of which are committed.
+# The Go code of the protos, and the deep copies and CRDs of api/, and the chart's copy of deploy/, all of which are committed.
 generate: proto-plugins
 	hack/grpc-tool buf format --write
 	hack/grpc-tool buf generate
 	hack/generate-api
+	hack/generate-chart
 
 # Also checks that the committed code is what the protos give.
 lint-protos: proto-plugins

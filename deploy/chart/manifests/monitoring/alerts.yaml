@@ -101,3 +101,43 @@ groups:
     annotations:
       summary: The PTR guard has refused an endpoint's claim to a reverse name.
       description: The log names the EndpointSlice, and the flag that would allow it. Forward records are not affected.
+
+  - alert: MusterMirrorDown
+    expr: muster_mirror_down_seconds > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: A node's agent has no stream from the centre.
+      description: "{{ $labels.instance }} has been without it for {{ $value | humanizeDuration }}. Its log says why."
+
+  - alert: MusterMirrorCertificateExpiring
+    expr: min by (job) (muster_mirror_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+    for: 1h
+    labels: {severity: warning}
+    annotations:
+      summary: A certificate of the mirror has less than 14 days left.
+      description: No node can connect after that. Renew the pairs with muster certs, or look at their issuer.
+
+  - alert: MusterMirrorCertificateBroken
+    expr: min by (job) (muster_mirror_tls_last_reload_successful) == 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: The mirror's TLS files are broken, and a new pod would not start.
+      description: Running pods go on with the last good ones. Their logs name the fault.
+
+  - alert: MusterSnapshotInUse
+    expr: muster_snapshot_in_use == 1
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: Cluster names are answered from a snapshot.
+      description: "{{ $labels.instance }} is ready but has not synced since it started, so it lacks new names and knows no client."
+
+  - alert: MusterSnapshotNotWritten
+    expr: increase(muster_snapshot_failures_total{operation="write"}[5m]) > 0
+    for: 15m
+    labels: {severity: info}
+    annotations:
+      summary: The snapshot cannot be written.
+      description: "{{ $labels.instance }} would have old names, or none, if it restarted in an outage. Its log says why."
