@@ -66,7 +66,8 @@ func mirrorScenario(ctx context.Context, b *bench) (Result, error) {
 		r.feedMany,
 		func(ctx context.Context) ([]Figure, error) { return r.resync(ctx, "after a resync") },
 		func(ctx context.Context) ([]Figure, error) {
-			return r.resync(ctx, "with every Pod's address, for --pods verified", "--pods", "verified")
+			// The stub's Pods have loopback addresses, so a verified guard would refuse the PTRs of the mix.
+			return r.resync(ctx, "with every Pod's address, for --pods verified", "--pods", "verified", "--ptr-guard", "standard")
 		},
 	} {
 		more, err := step(ctx)
