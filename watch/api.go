@@ -27,9 +27,13 @@ type timing struct {
 	revoked time.Duration
 	// recheck is the longest pause between looks at a resource that we do without.
 	recheck time.Duration
+	// patience is how long the first sync waits for policies that fail to be read, while Services can be.
+	patience time.Duration
 }
 
-var defaultTiming = timing{renew: 30 * time.Second, grace: 10 * time.Second, revoked: 30 * time.Second, recheck: time.Minute}
+var defaultTiming = timing{
+	renew: 30 * time.Second, grace: 10 * time.Second, revoked: 30 * time.Second, recheck: time.Minute, patience: 20 * time.Second,
+}
 
 // reconnect waits at most 5 s. Its jitter keeps replicas from listing all at once.
 var reconnect = wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 10, Cap: 2500 * time.Millisecond}

@@ -69,6 +69,14 @@ func (f *Feed) Waiting() (reasons []string) {
 	return reasons
 }
 
+// awaits reports whether the first sync is waiting for a need.
+func (f *Feed) awaits(need string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	_, ok := f.waiting[need]
+	return ok
+}
+
 // explain records why a need is still not met.
 func (f *Feed) explain(need, reason string) {
 	f.mu.Lock()

@@ -29,21 +29,30 @@ type fixture struct {
 	text  strings.Builder
 }
 
-var quickTiming = timing{renew: time.Second, grace: 5 * time.Second, revoked: 100 * time.Millisecond, recheck: 500 * time.Millisecond}
+var quickTiming = timing{
+	renew: time.Second, grace: 5 * time.Second, revoked: 100 * time.Millisecond, recheck: 500 * time.Millisecond, patience: time.Hour,
+}
 
-func open(t *testing.T, source Source) (*fixture, error) {
+func open(t *testing.T, source Source) (*fixture, error) { return openTimed(t, source, quickTiming) }
+
+func openTimed(t *testing.T, source Source, periods timing) (*fixture, error) {
 	f := &fixture{t: t, authority: &zone.Authority{
 		Zone: zone.New(), Domains: []wire.Name{wire.MustName("cluster.local")}, Reverse: config.ReverseZones, Fallthrough: config.ReverseZones,
 		TTL: 30, Pods: zone.PodsVerified, DeclaredOnly: source.NamespaceLabels != "",
 	}}
 	var err error
-	f.Feed, err = newFeed(source, f.authority.Zone, slog.New(slog.NewTextHandler(f, nil)), NewMetrics(), quickTiming)
+	f.Feed, err = newFeed(source, f.authority.Zone, slog.New(slog.NewTextHandler(f, nil)), NewMetrics(), periods)
 	return f, err
 }
 
 func start(t *testing.T, source Source) *fixture {
 	t.Helper()
-	f, err := open(t, source)
+	return startTimed(t, source, quickTiming)
+}
+
+func startTimed(t *testing.T, source Source, periods timing) *fixture {
+	t.Helper()
+	f, err := openTimed(t, source, periods)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -73,13 +73,14 @@ func (a *apiFeed) followPolicies(ctx context.Context, client *rest.RESTClient, n
 
 // followOptional keeps a resource in step that may be forbidden or not be served.
 // While it is, absent is told so after each look, and the first sync does not wait.
+// After any other failure it waits only so long: cluster names matter more.
 func (a *apiFeed) followOptional(ctx context.Context, r followed, l *link, absent func(error)) {
 	delay := reconnect.DelayWithReset(clock.RealClock{}, time.Minute)
-	var deniedSince time.Time
+	var deniedSince, failingSince time.Time
 	var wasRead bool
 	for pause := a.recheck / 32; ctx.Err() == nil; {
 		authorized := isClosed(a.authorized)
-		_, _, err := l.get(ctx, metav1.ListOptions{Limit: 1}, a.grace)
+		err := l.look(ctx)
 		switch {
 		case err == nil:
 			deniedSince, wasRead, pause = time.Time{}, true, a.recheck/32
@@ -88,6 +89,15 @@ func (a *apiFeed) followOptional(ctx context.Context, r followed, l *link, absen
 			l.report(ctx, err)
 		case deniedSince.IsZero():
 			deniedSince = time.Now()
+		}
+		switch {
+		case !authorized || denied(err) || ctx.Err() != nil:
+			failingSince = time.Time{}
+		case failingSince.IsZero():
+			failingSince = time.Now()
+		case time.Since(failingSince) > a.patience && a.awaits(l.need):
+			a.log.Error("objects that policies need cannot be read; answering without them until they can be", "resource", l.name)
+			a.met(l.need)
 		}
 		switch {
 		case !denied(err), wasRead && time.Since(deniedSince) < a.revoked:
@@ -109,4 +119,12 @@ func (a *apiFeed) followOptional(ctx context.Context, r followed, l *link, absen
 			pause = min(2*pause, a.recheck)
 		}
 	}
+}
+
+// look asks whether the resource can be read. Unlike get, it does not take silence for
+// a dead connection: an authorizer's webhook may be slow about this resource alone.
+func (l *link) look(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, l.grace)
+	defer cancel()
+	return l.request(metav1.ListOptions{Limit: 1}).Do(ctx).Error()
 }

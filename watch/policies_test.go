@@ -6,10 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -88,6 +91,43 @@ func roleFor(t *testing.T, c *testcluster.Cluster, more ...string) Source {
 	return Source{Kubeconfig: kubeconfig}
 }
 
+// failing returns a proxy that answers every request for one resource with an error.
+func failing(t *testing.T, c *testcluster.Cluster, resource string) *proxy {
+	t.Helper()
+	p := newProxy(t, c)
+	p.fail(func(w http.ResponseWriter, r *http.Request) bool {
+		fails := strings.HasSuffix(r.URL.Path, "/"+resource)
+		if fails {
+			w.WriteHeader(http.StatusInternalServerError)
+		}
+		return fails
+	})
+	return p
+}
+
+func TestASlowLookForPoliciesCutsNoOtherWatch(t *testing.T) {
+	silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	defer silent.Close()
+	f, err := open(t, Source{Server: silent.URL})
+	if err != nil {
+		t.Fatal(err)
+	}
+	c, err := newClient(f.source)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.hangUp()
+	c.hangUp = func() { t.Error("the connection that all watches share was closed") }
+	a := &apiFeed{Feed: f.Feed, client: c, timing: timing{grace: time.Millisecond}, authorized: make(chan struct{})}
+	l := a.link(c.core, "dnspolicies", "")
+	ctx, stop := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	running.Go(func() { a.followOptional(ctx, nil, &l, nil) })
+	f.awaitLog("resource=dnspolicies")
+}
+
 func TestPoliciesComeAndGoWithTheirCRDs(t *testing.T) {
 	c := paging(t) // the next test has lists streamed
 	p := newProxy(t, c)
@@ -125,14 +165,7 @@ func TestPoliciesAndWhatTheyNeed(t *testing.T) {
 
 	for _, resource := range []string{"clusterdnspolicies", "dnspolicies", "pods"} {
 		t.Run("the first sync waits for "+resource, func(t *testing.T) {
-			p := newProxy(t, c)
-			p.fail(func(w http.ResponseWriter, r *http.Request) bool {
-				fails := strings.HasSuffix(r.URL.Path, "/"+resource)
-				if fails {
-					w.WriteHeader(http.StatusServiceUnavailable)
-				}
-				return fails
-			})
+			p := failing(t, c, resource)
 			f := start(t, Source{Server: p.URL})
 			f.until("only they are missing", func() bool { w := f.Waiting(); return len(w) == 1 && strings.HasPrefix(w[0], resource+": ") })
 			p.fault.Store(nil)
@@ -141,7 +174,22 @@ func TestPoliciesAndWhatTheyNeed(t *testing.T) {
 				t.Errorf("the first sync has %q", f.policies())
 			}
 		})
+		// An authorization webhook that is down turns a refusal into such an error, also where nobody uses policies.
+		t.Run("but not for ever for "+resource, func(t *testing.T) {
+			p, periods := failing(t, c, resource), quickTiming
+			periods.patience = time.Millisecond
+			f := startTimed(t, Source{Server: p.URL}, periods)
+			f.until("synced", f.zone.Synced)
+			f.awaitLog(`answering without them until they can be" resource=` + resource)
+			p.fault.Store(nil)
+			f.awaitPolicies(clusterBlock, ownBlock)
+			f.await(known)
+		})
 	}
+
+	t.Run("a role without Pods", func(t *testing.T) {
+		start(t, roleFor(t, c, "dnspolicies")).awaitLog("msg=synced")
+	})
 
 	t.Run("a role that grows", func(t *testing.T) {
 		f := start(t, roleFor(t, c))
@@ -155,7 +203,6 @@ func TestPoliciesAndWhatTheyNeed(t *testing.T) {
 		if got := testutil.ToFloat64(podsForbidden); got != 1 {
 			t.Errorf("the gauge is %v", got)
 		}
-		start(t, roleFor(t, c, "dnspolicies")).awaitLog("msg=synced")
 
 		roleFor(t, c, "dnspolicies", "clusterdnspolicies", "pods")
 		f.await(known)
