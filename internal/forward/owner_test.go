@@ -31,7 +31,8 @@ func TestIdlePoliciesCostNothing(t *testing.T) {
 	for i := range 1000 {
 		r.Owner(fmt.Sprint("n", i)).Group(wire.Root, []netip.AddrPort{u.Addr}, caching())
 	}
-	equal(t, "more goroutines", runtime.NumGoroutine() > goroutines, false)
+	// The collector's goroutines may not have ended yet. One for each policy would be a thousand.
+	equal(t, "a goroutine for each policy", runtime.NumGoroutine() > goroutines+100, false)
 	r.owned(r.Owner("second"), testdns.Start(t, two)).expect(www, "NOERROR 192.0.2.2")
 	equal(t, "series", testutil.CollectAndCount(r.Forwarder), series)
 	equal(t, "requests", r.metric("coredns_forward_requests_total", "to=policy"), 2)
