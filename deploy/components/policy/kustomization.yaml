@@ -3,8 +3,6 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 components:
 - ../crds
-components:
-- ../crds
 resources:
 - roles.yaml
 patches:
