@@ -124,7 +124,7 @@ func (s *suite) forgeries() []forgery {
 	}, {
 		id: "held-service", claim: "No PTR from a slice under a deleted Service that a finalizer holds",
 		describe: func(name string, m member) *fixture {
-			f := headless(name, m).selecting("nothing")
+			f := headless(name, m)
 			f.setUp = f.createWithHeldService
 			return f
 		},
@@ -181,12 +181,17 @@ func (f *fixture) createWithHeldSlice(ctx context.Context, a *api) error {
 	return f.createService(ctx, a)
 }
 
+// createWithHeldService gives the Service its selector once it is deleted. A controller
+// that lagged would otherwise see it alive, and remove the slice.
 func (f *fixture) createWithHeldService(ctx context.Context, a *api) error {
 	hold(&f.service.ObjectMeta)
 	if err := f.createService(ctx, a); err != nil {
 		return err
 	}
 	if err := a.delete(ctx, f.path()); err != nil {
+		return err
+	}
+	if err := f.changeSpec(`{"selector": {"app": "nothing"}}`)(ctx, a); err != nil {
 		return err
 	}
 	return f.createSlices(ctx, a, f.posingSlices())
