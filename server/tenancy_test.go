@@ -195,7 +195,7 @@ func TestTheManualsExample(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	cluster, err := os.ReadFile("../examples/tenancy/cluster.yaml")
+	cluster, err := os.ReadFile("../docs/tenants.yaml")
 	s := tenantServer{newRulesServer(t, nil, "cluster.yaml", string(cluster))}
 	s.must(err)
 	s.flags = []string{"--tenancy", "enforce", "--pod-cidr", "127.0.1.0/24"}
