@@ -88,7 +88,7 @@ func TestValues(t *testing.T) {
 		"Pods for a flag":                      {"extraArgs: [--query-log]\nguard: {mode: Disabled}", has{server: {"--ptr-guard=off"}}},
 		"others' Service, CRDs and scaling": {
 			"replicas: null\nservice: {create: false}\npolicies: {enabled: true}\ncrds: {create: false}",
-			has{server: {"!replicas"}, "Service/kube-dns": {"!kind"}, "CustomResourceDefinition/dnspolicies.musterdns.io": {"!kind"}},
+			has{server: {"!replicas", "!\n    k8s-app:", "\n        k8s-app:"}, "Service/kube-dns": {"!kind"}, "CustomResourceDefinition/dnspolicies.musterdns.io": {"!kind"}},
 		},
 		"cert-manager": {"nodeLocal: {variant: Intercept, certificates: CertManager}", has{
 			"Certificate/muster-mirror-server": {"dnsNames:\n  - " + certs.ServerName + "\n", "server auth", "secretName: muster-mirror-server"},

@@ -42,7 +42,11 @@
     {{- $_ = merge $service.spec (dict "clusterIPs" (list $v.clusterIP .) "ipFamilyPolicy" "RequireDualStack") -}}
   {{- end -}}
   {{- $_ = mergeOverwrite $service.metadata.annotations $v.service.annotations -}}
-  {{- if not $v.service.create }}{{ $_ = unset .objects "Service/kube-dns" }}{{ end -}}
+  {{- if not $v.service.create -}}
+    {{- $_ = unset .objects "Service/kube-dns" -}}
+    {{- /* kubeadm refuses to upgrade a cluster that has two Deployments with this label. The pods keep it. */ -}}
+    {{- $_ = unset (get .objects "Deployment/muster").metadata.labels "k8s-app" -}}
+  {{- end -}}
 {{- end -}}
 
 {{- define "muster.agents" -}}
