@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"musterdns.io/muster/api/v1alpha1"
+	"musterdns.io/muster/internal/certs"
 )
 
 // applyAgents runs an agent on each node. None starts before the Service has moved, since it would take the old server's queries.
@@ -104,14 +106,20 @@ func (p *pass) removeAgents(ctx context.Context, image string) error {
 		}
 		p.report.note("NodesCleaned", "The agents are gone, and have left nothing on %d nodes.", cleaners.Status.DesiredNumberScheduled)
 	}
-	// Until the rollout is done, a central pod may still have to mount its Secret.
-	if p.deployment != nil && !rolledOut(p.deployment) || p.spec.NodeLocal.ExternalCertificates {
+	if p.deployment != nil && mayMountSecret(p.deployment) || p.spec.NodeLocal.ExternalCertificates {
 		return nil
 	}
 	for _, secret := range secrets() {
 		err = errors.Join(err, remove(ctx, p.client, secret))
 	}
 	return err
+}
+
+// mayMountSecret reports whether a central pod, old or new, could still need the mirror's Secret to start.
+func mayMountSecret(d *appsv1.Deployment) bool {
+	return !rolledOut(d) || slices.ContainsFunc(d.Spec.Template.Spec.Volumes, func(v corev1.Volume) bool {
+		return v.Secret != nil && v.Secret.SecretName == pairSecret(certs.Server)
+	})
 }
 
 // turnToCleaning gives the agents' DaemonSet the pods of deploy/node-cleanup. Without a surge, its

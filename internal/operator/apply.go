@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -64,6 +65,11 @@ func apply(ctx context.Context, c client.Client, wanted *unstructured.Unstructur
 	}
 	if live != nil && live.Annotations[digestAnnotation] == digest && ownedFields(live).cover(withoutIdentity(wanted)) {
 		return nil
+	}
+	if live != nil && ownedFields(live) == nil && wanted.GroupVersionKind().Group == appsv1.GroupName {
+		if err := adopt(ctx, c, live); err != nil {
+			return fmt.Errorf("adopting %s: %w", describe(wanted), err)
+		}
 	}
 	if err := unstructured.SetNestedField(wanted.Object, digest, "metadata", "annotations", digestAnnotation); err != nil {
 		return err

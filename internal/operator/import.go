@@ -11,6 +11,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"musterdns.io/muster/internal/config"
 )
 
 // refusal is a fault in what people wrote, which trying again will not mend.
@@ -31,6 +33,9 @@ func importConfig(ctx context.Context, c client.Reader, pod *corev1.PodSpec) (co
 			corefile, err = importKubeDNS(ctx, c, pod, container)
 		default:
 			continue
+		}
+		if pod.DNSConfig != nil && len(pod.DNSConfig.Nameservers) > 0 && strings.Contains(corefile, config.NodeResolvConf) {
+			return "", nil, refusef("its %s has the nameservers of its dnsConfig, and Muster's has the node's", config.NodeResolvConf)
 		}
 		env, envErr := importEnv(container, corefile)
 		return corefile, env, errors.Join(err, envErr)

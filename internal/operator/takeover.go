@@ -114,11 +114,13 @@ func (p *pass) mayMove(ctx context.Context) (bool, error) {
 func (p *pass) handBack(ctx context.Context) (done bool, err error) {
 	previous := p.memory.Previous
 	if previous == nil {
-		if p.deployment != nil {
+		// A Deployment that someone has deleted is no hand-back, and must be repaired.
+		installed := p.deployment != nil || p.memory.Accepted != nil || leadsToMuster(p.service)
+		if installed {
 			p.report.bad(v1alpha1.ClusterDNSTakeover, "NothingToHandBack",
 				"Muster goes on serving, since it took over from no other server. Remove spec.takeover.handBack.")
 		}
-		return p.deployment == nil, nil
+		return !installed, nil
 	}
 	if p.service == nil || p.deployment == nil && leadsToMuster(p.service) {
 		return false, nil // The rest of the pass brings them back first.
@@ -127,7 +129,7 @@ func (p *pass) handBack(ctx context.Context) (done bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if p.deployment != nil && (old == nil || old.ready == 0 || old.ready < old.wanted) {
+	if p.deployment != nil && (old == nil || old.wanted == 0 || old.ready < old.wanted) {
 		p.report.bad(v1alpha1.ClusterDNSTakeover, "WaitingToHandBack", "Muster goes on serving until every replica of %s is ready. %s",
 			previous.Workload, howToStart(previous.Workload, old))
 		return false, nil

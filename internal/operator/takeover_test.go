@@ -107,10 +107,10 @@ func TestTakeoverAndHandBack(t *testing.T) {
 		t.Error("the upgrade had an effect")
 	}
 
-	merge(t, &appsv1.Deployment{}, "coredns", "{spec: {replicas: 0}}")
-	setReady(t, "coredns", 0)
+	merge(t, &appsv1.Deployment{}, "coredns", "{spec: {replicas: 0}}") // Its status still counts the pods that are about to stop.
 	setSpec(t, "{takeover: {handBack: true}, "+spec+"}")
 	await(t, "Takeover", "WaitingToHandBack", "scale deployment/coredns")
+	setReady(t, "coredns", 0)
 	merge(t, &appsv1.Deployment{}, "coredns", "{spec: {replicas: 2}}")
 	setReady(t, "coredns", 1)
 	await(t, "Takeover", "WaitingToHandBack", "1 of 2")
@@ -149,21 +149,23 @@ func TestTakeoverRefusesWhatItWouldBreak(t *testing.T) {
 
 func TestAdoptingAKustomizeInstall(t *testing.T) {
 	reset(t)
-	objects, err := render("tenancy")
-	must(t, err)
-	for _, object := range objects {
-		must(t, admin.Create(t.Context(), object))
-	}
-	start(t)
+	installByHand(t, "tenancy")
+	original := fetch[appsv1.Deployment](t, serverName)
+	o := start(t)
 	setSpec(t, "{}")
 	await(t, "Accepted", "Refused", "--tenancy=enforce")
 	install(t, "{tenancy: {mode: Enforce, podCIDRs: [10.1.0.0/16]}}")
-	if fetch[appsv1.Deployment](t, serverName).UID != objects.find("Deployment", serverName).GetUID() {
+	if fetch[appsv1.Deployment](t, serverName).UID != original.UID {
 		t.Error("the Deployment was replaced")
 	}
 	setSpec(t, "{takeover: {handBack: true}}")
 	await(t, "Takeover", "NothingToHandBack")
 	await(t, "Ready", "Serving")
+	o.stop()
+	must(t, admin.Delete(t.Context(), fetch[appsv1.Deployment](t, serverName)))
+	start(t)
+	eventually(t, "the only server to come back", func() bool { return fetch[appsv1.Deployment](t, serverName) != nil })
+	await(t, "Takeover", "NothingToHandBack")
 }
 
 func TestImport(t *testing.T) {
@@ -192,6 +194,8 @@ data: {stubDomains: '{"a.example": ["192.0.2.1\n}"]}'}
 			"example.test. .=[192.0.2.2:54] corp.example.=[192.0.2.1:53 2001:db8::1:5353] lab.example.=[192.0.2.3:55]",
 		},
 		{pod("missing", dir, kubedns, ""), "example.test. .=[/etc/resolv.conf]"},
+		{"{dnsConfig: {nameservers: [192.0.2.9]}, " + pod("missing", dir, kubedns, "")[1:], "dnsConfig"},
+		{"{dnsConfig: {nameservers: [192.0.2.9]}, " + pod("kube-dns", dir, kubedns, "")[1:], ".=[192.0.2.2:54]"},
 		{pod("odd", dir, kubedns, ""), "neither a domain nor a server"},
 		{pod("kube-dns", dir, kubedns, "{name: dnsmasq, args: [--address=/a.example/192.0.2.1]}"), "dnsmasq's --address"},
 		{pod("kube-dns", "mountPath: /Corefile, subPath: other", "[-conf, Corefile]", ""), "loaded"},
