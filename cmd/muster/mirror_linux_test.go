@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -148,7 +149,12 @@ func TestNodesAndSnapshotsOfARealAPIServer(t *testing.T) {
 		if hours := centre.Metric("muster_snapshot_age_seconds") / 3600; hours < 23 || hours > 24 {
 			t.Errorf("the snapshot's age is %v hours", hours)
 		}
-		node.AwaitLog("this replica has not synced")
+		testmuster.Eventually(t, func() error {
+			if centre.Metric("muster_mirror_refused_connections_total", `reason="unsynced"`) == 0 {
+				return errors.New("the centre has not refused the node")
+			}
+			return nil
+		})
 		for reason, m := range ignoring {
 			m.AwaitLog(reason)
 			cases.Check(t, m.Addr, "web.shop.svc.cluster.local A => SERVFAIL")

@@ -150,10 +150,14 @@ func TestBothSidesFollowTheirSecrets(t *testing.T) {
 	testmuster.Start(t, asNode(nodeDir, centre)...)
 
 	stranger := testmuster.Launch(t, asNode(mirrorCerts(t), centre)...)
-	stranger.AwaitLog("unknown authority")
-	if status, body := stranger.Get("/ready"); status != http.StatusServiceUnavailable || !strings.Contains(body, "mirror: ") {
-		t.Errorf("/ready gives %d: %s", status, body)
-	}
+	stranger.AwaitLog("cannot get the zone from the centre") // only the first failure of a minute, which may be a timeout
+	testmuster.Eventually(t, func() error {
+		status, body := stranger.Get("/ready")
+		if status != http.StatusServiceUnavailable || !strings.Contains(body, "mirror: ") || !strings.Contains(body, "unknown authority") {
+			return fmt.Errorf("/ready gives %d: %s", status, body)
+		}
+		return nil
+	})
 }
 
 func TestMirrorMistakesAreNamed(t *testing.T) {

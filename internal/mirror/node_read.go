@@ -70,10 +70,10 @@ func (n *Node) confirm() {
 }
 
 func (n *Node) arrive(addr, start string) {
-	n.metrics.syncs.WithLabelValues(start).Inc()
 	if !n.synced {
 		n.synced = true
 		n.Synced()
 	}
+	n.metrics.syncs.WithLabelValues(start).Inc()
 	n.Log.Info("in step with the centre", "addr", addr, "by", start)
 }

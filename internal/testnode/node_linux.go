@@ -102,6 +102,13 @@ func build(t *testing.T, host, pod *Namespace) *Node {
 		link.peer.Run(fmt.Sprintf(up+"route add default via 10.1.%[2]d.1\nroute add default via fd00:1:%[2]d::1", "eth0", i, 2), "ip", "-batch", "-")
 	}
 	host.Run("route add default via "+centre4+"\nroute add default via "+centre6, "ip", "-batch", "-")
+	// The kernel gives links their IPv6 link-local routes in its own time, and tests compare the node's routes.
+	testmuster.Eventually(t, func() error {
+		if routes := host.Run("", "ip", "-6", "route", "show", "table", "local"); strings.Count(routes, "local fe80:") < 2 {
+			return fmt.Errorf("the links are not ready:\n%s", routes)
+		}
+		return nil
+	})
 	host.Nft(proxyRules)
 	must(t, os.WriteFile(filepath.Join(n.dir, "cluster.yaml"), []byte(manifest), 0o644))
 	must(t, os.WriteFile(filepath.Join(n.dir, "Corefile"), []byte(corefile), 0o644))
