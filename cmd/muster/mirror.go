@@ -123,6 +123,9 @@ func (m *mirroring) hasZone() bool {
 	return in.config != nil && (in.restored != nil || synced(in.zones))
 }
 
+// isRestored reports whether they are answered from a snapshot.
+func (m *mirroring) isRestored() bool { return m.now().restored != nil }
+
 // streamDown returns how long a node has been without its stream. It is zero while it has one, and for all but nodes.
 func (m *mirroring) streamDown() time.Duration {
 	if m.node == nil {

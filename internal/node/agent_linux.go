@@ -118,19 +118,24 @@ func (a *Agent) run(ctx context.Context) {
 			return
 		}
 	}
+	a.askCentre(ctx) // before any query is taken, since the zone may be a snapshot
 	for _, k := range a.keepers {
 		a.running.Go(func() { k.run(ctx) })
 	}
 	for pause(ctx, renewPeriod) {
-		wanted := a.stale() || slices.ContainsFunc(a.keepers, (*keeper).blocked)
-		a.centre.Store(wanted && centreAnswers(ctx, a.options.Service, a.options.Server.ClusterDomain()))
-		if a.centre.Load() {
+		if a.askCentre(ctx); a.centre.Load() {
 			pause(ctx, time.Second) // every node of the cluster may be asking
 		}
 	}
 }
 
-func (a *Agent) stale() bool { return a.options.StreamDown() >= staleAfter }
+func (a *Agent) askCentre(ctx context.Context) {
+	// A replica's snapshot is better than no answer, but no better than an old zone that knows the node's pods.
+	unreachable := slices.ContainsFunc(a.keepers, (*keeper).blocked)
+	a.centre.Store((unreachable || a.stale()) && centreAnswers(ctx, a.options.Service, a.options.Server.ClusterDomain(), !unreachable))
+}
+
+func (a *Agent) stale() bool { return a.options.Restored() || a.options.StreamDown() >= staleAfter }
 
 // Leave hands new queries to the next agent, or else to the central replicas. Open connections
 // stay with the server. The rules stay too: the next agent may be using them. A nil Agent does nothing.

@@ -35,7 +35,7 @@ func serveHere(t *testing.T, n *testnode.Node) node.Options {
 	t.Cleanup(func() { n.Host.Run("rule delete priority 53\nroute flush table 9253", "ip", "-batch", "-") })
 	return node.Options{
 		Intercept: flags.Node.Intercept, Service: flags.Node.Services(), Server: s, Log: log, Registry: registry,
-		HasZone: z.Synced, StreamDown: func() time.Duration { return 0 },
+		HasZone: z.Synced, Restored: z.Restored, StreamDown: func() time.Duration { return 0 },
 	}
 }
 

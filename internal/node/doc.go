@@ -36,6 +36,8 @@ type Options struct {
 	Server Server
 	// HasZone reports whether there is anything to answer from.
 	HasZone func() bool
+	// Restored reports whether that is a snapshot.
+	Restored func() bool
 	// StreamDown is how long the zone has not been kept up to date.
 	StreamDown func() time.Duration
 

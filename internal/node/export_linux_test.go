@@ -11,3 +11,6 @@ func Reconcile(addr netip.Addr, rewrite bool) error {
 	_, err := t.ensure()
 	return err
 }
+
+// CentreAnswers is what an agent asks before it stands aside.
+var CentreAnswers = centreAnswers

@@ -117,16 +117,21 @@ func TestALeavingAgentKeepsItsConnections(t *testing.T) {
 	checkMoved(t, taken, byAgent, byCentre)
 }
 
+// noAPIServer returns a kubeconfig that leads nowhere.
+func noAPIServer(t *testing.T) string {
+	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
+	must(t, os.WriteFile(kubeconfig, []byte(`{current-context: c, contexts: [{name: c, context: {cluster: c}}],
+		clusters: [{name: c, cluster: {server: "http://127.0.0.1:1"}}]}`), 0o600))
+	return kubeconfig
+}
+
 func TestAnUpgradeLosesNothing(t *testing.T) {
 	n := newNode(t)
 	old := n.Agent(testnode.Service4, testnode.Service6)
 	finish4, finish6 := n.StartLoad(testnode.Service4, 100, testmuster.Patience), n.StartLoad(testnode.Service6, 100, testmuster.Patience)
 
 	// One that has no zone takes no query, and does not pass for ready by the old one's word.
-	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
-	must(t, os.WriteFile(kubeconfig, []byte(`{current-context: c, contexts: [{name: c, context: {cluster: c}}],
-		clusters: [{name: c, cluster: {server: "http://127.0.0.1:1"}}]}`), 0o600))
-	stuck := n.Launch("--kubeconfig", kubeconfig, "--intercept", strings.Join(services, ","))
+	stuck := n.Launch("--kubeconfig", noAPIServer(t), "--intercept", strings.Join(services, ","))
 	for range 20 {
 		if status, body := get(t, n, "/ready"); status != http.StatusServiceUnavailable {
 			t.Fatalf("/ready gives %d: %s", status, body)

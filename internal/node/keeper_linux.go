@@ -31,7 +31,7 @@ const (
 
 var explanations = map[state]string{
 	unanswered: "the agent does not answer its own probe",
-	stale:      "the stream has been down for 30 s, and a central replica answers",
+	stale:      "the zone is old, being a snapshot or 30 s without its stream, and a central replica answers",
 	blocked:    "pods' queries do not reach the agent: let the node's firewall and NetworkPolicies pass them untracked",
 }
 

@@ -3,6 +3,7 @@ package node_test
 import (
 	"errors"
 	"net"
+	"net/netip"
 	"os"
 	"strings"
 	"syscall"
@@ -57,7 +58,12 @@ func TestALinkLocalAddressAnswersOrRefuses(t *testing.T) {
 	agent := n.Agent(testnode.Own4, testnode.Own6)
 	refused := refusal(t, n, agent)
 	awaitAll(t, n.Pod, own, byAgent)
-	awaitAll(t, n.Host, own, byAgent)
+	for _, c := range awaitAll(t, n.Host, own, byAgent) {
+		// The manual has people put this address in --trusted-cidr.
+		if from := netip.MustParseAddrPort(c.LocalAddr().String()).Addr(); from.Is4() && from.String() != testnode.Own4 {
+			t.Errorf("the node's own clients ask by %s", c)
+		}
+	}
 	atOnce(t, n.Pod, services, byCentre)
 
 	agent.Signal(syscall.SIGSTOP)

@@ -60,15 +60,41 @@ func (t target) renewLease() error {
 }
 
 // centreAnswers asks the Service for a cluster name. Like all of the node's own queries, this one is not intercepted.
-func centreAnswers(ctx context.Context, service []netip.Addr, domain string) bool {
-	client, query := dns.Client{Timeout: centrePatience}, new(dns.Msg).SetQuestion("dns-version."+domain, dns.TypeTXT)
+// With live, a replica that answers from its snapshot does not count.
+func centreAnswers(ctx context.Context, service []netip.Addr, domain string, live bool) bool {
 	for range 2 { // one lost datagram is no outage
 		for _, addr := range service {
-			reply, _, err := client.ExchangeContext(ctx, query, netip.AddrPortFrom(addr, dnsPort).String())
-			if err == nil && len(reply.Answer) > 0 {
+			if replicaAnswers(ctx, addr, domain, live) {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+// replicaAnswers asks from one socket, so that all its queries reach the same replica.
+func replicaAnswers(ctx context.Context, service netip.Addr, domain string, live bool) bool {
+	client := dns.Client{Timeout: centrePatience}
+	conn, err := client.DialContext(ctx, netip.AddrPortFrom(service, dnsPort).String())
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	ask := func(name string, qtype uint16) (*dns.Msg, error) {
+		reply, _, err := client.ExchangeWithConnContext(ctx, new(dns.Msg).SetQuestion(name, qtype), conn)
+		return reply, err
+	}
+	if version, err := ask("dns-version."+domain, dns.TypeTXT); err != nil || len(version.Answer) == 0 {
+		return false
+	} else if !live {
+		return true
+	}
+
+	// Only a snapshot's denials are briefer than its SOA.
+	denial, err := ask("dns-version."+domain, dns.TypeA)
+	if err != nil || len(denial.Ns) == 0 || denial.Ns[0].Header().Ttl != 1 {
+		return err == nil
+	}
+	soa, err := ask(domain, dns.TypeSOA)
+	return err == nil && (len(soa.Answer) == 0 || soa.Answer[0].Header().Ttl <= 1)
 }

@@ -1,0 +1,60 @@
+package node_test
+
+import (
+	"fmt"
+	"net/netip"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"musterdns.io/muster/internal/node"
+	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/testnode"
+)
+
+// fromSnapshot restarts a server while its API server is away, and returns once it answers from its snapshot.
+func fromSnapshot(t *testing.T, n *testnode.Node, args ...string) *testmuster.Process {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "snapshot")
+	first := n.Launch(append(n.Args(), "--snapshot", file)...)
+	first.AwaitLog("wrote the snapshot")
+	first.Signal(syscall.SIGINT)
+	first.Wait()
+	second := n.Launch(append(args, "--snapshot", file, "--kubeconfig", noAPIServer(t))...)
+	second.AwaitLog("answering from the snapshot")
+	return second
+}
+
+// A snapshot may be a day old, and knows no client.
+func TestAnAgentsSnapshotAnswersOnlyIfTheCentreDoesNot(t *testing.T) {
+	n := newNode(t)
+	agent := fromSnapshot(t, n, "--intercept", strings.Join(services, ","))
+	for _, server := range services {
+		agent.AwaitLog("standing aside address=" + server + ` reason="the zone is old`)
+	}
+	awaitAll(t, n.Pod, services, byCentre)
+	n.CentreFails.Store(true)
+	awaitAll(t, n.Pod, services, byAgent)
+}
+
+// Such a replica feeds no node, so in an outage of the API server every agent is soon without its stream.
+func TestAReplicaOnItsSnapshotIsNoReasonToStandAside(t *testing.T) {
+	n := testnode.Here(t)
+	answers := func(addr string, live bool) bool {
+		return node.CentreAnswers(t.Context(), []netip.Addr{netip.MustParseAddr(addr)}, "cluster.local.", live)
+	}
+	fromSnapshot(t, n, "--listen", "127.0.0.1:53", "--http=")
+	for addr, ttl := range map[string]string{"127.0.0.2": "30", "127.0.0.3": "1"} {
+		n.Launch("--manifests", n.Args()[3], "--listen", addr+":53", "--http=", "--ttl", ttl)
+		testmuster.Eventually(t, func() error {
+			if !answers(addr, true) || !answers("127.0.0.1", false) {
+				return fmt.Errorf("a live replica with a TTL of %s does not count, or a snapshot not even behind a firewall", ttl)
+			}
+			return nil
+		})
+	}
+	if answers("127.0.0.1", true) {
+		t.Error("a replica that answers from its snapshot counts")
+	}
+}
