@@ -72,7 +72,9 @@ func (z *Zone) declared() map[string]Namespace {
 func (t *podTable) copyShards() *podTable {
 	other := new(podTable)
 	for n := 0; t != nil && n < podShards; n++ {
-		other.shards[n].Store(t.shards[n].Load())
+		if shard := t.shards[n].Load(); shard != nil {
+			other.shards[n].Store(shard)
+		}
 	}
 	return other
 }
@@ -91,9 +93,15 @@ func (p *Picture) Tell(sink Sink) {
 	for _, key := range slices.Sorted(maps.Keys(p.entries)) {
 		room = tellService(sink, nil, p.entries[key], room)
 	}
+	var used []uint32
+	for n := range uint32(podShards) {
+		if p.pods.shards[n].Load() != nil {
+			used = append(used, n)
+		}
+	}
 	// An eighth of the addresses at a time keeps a node's peak of memory low.
 	for eighth := range byte(8) {
-		p.tellHolders(sink, func(addr string) bool { return addr[len(addr)-1]%8 == eighth })
+		p.tellHolders(sink, used, func(addr string) bool { return addr[len(addr)-1]%8 == eighth })
 	}
 }
 
@@ -120,13 +128,13 @@ func tellService(sink Sink, old, e *entry, room []Member) []Member {
 	return room
 }
 
-func (p *Picture) tellHolders(sink Sink, wanted func(addr string) bool) {
+func (p *Picture) tellHolders(sink Sink, shards []uint32, wanted func(addr string) bool) {
 	type holding struct {
 		addr string
 		pod  Pod
 	}
 	var all []holding
-	for n := range uint32(podShards) {
+	for _, n := range shards {
 		for pod := range p.pods.shard(n) {
 			for _, size := range [...]int{4, 16} {
 				if addr := pod.addrs().ofSize(size); addr != "" && wanted(addr) {
