@@ -150,7 +150,7 @@ func (t *podSlots) add(shard uint32, p Pod) {
 func (x *podIndex) move(pods *podTable, shard uint32, gone, come []Pod, publish func()) {
 	t := x.table.Load()
 	if t == nil || 5*(t.used+2*len(come)) > 4*len(t.slots) {
-		t = &podSlots{slots: make([]atomic.Uint64, 256+(x.live+2*len(come))*8/5), numbers: map[string]uint64{}}
+		t = &podSlots{slots: make([]atomic.Uint64, 256+(x.live+2*len(come))*3/2), numbers: map[string]uint64{}}
 		t.namespaces.Store(&[]string{""})
 		for n := range uint32(podShards) {
 			for p := range pods.shard(n) {

@@ -23,11 +23,15 @@ type PodSpec struct {
 
 // Pod is a Pod in compact, immutable form.
 type Pod struct {
-	// record is a flag and four lengths, then the addresses, namespace, node and name.
+	// record is the lengths of the addresses, namespace, node and name, and then those.
 	record string
 }
 
-const podHeader = 5
+const (
+	podHeader = 4
+	// onHostNetwork is a spare bit of the addresses' length.
+	onHostNetwork = 0x80
+)
 
 // NewPod packs a Pod.
 func NewPod(spec PodSpec) (Pod, error) {
@@ -45,21 +49,19 @@ func NewPod(spec PodSpec) (Pod, error) {
 	if err != nil {
 		return Pod{}, fmt.Errorf("podIPs: %w", err)
 	}
-	header := [podHeader]byte{0, byte(len(addrs)), byte(len(spec.Namespace)), byte(len(name)), byte(len(spec.Node))}
+	header := [podHeader]byte{byte(len(addrs)), byte(len(spec.Namespace)), byte(len(spec.Node)), byte(len(name))}
 	if spec.HostNetwork {
-		header[0] = 1
+		header[0] |= onHostNetwork
 	}
 	return Pod{string(header[:]) + string(addrs) + strings.ToLower(spec.Namespace) + spec.Node + name}, nil
 }
 
-func (p Pod) hostNetwork() bool { return p.record[0] != 0 }
-func (p Pod) addrs() addrPair   { return addrPair(p.record[podHeader:][:p.record[1]]) }
-func (p Pod) namespace() string { return p.record[podHeader+p.record[1]:][:p.record[2]] }
+func (p Pod) hostNetwork() bool { return p.record[0]&onHostNetwork != 0 }
+func (p Pod) addrsEnd() int     { return podHeader + int(p.record[0]&^onHostNetwork) }
+func (p Pod) addrs() addrPair   { return addrPair(p.record[podHeader:p.addrsEnd()]) }
+func (p Pod) namespace() string { return p.record[p.addrsEnd():][:p.record[1]] }
+func (p Pod) node() string      { return p.record[p.addrsEnd()+int(p.record[1]):][:p.record[2]] }
 func (p Pod) name() string      { return p.record[len(p.record)-int(p.record[3]):] }
-
-func (p Pod) node() string {
-	return p.record[podHeader+int(p.record[1])+int(p.record[2]):][:p.record[4]]
-}
 
 const (
 	podShardBits = 14
@@ -85,7 +87,7 @@ func (t *podTable) shard(n uint32) iter.Seq[Pod] {
 			return
 		}
 		for rest := *packed; rest != ""; {
-			size := podHeader + int(rest[1]) + int(rest[2]) + int(rest[3]) + int(rest[4])
+			size := Pod{rest}.addrsEnd() + int(rest[1]) + int(rest[2]) + int(rest[3])
 			if !yield(Pod{rest[:size]}) {
 				return
 			}
