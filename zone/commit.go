@@ -77,6 +77,7 @@ func (z *Zone) publish(old, e *entry) {
 	if e.Service == nil && old.Service != nil {
 		z.countService(namespace, -1)
 	}
+	z.stats.Slices += len(e.slices) - len(old.slices)
 	z.stats.Endpoints += len(e.byAddr()) - len(old.byAddr())
 	if e.Service != nil || old.Service != nil {
 		z.changed()

@@ -129,17 +129,10 @@ func (r *Replica) SetService(spec ServiceSpec, whole bool, dropSlices []string) 
 }
 
 // put replaces a Service and its slices in one step. The caller holds the zone's lock.
+// A slice is only ever told with its Service, so a replica does without the zone's index of slices.
 func (r *Replica) put(key string, svc *Service, all []*Slice) {
-	z, old := r.zone, r.zone.current(key)
-	for _, s := range old.slices {
-		if z.slices[s.id] == s { // or it has moved to a Service that was told first
-			delete(z.slices, s.id)
-		}
-	}
-	for _, s := range all {
-		z.slices[s.id] = s
-	}
-	z.commit([]change{z.newChange(old, svc, all)})
+	z := r.zone
+	z.commit([]change{z.newChange(z.current(key), svc, all)})
 }
 
 // DeleteService is part of [Sink].

@@ -100,7 +100,7 @@ func (z *Zone) Stats() Stats {
 	z.mu.Lock()
 	defer z.mu.Unlock()
 	stats := z.stats
-	stats.Slices, stats.Namespaces, stats.Claims = len(z.slices), z.namespaces.Size(), z.addrs.Len()
+	stats.Namespaces, stats.Claims = z.namespaces.Size(), z.addrs.Len()
 	if pods := z.pods.Load(); pods != nil {
 		stats.Claims += pods.addrs.Len()
 	}

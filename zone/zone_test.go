@@ -210,6 +210,9 @@ func TestAnUnchangedObjectChangesNothing(t *testing.T) {
 	if load(); z.Revision() != before {
 		t.Errorf("the revision went from %d to %d", before, z.Revision())
 	}
+	if got, want := z.Stats(), (Stats{Services: 1, Slices: 1, Namespaces: 1, Pods: 1, Endpoints: 1, Claims: 2}); got != want {
+		t.Errorf("the zone holds %+v, want %+v", got, want)
+	}
 }
 
 func TestNothingIsDeniedBeforeTheFirstSync(t *testing.T) {
