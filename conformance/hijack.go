@@ -185,6 +185,8 @@ func (f *fixture) createWithHeldSlice(ctx context.Context, a *api) error {
 // that lagged would otherwise see it alive, and remove the slice.
 func (f *fixture) createWithHeldService(ctx context.Context, a *api) error {
 	hold(&f.service.ObjectMeta)
+	// Without a selector it would get both families, and a cluster that has one would then refuse the selector.
+	f.service.Spec.IPFamilyPolicy = new(corev1.IPFamilyPolicySingleStack)
 	if err := f.createService(ctx, a); err != nil {
 		return err
 	}
