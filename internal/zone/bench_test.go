@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"runtime"
 	"testing"
 
 	"github.com/miekg/dns"
@@ -51,7 +52,7 @@ func manyServices(n int) (services []*Service, all []*Slice) {
 		addr := func(first int) netip.Addr {
 			return netip.AddrFrom4([4]byte{byte(first), byte(i >> 16), byte(i >> 8), byte(i)})
 		}
-		var group Group
+		group := Group{Ports: portPool[:1]}
 		for m := range 9 {
 			group.Members = append(group.Members, Member{Addr: addr(11 + m)})
 		}
@@ -103,4 +104,20 @@ func BenchmarkBatchInALargeZone(b *testing.B) {
 			}
 		})
 	}
+}
+
+// On one core, queries and changes wait for the collector's marking, which costs by the object.
+func BenchmarkCollection(b *testing.B) {
+	z := New()
+	services, all := manyServices(16_000)
+	z.ReplaceServices(services)
+	z.ReplaceSlices(all)
+	for b.Loop() {
+		runtime.GC()
+	}
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	b.ReportMetric(float64(stats.HeapObjects)/16_000, "objects/Service")
+	b.ReportMetric(float64(stats.HeapAlloc)/16_000, "B/Service")
+	runtime.KeepAlive(z)
 }

@@ -20,6 +20,10 @@ type entry struct {
 	ipv4  uint32 // how many members have that family, and so come first by address
 	id    uint32 // its number in the address index
 	named bool   // some member has a hostname; otherwise every label is an address
+
+	// Most Services have one slice of one part. Its lists then need no objects of their own, for a query to miss and the collector to mark.
+	oneSlice [1]*Slice
+	onePart  [1]*part
 }
 
 var labelSeed = maphash.MakeSeed()
@@ -38,9 +42,13 @@ func (e *entry) serviceKey() string {
 // publish keep their hashes and their order, so only the others are sorted.
 func newEntry(old *entry, id uint32, svc *Service, all []*Slice) *entry {
 	e := &entry{Service: svc, slices: all, id: id}
+	if len(all) == 1 {
+		e.slices = append(e.oneSlice[:0], all[0])
+	}
 	if svc == nil {
 		return e
 	}
+	e.parts = slices.Grow(e.onePart[:0], len(all))
 	members := 0
 	for _, s := range all {
 		for i := range s.parts {

@@ -91,7 +91,7 @@ func NewService(spec ServiceSpec) (*Service, error) {
 // and ports, if they are of a usual size. A query then misses the cache once for all of them.
 func (s *Service) gathered() *Service {
 	var next *Service
-	var text []byte
+	var text arena
 	switch size := len(s.key) + len(s.addrs) + len(s.ports); {
 	case size <= 48:
 		room := new(serviceWith[[48]byte])
@@ -105,14 +105,8 @@ func (s *Service) gathered() *Service {
 	default:
 		next, text = new(Service), make([]byte, size)
 	}
-	move := func(from string) string {
-		n := copy(text, from)
-		to := borrow(text[:n]) // never written again
-		text = text[n:]
-		return to
-	}
 	*next = *s
-	next.key, next.addrs, next.ports = move(s.key), addrPair(move(string(s.addrs))), ports(move(string(s.ports)))
+	next.key, next.addrs, next.ports = text.keep(s.key), addrPair(text.keep(string(s.addrs))), ports(text.keep(string(s.ports)))
 	return next
 }
 

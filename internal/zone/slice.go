@@ -40,6 +40,7 @@ type Slice struct {
 	id      string // namespace/name
 	service string // the Service's key
 	parts   []part
+	onePart [1]part // room for parts, which are seldom more
 }
 
 // A member is known by its part and its place there, in one uint32.
@@ -68,7 +69,7 @@ func NewSlice(spec SliceSpec) (*Slice, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Slice{id: sliceID(spec.Namespace, spec.Name), service: key}
+	s := Slice{id: sliceID(spec.Namespace, spec.Name), service: key}
 	for _, group := range spec.Groups {
 		err = cmp.Or(err, checkPorts(group.Ports))
 		template := part{ports: packPorts(group.Ports), managed: spec.Managed, unready: group.Unready}
@@ -80,7 +81,23 @@ func NewSlice(spec SliceSpec) (*Slice, error) {
 			}
 		}
 	}
-	return s, err
+	return s.gathered(), err
+}
+
+// gathered returns a copy that is two objects, itself and all of its text, since the collector's time goes by their number.
+func (s *Slice) gathered() *Slice {
+	next, size := new(Slice), len(s.id)+len(s.service)
+	for i := range s.parts {
+		size += len(s.parts[i].data) + len(s.parts[i].ports)
+	}
+	text := arena(make([]byte, size))
+	next.id, next.service = text.keep(s.id), text.keep(s.service)
+	next.parts = append(next.onePart[:0], s.parts...)
+	for i := range next.parts {
+		p := &next.parts[i]
+		p.ports, p.data = ports(text.keep(string(p.ports))), text.keep(p.data)
+	}
+	return next
 }
 
 // usableMembers returns the members whose addresses have the size, and whose hostnames are labels.
