@@ -5,4 +5,7 @@
 // which never blocks: when it needs an upstream it hands back what to wait for,
 // and is run again once that has come. So no upstream can hold up a cluster
 // answer, and a cluster answer or a cache hit allocates nothing.
+//
+// On that path a large struct is filled field by field. A literal is built aside
+// and copied, and the copy stalls on the stores just made.
 package server

@@ -67,7 +67,9 @@ func (req *request) read(msg []byte, client netip.AddrPort, tcp bool, now time.T
 func (req *request) beginRun() {
 	req.block, req.policies, req.by, req.err = nil, nil, byCore, nil
 	req.run.asides, req.run.counted = 0, 0
-	req.who = zone.Client{Addr: req.client.Addr(), Waited: req.who.Waited, Notes: req.who.Notes}
+	waited, notes := req.who.Waited, req.who.Notes
+	req.who = zone.Client{}
+	req.who.Addr, req.who.Waited, req.who.Notes = req.client.Addr(), waited, notes
 }
 
 // limit returns the size of the largest reply that the client can take.

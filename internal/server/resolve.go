@@ -95,7 +95,8 @@ const maxAliases = 10
 // resolve answers a request, following our own CNAMEs through the table. The end
 // of the chain sets the code (RFC 6604).
 func (t *table) resolve(req *request, reply *wire.Reply) step {
-	h := hop{request: req, reply: reply, name: req.Name(), owner: wire.Asked}
+	var h hop
+	h.request, h.reply, h.name, h.owner = req, reply, req.Name(), wire.Asked
 	result := t.chase(&h, req.block)
 	if result == passed {
 		if req.explaining() {

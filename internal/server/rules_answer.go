@@ -24,7 +24,8 @@ const (
 func (b *block) answerByRules(h *hop) step {
 	r, from := b.rules, h.stage
 	h.stage = fromTheTop // for the target of a CNAME
-	q := route.Question{Reply: h.reply, Name: h.name, Owner: h.owner, Type: h.Type, Class: h.Class, Rotate: b.Rotate}
+	var q route.Question
+	q.Reply, q.Name, q.Owner, q.Type, q.Class, q.Rotate = h.reply, h.name, h.owner, h.Type, h.Class, b.Rotate
 	if from == fromTheTop && r.answerByRote(h, &q) {
 		return answered
 	}

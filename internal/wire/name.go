@@ -53,6 +53,9 @@ func (n Name) String() string {
 
 // Covers reports whether name, in lower case, is n or lies below it.
 func (n Name) Covers(name []byte) bool {
+	if n == Root {
+		return len(name) > 0
+	}
 	_, ok := n.Cut(name)
 	return ok
 }

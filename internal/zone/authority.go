@@ -102,7 +102,8 @@ func (a *Authority) Answer(reply *wire.Reply, name []byte, owner wire.Owner, qty
 
 // AnswerClient is [Authority.Answer] from what a client may see.
 func (a *Authority) AnswerClient(client *Client, reply *wire.Reply, name []byte, owner wire.Owner, qtype uint16) (Outcome, wire.Owner) {
-	q := question{Authority: a, client: client, reply: reply, name: name, owner: owner, qtype: qtype}
+	var q question // a literal would be built aside and copied, which stalls
+	q.Authority, q.client, q.reply, q.name, q.owner, q.qtype = a, client, reply, name, owner, qtype
 	if a.NoAAAA && qtype == dns.TypeAAAA {
 		q.qtype = dns.TypeNULL // which no name has
 	}

@@ -1,7 +1,5 @@
 package zone
 
-import "musterdns.io/muster/internal/wire"
-
 // Prefetcher brings the Services that a batch of names ask about into the CPU's
 // cache. It changes no answer. The zero value is ready for use.
 //
@@ -19,17 +17,17 @@ type Prefetcher struct {
 
 // Add notes a name, which is in lower case. One that is not at or below a Service's is ignored.
 func (p *Prefetcher) Add(a *Authority, name []byte) {
-	labels, ok := a.Domains[0].Cut(name)
-	if !ok || p.n == len(p.wanted) {
+	tree := len(name) - len(a.Domains[0]) - len(svcLabel)
+	if tree < 0 || string(name[tree:][:len(svcLabel)]) != svcLabel || string(name[tree+len(svcLabel):]) != string(a.Domains[0]) {
 		return
 	}
-	var service, namespace, tree []byte
-	for rest := labels; len(rest) > 0; _, rest = wire.NextLabel(rest) {
-		service, namespace, tree = namespace, tree, rest
+	service, namespace := -1, -1
+	for at := 0; at < tree; at += 1 + int(name[at]) {
+		service, namespace = namespace, at
 	}
-	if service != nil && string(tree) == svcLabel {
+	if service >= 0 && p.n < len(p.wanted) {
 		w := &p.wanted[p.n]
-		w.table, w.hash = &a.Zone.services.table, keyHash(borrow(service[:len(service)-len(tree)]))
+		w.table, w.hash = &a.Zone.services.table, keyHash(borrow(name[service:tree]))
 		p.n++
 	}
 }
