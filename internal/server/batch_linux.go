@@ -2,10 +2,7 @@ package server
 
 import (
 	"encoding/binary"
-	"errors"
-	"net"
 	"net/netip"
-	"strconv"
 	"syscall"
 	"unsafe"
 
@@ -13,8 +10,6 @@ import (
 
 	"musterdns.io/muster/internal/wire"
 )
-
-// This file holds the system calls that x/sys has no wrappers for, and all of the package's unsafe code.
 
 const batchSize = 32
 
@@ -81,13 +76,13 @@ func (b *batch) client(i int) netip.AddrPort {
 	return netip.AddrPortFrom(netip.AddrFrom16(from.Addr), port)
 }
 
-// zonedClient is client with the interface that a link-local address needs.
-func (b *batch) zonedClient(i int) netip.AddrPort {
-	client := b.client(i)
-	if from := &b.slots[i].from; from.Family == unix.AF_INET6 && from.Scope_id != 0 {
-		return netip.AddrPortFrom(client.Addr().WithZone(strconv.Itoa(int(from.Scope_id))), client.Port())
+// peer is client in the socket's own family, and with the interface that a link-local address needs.
+func (b *batch) peer(i int) unix.Sockaddr {
+	from, client := &b.slots[i].from, b.client(i)
+	if from.Family == unix.AF_INET {
+		return &unix.SockaddrInet4{Addr: client.Addr().As4(), Port: int(client.Port())}
 	}
-	return client
+	return &unix.SockaddrInet6{Addr: from.Addr, Port: int(client.Port()), ZoneId: from.Scope_id}
 }
 
 // replyFrom returns the control message that sends a reply from the address that
@@ -131,41 +126,4 @@ func (b *batch) send(fd uintptr) (lost int) {
 	}
 	b.queued = 0
 	return lost
-}
-
-func control(conn syscall.RawConn, do func(fd int) error) error {
-	var err error
-	unusable := conn.Control(func(fd uintptr) { err = do(int(fd)) })
-	return errors.Join(unusable, err)
-}
-
-func sharePort(_, _ string, conn syscall.RawConn) error {
-	return control(conn, func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1) })
-}
-
-func prepareUDP(conn *net.UDPConn, wildcard bool, buffer int) error {
-	raw, err := conn.SyscallConn()
-	if err == nil && wildcard {
-		err = control(raw, func(fd int) error {
-			// On a socket of both families this one reports IPv4 addresses too.
-			if unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_RECVPKTINFO, 1) == nil {
-				return nil
-			}
-			return unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_PKTINFO, 1)
-		})
-	}
-	return errors.Join(err, conn.SetReadBuffer(buffer), conn.SetWriteBuffer(socketBuffer))
-}
-
-// kernelDrops returns how many datagrams the kernel dropped because the socket's queue was full.
-func kernelDrops(conn *net.UDPConn) uint32 {
-	var info [unix.SK_MEMINFO_VARS]uint32
-	size := uint32(unsafe.Sizeof(info))
-	if raw, err := conn.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { // a closed socket has no more to report
-			_, _, _ = unix.Syscall6(unix.SYS_GETSOCKOPT, fd, unix.SOL_SOCKET, unix.SO_MEMINFO,
-				uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&size)), 0)
-		})
-	}
-	return info[unix.SK_MEMINFO_DROPS]
 }

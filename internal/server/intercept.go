@@ -61,8 +61,8 @@ func (s *Server) intercepted() (bound []*listener) {
 // RetireUDP takes no more datagrams on the intercepted addresses. Those that have come are still answered.
 func (s *Server) RetireUDP() (err error) {
 	for _, l := range s.intercepted() {
-		for _, conn := range l.udp {
-			err = errors.Join(err, leaveGroup(conn, l.addr.Addr()))
+		for _, socket := range l.udp {
+			err = errors.Join(err, leaveGroup(socket, l.addr.Addr()))
 		}
 	}
 	return err

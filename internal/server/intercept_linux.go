@@ -22,22 +22,14 @@ func shareForeignAddress(network, address string, conn syscall.RawConn) error {
 	return sharePort(network, address, conn)
 }
 
-func onSocket(conn syscall.Conn, do func(fd int) error) error {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return err
-	}
-	return control(raw, do)
-}
-
 // leaveGroup connects a socket to a peer that sends nothing. It keeps its queue, and can still reply to anyone.
-func leaveGroup(conn *net.UDPConn, bound netip.Addr) error {
+func leaveGroup(socket *udpSocket, bound netip.Addr) error {
 	const discard = 9
 	var peer unix.Sockaddr = &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: discard}
 	if bound.Is6() {
 		peer = &unix.SockaddrInet6{Addr: netip.IPv6Loopback().As16(), Port: discard}
 	}
-	return onSocket(conn, func(fd int) error { return unix.Connect(fd, peer) })
+	return socket.use(func(fd int) error { return unix.Connect(fd, peer) })
 }
 
 func attach(listener *net.TCPListener, option int, program ...unix.SockFilter) error {

@@ -11,7 +11,7 @@ import (
 
 func shareForeignAddress(string, string, syscall.RawConn) error { return errors.ErrUnsupported }
 
-func leaveGroup(*net.UDPConn, netip.Addr) error { return errors.ErrUnsupported }
+func leaveGroup(*udpSocket, netip.Addr) error { return errors.ErrUnsupported }
 
 func steerToSecond(*net.TCPListener) error { return errors.ErrUnsupported }
 

@@ -24,7 +24,7 @@ type listener struct {
 	closed atomic.Bool
 	// An intercepted address has a listener without sockets, until [Server.Intercept] replaces it.
 	tcp *net.TCPListener
-	udp []*net.UDPConn
+	udp []*udpSocket
 }
 
 // bindListeners returns a listener for each address, keeping those that exist.
@@ -78,15 +78,16 @@ func (l *listener) open(listen config.Listen, sockets int, options socketOptions
 	}
 	sockets = min(sockets, maxSockets)
 	for range sockets {
-		udp, err := shared.ListenPacket(l.server.ctx, "udp", listen.String())
+		var socket *udpSocket
+		conn, err := shared.ListenPacket(l.server.ctx, "udp", listen.String())
 		if err == nil {
-			l.udp = append(l.udp, udp.(*net.UDPConn))
-			err = prepareUDP(udp.(*net.UDPConn), !listen.Addr.IsValid(), receiveBuffer(sockets))
+			socket, err = newUDPSocket(conn.(*net.UDPConn), !listen.Addr.IsValid(), receiveBuffer(sockets))
 		}
 		if err != nil {
 			l.close()
 			return err
 		}
+		l.udp = append(l.udp, socket)
 	}
 	return nil
 }
@@ -96,8 +97,8 @@ func (l *listener) serve(t *table) {
 	if l.table.Swap(t) != nil || l.tcp == nil {
 		return
 	}
-	for i, conn := range l.udp {
-		l.server.running.Go(func() { l.serveUDP(conn, i%sharedShard) })
+	for i, socket := range l.udp {
+		l.server.running.Go(func() { l.serveUDP(socket, i%sharedShard) })
 	}
 	l.server.running.Go(l.accept)
 }
@@ -107,8 +108,8 @@ func (l *listener) close() {
 	if l.tcp != nil {
 		l.tcp.Close()
 	}
-	for _, conn := range l.udp {
-		conn.Close()
+	for _, socket := range l.udp {
+		socket.close()
 	}
 	l.server.conns.interrupt(l)
 }

@@ -110,8 +110,8 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	s.mu.Unlock()
 	for _, l := range listeners {
 		drops := 0.0
-		for _, conn := range l.udp {
-			drops += float64(kernelDrops(conn))
+		for _, socket := range l.udp {
+			drops += float64(socket.kernelDrops())
 		}
 		out <- prometheus.MustNewConstMetric(kernelDropsDesc, prometheus.CounterValue, drops, l.label)
 		for _, b := range l.table.Load().blocks {

@@ -10,7 +10,7 @@ import (
 )
 
 // maxParked bounds the requests that are out of their loop. It lies above the
-// bounds on those that wait for upstreams and for Pods, so it is reached only when datagrams cannot be sent.
+// bounds on those that wait for upstreams and for Pods, so it is reached only when replies leave more slowly than they come.
 const maxParked = 4096
 
 // buffers holds room for one reply.

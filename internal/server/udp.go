@@ -1,10 +1,5 @@
 package server
 
-import (
-	"net"
-	"net/netip"
-)
-
 // socketBuffer holds a few thousand datagrams. The default of 256 is lost in one short pause.
 const socketBuffer = 1 << 20
 
@@ -14,14 +9,12 @@ func receiveBuffer(sockets int) int { return max(socketBuffer, 4*socketBuffer/so
 
 // datagramCourier sends the reply of a parked request.
 type datagramCourier struct {
-	server  *Server
-	conn    *net.UDPConn
-	client  netip.AddrPort
-	control []byte // says which address to reply from
+	server *Server
+	send   func(msg []byte) error
 }
 
 func (c *datagramCourier) deliver(msg []byte) {
-	if _, _, err := c.conn.WriteMsgUDPAddrPort(msg, c.control, c.client); err != nil {
+	if c.send(msg) != nil {
 		c.server.metrics.dropped[droppedSend].Inc()
 	}
 }

@@ -2,7 +2,6 @@ package server
 
 import (
 	"bytes"
-	"net"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,9 +13,9 @@ import (
 const (
 	// maxSockets bounds the workers of one address.
 	maxSockets = 64
-	// yieldAfter is how many full batches a worker takes in a row. A loop that
+	// yieldAfter is how many datagrams a worker takes in a row. A loop that
 	// never paused would starve the probes and watches on its core.
-	yieldAfter = 8
+	yieldAfter = 8 * batchSize
 	// prefetchFrom is the smallest batch whose cache misses are worth overlapping.
 	prefetchFrom = 4
 )
@@ -25,9 +24,9 @@ const (
 // batch, with no channel, lock or allocation.
 type worker struct {
 	*listener
-	conn  *net.UDPConn
-	shard int
-	batch batch
+	socket *udpSocket
+	shard  int
+	batch  batch
 	// reqs are the datagrams that get a reply, and places are where the batch has them.
 	reqs   [batchSize]request
 	places [batchSize]int
@@ -38,31 +37,34 @@ type worker struct {
 	counted [batchSize]*counters
 }
 
-func (l *listener) serveUDP(conn *net.UDPConn, shard int) {
-	w := &worker{listener: l, conn: conn, shard: shard}
+func (l *listener) serveUDP(socket *udpSocket, shard int) {
+	w := &worker{listener: l, socket: socket, shard: shard}
 	w.batch.init()
-	raw, err := conn.SyscallConn()
 	turns := newTurns()
 	defer turns.close()
-	for run := w.run; err == nil; err = raw.Read(run) {
+	for run := w.run; socket.conn.Read(run) == nil; {
 		turns.yield()
 	}
 }
 
 // run answers until the socket is empty, and returns false to wait in the
 // netpoller; or until it is time to yield.
-func (w *worker) run(fd uintptr) bool {
-	for range yieldAfter {
+func (w *worker) run(set uintptr) bool {
+	socket, fd := w.socket, uintptr(w.socket.fd)
+	socket.takeEvent(set)
+	for taken := 0; taken < yieldAfter; {
 		n, errno := w.batch.receive(fd)
 		if errno != 0 {
-			return errno != unix.EAGAIN
+			return errno != unix.EAGAIN || !socket.startPolling(set)
 		}
 		w.answer(fd, n)
 		// A short batch has emptied the queue, and the next datagram wakes the netpoller.
-		if n < batchSize {
+		if n < batchSize && socket.polled {
 			return false
 		}
+		taken += n
 	}
+	socket.stopPolling(set)
 	return true
 }
 
@@ -84,11 +86,19 @@ func (w *worker) answer(fd uintptr, n int) {
 			used += len(msg)
 			counted = append(counted, t.count(req, &w.reply, msg, w.shard))
 		} else if req.pending != nil {
-			t.park(req, &datagramCourier{w.server, w.conn, w.batch.zonedClient(i), bytes.Clone(w.batch.replyFrom(i))})
+			t.park(req, w.courier(i))
 		}
 	}
 	w.flush(fd)
 	allTook(counted, time.Since(now))
+}
+
+// courier returns what sends the reply to datagram i later. Like a batch, it does not wait for room in the socket.
+func (w *worker) courier(i int) *datagramCourier {
+	socket, peer, from := w.socket, w.batch.peer(i), bytes.Clone(w.batch.replyFrom(i))
+	return &datagramCourier{w.server, func(msg []byte) error {
+		return socket.use(func(fd int) error { return unix.Sendmsg(fd, msg, from, peer, unix.MSG_DONTWAIT) })
+	}}
 }
 
 // read parses the batch's n datagrams.

@@ -16,15 +16,24 @@ const maxSockets = 1
 
 func sharePort(string, string, syscall.RawConn) error { return nil }
 
-func prepareUDP(conn *net.UDPConn, _ bool, buffer int) error { return conn.SetReadBuffer(buffer) }
+type udpSocket struct{ conn *net.UDPConn }
 
-func kernelDrops(*net.UDPConn) uint32 { return 0 }
+func newUDPSocket(conn *net.UDPConn, _ bool, buffer int) (*udpSocket, error) {
+	if err := conn.SetReadBuffer(buffer); err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return &udpSocket{conn}, nil
+}
 
-func (l *listener) serveUDP(conn *net.UDPConn, _ int) {
+func (s *udpSocket) close() { _ = s.conn.Close() }
+
+func (*udpSocket) kernelDrops() uint32 { return 0 }
+
+func (l *listener) serveUDP(socket *udpSocket, _ int) {
 	in := make([]byte, wire.MaxQuery+1)
 	var req request
 	for {
-		n, client, err := conn.ReadFromUDPAddrPort(in)
+		n, client, err := socket.conn.ReadFromUDPAddrPort(in)
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
@@ -32,7 +41,10 @@ func (l *listener) serveUDP(conn *net.UDPConn, _ int) {
 			continue
 		}
 		l.server.heard(req.start)
-		t, courier := l.table.Load(), &datagramCourier{server: l.server, conn: conn, client: client}
+		t, courier := l.table.Load(), &datagramCourier{l.server, func(msg []byte) error {
+			_, err := socket.conn.WriteToUDPAddrPort(msg, client)
+			return err
+		}}
 		if msg := t.respondApart(&req); msg != nil {
 			courier.deliver(msg)
 		} else if req.pending != nil {

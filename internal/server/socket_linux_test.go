@@ -1,0 +1,89 @@
+package server
+
+import (
+	"net"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/miekg/dns"
+	"golang.org/x/sys/unix"
+
+	"musterdns.io/muster/internal/cases"
+	"musterdns.io/muster/internal/config"
+)
+
+// idleListener returns a listener with the fixture's table and one socket, which no worker reads yet.
+func idleListener(t *testing.T, f *fixture) *listener {
+	t.Helper()
+	l, err := f.bind(config.Listen{Addr: netip.MustParseAddr("127.0.0.1")}, 1, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(l.close)
+	l.table.Store(f.routing.Load().main)
+	return l
+}
+
+// The worker's steps are taken one by one, and each wait is a real one in the netpoller.
+func TestASocketIsPolledUnlessItsWorkerIsSaturated(t *testing.T) {
+	f := start(t, "")
+	l := idleListener(t, f)
+	f.addr = l.addr.String()
+	socket, client, query := l.udp[0], f.dial("udp"), pack(t, cases.Query("web.shop.svc.cluster.local A"))
+	if err := client.Conn.(*net.UDPConn).SetReadBuffer(socketBuffer); err != nil {
+		t.Fatal(err)
+	}
+	if err := socket.set.SetReadDeadline(time.Now().Add(patience)); err != nil {
+		t.Fatal(err)
+	}
+	w := &worker{listener: l, socket: socket}
+	w.batch.init()
+
+	// The queries are sent once the worker has found the socket empty. Sent on loopback, they have arrived.
+	wakeBy := func(queries int) (yields bool) {
+		t.Helper()
+		sent := false
+		err := socket.conn.Read(func(set uintptr) bool {
+			if yields = w.run(set); sent {
+				return true
+			} else if yields || !socket.polled {
+				t.Fatalf("at an empty socket the worker yields: %v; the socket is polled: %v", yields, socket.polled)
+			}
+			for range queries {
+				send(t, client, query)
+			}
+			sent = true
+			return false
+		})
+		if err != nil {
+			t.Fatalf("%d queries did not wake the worker: %v", queries, err)
+		}
+		return yields
+	}
+	for _, queries := range []int{1, 1, yieldAfter, 1, batchSize, yieldAfter, yieldAfter, batchSize + 1} {
+		if yields, saturated := wakeBy(queries), queries == yieldAfter; yields != saturated || socket.polled == saturated {
+			t.Fatalf("after %d queries the worker yields: %v; the socket is polled: %v", queries, yields, socket.polled)
+		}
+		for range queries {
+			if reply, _ := receive(t, client); reply.Rcode != dns.RcodeSuccess {
+				t.Fatal(reply)
+			}
+		}
+	}
+}
+
+func TestAClosedSocketIsReleasedAndLentNoMore(t *testing.T) {
+	socket := idleListener(t, start(t, "")).udp[0]
+	var before, after unix.Stat_t
+	if err := socket.use(func(fd int) error { return unix.Fstat(fd, &before) }); err != nil {
+		t.Fatal(err)
+	}
+	socket.close()
+	if unix.Fstat(socket.fd, &after) == nil && after.Ino == before.Ino {
+		t.Error("its descriptor is still open")
+	}
+	if socket.use(func(int) error { return nil }) == nil {
+		t.Error("its descriptor, which may be another's by now, was lent out")
+	}
+}
