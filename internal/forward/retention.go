@@ -49,10 +49,10 @@ func (r *retention) lifetime(a *answer) time.Duration {
 }
 
 // servesStale reports whether e may still stand in for an answer (RFC 8767).
-// One with a TTL of zero may not, since it was never to be kept.
+// One that came with a TTL of zero may not (section 7), even if a minimum TTL has kept it.
 func (r *retention) servesStale(e *entry, now instant) bool {
 	life := r.lifetime(&e.answer)
-	return e.kind == success && life > 0 && r.Stale.For > 0 && now-e.fetched < life+r.Stale.For
+	return e.kind == success && e.ttl > 0 && life > 0 && r.Stale.For > 0 && now-e.fetched < life+r.Stale.For
 }
 
 // wantsPrefetch records a hit on e, and reports whether that hit is the one to refresh it.

@@ -170,15 +170,18 @@ func TestWhatIsNeverStale(t *testing.T) {
 	for name, c := range map[string]struct {
 		answers []testdns.Handler
 		off     bool
+		minTTL  time.Duration
 	}{
 		"a denial":                       {answers: []testdns.Handler{nxdomain}},
 		"an address since denied":        {answers: []testdns.Handler{one, nxdomain}},
 		"one since denied without SOA":   {answers: []testdns.Handler{one, testdns.Rcode(dns.RcodeNameError)}},
 		"one since replaced, with TTL 0": {answers: []testdns.Handler{one, testdns.Address("192.0.2.2", 0)}},
+		"TTL 0, kept by a minimum":       {answers: []testdns.Handler{testdns.Address("192.0.2.2", 0)}, minTTL: 5 * time.Second},
 		"anything, when it is off":       {answers: []testdns.Handler{one}, off: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cache := caching()
+			cache.Success.MinTTL = c.minTTL
 			if c.off {
 				cache.Stale.For = 0
 			}
