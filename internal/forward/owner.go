@@ -60,7 +60,7 @@ func (f *Forwarder) Owner(namespace string) *Owner {
 
 // Group returns a group that asks the servers in order. With a nil cache nothing is kept.
 func (o *Owner) Group(domain wire.Name, servers []netip.AddrPort, cache *config.Cache) *Group {
-	r := &route{f: o.f, spec: config.NewForward(domain, nil), flights: map[string]*flight{}}
+	r := &route{f: o.f, spec: config.NewForward(domain, nil), ofPolicy: true, flights: map[string]*flight{}}
 	r.spec.Policy, r.spec.IdleTimeout = config.Ordered, time.Second
 	r.drawOn(o.lookups, o.waiters)
 

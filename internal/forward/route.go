@@ -22,12 +22,13 @@ var (
 )
 
 // route is the live state behind all groups with the same upstream settings.
-// That of a policy has fixed members, and is never started.
 type route struct {
 	f    *Forwarder
 	key  string
 	spec config.Forward
 	tls  *tls.Config
+	// ofPolicy marks a route that is never started. Its members are fixed and never probed: one that fails rests.
+	ofPolicy bool
 
 	// ctx ends with the last group. It stops polls and probes, but not flights.
 	ctx    context.Context
@@ -122,6 +123,9 @@ func (r *route) choose(ctx context.Context) ([]member, error) {
 	if len(m.list) == 0 {
 		return nil, errNoUpstream
 	}
+	if r.ofPolicy {
+		return restingLast(m.list), nil
+	}
 	enabled := slices.DeleteFunc(slices.Clone(m.list), func(u member) bool { return u.looped.Load() })
 	if len(enabled) == 0 {
 		return nil, errAllLoop
@@ -139,7 +143,7 @@ func (r *route) choose(ctx context.Context) ([]member, error) {
 		order = slices.Concat(order[first:], order[:first])
 	case config.Ordered:
 	}
-	return restingLast(order), nil
+	return order, nil
 }
 
 // awaitMembers gives host names a moment to resolve, if there is nobody else to ask.
