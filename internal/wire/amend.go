@@ -1,19 +1,25 @@
 package wire
 
-import "github.com/miekg/dns"
+import (
+	"strings"
+
+	"github.com/miekg/dns"
+)
 
 // Explanation is an extended error (RFC 8914) as an EDNS option. The zero value is none.
 type Explanation string
 
-// NewExplanation packs an extended error.
+// NewExplanation packs an extended error, whose text must be UTF-8 (section 2).
 func NewExplanation(code uint16, text string) Explanation {
+	text = strings.ToValidUTF8(text, "\uFFFD")
 	option := be.AppendUint16(be.AppendUint16(nil, dns.EDNS0EDE), uint16(2+len(text)))
 	return Explanation(append(be.AppendUint16(option, code), text...))
 }
 
-// Explain puts an extended error into the reply, if the client speaks EDNS and there is room.
+// Explain puts an extended error into the reply, if the client speaks EDNS. It comes after the records,
+// since it is the first to be left out, which truncates the reply (RFC 8914 section 3).
 func (r *Reply) Explain(why Explanation) {
-	if r.query.EDNS && r.explanation == "" && len(r.buf)+len(why) <= r.room {
+	if r.query.EDNS && r.explanation == "" && why != "" && r.fits(len(why)) {
 		r.explanation = why
 		r.room -= len(why)
 	}
