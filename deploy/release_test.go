@@ -113,6 +113,12 @@ func testRelease(t *testing.T, c cluster) {
 		}
 	}
 
+	// The count that the chart no longer sets falls to Kubernetes' default.
+	must(t, try("upgrade", address+"replicas: null"))
+	if got := c.kubectl(t, "", "get", server, "--output=jsonpath={.spec.replicas}"); strings.TrimSpace(got) != "1" {
+		t.Errorf("without replicas there are %s", got)
+	}
+
 	uninstall()
 	expect(live(), service)
 	c.kubectl(t, "", "get", "dnspolicy/mine")
@@ -128,8 +134,14 @@ func testRelease(t *testing.T, c cluster) {
 		t.Error("the Service was made anew")
 	}
 
-	c.kubectl(t, "", "annotate", "crd/dnspolicies.musterdns.io", "meta.helm.sh/release-name-")
-	if err := try("install", "operator: {enabled: true}"); err == nil || !strings.Contains(err.Error(), "set crds.create=false") {
-		t.Errorf("CRDs that are not the release's give %v", err)
+	// Helm knows a release by its name and its namespace.
+	for _, owner := range [][]string{
+		{"meta.helm.sh/release-namespace=other"},
+		{"meta.helm.sh/release-namespace=kube-system", "meta.helm.sh/release-name-"},
+	} {
+		c.kubectl(t, "", append([]string{"annotate", "--overwrite", "crd/dnspolicies.musterdns.io"}, owner...)...)
+		if err := try("install", "operator: {enabled: true}"); err == nil || !strings.Contains(err.Error(), "set crds.create=false") {
+			t.Errorf("CRDs with %s give %v", owner, err)
+		}
 	}
 }

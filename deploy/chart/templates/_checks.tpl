@@ -37,7 +37,8 @@
   {{- /* Helm's own refusal would invite deleting them, and every policy with them. */ -}}
   {{- if and $v.crds.create (or $v.policies.enabled $v.operator.enabled) -}}
     {{- with lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "dnspolicies.musterdns.io" -}}
-      {{- if ne (dig "metadata" "annotations" "meta.helm.sh/release-name" "" .) $.Release.Name -}}
+      {{- $notes := dig "metadata" "annotations" dict . -}}
+      {{- if or (ne (get $notes "meta.helm.sh/release-name") $.Release.Name) (ne (get $notes "meta.helm.sh/release-namespace") $.Release.Namespace) -}}
         {{- fail "the cluster has Muster's CRDs from elsewhere: set crds.create=false, since deleting them would delete every policy" -}}
       {{- end -}}
     {{- end -}}
