@@ -2,7 +2,6 @@ package operator
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -13,6 +12,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -20,45 +20,57 @@ import (
 	"musterdns.io/muster/api/v1alpha1"
 	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/internal/zone"
 )
 
 // policyReporter writes the status of every policy. It has one key, since policies bear on each other.
 type policyReporter struct {
 	client client.Client
-	// cache has the policies, the ClusterDNS, and the Namespaces that allow Replace.
-	cache    client.Reader
-	recorder events.EventRecorder
+	// cache has the ClusterDNS, and the Namespaces that allow Replace.
+	cache client.Reader
+	// namespaced and cluster have a [brief] of each policy.
+	namespaced, cluster toolscache.SharedIndexInformer
+	recorder            events.EventRecorder
+	// specs has the texts that briefs lack, of those policies that are within the servers' limits.
+	specs map[edition]string
 	// compiled spares the work on namespaces that no change affects.
 	compiled *policy.Set
 }
 
-// policyObject is a policy of either kind.
-type policyObject struct {
-	client.Object
-	status *v1alpha1.PolicyStatus
-	client *v1alpha1.Client
-}
-
 func (r *policyReporter) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
-	objects, specs, err := r.list(ctx)
-	if err != nil || len(objects) == 0 {
-		return reconcile.Result{}, err
+	if !toolscache.WaitForCacheSync(ctx.Done(), r.namespaced.HasSynced, r.cluster.HasSynced) {
+		return reconcile.Result{}, nil
+	}
+	briefs := map[client.ObjectKey]*brief{}
+	var all []policy.Dated
+	for _, object := range slices.Concat(r.namespaced.GetStore().List(), r.cluster.GetStore().List()) {
+		b := object.(*brief)
+		briefs[client.ObjectKeyFromObject(b)], all = b, append(all, b.dated)
+	}
+	if len(all) == 0 {
+		r.specs, r.compiled = nil, nil
+		return reconcile.Result{}, nil
 	}
 	options, err := r.options(ctx)
 	if err != nil {
-		return reconcile.Result{}, err
+		return retry(ctx, err)
 	}
-	held, refused := policy.Admit(specs)
+	held, refused := policy.Admit(all)
 	policy.Fit(held)
+	changing, err := r.complete(ctx, held, briefs)
+	if err != nil {
+		return retry(ctx, err)
+	}
 	r.compiled = policy.Compile(policy.Undated(held), options, r.compiled)
 	problems := map[client.ObjectKey][]policy.Problem{}
 	for _, p := range slices.Concat(refused, r.compiled.Problems()) {
 		key := client.ObjectKey{Namespace: p.Namespace, Name: p.Name}
 		problems[key] = append(problems[key], p)
 	}
-	for _, object := range objects {
-		err = errors.Join(err, r.writeStatus(ctx, object, problems[client.ObjectKeyFromObject(object)]))
+	for key, b := range briefs {
+		// The change will start another pass. The cluster's policies bear on every namespace.
+		if !changing[key.Namespace] && !changing[""] {
+			err = errors.Join(err, r.writeStatus(ctx, b, problems[key]))
+		}
 	}
 	if err != nil {
 		return retry(ctx, err)
@@ -66,26 +78,27 @@ func (r *policyReporter) Reconcile(ctx context.Context, _ reconcile.Request) (re
 	return reconcile.Result{RequeueAfter: restingPoll}, nil // ServiceCIDRs are not watched.
 }
 
-func (r *policyReporter) list(ctx context.Context) (objects []policyObject, specs []policy.Dated, err error) {
-	var namespaced v1alpha1.DNSPolicyList
-	var cluster v1alpha1.ClusterDNSPolicyList
-	if err := errors.Join(r.cache.List(ctx, &namespaced), r.cache.List(ctx, &cluster)); err != nil {
-		return nil, nil, err
+// complete gives the policies the texts that they lack, and forgets all others. It
+// returns the namespaces in which it could not, since a policy is no longer as its brief says.
+func (r *policyReporter) complete(ctx context.Context, held []policy.Dated, briefs map[client.ObjectKey]*brief) (changing map[string]bool, err error) {
+	changing, specs := map[string]bool{}, map[edition]string{}
+	for i := range held {
+		p := &held[i]
+		if p.Spec != "" {
+			continue
+		}
+		b := briefs[client.ObjectKey{Namespace: p.Namespace, Name: p.Name}]
+		if p.Spec = r.specs[b.edition()]; p.Spec == "" {
+			if p.Spec, err = readSpec(ctx, r.client, b); err != nil {
+				return nil, err
+			}
+		}
+		if specs[b.edition()] = p.Spec; p.Spec == "" {
+			p.Spec, changing[p.Namespace] = "{}", true
+		}
 	}
-	add := func(object policyObject, spec []byte, specErr error) {
-		objects, err = append(objects, object), errors.Join(err, specErr)
-		p := zone.Policy{Namespace: object.GetNamespace(), Name: object.GetName(), Spec: string(spec)}
-		specs = append(specs, policy.NewDated(p, object.GetCreationTimestamp().Unix()))
-	}
-	for _, p := range namespaced.Items {
-		spec, err := json.Marshal(p.Spec)
-		add(policyObject{&p, &p.Status, p.Spec.Client}, spec, err)
-	}
-	for _, p := range cluster.Items {
-		spec, err := json.Marshal(p.Spec)
-		add(policyObject{&p, &p.Status, nil}, spec, err)
-	}
-	return objects, specs, err
+	r.specs = specs
+	return changing, nil
 }
 
 // options returns what the servers compile policies against.
@@ -119,9 +132,9 @@ func (r *policyReporter) options(ctx context.Context) (options policy.Options, e
 	return options, nil
 }
 
-func (r *policyReporter) writeStatus(ctx context.Context, object policyObject, problems []policy.Problem) error {
-	if object.client != nil && object.client.Mode == v1alpha1.Replace {
-		if err := r.cache.Get(ctx, client.ObjectKey{Name: object.GetNamespace()}, namespaceMetadata()); client.IgnoreNotFound(err) != nil {
+func (r *policyReporter) writeStatus(ctx context.Context, b *brief, problems []policy.Problem) error {
+	if b.replaces {
+		if err := r.cache.Get(ctx, client.ObjectKey{Name: b.Namespace}, namespaceMetadata()); client.IgnoreNotFound(err) != nil {
 			return err
 		} else if err != nil {
 			problems = append(problems, policy.Problem{Origin: policy.Origin{Field: "spec.client.mode"}, Reason: "ReplaceNotAllowed",
@@ -137,16 +150,17 @@ func (r *policyReporter) writeStatus(ctx context.Context, object policyObject, p
 		verdict.bad(v1alpha1.PolicyAccepted, problems[0].Reason, "Not in force: %s", strings.Join(texts, "; "))
 	}
 	verdict.good(v1alpha1.PolicyAccepted, "Accepted", "Every rule is in force.")
-	old := slices.Clone(object.status.Conditions)
-	news := verdict.update(&object.status.Conditions, object.GetGeneration())
-	if equality.Semantic.DeepEqual(old, object.status.Conditions) {
+	status := *b.status.DeepCopy()
+	news := verdict.update(&status.Conditions, b.Generation)
+	if equality.Semantic.DeepEqual(status, b.status) {
 		return nil
 	}
-	if err := r.client.Status().Update(ctx, object.Object); err != nil {
+	object := b.object(status)
+	if err := r.client.Status().Patch(ctx, object, client.MergeFromWithOptions(b.object(b.status), client.MergeFromWithOptimisticLock{})); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	if len(old) > 0 || len(problems) > 0 { // A good policy that is new is no news.
-		announce(r.recorder, object.Object, news)
+	if len(b.status.Conditions) > 0 || len(problems) > 0 { // A good policy that is new is no news.
+		announce(r.recorder, object, news)
 	}
 	return nil
 }

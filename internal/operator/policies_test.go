@@ -67,7 +67,9 @@ metadata: {name: shop}
 	create(t, more)
 	defer func() { must(t, cluster.Delete(t.Context(), []byte(more))) }()
 	namespaced("z13", "TooMany")
-	namespaced("z12", "Accepted")
+	for i := range 13 {
+		namespaced(fmt.Sprintf("z%02d", i), "Accepted")
+	}
 	awaitEvent(t, "shop", "Warning", "TooMany")
 	o.checkIdle()
 }

@@ -91,7 +91,7 @@ func addReconciler(mgr manager.Manager, options Options) error {
 	if err := errors.Join(coreErr, namesErr, objectsErr); err != nil {
 		return err
 	}
-	nodes, err := newNodeInformer(core.Nodes())
+	nodes, err := newShrinkingInformer(core.Nodes(), &corev1.Node{}, 250, shrinkNode)
 	if err != nil {
 		return err
 	}
@@ -107,8 +107,18 @@ func addReconciler(mgr manager.Manager, options Options) error {
 }
 
 func addPolicyReporter(mgr manager.Manager) error {
-	r := &policyReporter{client: mgr.GetClient(), cache: mgr.GetCache(), recorder: mgr.GetEventRecorder(fieldManager)}
-	return addController(mgr, "dnspolicy", r, nil, &v1alpha1.DNSPolicy{}, &v1alpha1.ClusterDNSPolicy{}, &v1alpha1.ClusterDNS{}, namespaceMetadata())
+	c, err := client.NewWithWatch(mgr.GetConfig(), client.Options{HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper()})
+	if err != nil {
+		return err
+	}
+	namespaced, namespacedErr := newPolicyInformer(c, &v1alpha1.DNSPolicy{}, &v1alpha1.DNSPolicyList{})
+	cluster, clusterErr := newPolicyInformer(c, &v1alpha1.ClusterDNSPolicy{}, &v1alpha1.ClusterDNSPolicyList{})
+	if err := errors.Join(namespacedErr, clusterErr); err != nil {
+		return err
+	}
+	r := &policyReporter{client: c, cache: mgr.GetCache(), namespaced: namespaced, cluster: cluster, recorder: mgr.GetEventRecorder(fieldManager)}
+	sources := []source.Source{ownInformer{"DNSPolicies", namespaced, anyChange}, ownInformer{"ClusterDNSPolicies", cluster, anyChange}}
+	return addController(mgr, "dnspolicy", r, sources, &v1alpha1.ClusterDNS{}, namespaceMetadata())
 }
 
 func addController(mgr manager.Manager, name string, r reconcile.Reconciler, sources []source.Source, cached ...client.Object) error {
