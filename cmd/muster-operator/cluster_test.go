@@ -6,12 +6,14 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	appsv1 "k8s.io/client-go/kubernetes/typed/apps/v1"
 
 	"musterdns.io/muster/internal/testcluster"
+	"musterdns.io/muster/internal/testcluster/child"
 	"musterdns.io/muster/internal/testmuster"
 )
 
@@ -42,9 +44,17 @@ func TestItManagesTheClusterOfItsKubeconfig(t *testing.T) {
 	const image = "registry.example/muster:1"
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
+	var address atomic.Pointer[string]
 	ended := make(chan error, 1)
 	go func() {
-		ended <- run(ctx, []string{"--kubeconfig", kubeconfig, "--leader-elect", "--image", image}, io.Discard)
+		ended <- child.RetryBusyPort(ctx, func(ctx context.Context) error {
+			port, err := child.FreePort()
+			if err != nil {
+				return err
+			}
+			address.Store(new(fmt.Sprint("127.0.0.1:", port)))
+			return run(ctx, []string{"--kubeconfig", kubeconfig, "--leader-elect", "--image", image, "--http", *address.Load()}, io.Discard)
+		})
 	}()
 	testmuster.Eventually(t, func() error {
 		if len(ended) > 0 {
@@ -56,6 +66,7 @@ func TestItManagesTheClusterOfItsKubeconfig(t *testing.T) {
 		}
 		return err
 	})
+	testmuster.Eventually(t, func() error { return checkPromises(*address.Load()) })
 	stop()
 	must(t, <-ended)
 }
