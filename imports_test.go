@@ -22,26 +22,28 @@ func dependencies(t *testing.T, pkg string) []string {
 func TestImportsGoOneWay(t *testing.T) {
 	// These are in order: each may depend on those before it.
 	base := []string{"internal/wire", "internal/ptr", "internal/zone", "internal/config"}
+	forAll := []string{"internal/sleep", "internal/userfile"}
 	for pkg, allowed := range map[string][]string{
-		"internal/sleep":   nil, // which any may use
-		"internal/wire":    nil,
-		"internal/ptr":     nil,
-		"internal/node":    nil,
-		"internal/zone":    base[:2],
-		"internal/config":  base[:3],
-		"internal/forward": base,
-		"internal/route":   base,
-		"internal/certs":   nil,
-		"internal/mirror":  append([]string{"internal/certs"}, base...),
-		"api/v1alpha1":     nil,
-		"internal/policy":  append([]string{"internal/forward", "api/v1alpha1"}, base...),
-		"internal/watch":   append([]string{"internal/forward", "internal/policy", "api/v1alpha1"}, base...),
-		"internal/server":  append([]string{"internal/forward", "internal/route", "internal/policy", "api/v1alpha1"}, base...),
-		"internal/grpcapi": append([]string{"internal/xds", "internal/certs", "grpcapi/musterv1"}, base[:3]...),
-		"conformance":      nil,
+		"internal/sleep":    nil,
+		"internal/userfile": nil,
+		"internal/wire":     nil,
+		"internal/ptr":      nil,
+		"internal/node":     nil,
+		"internal/zone":     base[:2],
+		"internal/config":   base[:3],
+		"internal/forward":  base,
+		"internal/route":    base,
+		"internal/certs":    nil,
+		"internal/mirror":   append([]string{"internal/certs"}, base...),
+		"api/v1alpha1":      nil,
+		"internal/policy":   append([]string{"internal/forward", "api/v1alpha1"}, base...),
+		"internal/watch":    append([]string{"internal/forward", "internal/policy", "api/v1alpha1"}, base...),
+		"internal/server":   append([]string{"internal/forward", "internal/route", "internal/policy", "api/v1alpha1"}, base...),
+		"internal/grpcapi":  append([]string{"internal/xds", "internal/certs", "grpcapi/musterv1"}, base[:3]...),
+		"conformance":       nil,
 	} {
 		for _, dep := range dependencies(t, pkg) {
-			if own, ours := strings.CutPrefix(dep, module); ours && own != "internal/sleep" && !slices.Contains(allowed, own) && !strings.HasPrefix(own, pkg+"/") {
+			if own, ours := strings.CutPrefix(dep, module); ours && !slices.Contains(forAll, own) && !slices.Contains(allowed, own) && !strings.HasPrefix(own, pkg+"/") {
 				t.Errorf("%s depends on %s", pkg, own)
 			}
 			if strings.HasPrefix(dep, "k8s.io/client-go/") && pkg != "internal/watch" && pkg != "conformance" {

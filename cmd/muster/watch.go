@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -21,6 +20,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"musterdns.io/muster/grpcapi/client"
+	"musterdns.io/muster/internal/userfile"
 )
 
 const watchUsage = `Usage: muster watch --server ADDR [FLAGS] NAME [TYPE]
@@ -80,7 +80,7 @@ func parseWatch(args []string) (*watchFlags, *pflag.FlagSet, error) {
 func (f *watchFlags) credentials() (credentials.TransportCredentials, error) {
 	config := &tls.Config{ServerName: f.serverName, MinVersion: tls.VersionTLS12}
 	if f.ca != "" {
-		text, err := readPEM(f.ca)
+		text, err := userfile.ReadPEMOnce(f.ca)
 		if err != nil {
 			return nil, fmt.Errorf("--ca: %w", err)
 		}
@@ -89,8 +89,8 @@ func (f *watchFlags) credentials() (credentials.TransportCredentials, error) {
 		}
 	}
 	if f.cert != "" {
-		cert, certErr := readPEM(f.cert)
-		key, keyErr := readPEM(f.key)
+		cert, certErr := userfile.ReadPEMOnce(f.cert)
+		key, keyErr := userfile.ReadPEMOnce(f.key)
 		pair, err := tls.X509KeyPair(cert, key)
 		if err := cmp.Or(certErr, keyErr, err); err != nil {
 			return nil, fmt.Errorf("--cert with --key: %w", err)
@@ -98,12 +98,6 @@ func (f *watchFlags) credentials() (credentials.TransportCredentials, error) {
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return credentials.NewTLS(config), nil
-}
-
-// readPEM drops the mark that some editors put before the first block, which would hide it.
-func readPEM(path string) ([]byte, error) {
-	text, err := os.ReadFile(path)
-	return bytes.TrimPrefix(text, []byte("\ufeff")), err
 }
 
 // watchVerb prints a name's records as they change, until it is interrupted.

@@ -83,6 +83,7 @@ func TestWatchVerb(t *testing.T) {
 		"db.demo A":                            "needs --server",
 		secure:                                 "a name and a type",
 		secure + "db.demo MX":                  `"MX" cannot be watched`,
+		secure + "--ca /dev/zero db.demo":      "larger than the limit of 1 MiB",
 		secure + "--ca= db.demo":               "--ca is empty",
 		"--server http://" + addr + " db.demo": "is not HOST[:PORT]",
 		secure + "www.example.com A":           "is not the name of a Service",

@@ -7,14 +7,16 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"musterdns.io/muster/internal/userfile"
 )
 
 const caKeyName = "ca.key"
 
 // ReadDir returns the CA in a folder, or nil if the folder holds no certificates at all.
 func ReadDir(dir string) (*Authority, error) {
-	cert, certErr := readPEM(filepath.Join(dir, CAName))
-	key, keyErr := readPEM(filepath.Join(dir, caKeyName))
+	cert, certErr := userfile.ReadPEM(filepath.Join(dir, CAName))
+	key, keyErr := userfile.ReadPEM(filepath.Join(dir, caKeyName))
 	if errors.Is(certErr, fs.ErrNotExist) && errors.Is(keyErr, fs.ErrNotExist) {
 		for _, role := range []Role{Server, Client} {
 			if path := filepath.Join(dir, string(role), CertName); exists(path) {

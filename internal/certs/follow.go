@@ -5,20 +5,16 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"os"
 	"sync/atomic"
 	"time"
+
+	"musterdns.io/muster/internal/userfile"
 )
 
-const (
-	followInterval = time.Second
-	maxPEM         = 1 << 20
-)
+const followInterval = time.Second
 
 // File is a PEM file, and the flag that errors blame for it.
 type File struct{ Flag, Path string }
@@ -97,11 +93,11 @@ func (f *Follower) Reload() {
 
 func (f *Follower) loadPair() error {
 	certFile, keyFile := f.files.Cert, f.files.Key
-	cert, err := readPEM(certFile.Path)
+	cert, err := userfile.ReadPEM(certFile.Path)
 	if err != nil {
 		return fmt.Errorf("%s: %w", certFile.Flag, err)
 	}
-	key, err := readPEM(keyFile.Path)
+	key, err := userfile.ReadPEM(keyFile.Path)
 	if err != nil {
 		return fmt.Errorf("%s: %w", keyFile.Flag, err)
 	}
@@ -124,7 +120,7 @@ func (f *Follower) loadCAs() error {
 	if file.Path == "" {
 		return nil
 	}
-	text, err := readPEM(file.Path)
+	text, err := userfile.ReadPEM(file.Path)
 	if err != nil {
 		return fmt.Errorf("%s: %w", file.Flag, err)
 	}
@@ -137,31 +133,4 @@ func (f *Follower) loadCAs() error {
 		f.cas.Store(pool)
 	}
 	return nil
-}
-
-// readPEM returns a file that has PEM blocks, all of them whole: half of a bundle would parse, and lock clients out.
-func readPEM(path string) ([]byte, error) {
-	if info, err := os.Stat(path); err != nil {
-		return nil, err
-	} else if !info.Mode().IsRegular() || info.Size() > maxPEM {
-		return nil, fmt.Errorf("%s is not a regular file of at most 1 MiB", path)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxPEM))
-	if err != nil {
-		return nil, err
-	}
-	text = bytes.TrimPrefix(text, []byte("\ufeff"))
-	blocks := 0
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		blocks++
-	}
-	if blocks == 0 || blocks != bytes.Count(text, []byte("-----BEGIN")) {
-		return nil, fmt.Errorf("%s is not PEM, or is cut short", path)
-	}
-	return text, nil
 }

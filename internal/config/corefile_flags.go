@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+
+	"musterdns.io/muster/internal/userfile"
 )
 
 // corefileFlags are the flags that CoreDNS has, and what reading a Corefile needs.
@@ -95,12 +97,12 @@ func (f *Flags) checkCombinesWithCorefile() error {
 
 func (c *corefileFlags) read() ([]byte, error) {
 	if c.path == "stdin" {
-		c.pipe.Do(func() { c.content, c.err = readBounded(c.path, os.Stdin, maxFileBytes) })
+		c.pipe.Do(func() { c.content, c.err = userfile.ReadOpen(os.Stdin, maxFileBytes) })
 		return c.content, c.err
 	}
 	if info, err := os.Stat(c.path); err == nil && info.Mode()&fs.ModeNamedPipe != 0 {
-		c.pipe.Do(func() { c.content, c.err = readPath(c.path, maxFileBytes) })
+		c.pipe.Do(func() { c.content, c.err = userfile.ReadOnce(c.path, maxFileBytes) })
 		return c.content, c.err
 	}
-	return readFile(c.path, maxFileBytes)
+	return userfile.Read(c.path, maxFileBytes)
 }

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"musterdns.io/muster/internal/userfile"
 )
 
 // expand returns a copy of some statements with all imports in place.
@@ -55,7 +57,7 @@ func (l *loader) importInto(s *statement, use func([]*statement) ([]*statement, 
 		return nil, err
 	}
 	for _, file := range files {
-		content, err := readFile(file, maxFileBytes)
+		content, err := userfile.Read(file, maxFileBytes)
 		if err != nil {
 			return nil, err
 		}

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strings"
 	"unicode"
+
+	"musterdns.io/muster/internal/userfile"
 )
 
 // position is a place in a Corefile, or in a file that it imports.
@@ -54,7 +56,7 @@ type lexer struct {
 
 func newLexer(file string, content []byte) (*lexer, error) {
 	x := &lexer{at: position{file, 1}}
-	text, err := plainText(content)
+	text, err := userfile.Plain(content)
 	if err != nil {
 		return nil, x.at.errorf("%w", err)
 	}

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"musterdns.io/muster/internal/userfile"
 )
 
 // kubeDNSSettings is what the kube-dns ConfigMap can change.
@@ -40,7 +42,7 @@ func (s *kubeDNSSettings) read(dir string, c *Config) error {
 		if info, err := os.Stat(path); strings.HasPrefix(entry.Name(), ".") || isMissing(err) || err == nil && info.IsDir() {
 			continue
 		}
-		value, err := readText(path, maxFileBytes)
+		value, err := userfile.ReadText(path, maxFileBytes)
 		if err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/miekg/dns"
 
+	"musterdns.io/muster/internal/userfile"
 	"musterdns.io/muster/internal/wire"
 )
 
@@ -92,7 +93,7 @@ type Autopath struct {
 
 // readSearch returns the search list of a resolv.conf file.
 func readSearch(path string) (search []wire.Name, err error) {
-	text, err := readText(path, maxResolvConf)
+	text, err := userfile.ReadText(path, maxResolvConf)
 	if err != nil {
 		return nil, err
 	}

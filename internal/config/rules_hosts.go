@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"musterdns.io/muster/internal/userfile"
 	"musterdns.io/muster/internal/wire"
 )
 
@@ -70,7 +71,7 @@ const maxSkipped = 10
 // Read returns the lines of File, of which a missing one has none. As in every
 // resolver a bad line or name is left out: skipped names the first few, for a warning.
 func (h *Hosts) Read() (hosts []Host, skipped []string, err error) {
-	text, err := readText(h.File, MaxDataFile)
+	text, err := userfile.ReadText(h.File, MaxDataFile)
 	if isMissing(err) {
 		return nil, nil, nil
 	} else if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/miekg/dns"
 
+	"musterdns.io/muster/internal/userfile"
 	"musterdns.io/muster/internal/wire"
 )
 
@@ -51,7 +52,7 @@ func (z *ZoneFile) Read() (ZoneData, error) {
 		return ZoneData{}, err
 	}
 	data := ZoneData{Files: []string{path}}
-	text, err := readText(z.File, MaxDataFile)
+	text, err := userfile.ReadText(z.File, MaxDataFile)
 	if err != nil {
 		return data, err
 	}
@@ -123,7 +124,7 @@ func (in includes) Open(name string) (fs.File, error) {
 	}
 	path := "/" + name // the parser drops the root
 	in.data.Files = append(in.data.Files, path)
-	text, err := readText(path, MaxDataFile)
+	text, err := userfile.ReadText(path, MaxDataFile)
 	if err != nil {
 		return nil, err
 	}

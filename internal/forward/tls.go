@@ -1,23 +1,20 @@
 package forward
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/userfile"
 )
-
-// maxPEM is all that a Secret holds.
-const maxPEM = 1 << 20
 
 // loadTLS also returns a digest of the files, so that a reload takes up renewed ones.
 func loadTLS(files config.UpstreamTLS) (*tls.Config, []byte, error) {
 	digest := sha256.New()
 	read := func(what, path string) ([]byte, error) {
-		pem, err := readFile(path, maxPEM)
+		pem, err := userfile.ReadPEM(path)
 		if err != nil {
 			return nil, fmt.Errorf("reading the TLS %s: %w", what, err)
 		}
@@ -31,7 +28,7 @@ func loadTLS(files config.UpstreamTLS) (*tls.Config, []byte, error) {
 			return nil, nil, err
 		}
 		conf.RootCAs = x509.NewCertPool()
-		if !conf.RootCAs.AppendCertsFromPEM(withoutBOM(pem)) {
+		if !conf.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, nil, fmt.Errorf("the TLS authority %q holds no certificate in PEM form", files.CAFile)
 		}
 	}
@@ -44,7 +41,7 @@ func loadTLS(files config.UpstreamTLS) (*tls.Config, []byte, error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		pair, err := tls.X509KeyPair(withoutBOM(cert), withoutBOM(key))
+		pair, err := tls.X509KeyPair(cert, key)
 		if err != nil {
 			return nil, nil, fmt.Errorf("the TLS certificate %q and key %q: %w", files.CertFile, files.KeyFile, err)
 		}
@@ -52,5 +49,3 @@ func loadTLS(files config.UpstreamTLS) (*tls.Config, []byte, error) {
 	}
 	return conf, digest.Sum(nil), nil
 }
-
-func withoutBOM(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\ufeff")) }
