@@ -6,6 +6,7 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"go/types"
 	"io/fs"
 	"maps"
 	"net/http"
@@ -111,7 +112,26 @@ var metricName = regexp.MustCompile(`^(muster|coredns|kubedns|skydns)_\w*[a-z]$`
 // addDeclaredMetrics reads the source, since most metrics have no series until something goes wrong. It takes
 // each call that spells a metric's name before its help, and the single words after that for its labels.
 func (p promises) addDeclaredMetrics(t *testing.T) {
-	for _, root := range []string{".", "../../internal"} {
+	for _, files := range parsePackages(t, ".", "../../internal") {
+		valuesAt := valueParameters(files)
+		for _, file := range files {
+			for node := range ast.Preorder(file) {
+				if call, ok := node.(*ast.CallExpr); ok {
+					args, callee := call.Args, types.ExprString(call.Fun)
+					if at, ok := valuesAt[callee[strings.LastIndex(callee, ".")+1:]]; ok {
+						args = args[:min(at, len(args))]
+					}
+					p.addDeclaration(args)
+				}
+			}
+		}
+	}
+}
+
+// parsePackages returns the files under some folders, without tests, by folder.
+func parsePackages(t *testing.T, roots ...string) map[string][]*ast.File {
+	packages := map[string][]*ast.File{}
+	for _, root := range roots {
 		err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.IsDir() && slices.Contains([]string{"perf", "soak"}, entry.Name()) { // they only read metrics
 				return fs.SkipDir
@@ -119,24 +139,38 @@ func (p promises) addDeclaredMetrics(t *testing.T) {
 				return err
 			}
 			file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
-			if err == nil {
-				ast.Inspect(file, p.addDeclaration)
-			}
+			packages[filepath.Dir(path)] = append(packages[filepath.Dir(path)], file)
 			return err
 		})
 		if err != nil {
 			t.Fatal(err)
 		}
 	}
+	return packages
 }
 
-func (p promises) addDeclaration(node ast.Node) bool {
-	call, ok := node.(*ast.CallExpr)
-	if !ok {
-		return true
+// valueParameters returns, for each function that has a parameter named values, its place. Those are a label's values, and no labels.
+func valueParameters(files []*ast.File) map[string]int {
+	places := map[string]int{}
+	for _, file := range files {
+		for _, decl := range file.Decls {
+			if f, ok := decl.(*ast.FuncDecl); ok {
+				var names []*ast.Ident
+				for _, field := range f.Type.Params.List {
+					names = append(names, field.Names...)
+				}
+				if at := slices.IndexFunc(names, func(name *ast.Ident) bool { return name.Name == "values" }); at >= 0 {
+					places[f.Name.Name] = at
+				}
+			}
+		}
 	}
+	return places
+}
+
+func (p promises) addDeclaration(args []ast.Expr) {
 	var texts []string
-	for _, arg := range call.Args {
+	for _, arg := range args {
 		ast.Inspect(arg, func(node ast.Node) bool {
 			switch node := node.(type) {
 			case *ast.CallExpr, *ast.FuncLit, *ast.BinaryExpr:
@@ -157,7 +191,6 @@ func (p promises) addDeclaration(node ast.Node) bool {
 			}
 		}
 	}
-	return true
 }
 
 // addServed runs a server with every port, for its routes and for the metrics whose names are put together.
