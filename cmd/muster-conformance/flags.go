@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"musterdns.io/muster/conformance"
+	"musterdns.io/muster/internal/build"
 )
 
 const help = `muster-conformance tests a Kubernetes cluster's DNS server, of any make, from outside.
@@ -43,13 +44,16 @@ Exit status: 0 if every check passed or was skipped; 1 if one failed or the run 
 made; 2 for a usage error; 130 if interrupted.
 `
 
+// version is set by the linker for a release.
+var version string
+
 type command struct {
 	options     conformance.Options
 	junit, json string
 	quiet       bool
 }
 
-// parse returns pflag.ErrHelp once it has written the help.
+// parse returns pflag.ErrHelp once it has written the help or the version.
 func parse(args []string, stdout io.Writer) (cmd command, err error) {
 	o := &cmd.options
 	flags := pflag.NewFlagSet("muster-conformance", pflag.ContinueOnError)
@@ -70,11 +74,15 @@ func parse(args []string, stdout io.Writer) (cmd command, err error) {
 	flags.StringVar(&cmd.junit, "junit", "", "write the report as JUnit XML to `FILE`")
 	flags.StringVar(&cmd.json, "json", "", "write the report as JSON to `FILE`")
 	flags.BoolVar(&cmd.quiet, "quiet", false, "print no progress")
+	showVersion := flags.Bool("version", false, "print the version")
 	if err := flags.Parse(args); err != nil {
 		return cmd, err
 	}
 
 	switch {
+	case *showVersion:
+		fmt.Fprintln(stdout, "muster-conformance", build.Read(version))
+		return cmd, pflag.ErrHelp
 	case flags.NArg() > 0:
 		return cmd, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	case len(*servers) == 0:

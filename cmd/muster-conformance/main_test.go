@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 )
@@ -67,6 +68,16 @@ func TestServerForms(t *testing.T) {
 	cmd, err := parse([]string{"--kubeconfig", kubeconfig(t), "--server", "127.0.0.1, ::1,[::1]", "--server", "[::1]:5353"}, io.Discard)
 	if got, want := fmt.Sprint(cmd.options.Servers), "[127.0.0.1:53 [::1]:53 [::1]:53 [::1]:5353]"; err != nil || got != want {
 		t.Errorf("got %s and %v, want %s", got, err, want)
+	}
+}
+
+func TestVersion(t *testing.T) {
+	defer func(linked string) { version = linked }(version)
+	version = "v1.2.3"
+	var stdout, stderr strings.Builder
+	want := fmt.Sprintf("muster-conformance v1.2.3 %s/%s %s\n", runtime.GOOS, runtime.GOARCH, runtime.Version())
+	if status := run(t.Context(), []string{"--version"}, &stdout, &stderr); status != exitPassed || stderr.Len() > 0 || stdout.String() != want {
+		t.Errorf("status %d:\n%s%s", status, &stdout, &stderr)
 	}
 }
 

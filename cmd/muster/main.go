@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"musterdns.io/muster/internal/build"
 	"musterdns.io/muster/internal/config"
 )
 
@@ -66,7 +67,7 @@ func runServer(args []string, out io.Writer) error {
 		flags.Usage(out)
 		return nil
 	case flags.Version:
-		fmt.Fprintln(out, readBuild())
+		fmt.Fprintln(out, "muster", build.Read(version))
 		return nil
 	case flags.Plugins:
 		listDirectives(out)

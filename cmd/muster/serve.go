@@ -14,6 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"musterdns.io/muster/internal/build"
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/grpcapi"
 	"musterdns.io/muster/internal/node"
@@ -66,7 +67,7 @@ func serve(flags *config.Flags, out io.Writer) error {
 
 	registry := prometheus.NewRegistry()
 	p.feeds = newFeeds(p.log)
-	registry.MustRegister(p.feeds.metrics, readBuild().collector())
+	registry.MustRegister(p.feeds.metrics, buildCollector(build.Read(version)))
 	if p.mirror, err = newMirroring(p, registry); err != nil {
 		return err
 	}
@@ -75,7 +76,7 @@ func serve(flags *config.Flags, out io.Writer) error {
 		return err
 	}
 	p.server = server.New(server.Options{
-		Log: p.log, Registry: registry, Waiting: p.feeds.waiting, CacheBytes: c.CacheBytes, QueryLog: out, Version: readBuild().version,
+		Log: p.log, Registry: registry, Waiting: p.feeds.waiting, CacheBytes: c.CacheBytes, QueryLog: out, Version: build.Read(version).Version,
 	})
 	defer p.server.Close()
 	if err := p.apply(c, zones); err != nil {
@@ -143,7 +144,7 @@ func (p *process) greet() {
 	for _, addr := range addrs {
 		p.log.Info("serving DNS", "addr", addr)
 	}
-	p.log.Info("started", "version", readBuild().version)
+	p.log.Info("started", "version", build.Read(version).Version)
 	clusters := p.config.Clusters()
 	if len(clusters) == 0 || clusters[0].Source.Manifests == "" {
 		return
