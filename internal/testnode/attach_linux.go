@@ -22,22 +22,33 @@ func Own(t *testing.T) *Namespace {
 // link to this one. This end of the link has the address before each of them.
 func (ns *Namespace) Attach(link string, addrs ...netip.Prefix) *Namespace {
 	peer := newNamespace(ns.t, true)
+	ns.join(link, peer, addrs...)
+	return peer
+}
+
+// join is [Namespace.Attach] for a peer that exists.
+func (ns *Namespace) join(link string, peer *Namespace, addrs ...netip.Prefix) {
 	ns.Do(func() {
 		veth := netlink.NewVeth(netlink.NewLinkAttrs())
 		veth.Name, veth.PeerName, veth.PeerNamespace = link, "eth0", netlink.NsFd(peer.handle)
 		must(ns.t, netlink.LinkAdd(veth))
 	})
-	// The kernel removes the link with the peer only in its own time, and the next test may want the name.
-	ns.t.Cleanup(func() { ns.Run("", "ip", "link", "delete", link) })
-	near, far := "link set "+link+" up\n", "link set lo up\nlink set eth0 up\n"
+	if !ns.fresh {
+		// The kernel removes the link with the peer only in its own time, and the next test may want the name.
+		ns.t.Cleanup(func() { ns.Run("", "ip", "link", "delete", link) })
+	}
+	near, far := "link set lo up\nlink set "+link+" up\n", "link set lo up\nlink set eth0 up\n"
 	for _, addr := range addrs {
-		gateway := addr.Addr().Prev()
-		near += fmt.Sprintf("address add %s/%d dev %s\n", gateway, addr.Bits(), link)
-		far += fmt.Sprintf("address add %s dev eth0\nroute add default via %s\n", addr, gateway)
+		gateway, flags := addr.Addr().Prev(), ""
+		if gateway.Is6() {
+			flags = "nodad"
+		}
+		near += fmt.Sprintf("address add %s/%d dev %s %s\n", gateway, addr.Bits(), link, flags)
+		far += fmt.Sprintf("address add %s dev eth0 %s\nroute add default via %s\n", addr, flags, gateway)
 	}
 	ns.Run(near, "ip", "-batch", "-")
 	peer.Run(far, "ip", "-batch", "-")
-	// The kernel readies a link for IPv6 in its own time, and forwards nothing over it until then.
+	// The kernel readies a link for IPv6 in its own time. Until then it forwards nothing over it, and its routes, which tests compare, change.
 	for end, name := range map[*Namespace]string{ns: link, peer: "eth0"} {
 		testmuster.Eventually(ns.t, func() error {
 			if routes := end.Run("", "ip", "-6", "route", "show", "table", "local", "dev", name); !strings.Contains(routes, "local fe80:") {
@@ -46,5 +57,4 @@ func (ns *Namespace) Attach(link string, addrs ...netip.Prefix) *Namespace {
 			return nil
 		})
 	}
-	return peer
 }

@@ -2,8 +2,8 @@ package testnode
 
 import (
 	"context"
-	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -84,36 +84,15 @@ func ForLoad(t *testing.T) *Node {
 func Here(t *testing.T) *Node {
 	n := build(t, newNamespace(t, false), newNamespace(t, true))
 	n.serveCentre()
-	t.Cleanup(func() {
-		n.Host.Nft("flush ruleset")
-		n.Host.Run("link delete pod\nlink delete centre", "ip", "-batch", "-")
-	})
+	t.Cleanup(func() { n.Host.Nft("flush ruleset") })
 	return n
 }
 
 func build(t *testing.T, host, pod *Namespace) *Node {
 	n := &Node{t: t, Host: host, Pod: pod, centre: newNamespace(t, true), dir: t.TempDir()}
-	for i, link := range []struct {
-		name string
-		peer *Namespace
-	}{{"pod", n.Pod}, {"centre", n.centre}} {
-		host.Do(func() {
-			veth := netlink.NewVeth(netlink.NewLinkAttrs())
-			veth.Name, veth.PeerName, veth.PeerNamespace = link.name, "eth0", netlink.NsFd(link.peer.handle)
-			must(t, netlink.LinkAdd(veth))
-		})
-		const up = "link set lo up\nlink set %[1]s up\naddress add 10.1.%[2]d.%[3]d/24 dev %[1]s\naddress add fd00:1:%[2]d::%[3]d/64 dev %[1]s nodad\n"
-		host.Run(fmt.Sprintf(up, link.name, i, 1), "ip", "-batch", "-")
-		link.peer.Run(fmt.Sprintf(up+"route add default via 10.1.%[2]d.1\nroute add default via fd00:1:%[2]d::1", "eth0", i, 2), "ip", "-batch", "-")
-	}
+	host.join("pod", pod, netip.MustParsePrefix("10.1.0.2/24"), netip.MustParsePrefix("fd00:1:0::2/64"))
+	host.join("centre", n.centre, netip.MustParsePrefix(centre4+"/24"), netip.MustParsePrefix(centre6+"/64"))
 	host.Run("route add default via "+centre4+"\nroute add default via "+centre6, "ip", "-batch", "-")
-	// The kernel gives links their IPv6 link-local routes in its own time, and tests compare the node's routes.
-	testmuster.Eventually(t, func() error {
-		if routes := host.Run("", "ip", "-6", "route", "show", "table", "local"); strings.Count(routes, "local fe80:") < 2 {
-			return fmt.Errorf("the links are not ready:\n%s", routes)
-		}
-		return nil
-	})
 	host.Nft(proxyRules)
 	must(t, os.WriteFile(filepath.Join(n.dir, "cluster.yaml"), []byte(manifest), 0o644))
 	must(t, os.WriteFile(filepath.Join(n.dir, "Corefile"), []byte(corefile), 0o644))
