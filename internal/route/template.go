@@ -25,29 +25,38 @@ type TemplateMatch struct {
 var everyName = regexp.MustCompile(".*")
 
 // MatchTemplate finds the first template that takes a query.
-func (r *Rules) MatchTemplate(name []byte, qtype, qclass uint16) TemplateMatch {
+func (r *Rules) MatchTemplate(name []byte, qtype, qclass uint16) (match TemplateMatch) {
+	var buf *textBuffer
+	var text []byte // spelled once, when the first expression needs it
 	for i := range r.Templates {
 		t := &r.Templates[i]
 		if t.Class != qclass && t.Class != dns.ClassANY && qclass != dns.ClassANY ||
 			t.Type != qtype && t.Type != dns.TypeANY && qtype != dns.TypeANY {
 			continue
 		}
-		if zone := closest(t.Zones, name); zone != "" {
-			if re := firstMatch(t.Match, name); re != nil || !wire.Within(t.Fallthrough, name) {
-				return TemplateMatch{t, r.zoneTexts[zone], re}
-			}
+		zone := closest(t.Zones, name)
+		if zone == "" {
+			continue
+		}
+		if text == nil && len(t.Match) > 0 {
+			buf = textBuffers.Get().(*textBuffer)
+			text = AppendText(buf[:0], name)
+		}
+		if re := firstMatch(t.Match, text); re != nil || !wire.Within(t.Fallthrough, name) {
+			match = TemplateMatch{t, r.zoneTexts[zone], re}
+			break
 		}
 	}
-	return TemplateMatch{}
+	if buf != nil {
+		textBuffers.Put(buf)
+	}
+	return match
 }
 
-func firstMatch(expressions []*regexp.Regexp, name []byte) *regexp.Regexp {
+func firstMatch(expressions []*regexp.Regexp, text []byte) *regexp.Regexp {
 	if len(expressions) == 0 {
 		return everyName
 	}
-	buf := textBuffers.Get().(*textBuffer)
-	defer textBuffers.Put(buf)
-	text := AppendText(buf[:0], name)
 	for _, re := range expressions {
 		if re.Match(text) {
 			return re
