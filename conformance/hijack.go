@@ -129,6 +129,7 @@ func (s *suite) forgeries() []forgery {
 			return f
 		},
 		// The controller makes no slice for a deleted Service, but still removes those that are not its own.
+		// Without one the claim stays, and no other check shows whether a server trusts a deleted Service.
 		fleeting: s.cluster.controller,
 	}, {
 		id: "mirrored", claim: "No PTR from hand-made v1 Endpoints, which a controller mirrors",

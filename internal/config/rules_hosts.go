@@ -65,8 +65,8 @@ func parseHost(fields []string) (Host, error) {
 	return host, err
 }
 
-// maxSkipped bounds the report on the bad lines of one file.
-const maxSkipped = 10
+// MaxSkipped bounds the report on the bad lines or records of one file.
+const MaxSkipped = 10
 
 // Read returns the lines of File, of which a missing one has none. As in every
 // resolver a bad line or name is left out: skipped names the first few, for a warning.
@@ -100,7 +100,7 @@ func parseHosts(file, text string) (hosts []Host, skipped []string, err error) {
 		if len(host.Names) > 0 {
 			hosts = append(hosts, host)
 		}
-		if err != nil && len(skipped) < maxSkipped {
+		if err != nil && len(skipped) < MaxSkipped {
 			skipped = append(skipped, fmt.Sprintf("%s:%d: %v", file, number, err))
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-
 	"text/template/parse"
 
 	template "github.com/DataDog/datadog-agent/pkg/template/text"

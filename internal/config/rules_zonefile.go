@@ -103,7 +103,7 @@ func (d *ZoneData) add(z *ZoneFile, rr dns.RR) error {
 		}
 		return nil
 	case !z.Zone.Covers([]byte(owner)):
-		if len(d.Skipped) < maxSkipped {
+		if len(d.Skipped) < MaxSkipped {
 			d.Skipped = append(d.Skipped, fmt.Sprintf("%s: %s lies outside the zone %s", z.File, owner, z.Zone))
 		}
 		return nil

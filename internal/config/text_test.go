@@ -101,7 +101,7 @@ func FuzzHosts(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if len(skipped) > maxSkipped {
+		if len(skipped) > MaxSkipped {
 			t.Fatalf("%d lines are reported", len(skipped))
 		}
 		var written strings.Builder

@@ -137,8 +137,7 @@ func (c *Centre) meet(conn net.Conn) (known func()) {
 func (c *Centre) serve(raw net.Conn, known func()) {
 	l, h, err := c.greet(raw)
 	if known(); err != nil {
-		c.metrics.refused.WithLabelValues(reasonHandshake).Inc()
-		c.complain("refusing a connection to the mirror", raw.RemoteAddr(), err)
+		c.noteRefusal(raw, reasonHandshake, err)
 		return
 	}
 
@@ -147,15 +146,13 @@ func (c *Centre) serve(raw net.Conn, known func()) {
 	version, err := spoken.agree(h.versions)
 	switch {
 	case err != nil:
-		c.metrics.refused.WithLabelValues(reasonVersion).Inc()
-		c.complain("refusing a node", raw.RemoteAddr(), err)
+		c.noteRefusal(raw, reasonVersion, err)
 	case streams > maxStreams:
 		err = fmt.Errorf("this replica feeds %d nodes already", maxStreams)
-		c.metrics.refused.WithLabelValues(reasonLimit).Inc()
-		c.complain("refusing a node", raw.RemoteAddr(), err)
+		c.noteRefusal(raw, reasonLimit, err)
 	case b == nil || !b.ready(&c.running):
 		err = errors.New("this replica has not synced")
-		c.metrics.refused.WithLabelValues(reasonUnsynced).Inc()
+		c.metrics.refused.WithLabelValues(reasonUnsynced).Inc() // usual at a start, so not logged
 	case h.most > 0 && (uint64(streams) > h.most || time.Since(b.current()) > staleAge):
 		err = errors.New("this replica is no better than the node's own")
 	}
@@ -189,6 +186,12 @@ func (c *Centre) greet(raw net.Conn) (*link, hello, error) {
 	}
 	conn.left = math.MaxInt
 	return l, h, nil
+}
+
+// noteRefusal counts a connection that gets no stream, and complains of it.
+func (c *Centre) noteRefusal(conn net.Conn, reason string, err error) {
+	c.metrics.refused.WithLabelValues(reason).Inc()
+	c.complain("refusing a connection to the mirror", conn.RemoteAddr(), err)
 }
 
 // complain logs once in ten seconds at most, since any pod can give it cause.

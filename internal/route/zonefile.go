@@ -95,15 +95,13 @@ func newZoneData(origin wire.Name, read config.ZoneData) (*zoneData, error) {
 		}
 	}
 	for _, rr := range dns.Dedup(read.Records, nil) {
-		if fault := z.add(rr); fault != "" && len(z.skipped) < maxSkipped {
+		if fault := z.add(rr); fault != "" && len(z.skipped) < config.MaxSkipped {
 			z.skipped = append(z.skipped, fmt.Sprintf("in the zone %s, %s %s", origin, rr.Header().Name, fault))
 		}
 	}
 	z.branches = branchesOf(z.nodes)
 	return z, nil
 }
-
-const maxSkipped = 10
 
 // add puts a record into its set. If it will not be served, or hides others, add says why.
 func (z *zoneData) add(rr dns.RR) (fault string) {

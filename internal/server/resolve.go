@@ -180,6 +180,12 @@ func (h *hop) follow(target wire.Owner) step {
 	return aliased
 }
 
+// pass leaves a name that the zone did not take to later sources, and remembers if it yet may.
+func (h *hop) pass(outcome zone.Outcome) step {
+	h.unsure = h.unsure || outcome == zone.Unsure
+	return passed
+}
+
 func (b *block) answerFromCluster(h *hop) step {
 	if b.cluster == nil {
 		return passed
@@ -195,8 +201,7 @@ func (b *block) answerFromCluster(h *hop) step {
 	outcome, target := b.cluster.AnswerClient(&h.who, h.reply, h.name, h.owner, h.Type)
 	switch outcome {
 	case zone.Passed, zone.Unsure:
-		h.unsure = h.unsure || outcome == zone.Unsure
-		return passed
+		return h.pass(outcome)
 	case zone.Early:
 		if h.awaitPod(b.table.server, b.cluster) {
 			return waiting

@@ -176,8 +176,7 @@ func (b *block) answerFromExternal(h *hop) step {
 	outcome, target := b.cluster.AnswerExternal(b.rules.external, &h.who, h.reply, h.name, h.owner, h.Type)
 	switch outcome {
 	case zone.Passed, zone.Unsure:
-		h.unsure = h.unsure || outcome == zone.Unsure
-		return passed
+		return h.pass(outcome)
 	case zone.Early:
 		if h.awaitPod(b.table.server, b.cluster) {
 			return waiting
