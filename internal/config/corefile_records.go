@@ -61,8 +61,8 @@ func (b *serverBlock) hosts(args []string) error {
 	}
 	h.TTL, b.shared.Rules.Hosts = cmp.Or(uint32(ttl), h.TTL), h
 	if b.thorough && len(args) > 0 {
-		_, skipped, err := h.Read()
-		b.warnSkipped(skipped)
+		_, bad, err := h.Read()
+		b.warnSkipped(bad.First)
 		return err
 	}
 	return nil

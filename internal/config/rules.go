@@ -93,7 +93,7 @@ type Autopath struct {
 
 // readSearch returns the search list of a resolv.conf file.
 func readSearch(path string) (search []wire.Name, err error) {
-	text, err := userfile.ReadText(path, maxResolvConf)
+	text, err := userfile.ReadText(path, MaxResolvConf)
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ const (
 	MaxDataFile    = 16 << 20
 	MaxHostNames   = 100_000
 	MaxZoneRecords = 100_000
-	maxResolvConf  = 64 << 10
+	MaxResolvConf  = 64 << 10
 )
 
 // Hosts answers from a file in the format of /etc/hosts, and from lines in the Corefile.
@@ -68,19 +68,25 @@ func parseHost(fields []string) (Host, error) {
 // MaxSkipped bounds the report on the bad lines or records of one file.
 const MaxSkipped = 10
 
+// BadLines counts the lines that were left out, and names the first few.
+type BadLines struct {
+	Count int
+	First []string
+}
+
 // Read returns the lines of File, of which a missing one has none. As in every
-// resolver a bad line or name is left out: skipped names the first few, for a warning.
-func (h *Hosts) Read() (hosts []Host, skipped []string, err error) {
+// resolver a bad line or name is left out.
+func (h *Hosts) Read() (hosts []Host, bad BadLines, err error) {
 	text, err := userfile.ReadText(h.File, MaxDataFile)
 	if isMissing(err) {
-		return nil, nil, nil
+		return nil, bad, nil
 	} else if err != nil {
-		return nil, nil, err
+		return nil, bad, err
 	}
 	return parseHosts(h.File, string(text))
 }
 
-func parseHosts(file, text string) (hosts []Host, skipped []string, err error) {
+func parseHosts(file, text string) (hosts []Host, bad BadLines, err error) {
 	var fields []string
 	number, names := 0, 0
 	for line := range strings.Lines(text) {
@@ -89,7 +95,7 @@ func parseHosts(file, text string) (hosts []Host, skipped []string, err error) {
 		fields = fields[:0]
 		for field := range strings.FieldsSeq(line) {
 			if fields = append(fields, field); names+len(fields)-1 > MaxHostNames {
-				return nil, nil, fmt.Errorf("%s has more than the limit of %d names", file, MaxHostNames)
+				return nil, BadLines{}, fmt.Errorf("%s has more than the limit of %d names", file, MaxHostNames)
 			}
 		}
 		if len(fields) == 0 {
@@ -100,9 +106,12 @@ func parseHosts(file, text string) (hosts []Host, skipped []string, err error) {
 		if len(host.Names) > 0 {
 			hosts = append(hosts, host)
 		}
-		if err != nil && len(skipped) < MaxSkipped {
-			skipped = append(skipped, fmt.Sprintf("%s:%d: %v", file, number, err))
+		if err == nil {
+			continue
+		}
+		if bad.Count++; bad.Count <= MaxSkipped {
+			bad.First = append(bad.First, fmt.Sprintf("%s:%d: %v", file, number, err))
 		}
 	}
-	return hosts, skipped, nil
+	return hosts, bad, nil
 }

@@ -31,8 +31,8 @@ func TestDataFilesAsPeopleSaveThem(t *testing.T) {
 		corefileWrite(t, "resolv.conf", saved("search a.test b.test\nnameserver 192.0.2.1\n"))
 		corefileWrite(t, "map/stubDomains", saved("{\n\"a.test\": [\"192.0.2.1\"]\n}\n"))
 
-		if hosts, skipped, err := (&Hosts{File: "hosts"}).Read(); fmt.Sprint(hosts, skipped, err) != "[{192.0.2.1 [a.test. b.test.]} {192.0.2.2 [d.test.]}] [] <nil>" {
-			t.Errorf("%s: the hosts are %v, %q, %v", form, hosts, skipped, err)
+		if hosts, skipped, err := (&Hosts{File: "hosts"}).Read(); fmt.Sprint(hosts, skipped.First, err) != "[{192.0.2.1 [a.test. b.test.]} {192.0.2.2 [d.test.]}] [] <nil>" {
+			t.Errorf("%s: the hosts are %v, %q, %v", form, hosts, skipped.First, err)
 		}
 		if data, err := (&ZoneFile{File: "db", Zone: wire.MustName("z.test")}).Read(); err != nil || len(data.Records) != 2 || data.Records[1].Header().Name != "www.z.test." {
 			t.Errorf("%s: the zone is %v, %v", form, data, err)
@@ -101,8 +101,8 @@ func FuzzHosts(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if len(skipped) > MaxSkipped {
-			t.Fatalf("%d lines are reported", len(skipped))
+		if len(skipped.First) != min(skipped.Count, MaxSkipped) {
+			t.Fatalf("%d lines of %d are reported", len(skipped.First), skipped.Count)
 		}
 		var written strings.Builder
 		for _, host := range hosts {
@@ -112,8 +112,8 @@ func FuzzHosts(f *testing.F) {
 			}
 			written.WriteString("\n")
 		}
-		if again, skipped, err := parseHosts("hosts", written.String()); err != nil || len(skipped) > 0 || !reflect.DeepEqual(again, hosts) {
-			t.Fatalf("%q gives %v, %q, %v", &written, again, skipped, err)
+		if again, skipped, err := parseHosts("hosts", written.String()); err != nil || skipped.Count > 0 || !reflect.DeepEqual(again, hosts) {
+			t.Fatalf("%q gives %v, %q, %v", &written, again, skipped.First, err)
 		}
 	})
 }

@@ -32,8 +32,13 @@ var resolvConfs = map[string]struct{ servers, problem string }{
 }
 
 func TestParseResolvConf(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "resolv.conf")
 	for text, want := range resolvConfs {
-		got := parseResolvConf(text)
+		writeErr := os.WriteFile(path, []byte(text), 0o600)
+		got, err := readResolvConf(path)
+		if err := errors.Join(writeErr, err); err != nil {
+			t.Fatal(err)
+		}
 		equal(t, text, fmt.Sprint(got.servers), want.servers)
 		equal(t, text, got.problem, want.problem)
 	}

@@ -153,7 +153,7 @@ func TestTLSIsVerified(t *testing.T) {
 func TestBadFilesAreErrors(t *testing.T) {
 	u, dir := testdns.Start(t, one), t.TempDir()
 	missing, huge := filepath.Join(dir, "missing"), filepath.Join(dir, "huge")
-	if err := os.WriteFile(huge, make([]byte, maxResolvConf+1), 0o600); err != nil {
+	if err := os.WriteFile(huge, make([]byte, config.MaxResolvConf+1), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	for _, c := range []struct {

@@ -6,13 +6,13 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/userfile"
 )
 
-const (
-	maxResolvConf = 64 << 10
-	// maxServers bounds the addresses of one file or host name.
-	maxServers = 15
-)
+// maxServers bounds the addresses of one file or host name.
+const maxServers = 15
 
 // resolvConf is what we take from a file in the format of resolv.conf.
 type resolvConf struct {
@@ -22,19 +22,17 @@ type resolvConf struct {
 }
 
 func readResolvConf(path string) (resolvConf, error) {
-	text, err := readFile(path, maxResolvConf)
+	text, err := userfile.ReadText(path, config.MaxResolvConf)
 	if err != nil {
 		return resolvConf{}, fmt.Errorf("reading the upstreams: %w", err)
 	}
 	return parseResolvConf(string(text)), nil
 }
 
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-
 // parseResolvConf skips a bad line and goes on, as the C libraries do.
 func parseResolvConf(text string) resolvConf {
 	var conf resolvConf
-	for i, line := range strings.Split(lineEnds.Replace(strings.TrimPrefix(text, "\ufeff")), "\n") {
+	for i, line := range strings.Split(text, "\n") {
 		if comment := strings.IndexAny(line, "#;"); comment >= 0 {
 			line = line[:comment]
 		}

@@ -1,7 +1,7 @@
 package route
 
 import (
-	"errors"
+	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"net/netip"
@@ -34,7 +34,7 @@ func openHosts(spec *config.Hosts, log *slog.Logger) (*followed[hostTable], erro
 	f := &followed[hostTable]{every: spec.Reload, log: log}
 	f.read = func(current *hostTable) (*hostTable, []string, error) {
 		files := []string{spec.File}
-		hosts, skipped, err := spec.Read()
+		hosts, bad, err := spec.Read()
 		if err != nil {
 			return nil, files, err
 		}
@@ -46,14 +46,14 @@ func openHosts(spec *config.Hosts, log *slog.Logger) (*followed[hostTable], erro
 			return nil, files, missing
 		}
 		// A line that was bad from the start must not hold up later edits.
-		if current != nil && !current.modified.IsZero() && len(skipped) > current.badLines {
-			return nil, files, errors.New(strings.Join(skipped, "; "))
+		if current != nil && !current.modified.IsZero() && bad.Count > current.badLines {
+			return nil, files, fmt.Errorf("its bad lines have grown from %d to %d: %s", current.badLines, bad.Count, strings.Join(bad.First, "; "))
 		}
 		t := newHostTable(spec, append(hosts, spec.Inline...))
-		if t.badLines = len(skipped); missing == nil {
+		if t.badLines = bad.Count; missing == nil {
 			t.modified = info.ModTime()
 		}
-		f.warnSkipped(skipped)
+		f.warnSkipped(bad.First)
 		return t, files, nil
 	}
 	return f, f.load()

@@ -182,6 +182,14 @@ func TestRulesHostsAreFollowed(t *testing.T) {
 	s.await("node.lan A", "NOERROR aa | @ 3600 A 192.0.2.2")
 }
 
+func TestRulesHostsCountBadLinesPastThoseNamed(t *testing.T) {
+	bad := strings.Repeat("always bad\n", config.MaxSkipped+2)
+	s := rulesStart(t, rulesBlock("hosts DIR/hosts lan {\nreload 10ms\n}"), "hosts", bad+"192.0.2.1 node.lan\n")
+	s.write("hosts", bad+"192.0.2.256 node.lan\n")
+	s.awaitLog("from 12 to 13")
+	s.check("node.lan A => NOERROR aa | @ 3600 A 192.0.2.1")
+}
+
 func TestRulesZoneFileIsFollowed(t *testing.T) {
 	const head = "@ 60 SOA ns admin 1 1 1 1 60\n"
 	s := rulesStart(t, rulesBlock("errors\nfile DIR/db zone.test {\nreload 10ms\n}"), "more", "www 60 A 192.0.2.1\n")

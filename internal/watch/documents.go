@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"reflect"
 	"regexp"
 	"slices"
@@ -22,6 +21,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"musterdns.io/muster/api/v1alpha1"
+	"musterdns.io/muster/internal/userfile"
 )
 
 // located is an object with the file and line that it came from.
@@ -50,7 +50,7 @@ type objects struct {
 }
 
 func (all *objects) readFile(path string) error {
-	raw, err := os.ReadFile(path)
+	raw, err := userfile.Read(path, maxManifestBytes) // it may have grown since it was found
 	if err != nil {
 		return fmt.Errorf("manifests: %w", err)
 	}
