@@ -2,7 +2,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime"
 	"strings"
 	"syscall"
 
@@ -21,6 +19,7 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"musterdns.io/muster/internal/build"
 	"musterdns.io/muster/internal/operator"
 )
 
@@ -56,7 +55,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 		fmt.Fprint(out, "Usage: muster-operator [FLAGS]\n\nRuns Muster as the cluster's ClusterDNS says, and reports on DNS policies.\n\n", flags.FlagUsages())
 		return nil
 	case *showVersion:
-		fmt.Fprintf(out, "muster-operator %s %s/%s %s\n", cmp.Or(version, "dev"), runtime.GOOS, runtime.GOARCH, runtime.Version())
+		fmt.Fprintln(out, "muster-operator", build.Read(version))
 		return nil
 	case flags.NArg() > 0:
 		return fmt.Errorf("%q is not a flag (see muster-operator --help)", flags.Arg(0))
