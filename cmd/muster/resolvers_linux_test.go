@@ -16,8 +16,8 @@ import (
 )
 
 // inPod runs the test again in network and mount namespaces of its own, where
-// port 53 is free and resolv.conf is that of a pod in namespace shop. It
-// reports whether this is that run.
+// port 53 is free and resolv.conf is that of a pod in namespace shop, on a node
+// that searches host.test. It reports whether this is that run.
 func inPod(t *testing.T) bool {
 	const marker = "TEST_IN_POD"
 	if os.Getenv(marker) == "" {
@@ -37,7 +37,7 @@ func inPod(t *testing.T) bool {
 	}
 	err := syscall.Mount("", "/", "", syscall.MS_REC|syscall.MS_PRIVATE, "")
 	for path, text := range map[string]string{
-		"/etc/resolv.conf":   "nameserver 127.0.0.1\nsearch shop.svc.cluster.local svc.cluster.local cluster.local\noptions ndots:5\n",
+		"/etc/resolv.conf":   "nameserver 127.0.0.1\nsearch shop.svc.cluster.local svc.cluster.local cluster.local host.test\noptions ndots:5\n",
 		"/etc/nsswitch.conf": "hosts: dns\n",
 	} {
 		if err == nil {
@@ -64,9 +64,12 @@ func TestRealResolvers(t *testing.T) {
 	if !inPod(t) {
 		return
 	}
-	upstream := testdns.Start(t, testdns.Zone("api.example.test. 60 A 192.0.2.1", "api.example.test. 60 AAAA 2001:db8::1"))
+	// A policy blocks the last search domain, and musl goes on only after NXDOMAIN for both types (kubernetes#64924).
+	upstream := testdns.Start(t, testdns.Zone("api.example.test. 60 A 192.0.2.1", "api.example.test. 60 AAAA 2001:db8::1",
+		"api.example.test.host.test. 60 A 192.0.2.66"))
 	testmuster.Start(t, "--listen", "127.0.0.1:53", "--upstream", upstream.Addr.String(), "--manifests", manifests(t, bigService(100)+`---
 - {kind: Service, metadata: {name: out, namespace: shop}, spec: {type: ExternalName, externalName: api.example.test}}
+- {apiVersion: musterdns.io/v1alpha1, kind: ClusterDNSPolicy, metadata: {name: p}, spec: {blocked: [host.test]}}
 - {kind: Service, metadata: {name: x, namespace: alias}, spec: {clusterIP: 10.96.3.1}}`))
 
 	want := map[string]string{

@@ -1,9 +1,12 @@
 package server
 
 import (
+	"context"
+	"fmt"
 	"net/netip"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/miekg/dns"
 
@@ -56,6 +59,48 @@ func TestEveryTypeAgreesOnWhetherANameExists(t *testing.T) {
 				t.Errorf("got %v", reply)
 			}
 		}
+	}
+}
+
+// A pod behind several Services had several PTRs (kubernetes#124418), and one in two slices had its records twice.
+func TestAPodInSeveralServicesAndSlicesHasEachRecordOnce(t *testing.T) {
+	var text string
+	add := func(name, clusterIP string, sliceEndpoints ...string) {
+		text += fmt.Sprintf("---\n{kind: Service, metadata: {name: %s, namespace: a}, spec: {clusterIP: %s, selector: {a: b}}}\n", name, clusterIP)
+		for i, endpoints := range sliceEndpoints {
+			text += fmt.Sprintf(`---
+{kind: EndpointSlice, metadata: {name: %[1]s-%[2]d, namespace: a,
+  labels: {kubernetes.io/service-name: %[1]s, endpointslice.kubernetes.io/managed-by: endpointslice-controller.k8s.io}},
+ ports: [{name: sql, port: 5432}], endpoints: [%[3]s]}
+`, name, i, endpoints)
+		}
+	}
+	const named = "{addresses: [10.1.0.1], hostname: db-0}"
+	add("client", "10.96.5.1", "{addresses: [10.1.0.1]}")
+	add("db", "None", named, named)
+	add("web", "10.96.5.2", "{addresses: [10.1.0.2]}, {addresses: [10.1.0.3]}")
+	add("www", "10.96.5.3", "{addresses: [10.1.0.3]}")
+
+	start(t, text).check(`
+		10.1.0.1 PTR => NOERROR | PTR db-0.db.a.svc.cluster.local.
+		10.1.0.2 PTR => NOERROR | PTR 10-1-0-2.web.a.svc.cluster.local.
+		10.1.0.3 PTR => NOERROR | PTR 10-1-0-3.web.a.svc.cluster.local.
+		db.a.svc.cluster.local A => NOERROR | A 10.1.0.1
+		_sql._tcp.db.a.svc.cluster.local SRV => NOERROR | SRV 5432 db-0.db.a.svc.cluster.local.`)
+}
+
+// A rollout must end even if the queries never do (coredns#5834).
+func TestADrainEndsAtItsCapButNotBeforeTheLameduck(t *testing.T) {
+	const never, short, long = time.Hour, 10 * time.Millisecond, 100 * time.Millisecond
+	for _, c := range []struct{ least, longest time.Duration }{{short, long}, {long, short}} {
+		f := start(t, "")
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		began := time.Now()
+		f.Drain(ctx, c.least, never, c.longest)
+		if took := time.Since(began); ctx.Err() != nil || took < long {
+			t.Errorf("with a lameduck of %v and a cap of %v, it took %v", c.least, c.longest, took)
+		}
+		cancel()
 	}
 }
 
