@@ -11,6 +11,7 @@ import (
 
 	"musterdns.io/muster/internal/cases"
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/wire"
 )
 
 // idleListener returns a listener with the fixture's table and one socket, which no worker reads yet.
@@ -23,6 +24,22 @@ func idleListener(t *testing.T, f *fixture) *listener {
 	t.Cleanup(l.close)
 	l.table.Store(f.routing.Load().main)
 	return l
+}
+
+// awaitQueued waits until a socket holds so many datagrams, and leaves them there. A busy kernel may deliver them late, even on loopback.
+func awaitQueued(t *testing.T, fd, datagrams int) {
+	t.Helper()
+	if err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_PEEK_OFF, 0); err != nil {
+		t.Fatal(err)
+	}
+	buf := make([]byte, wire.MaxQuery)
+	for deadline := time.Now().Add(patience); datagrams > 0; {
+		if _, _, err := unix.Recvfrom(fd, buf, unix.MSG_PEEK|unix.MSG_DONTWAIT); err == nil {
+			datagrams--
+		} else if time.Sleep(time.Millisecond); time.Now().After(deadline) {
+			t.Fatalf("%d datagrams have not come: %v", datagrams, err)
+		}
+	}
 }
 
 // The worker's steps are taken one by one, and each wait is a real one in the netpoller.
@@ -40,7 +57,7 @@ func TestASocketIsPolledUnlessItsWorkerIsSaturated(t *testing.T) {
 	w := &worker{listener: l, socket: socket}
 	w.batch.init()
 
-	// The queries are sent once the worker has found the socket empty. Sent on loopback, they have arrived.
+	// The queries are sent once the worker has found the socket empty.
 	wakeBy := func(queries int) (yields bool) {
 		t.Helper()
 		sent := false
@@ -53,6 +70,7 @@ func TestASocketIsPolledUnlessItsWorkerIsSaturated(t *testing.T) {
 			for range queries {
 				send(t, client, query)
 			}
+			awaitQueued(t, socket.fd, queries)
 			sent = true
 			return false
 		})
