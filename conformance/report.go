@@ -30,23 +30,31 @@ const (
 // Result is the outcome of one check.
 type Result struct {
 	// ID starts with the check's group, as in "spec/2.3.1/address/ipv4".
-	ID      string  `json:"id"`
-	Claim   string  `json:"claim"`
+	ID string `json:"id"`
+	// Claim says in words what is true of a server that passes.
+	Claim string `json:"claim"`
+	// Verdict says whether it is.
 	Verdict Verdict `json:"verdict"`
-	// Want and Got explain a Fail.
+	// Want is what a check that failed was waiting for.
 	Want string `json:"want,omitempty"`
-	Got  string `json:"got,omitempty"`
+	// Got is what it saw instead.
+	Got string `json:"got,omitempty"`
 	// Reason explains a Skip or an Error.
-	Reason  string  `json:"reason,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	// Seconds is how long the check took.
 	Seconds float64 `json:"seconds"`
 }
 
 // Cluster is what a run found out about the cluster.
 type Cluster struct {
-	Version         string   `json:"version"`
+	// Version is the API server's.
+	Version string `json:"version"`
+	// ServiceFamilies are those that a Service can have: "IPv4", "IPv6" or both, the primary first.
 	ServiceFamilies []string `json:"serviceFamilies"`
-	SliceController bool     `json:"sliceController"`
-	Kubelet         bool     `json:"kubelet"`
+	// SliceController is true if Kubernetes' EndpointSlice controller runs.
+	SliceController bool `json:"sliceController"`
+	// Kubelet is true if a node is ready to run Pods.
+	Kubelet bool `json:"kubelet"`
 }
 
 // String describes the cluster in one line.
@@ -58,12 +66,18 @@ func (c Cluster) String() string {
 
 // Report is the outcome of a run. Its results are in a fixed order, group by group.
 type Report struct {
-	Servers []string  `json:"servers"`
-	Domain  string    `json:"domain"`
-	Cluster Cluster   `json:"cluster"`
+	// Servers are the addresses that were tested, each with its port.
+	Servers []string `json:"servers"`
+	// Domain is the cluster domain.
+	Domain string `json:"domain"`
+	// Cluster decides which checks apply.
+	Cluster Cluster `json:"cluster"`
+	// Started is when the run began.
 	Started time.Time `json:"started"`
-	Seconds float64   `json:"seconds"`
-	Results []Result  `json:"results"`
+	// Seconds is how long it took.
+	Seconds float64 `json:"seconds"`
+	// Results has one entry for each check, skipped ones too.
+	Results []Result `json:"results"`
 }
 
 // Passed reports whether every check passed or was skipped.

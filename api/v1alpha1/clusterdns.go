@@ -112,7 +112,10 @@ type Tenancy struct {
 //
 // +kubebuilder:validation:XValidation:rule="[has(self.linear), has(self.ladder), has(self.external) && self.external].filter(x, x).size() <= 1",message="give only one of linear, ladder and external"
 type Scaling struct {
+	// Linear takes the larger of two quotients, one by cores and one by nodes, rounded up.
 	Linear *LinearScaling `json:"linear,omitempty"`
+	// Ladder takes the larger of two steps: in each list, the highest that the cluster has
+	// reached, or else the lowest.
 	Ladder *LadderScaling `json:"ladder,omitempty"`
 	// External leaves the number to something else, such as a HorizontalPodAutoscaler.
 	External bool `json:"external,omitempty"`
@@ -120,7 +123,7 @@ type Scaling struct {
 	IncludeUnschedulableNodes bool `json:"includeUnschedulableNodes,omitempty"`
 }
 
-// LinearScaling takes the larger of two quotients, rounded up.
+// LinearScaling is [Scaling] in proportion to the cluster's size.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.max) || !has(self.min) || self.max == 0 || self.max >= self.min",message="max may not be below min"
 type LinearScaling struct {
@@ -138,12 +141,13 @@ type LinearScaling struct {
 	Max int32 `json:"max,omitempty"`
 }
 
-// LadderScaling takes the larger of two steps: in each list, the highest that the cluster has
-// reached, or else the lowest.
+// LadderScaling is [Scaling] by a table.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.cores) || has(self.nodes)",message="a ladder needs steps for cores or for nodes"
 type LadderScaling struct {
+	// Cores are the steps by the cluster's cores, in any order.
 	Cores ScalingSteps `json:"cores,omitempty"`
+	// Nodes are the steps by the number of nodes, in any order.
 	Nodes ScalingSteps `json:"nodes,omitempty"`
 }
 

@@ -1,6 +1,6 @@
 package v1alpha1
 
-// AllowReplaceLabel is set to "true" on a Namespace to let its DNSPolicy use [Replace].
+// AllowReplaceLabel is set to "true" on a Namespace to let its DNSPolicy use [ClientReplace].
 const AllowReplaceLabel = GroupName + "/allow-replace"
 
 // ClientMode says what becomes of the cluster's own resolver settings.
@@ -10,8 +10,8 @@ type ClientMode string
 
 // The modes.
 const (
-	Append  ClientMode = "Append"
-	Replace ClientMode = "Replace"
+	ClientAppend  ClientMode = "Append"
+	ClientReplace ClientMode = "Replace"
 )
 
 // The limits below are at least as strict as those of a Pod's dnsConfig, so that no policy can make a Pod invalid.

@@ -49,7 +49,7 @@ func wholeBrief(object client.Object) *brief {
 	switch p := object.(type) {
 	case *v1alpha1.DNSPolicy:
 		spec, _ = json.Marshal(p.Spec)
-		b.status, b.replaces = p.Status, p.Spec.Client != nil && p.Spec.Client.Mode == v1alpha1.Replace
+		b.status, b.replaces = p.Status, p.Spec.Client != nil && p.Spec.Client.Mode == v1alpha1.ClientReplace
 	case *v1alpha1.ClusterDNSPolicy:
 		spec, _ = json.Marshal(p.Spec)
 		b.status = p.Status

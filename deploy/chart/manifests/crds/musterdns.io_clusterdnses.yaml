@@ -230,11 +230,12 @@ spec:
                     type: boolean
                   ladder:
                     description: |-
-                      LadderScaling takes the larger of two steps: in each list, the highest that the cluster has
+                      Ladder takes the larger of two steps: in each list, the highest that the cluster has
                       reached, or else the lowest.
                     properties:
                       cores:
-                        description: ScalingSteps are in any order.
+                        description: Cores are the steps by the cluster's cores, in
+                          any order.
                         items:
                           description: ScalingStep is a step of a ladder.
                           properties:
@@ -259,7 +260,8 @@ spec:
                         - from
                         x-kubernetes-list-type: map
                       nodes:
-                        description: ScalingSteps are in any order.
+                        description: Nodes are the steps by the number of nodes, in
+                          any order.
                         items:
                           description: ScalingStep is a step of a ladder.
                           properties:
@@ -288,8 +290,8 @@ spec:
                     - message: a ladder needs steps for cores or for nodes
                       rule: has(self.cores) || has(self.nodes)
                   linear:
-                    description: LinearScaling takes the larger of two quotients,
-                      rounded up.
+                    description: Linear takes the larger of two quotients, one by
+                      cores and one by nodes, rounded up.
                     properties:
                       coresPerReplica:
                         description: CoresPerReplica is 256 by default. With 0, cores
