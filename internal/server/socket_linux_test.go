@@ -1,8 +1,10 @@
 package server
 
 import (
+	"errors"
 	"net"
 	"net/netip"
+	"sync"
 	"testing"
 	"time"
 
@@ -88,6 +90,44 @@ func TestASocketIsPolledUnlessItsWorkerIsSaturated(t *testing.T) {
 				t.Fatal(reply)
 			}
 		}
+	}
+}
+
+// The kernel gives a socket's pending error to the next read, ahead of the datagrams that wait.
+func TestASocketsErrorStrandsNoQuery(t *testing.T) {
+	f := start(t, "")
+	l := idleListener(t, f)
+	f.addr = l.addr.String()
+	socket, client := l.udp[0], f.dial("udp")
+	send(t, client, pack(t, cases.Query("web.shop.svc.cluster.local A")))
+	awaitQueued(t, socket.fd, 1)
+
+	// A socket that is connected to another peer refuses the server's datagram.
+	refuser, err := net.Dial("udp", client.LocalAddr().String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer refuser.Close()
+	to := netip.MustParseAddrPort(refuser.LocalAddr().String())
+	if err := errors.Join(
+		unix.SetsockoptInt(socket.fd, unix.SOL_IP, unix.IP_RECVERR, 1),
+		unix.Sendto(socket.fd, []byte{0}, 0, &unix.SockaddrInet4{Addr: to.Addr().As4(), Port: int(to.Port())}),
+	); err != nil {
+		t.Fatal(err)
+	}
+	state := []unix.PollFd{{Fd: int32(socket.fd)}}
+	for deadline := time.Now().Add(patience); state[0].Revents&unix.POLLERR == 0; {
+		if _, err := unix.Poll(state, 10); time.Now().After(deadline) {
+			t.Fatalf("the socket has no error: %v", err)
+		}
+	}
+
+	var serving sync.WaitGroup
+	serving.Go(func() { l.serveUDP(socket, 0) })
+	defer serving.Wait()
+	defer socket.close()
+	if reply, _ := receive(t, client); reply.Rcode != dns.RcodeSuccess {
+		t.Fatal(reply)
 	}
 }
 
