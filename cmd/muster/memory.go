@@ -5,7 +5,7 @@ import (
 	"math"
 	"runtime/debug"
 
-	"github.com/KimMachineGun/automemlimit/memlimit"
+	"musterdns.io/muster/internal/limit"
 )
 
 // outsideHeap is what a cgroup counts and Go's limit does not: the program's
@@ -17,11 +17,11 @@ func limitMemory(log *slog.Logger) {
 	if debug.SetMemoryLimit(-1) != math.MaxInt64 {
 		return
 	}
-	limit, err := memlimit.FromCgroup()
-	if err != nil || limit > math.MaxInt64 {
-		return // no cgroup, or no limit
+	hard, ok := limit.Cgroup()
+	if !ok {
+		return
 	}
-	soft := max(int64(limit)-max(outsideHeap, int64(limit)/10), int64(limit)/2)
+	soft := max(hard-max(outsideHeap, hard/10), hard/2)
 	debug.SetMemoryLimit(soft)
-	log.Info("keeping within the cgroup's memory", "limit_mib", limit>>20, "go_limit_mib", soft>>20)
+	log.Info("keeping within the cgroup's memory", "limit_mib", hard>>20, "go_limit_mib", soft>>20)
 }
