@@ -3,7 +3,6 @@ package route
 import (
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"net/netip"
 	"os"
 	"slices"
@@ -157,12 +156,12 @@ func (r *Rules) AnswerHosts(q *Question) Outcome {
 }
 
 func (q *Question) addAddresses(packed []byte, size int, ttl uint32) {
-	count, first := len(packed)/size, 0
-	if q.Rotate && count > 1 {
-		first = rand.IntN(count)
+	if q.Rotate {
+		wire.AddAddresses(q.Reply, wire.Answer, q.Owner, ttl, packed, size, size)
+		return
 	}
-	for i := range count {
-		if !q.Reply.Add(wire.Answer, q.Owner, q.Type, ttl, packed[(first+i)%count*size:][:size]) {
+	for i := range len(packed) / size {
+		if !q.Reply.Add(wire.Answer, q.Owner, q.Type, ttl, packed[i*size:][:size]) {
 			return
 		}
 	}

@@ -57,7 +57,7 @@ func (f *fetch) wait(ctx context.Context) { f.result = f.pending.Wait(ctx) }
 func (req *request) read(msg []byte, client netip.AddrPort, tcp bool, now time.Time) bool {
 	req.client = netip.AddrPortFrom(client.Addr().Unmap().WithZone(""), client.Port())
 	req.tcp, req.size, req.start, req.now, req.fetched, req.pending = tcp, len(msg), now, now, nil, nil
-	req.who.Waited = false
+	req.Client, req.who.Waited = req.client.Addr(), false
 	var reply bool
 	req.rcode, reply = req.Parse(msg)
 	return reply

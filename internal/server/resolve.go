@@ -87,6 +87,8 @@ type hop struct {
 	// depth counts the CNAMEs before the name, also those in another reply.
 	depth int
 	stage stage
+	// source is what answered the latest name.
+	source writer
 }
 
 // maxAliases is the longest chain of our own CNAMEs.
@@ -129,6 +131,8 @@ func (t *table) chase(h *hop, b *block) step {
 		case result == passed && aliases == 0:
 			return passed
 		case result == passed: // a CNAME alone is an answer: the client can follow it elsewhere
+		case result == answered && aliases > 0 && req.by != byACL && reply.Rcode != dns.RcodeSuccess && reply.Rcode != dns.RcodeNameError && h.source != byPolicy:
+			reply.Rcode = dns.RcodeServerFailure // it was not the client's query that was refused
 		case result != aliased:
 			return result
 		case h.depth >= maxAliases || bytes.Equal(name, h.name) ||
@@ -163,6 +167,7 @@ func (b *block) answer(h *hop) step {
 
 // credit names the source of the reply, which is that of its first record.
 func (h *hop) credit(by writer) {
+	h.source = by
 	if h.owner == wire.Asked {
 		h.by = by
 	}

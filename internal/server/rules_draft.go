@@ -19,6 +19,8 @@ type draft struct {
 	dns.Msg
 	why    wire.Explanation
 	rotate bool
+	// shuffled is set when its source gave a set a random order.
+	shuffled bool
 }
 
 // maxAsides bounds the work of one run, since rules can lead back to themselves in more than one way.
@@ -54,7 +56,7 @@ func (t *table) aside(req *request, b *block, from stage, name wire.Name, depth 
 		d.Rcode, req.err = dns.RcodeServerFailure, err
 		return d, answered
 	}
-	d.Msg, d.why = *m, reply.Explanation()
+	d.Msg, d.why, d.shuffled = *m, reply.Explanation(), reply.Rotated()
 	d.Rcode = reply.Rcode // without EDNS the message has no room for an extended one
 	d.Extra = slices.DeleteFunc(d.Extra, func(rr dns.RR) bool { return rr.Header().Rrtype == dns.TypeOPT })
 	return d, answered
@@ -75,6 +77,7 @@ func (t *table) asideTarget(req *request, b *block, from stage, name wire.Name, 
 
 // emit adds a draft to the reply, as the answer for the hop's name.
 func (h *hop) emit(d *draft) step {
+	h.orderForCut(d)
 	records, err := wire.Pack(wire.Name(h.name), d.Answer, d.Ns, d.Extra)
 	if err != nil {
 		return h.fail(err)
@@ -85,7 +88,7 @@ func (h *hop) emit(d *draft) step {
 	}
 	reply.Rcode, reply.AA, reply.RA = d.Rcode, reply.AA || d.Authoritative, reply.RA || d.RecursionAvailable
 	reply.AD = d.AuthenticatedData && h.owner == wire.Asked
-	reply.AddRecords(&records, h.owner, wire.Render{Rotate: d.rotate})
+	reply.AddRecords(&records, h.owner, wire.Render{Rotate: d.rotate || d.shuffled})
 	if d.Truncated {
 		reply.Truncate()
 	}
@@ -114,6 +117,7 @@ func (t *table) extend(h *hop, d *draft) step {
 	case rest.Rcode != dns.RcodeSuccess && rest.Rcode != dns.RcodeNameError:
 		*d = draft{Msg: dns.Msg{MsgHdr: dns.MsgHdr{Rcode: rest.Rcode}}, why: rest.why}
 	default:
+		d.shuffled = d.shuffled || rest.shuffled
 		d.Answer, d.Extra = append(d.Answer, rest.Answer...), append(d.Extra, rest.Extra...)
 		if len(d.Ns) == 0 || len(rest.Answer) == 0 && len(rest.Ns) > 0 {
 			d.Ns = rest.Ns
@@ -214,8 +218,10 @@ func (t *table) resolvePreferring(req *request, reply *wire.Reply) step {
 	} else if result != answered {
 		return result
 	}
+	h := hop{request: req, reply: reply, name: req.Name(), owner: wire.Asked}
+	h.orderForCut(d)
+	d.shuffled = false
 	req.block.rules.SortPreferred(d.Answer)
 	req.block.rules.SortPreferred(d.Extra)
-	h := hop{request: req, reply: reply, name: req.Name(), owner: wire.Asked}
 	return h.emit(d)
 }

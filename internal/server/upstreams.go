@@ -67,9 +67,6 @@ func (b *block) answerFromUpstreams(h *hop, forwards []forwardRule) step {
 	} else {
 		h.credit(byForward)
 	}
-	if h.owner != wire.Asked && result.Rcode != dns.RcodeSuccess && result.Rcode != dns.RcodeNameError {
-		reply.Rcode = dns.RcodeServerFailure // it was not the client's query that was refused
-	}
 	switch {
 	case filtered && result.Rcode == dns.RcodeSuccess && hasAnswers(&result):
 		reply.AddSOA(wire.Authority, h.name, 1, filteredTTL)

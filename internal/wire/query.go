@@ -2,6 +2,7 @@ package wire
 
 import (
 	"encoding/binary"
+	"net/netip"
 	"slices"
 
 	"github.com/miekg/dns"
@@ -52,6 +53,9 @@ type Query struct {
 	NSID    bool // the client asks who answers (RFC 5001)
 	Version uint8
 	Size    uint16 // the UDP size that the client stated
+
+	// Client is who asks, which decides its subset of a set that is cut. Parse leaves it alone.
+	Client netip.Addr
 
 	nameLen        uint8
 	lower, spelled [MaxName + 1]byte // whole words

@@ -2,7 +2,6 @@ package wire
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/miekg/dns"
@@ -107,7 +106,7 @@ func (rs *Records) scan() error {
 		}
 		head := ""
 		isAddress := rrtype == dns.TypeA && size == 2+fixedLen+4 || rrtype == dns.TypeAAAA && size == 2+fixedLen+16
-		if isAddress && ownerLen == 2 && i < int(rs.counts[Answer]) {
+		if isAddress && ownerLen == 2 && i < int(rs.counts[Answer]) && be.Uint16([]byte(data[4:6])) == dns.ClassINET {
 			head = data[:4]
 		}
 		switch {
@@ -155,7 +154,7 @@ type Render struct {
 	// TTL replaces every record's own, if SetTTL is true.
 	TTL    uint32
 	SetTTL bool
-	// Rotate starts a set of addresses at a random member, before any is cut.
+	// Rotate starts a set of addresses at a random member, and cuts it to the client's subset if it does not fit.
 	Rotate bool
 }
 
@@ -168,14 +167,18 @@ func (r *Reply) AddRecords(rs *Records, owner Owner, how Render) {
 		return
 	}
 	turn := 0
-	if how.Rotate && rs.setLen > 1 {
-		turn = rand.IntN(int(rs.setLen))
+	if how.Rotate {
+		turn = r.Turn(int(rs.setLen))
 	}
 	at := 0
 	for s, count := range rs.counts {
 		for i := range int(count) {
 			ownerLen, rrtype, size := measure(rs.data[at:])
 			if !r.fits(size) {
+				return
+			}
+			if how.Rotate && Section(s) == Answer && i == int(rs.setStart) && rs.setLen > 1 && int(rs.setLen)*size > r.Room() {
+				r.addSubset(rs.data[at:][:int(rs.setLen)*size], size, owner, base, how)
 				return
 			}
 			from := at
@@ -197,6 +200,17 @@ func (r *Reply) AddRecords(rs *Records, owner Owner, how Render) {
 			}
 		}
 	}
+}
+
+// addSubset appends the client's subset of packed address records, which share their owner and TTL.
+func (r *Reply) addSubset(set string, size int, owner Owner, base int, how Render) {
+	var head [2 + fixedLen]byte
+	copy(head[:], set)
+	relocate(head[:], owner, base)
+	if !how.SetTTL {
+		how.TTL = be.Uint32(head[2+4:])
+	}
+	AddAddresses(r, Answer, Owner(be.Uint16(head[:])&maxPointer), how.TTL, set, size, size-len(head))
 }
 
 // relocate moves the pointer of a packed name, if it has one, to where its

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -100,8 +101,9 @@ func TestRecordsFitEachClient(t *testing.T) {
 		t.Fatal(err)
 	}
 	seen := map[string]bool{}
-	for range 200 {
+	for client := range 200 {
 		r := startReply("bIg.Test.", MinUDP)
+		r.query.Client = netip.AddrFrom4([4]byte{10, 0, 0, byte(client)})
 		r.AddRecords(&rs, Asked, Render{TTL: 7, SetTTL: true, Rotate: true})
 		m := unpack(t, r)
 		got := texts(m.Answer)

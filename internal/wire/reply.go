@@ -40,6 +40,7 @@ type Reply struct {
 	room      int // the size that records may reach, with the OPT record set aside
 	counts    [3]uint16
 	truncated bool
+	rotated   bool
 	nsid      string
 
 	explanation Explanation
