@@ -284,10 +284,10 @@ func TestCorefileCheck(t *testing.T) {
 	}{
 		{"differences", ". {\nkubernetes cluster.local\nforward . /no/such/resolv.conf {\nmax_concurrent 1000\n}\nbind nosuch0\n}", 0,
 			[]string{"with no warnings", `:3: there is no file "/no/such/resolv.conf"`, `:6: there is no interface "nosuch0"`,
-				"kubernetes (" + dir + "/Corefile:2)", "two thirds of max_concurrent", "starts over UDP", "lose their authority NS"},
+				"kubernetes (" + dir + "/Corefile:2)", "At max_concurrent", "read again when it changes"},
 			[]string{"PTR guard", "cache (", "capitals"}},
 		{"only what applies", ". {\nFORWARD . 192.0.2.1 {\nforce_tcp\n}\ncache\n}", 0,
-			[]string{"one client 512", "An expired answer stands in", "capitals"}, []string{"starts over UDP", "ExternalName", "resolv.conf"}},
+			[]string{"The memory limit bounds", "An expired answer stands in", "capitals"}, []string{"At max_concurrent", "ExternalName", "resolv.conf"}},
 		{"a warning", ". {\nkubernetes cluster.local {\nupstream\n}\n}", 0, []string{"with warnings", "Corefile:3: kubernetes upstream: it has no effect"}, nil},
 		{"an error", ". {\nproxy . 192.0.2.1\n}", 1, []string{"Corefile:2: proxy: it is not supported: write forward"}, []string{"Differences"}},
 		{"text stays text", ". {\n\"\x1b[2J\nx\"\n}", 1, []string{`"\x1b[2J\nx" is not a directive`}, []string{"\x1b"}},

@@ -16,7 +16,7 @@ import (
 	"musterdns.io/muster/internal/testmuster"
 )
 
-func TestALoopDisablesTheUpstreamAndNotTheProcess(t *testing.T) {
+func TestALoopFailsItsNamesAndNotTheProcess(t *testing.T) {
 	upstream := testdns.Start(t, testdns.Address("192.0.2.1", 0))
 	resolvConf := writeFile(t, filepath.Join(t.TempDir(), "resolv.conf"), "")
 	m := testmuster.Start(t, "--manifests", manifests(t, ""), "--upstream", resolvConf)
@@ -42,6 +42,39 @@ func TestALoopDisablesTheUpstreamAndNotTheProcess(t *testing.T) {
 	writeFile(t, resolvConf, "nameserver "+m.Addr)
 	m.AwaitLog("upstream=" + m.Addr)
 	await(t, m.Addr, broken)
+}
+
+// Each block asks the other, as both may in a chain of stub domains. Only the names that go all the way round are a loop.
+func TestBlocksThatForwardToEachOther(t *testing.T) {
+	toFirst, toSecond := testdns.Start(t, testdns.Silent), testdns.Start(t, testdns.Silent)
+	m := testmuster.Run(t, "-conf", writeFile(t, filepath.Join(t.TempDir(), "Corefile"), fmt.Sprintf(`.:0 {
+	bind 127.0.0.1
+	prometheus 127.0.0.1:0
+	hosts /dev/null {
+		192.0.2.1 first.test
+		fallthrough
+	}
+	forward . %s
+}
+.:0 {
+	bind 127.0.0.2
+	hosts /dev/null {
+		192.0.2.2 second.test
+		fallthrough
+	}
+	forward . %s
+}`, toSecond.Addr, toFirst.Addr)))
+	toFirst.Handle(testdns.Relay(netip.MustParseAddrPort(m.Addrs[0])))
+	toSecond.Handle(testdns.Relay(netip.MustParseAddrPort(m.Addrs[1])))
+	testmuster.Eventually(t, func() error {
+		if err := cases.Verify(m.Addr, "neither.test A => SERVFAIL"); err != nil || m.Metric("muster_forward_upstream_looped") != 2 {
+			return errors.Join(err, errors.New("the loop is not reported for both lines"))
+		}
+		return nil
+	})
+	for _, addr := range m.Addrs {
+		cases.Check(t, addr, "first.test A => NOERROR | A 192.0.2.1\nsecond.test A => NOERROR | A 192.0.2.2\nneither.test A => SERVFAIL")
+	}
 }
 
 func TestFailover(t *testing.T) {

@@ -76,7 +76,7 @@ groups:
     for: 1m
     labels: {severity: critical}
     annotations:
-      summary: An upstream sends Muster's queries back to it, and is disabled.
+      summary: An upstream sends Muster's queries back to it, and those names fail.
       description: "Replace {{ $labels.to }} with a real upstream, in the configuration or in the kubelet's resolvConf."
 
   - alert: MusterReloadFailed

@@ -51,7 +51,7 @@ func (b *serverBlock) cache(args []string) (err error) {
 		"prefetch HITS [DURATION] [PERCENT%]": inTurn(
 			one(&c.Prefetch.Hits, parseCount), one(&c.Prefetch.Gap, duration(0, longest)), one(&c.Prefetch.Percent, parsePercent)),
 		"serve_stale [DURATION] [immediate|verify] [WAIT] [TTL] [RECHECK]": func(args []string) error { return serveStale(&c.Stale, args) },
-		"serve_stale_policy prefer_positive":                               b.idle("any newer answer, a denial too, ends a stale one"),
+		"serve_stale_policy prefer_positive":                               one(&c.Stale.PreferPositive, parseChoice(map[string]bool{"prefer_positive": true})),
 	})
 }
 
@@ -59,7 +59,7 @@ func (b *serverBlock) cache(args []string) (err error) {
 const maxFailureMemory = 5 * time.Minute
 
 func serveStale(s *Stale, args []string) error {
-	*s = Stale{For: time.Hour}
+	*s = Stale{For: time.Hour, All: true, PreferPositive: s.PreferPositive}
 	verify := false
 	setters := []setter{one(&s.For, duration(0, longest)), one(&verify, parseChoice(map[string]bool{"immediate": false, "verify": true}))}
 	if len(args) > 1 && strings.EqualFold(args[1], "verify") {
@@ -76,7 +76,7 @@ func serveStale(s *Stale, args []string) error {
 		return fmt.Errorf("the TTL, %s, is not a whole number of seconds", s.TTL)
 	}
 	if verify && s.After == 0 { // CoreDNS would wait until the client has given up
-		s.After = NewCache().Stale.After
+		s.After = AfterTimeout
 	}
 	return nil
 }

@@ -134,18 +134,16 @@ func clusterDifferences(b *serverBlock) []string {
 func forwardDifferences(b *serverBlock) []string {
 	n := notes{
 		"Identical lookups in flight merge into one.",
-		"A truncated reply is fetched again over TCP.",
-		"Positive answers lose their authority NS records, and additional records that do not bear on the question.",
-		"A client's EDNS options, its subnet among them, are not passed on, and zone transfers are refused.",
-		"An upstream that forwards back to Muster is disabled, with or without loop, and the process goes on.",
+		"A truncated reply is fetched again over TCP, and a query whose EDNS is refused is sent again without.",
+		"Zone transfers are refused.",
+		"A name that loops back to Muster fails, with or without loop, and the process goes on.",
 	}
 	for _, f := range b.shared.Forwards {
-		n.add(f.Failover, "A slow upstream gets a second try beside it after 200 to 400 ms, and SERVFAIL or REFUSED sends the query to the next. --failover=false undoes that.")
-		n.add(!f.ForceTCP && slices.ContainsFunc(f.Upstreams, func(u Upstream) bool { return !u.TLS }),
-			"A lookup starts over UDP, whatever the client used, unless the line has force_tcp.")
+		n.add(f.Failover, "A query with no reply after 200 to 400 ms is sent again, and SERVFAIL, REFUSED or a referral sends it to the next upstream. --failover=false undoes that.")
+		n.add(f.Policy == Ordered, "An answer from any upstream but the first has a TTL of at most 5 s.")
 		n.add(slices.ContainsFunc(f.Upstreams, func(u Upstream) bool { return u.File != "" }), "A resolv.conf is read again when it changes.")
-		n.add(f.MaxConcurrent == 0, "A line has at most 768 lookups in flight, and one client 512. More get REFUSED.")
-		n.add(f.MaxConcurrent > 0, "One client gets at most two thirds of max_concurrent, and a line at most 768 lookups in flight.")
+		n.add(f.MaxConcurrent == 0, "The memory limit bounds the queries that wait for upstreams, to 9,000 in 170Mi. Past that, the client that has most gets REFUSED.")
+		n.add(f.MaxConcurrent > 0, "At max_concurrent, the client that has most lookups gets REFUSED, and not whoever comes next.")
 	}
 	return n
 }
@@ -167,10 +165,10 @@ func cacheDifferences(b *serverBlock) []string {
 		return n
 	}
 	n.add(true, "All blocks share one cache, whose bound is --cache-size, %d KiB. Capacities in the Corefile do not count.", b.config.CacheBytes>>10)
-	n.add(true, "A cached answer does not have the AA flag, and a denial lasts no longer than its SOA's minimum.")
+	n.add(true, "A denial lasts no longer than its SOA's minimum.")
 	n.add(!b.has("cache serve_stale") && c.Stale.For > 0,
 		"An expired answer stands in for a failing upstream, for up to %s and with TTL 30. --serve-stale 0 undoes that.", c.Stale.For)
-	n.add(b.has("cache serve_stale"), "Only positive answers are served stale, and verify waits 1.5 s for the upstream unless it gives a time.")
+	n.add(b.has("cache serve_stale"), "Unless it gives a time, verify waits for the upstream a little longer than read_timeout.")
 	n.add(!b.has("cache prefetch"), "A popular answer is fetched again before it expires. prefetch 0 undoes that.")
 	return n
 }

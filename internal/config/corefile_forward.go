@@ -82,7 +82,7 @@ func (b *serverBlock) forwardOptions(f *Forward) options {
 		},
 		"policy NAME": one(&f.Policy, parseChoice(map[string]Policy{"random": Random, "round_robin": RoundRobin, "sequential": Ordered})),
 		"force_tcp":   on(&f.ForceTCP),
-		"prefer_udp":  on(new(bool)), // every lookup does
+		"prefer_udp":  on(&f.PreferUDP),
 		"source_address ADDRESS": one(&f.Source, func(text string) (netip.Addr, error) {
 			addr, err := netip.ParseAddr(text)
 			if err != nil {
@@ -120,17 +120,9 @@ func (b *serverBlock) forwardOptions(f *Forward) options {
 
 		"max_fails COUNT": one(&f.Health.MaxFails, parseCount),
 		"health_check DURATION [no_rec] [domain] [NAME]": func(args []string) error { return b.healthCheck(&f.Health, args) },
-		"expire DURATION":  one(&f.IdleTimeout, duration(0, longest)),
-		"max_age DURATION": one(&f.MaxAge, duration(0, longest)),
-		"max_idle_conns COUNT": func(args []string) error {
-			const most = 64 // the pool's own limit
-			err := one(&f.MaxIdleConns, parseCount)(args)
-			if f.MaxIdleConns > most {
-				f.MaxIdleConns = most
-				b.warn("Muster keeps at most %d connections to an upstream, and sends many queries over each", most)
-			}
-			return err
-		},
+		"expire DURATION":      one(&f.IdleTimeout, duration(0, longest)),
+		"max_age DURATION":     one(&f.MaxAge, duration(0, longest)),
+		"max_idle_conns COUNT": one(&f.MaxIdleConns, parseCount),
 
 		"doh_method METHOD": b.idle("no upstream is reached over HTTPS"),
 		"resolver ADDRESS...": func(args []string) error {

@@ -57,11 +57,11 @@ func TestCorefileKubernetesOptions(t *testing.T) {
 
 func TestCorefileForwardOptions(t *testing.T) {
 	corefileOptions(t, "forward . tls://192.0.2.1", func(c *Config) *Forward { return &c.Blocks[0].Forwards[0] }, map[string]func(*Forward){
-		"prefer_udp; policy random; tls":   func(*Forward) {},
+		"prefer_udp; policy random; tls":   func(f *Forward) { f.PreferUDP = true },
 		"except a b; except c":             func(f *Forward) { f.Except = corefileNames("a b c") },
 		"policy round_robin":               func(f *Forward) { f.Policy = RoundRobin },
 		"policy sequential":                func(f *Forward) { f.Policy = Ordered },
-		"force_tcp; prefer_udp":            func(f *Forward) { f.ForceTCP = true },
+		"force_tcp; prefer_udp":            func(f *Forward) { f.ForceTCP, f.PreferUDP = true, true },
 		"source_address 192.0.2.9":         func(f *Forward) { f.Source = netip.MustParseAddr("192.0.2.9") },
 		"tls ca":                           func(f *Forward) { f.TLS.CAFile = "ca" },
 		"tls cert key":                     func(f *Forward) { f.TLS = UpstreamTLS{CertFile: "cert", KeyFile: "key"} },
@@ -77,26 +77,27 @@ func TestCorefileForwardOptions(t *testing.T) {
 		"health_check 5s":                  func(f *Forward) { f.Health.Interval = 5 * time.Second },
 		"health_check 1s domain a no_rec":  func(f *Forward) { f.Health = HealthCheck{time.Second, 2, wire.MustName("a"), true} },
 		"expire 1s; max_age 1m":            func(f *Forward) { f.IdleTimeout, f.MaxAge = time.Second, time.Minute },
-		"max_idle_conns 64":                func(f *Forward) { f.MaxIdleConns = 64 },
+		"max_idle_conns 99":                func(f *Forward) { f.MaxIdleConns = 99 },
 	})
 }
 
 func TestCorefileCacheOptions(t *testing.T) {
 	const s = time.Second
 	corefileOptions(t, "cache", func(c *Config) *Cache { return c.Blocks[0].Cache }, map[string]func(*Cache){
-		"success 9984; denial 1":            func(c *Cache) { c.Success.MaxTTL, c.Denial.MaxTTL = 3600*s, 1800*s },
-		"success 1 60":                      func(c *Cache) { c.Success.MaxTTL = 60 * s },
-		"denial 1 60 0":                     func(c *Cache) { c.Denial = Retention{MaxTTL: 60 * s} },
-		"servfail 0":                        func(c *Cache) { c.ServFail = 0 },
-		"keepttl":                           func(c *Cache) { c.KeepTTL = true },
-		"disable success; disable denial a": func(c *Cache) { c.Success.Disabled, c.Denial.Disabled = everyZone(), corefileNames("a") },
-		"prefetch 0":                        func(c *Cache) { c.Prefetch.Hits = 0 },
-		"prefetch 10 30s 25%":               func(c *Cache) { c.Prefetch = Prefetch{10, 30 * s, 25} },
-		"serve_stale":                       func(c *Cache) { c.Stale = Stale{For: time.Hour} },
-		"serve_stale 0s":                    func(c *Cache) { c.Stale = Stale{} },
-		"serve_stale 24h immediate 30s 10s": func(c *Cache) { c.Stale = Stale{For: 24 * time.Hour, TTL: 30 * s, Recheck: 10 * s} },
-		"serve_stale 1m verify":             func(c *Cache) { c.Stale = Stale{For: time.Minute, After: 1500 * time.Millisecond} },
-		"serve_stale 1m verify 1s 2s 3s":    func(c *Cache) { c.Stale = Stale{For: time.Minute, After: s, TTL: 2 * s, Recheck: 3 * s} },
+		"success 9984; denial 1":             func(c *Cache) { c.Success.MaxTTL, c.Denial.MaxTTL = 3600*s, 1800*s },
+		"success 1 60":                       func(c *Cache) { c.Success.MaxTTL = 60 * s },
+		"denial 1 60 0":                      func(c *Cache) { c.Denial = Retention{MaxTTL: 60 * s} },
+		"servfail 0":                         func(c *Cache) { c.ServFail = 0 },
+		"keepttl":                            func(c *Cache) { c.KeepTTL = true },
+		"disable success; disable denial a":  func(c *Cache) { c.Success.Disabled, c.Denial.Disabled = everyZone(), corefileNames("a") },
+		"prefetch 0":                         func(c *Cache) { c.Prefetch.Hits = 0 },
+		"prefetch 10 30s 25%":                func(c *Cache) { c.Prefetch = Prefetch{10, 30 * s, 25} },
+		"serve_stale":                        func(c *Cache) { c.Stale = Stale{All: true, For: time.Hour} },
+		"serve_stale_policy prefer_positive": func(c *Cache) { c.Stale.PreferPositive = true },
+		"serve_stale 0s":                     func(c *Cache) { c.Stale = Stale{All: true} },
+		"serve_stale 24h immediate 30s 10s":  func(c *Cache) { c.Stale = Stale{All: true, For: 24 * time.Hour, TTL: 30 * s, Recheck: 10 * s} },
+		"serve_stale 1m verify":              func(c *Cache) { c.Stale = Stale{All: true, For: time.Minute, After: AfterTimeout} },
+		"serve_stale 1m verify 1s 2s 3s":     func(c *Cache) { c.Stale = Stale{All: true, For: time.Minute, After: s, TTL: 2 * s, Recheck: 3 * s} },
 	})
 }
 

@@ -17,8 +17,8 @@ type Forward struct {
 	// Resolvers look up the upstreams that are host names. With none, the system does.
 	Resolvers []netip.AddrPort
 
-	// ForceTCP never uses UDP. Otherwise a lookup starts over UDP, whatever the client used.
-	ForceTCP bool
+	// ForceTCP never uses UDP, and PreferUDP always starts with it. With neither, a lookup starts as its client did.
+	ForceTCP, PreferUDP bool
 	// Source is the address to send from. The zero value leaves that to the system.
 	Source netip.Addr
 	TLS    UpstreamTLS
@@ -29,7 +29,7 @@ type Forward struct {
 	MaxAttempts int
 	// MaxConcurrent bounds the group's lookups in flight. Zero means Muster's own bound.
 	MaxConcurrent int
-	// Failover turns on the staggered second try, and trying another upstream after SERVFAIL or REFUSED.
+	// Failover turns on the staggered second try, and trying another upstream after SERVFAIL, REFUSED or a referral.
 	Failover bool
 	// FailoverOn lists further codes that try another upstream, with or without Failover.
 	FailoverOn []int
@@ -39,7 +39,7 @@ type Forward struct {
 
 	// IdleTimeout and MaxAge end a pooled connection. A MaxAge of zero never does.
 	IdleTimeout, MaxAge time.Duration
-	// MaxIdleConns bounds the pool of each upstream. Zero means Muster's own bound.
+	// MaxIdleConns bounds the idle connections to each upstream, unless it is zero.
 	MaxIdleConns int
 
 	// NextOn lists the codes that pass a name on to the next Forward that takes it.
@@ -126,7 +126,7 @@ type Prefetch struct {
 	Percent int
 }
 
-// Stale says when an expired positive answer is served (RFC 8767).
+// Stale says when an expired answer is served (RFC 8767).
 type Stale struct {
 	// For is how long after its expiry. Zero turns it off.
 	For time.Duration
@@ -135,7 +135,14 @@ type Stale struct {
 	// Recheck is how long after a failed refresh the stale answer is served without another.
 	Recheck time.Duration
 	TTL     time.Duration
+	// All includes denials, and answers that came with TTL 0.
+	All bool
+	// PreferPositive keeps serving a positive answer after a denial.
+	PreferPositive bool
 }
+
+// AfterTimeout, as [Stale.After], waits until an attempt has timed out. So an upstream that is only slow is always heard.
+const AfterTimeout time.Duration = -1
 
 // maxStale is the longest that an answer is served after its expiry, unless a Corefile says otherwise.
 const maxStale = time.Hour
@@ -148,6 +155,6 @@ func NewCache() Cache {
 		Denial:   Retention{MaxTTL: 30 * time.Second},
 		ServFail: time.Second,
 		Prefetch: Prefetch{Hits: 2, Gap: time.Minute, Percent: 10},
-		Stale:    Stale{For: maxStale, After: 1500 * time.Millisecond, Recheck: 2 * time.Second, TTL: 30 * time.Second},
+		Stale:    Stale{For: maxStale, After: AfterTimeout, Recheck: 2 * time.Second, TTL: 30 * time.Second},
 	}
 }

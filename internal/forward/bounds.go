@@ -3,26 +3,28 @@ package forward
 import (
 	"errors"
 	"log/slog"
-	"net/netip"
-	"time"
-
-	"musterdns.io/muster/internal/sleep"
 )
+
+// What each kind of work may have of the spare memory: one for so many bytes.
+const (
+	// A waiting query holds about 2 KiB, with its lookup. A max_concurrent may raise their number fourfold.
+	bytesPerWaiter        = 12 << 10
+	bytesPerWrittenWaiter = bytesPerWaiter / 4
+	// A socket holds about 10 KiB, in the kernel and for its reader. TLS takes as much as tlsWeight of them.
+	bytesPerSocket = 64 << 10
+	tlsWeight      = 4
+)
+
+// UDP sockets and connections each get this part of the descriptors. Clients' connections have half.
+const descriptorShare = 5
 
 // bound names a limit that turned a query away.
 type bound uint8
 
 const (
 	admitted bound = iota
-	allLookups
-	groupLookups
-	clientLookups
 	allWaiters
-	groupWaiters
-	clientWaiters
-	mergedWaiters
-	namespaceLookups
-	namespaceWaiters
+	groupLookups
 	boundCount
 )
 
@@ -30,113 +32,93 @@ var bounds = [boundCount]struct {
 	label string
 	err   error
 }{
-	allLookups:    {"lookups", errors.New("too many upstream lookups are in flight")},
-	groupLookups:  {"group_lookups", errors.New("too many lookups are in flight to these upstreams")},
-	clientLookups: {"client_lookups", errors.New("this client has too many upstream lookups in flight")},
-	allWaiters:    {"waiters", errors.New("too many queries wait for an upstream")},
-	groupWaiters:  {"group_waiters", errors.New("too many queries wait for these upstreams")},
-	clientWaiters: {"client_waiters", errors.New("this client has too many queries that wait for an upstream")},
-	mergedWaiters: {"merged_waiters", errors.New("too many queries wait for this name")},
-
-	namespaceLookups: {"namespace_lookups", errors.New("too many lookups are in flight for this namespace's policies")},
-	namespaceWaiters: {"namespace_waiters", errors.New("too many queries wait for this namespace's upstreams")},
+	allWaiters:   {"waiters", errors.New("too many queries wait for upstreams, and this client has its share of them")},
+	groupLookups: {"group_lookups", errors.New("max_concurrent lookups are in flight, and this client has its share of them")},
 }
 
-// quota is a number of places that groups draw on: either a fixed limit, or some
-// twelfths of what the other users of a greater quota leave.
-type quota struct {
-	limit    int
-	within   *quota
-	twelfths int
-	full     bound // to blame
-	held     int
+// waiterBound holds the accounts of the queries that wait. The namespaces' policies
+// are in one, so that however many they are, they leave half to the server's own upstreams.
+type waiterBound struct {
+	limit                int
+	all, own, namespaces account
 }
 
-// reach returns how many places may be held now.
-func (q *quota) reach() int {
-	if q.within == nil {
-		return q.limit
+func (f *Forwarder) initBounds() {
+	f.waiters.own.parent, f.waiters.namespaces.parent = &f.waiters.all, &f.waiters.all
+	f.waiters.limit = f.defaultWaiters()
+	sockets := min(int(f.options.Memory/bytesPerSocket), f.options.Descriptors/descriptorShare)
+	f.datagrams.limit, f.streams.limit = max(sockets, 2*tlsWeight), max(sockets, 2*tlsWeight)
+}
+
+func (f *Forwarder) defaultWaiters() int { return int(f.options.Memory / bytesPerWaiter) }
+
+// resize makes room for what the routes' max_concurrent ask, as far as memory allows. The caller holds configMu.
+func (f *Forwarder) resize() {
+	written := 0
+	for _, r := range f.routes {
+		written = max(written, r.spec.MaxConcurrent)
 	}
-	left := max(q.within.reach()-q.within.held+q.held, 0)
-	return (left*q.twelfths + 11) / 12
-}
-
-func (q *quota) add(places int) {
-	for ; q != nil; q = q.within {
-		q.held += places
+	limit := max(f.defaultWaiters(), min(written, int(f.options.Memory/bytesPerWrittenWaiter)))
+	f.mu.Lock()
+	f.waiters.limit = limit
+	f.mu.Unlock()
+	if written > limit {
+		f.log.print(slog.LevelWarn, "max_concurrent is more than the memory limit can hold: raise the limit to get it", "max_concurrent", written, "in_force", limit)
 	}
 }
 
-func (r *route) drawOn(lookups, waiters *quota) {
-	r.lookups = share{of: lookups, group: groupLookups, client: clientLookups, limit: r.spec.MaxConcurrent, clients: map[netip.Addr]int{}}
-	r.waiters = share{of: waiters, group: groupWaiters, client: clientWaiters, clients: map[netip.Addr]int{}}
-}
-
-// share is one route's part of a quota. The route may fill three quarters of
-// what the other routes leave, and a client two thirds of what the route's
-// other clients leave. So a lone user gets much, yet floods always leave room.
-// Clients are counted for each route, so that waiting for a dead one costs
-// them nothing at the others.
-type share struct {
-	of *quota
-	// The bounds to blame.
-	group, client bound
-	// limit is a further bound on held, unless it is zero.
-	limit   int
-	held    int
-	clients map[netip.Addr]int
-}
-
-// check returns the bound that keeps client from taking a place, if any.
-func (s *share) check(client netip.Addr) bound {
-	reach := s.of.reach()
-	if s.of.held >= reach {
-		return s.of.full
+// admit makes room for one more of a client's queries, and for a new lookup if it needs one.
+// Nobody is refused while there is room. Past that, whoever holds most gives way.
+func (r *route) admit(client *account, newLookup bool) bound {
+	waiters := &r.f.waiters
+	for newLookup && r.spec.MaxConcurrent > 0 && len(r.flights) >= r.spec.MaxConcurrent {
+		if !client.displace(&r.account, groupLookups) {
+			return groupLookups
+		}
 	}
-	left := reach - s.of.held + s.held
-	limit := left - left/4
-	if s.limit > 0 {
-		limit = min(limit, s.limit)
-	}
-	switch free := limit - s.held; {
-	case free <= 0:
-		return s.group
-	case s.clients[client] >= 2*free:
-		return s.client
+	if waiters.all.held >= waiters.limit && !client.displace(&waiters.all, allWaiters) {
+		return allWaiters
 	}
 	return admitted
 }
 
-func (s *share) take(client netip.Addr) {
-	s.of.add(1)
-	s.held++
-	s.clients[client]++
+// socketBound counts the sockets of one transport.
+type socketBound struct{ limit, open int }
+
+// socketShare counts those of one route, or of all of a namespace's.
+type socketShare struct {
+	datagrams, streams int
+	ofNamespace        bool
 }
 
-func (s *share) release(client netip.Addr) {
-	s.of.add(-1)
-	s.held--
-	if s.clients[client]--; s.clients[client] == 0 {
-		delete(s.clients, client)
+// take counts a new socket, if there is room. Where an upstream has one already, which its queries can share,
+// a route may hold three quarters of what the others leave, and a namespace a sixteenth. For a first
+// socket that is all of it, and a third. Namespaces leave a quarter of all to the server's own upstreams.
+func (b *socketBound) take(held *int, weight int, ofNamespace, first bool) bool {
+	free := b.limit - b.open
+	if ofNamespace {
+		free -= b.limit / 4
 	}
+	share := b.limit
+	switch {
+	case ofNamespace && first:
+		share = (free + 1) / 2
+	case ofNamespace:
+		share = free / 15
+	case !first:
+		share = 3 * free
+	}
+	if weight > free || *held >= share {
+		return false
+	}
+	b.open += weight
+	*held += weight
+	return true
 }
 
-// reportShedding logs on behalf of Lookup, which must not.
-func (f *Forwarder) reportShedding() {
-	var reported uint64
-	for sleep.For(f.ctx, 10*time.Second) {
-		var total uint64
-		for b := range boundCount {
-			total += f.metrics.shed[b].Load()
-		}
-		if total == reported {
-			continue
-		}
-		f.mu.Lock()
-		client := f.lastShed
-		f.mu.Unlock()
-		f.log.print(slog.LevelWarn, "queries were not forwarded because too many are in flight: an upstream is slow, or a client floods",
-			"queries", total-reported, "last_client", client.String())
-		reported = total
-	}
+func (b *socketBound) release(held *int, weight int) {
+	b.open -= weight
+	*held -= weight
 }
+
+var errNoSocket = errors.New("no socket is left: the memory limit or the descriptor limit is too low for so many upstreams")

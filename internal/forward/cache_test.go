@@ -137,7 +137,7 @@ func TestReadersNeverMissAReplacedEntry(t *testing.T) {
 }
 
 func TestHitsAndRefusalsDoNotAllocate(t *testing.T) {
-	r, u := newRig(t, Options{MaxLookups: 1}), testdns.Start(t, testdns.Zone(www+" 300 A 192.0.2.1"))
+	r, u := newRig(t, Options{Memory: bytesPerWaiter}), testdns.Start(t, testdns.Zone(www+" 300 A 192.0.2.1"))
 	g := r.group(ordered(u), new(config.NewCache()))
 	g.ask(www)
 	g.ask("gone.test.")

@@ -45,12 +45,13 @@ var (
 	shedQueries    = counter("muster_forward_shed_total", "Queries not forwarded, by the bound that they met.", "bound")
 	lookupsNow     = gauge("muster_forward_lookups", "Lookups in flight.")
 	waitersNow     = gauge("muster_forward_waiters", "Queries that wait for an upstream.")
+	waitersLimit   = gauge("muster_forward_waiters_limit", "Queries that may wait for upstreams.")
 	upstreamUp     = gauge("muster_forward_upstream_up", "0 while an upstream fails its health probes, else 1.", "to")
-	upstreamLooped = gauge("muster_forward_upstream_looped", "1 while an upstream is disabled for a forwarding loop, else 0.", "to")
+	upstreamLooped = gauge("muster_forward_upstream_looped", "1 while an upstream sends queries back to this server, else 0.", "to")
 
 	readings = []reading{
 		cacheEntries, cacheHits, cacheEvictions, cacheMisses, cacheRequests, cachePrefetch, cacheDrops, cacheStale, rejects,
-		cacheBytes, cacheLimit, shedQueries, lookupsNow, waitersNow, upstreamUp, upstreamLooped,
+		cacheBytes, cacheLimit, shedQueries, lookupsNow, waitersNow, waitersLimit, upstreamUp, upstreamLooped,
 	}
 )
 
@@ -132,8 +133,9 @@ func (f *Forwarder) collectBounds(ch chan<- prometheus.Metric) {
 	}
 	rejects.send(ch, total)
 	f.mu.Lock()
-	lookups, waiters := f.lookups.held, f.waiters.held
+	lookups, waiters, limit := f.lookups, f.waiters.all.held, f.waiters.limit
 	f.mu.Unlock()
 	lookupsNow.send(ch, int64(lookups))
 	waitersNow.send(ch, int64(waiters))
+	waitersLimit.send(ch, int64(limit))
 }

@@ -3,13 +3,21 @@
 //
 // A process has one [Forwarder], which holds the cache and the bounds. Each
 // forwarding rule is a [Group]. Groups with equal upstream settings share one
-// route (health, connections and lookups in flight), which so outlives a reload.
+// route (health, sockets and lookups in flight), which so outlives a reload.
 // The groups of policies, which come by the thousand, are lighter: see [Owner].
 //
-// [Group.Lookup] never blocks, logs or does I/O, and a cache hit neither locks
-// nor allocates. Cache bytes, lookups and waiters are all bounded. Only whole
-// replies are kept or returned. No packet stops the process.
+// A query that misses the cache is a [Pending], which waits for the one flight of
+// its question. A flight chooses upstreams and makes attempts. An attempt gets one
+// upstream's reply, over a shared UDP socket or a pooled connection.
 //
-// Everything may be used from any goroutine. Only a flight writes to the cache,
-// and the answer in an entry never changes.
+// None of these has a goroutine. They move on when a socket's reader or a timer
+// calls them, under the Forwarder's one lock. Nothing blocks or logs under that lock,
+// and waiting queries are resumed only after it is released.
+//
+// [Group.Lookup] never blocks or logs, and a cache hit neither locks nor allocates.
+// Cache bytes, waiting queries and sockets are all bounded. A reply is kept only whole,
+// and only for its own question. No packet stops the process.
+//
+// Everything exported may be used from any goroutine. Only a flight writes to the
+// cache, and the answer in an entry never changes.
 package forward

@@ -9,14 +9,15 @@ import (
 
 var be = binary.BigEndian
 
-// A key is the upstreams' identity, the DO and CD bits, and then the question in wire form.
+// A key is the upstreams' identity, a byte of flags, and then the question and its EDNS options in wire form.
 const (
 	keyFlags    = 8
 	keyQuestion = keyFlags + 1
 	maxKey      = keyQuestion + wire.MaxName + 4
 
-	keyDO = 1 << 0
-	keyCD = 1 << 1
+	keyDO          = 1 << 0
+	keyCD          = 1 << 1
+	keyNoRecursion = 1 << 2
 )
 
 func appendKey(dst []byte, identity uint64, q *Question) []byte {
@@ -27,18 +28,31 @@ func appendKey(dst []byte, identity uint64, q *Question) []byte {
 	if q.CD {
 		flags |= keyCD
 	}
+	if q.NoRecursion {
+		flags |= keyNoRecursion
+	}
 	dst = append(append(be.AppendUint64(dst, identity), flags), q.Name...)
-	return be.AppendUint16(be.AppendUint16(dst, q.Type), q.Class)
+	return append(be.AppendUint16(be.AppendUint16(dst, q.Type), q.Class), q.Options...)
+}
+
+func keyName(key string) string {
+	end := keyQuestion
+	for key[end] != 0 {
+		end += 1 + int(key[end])
+	}
+	return key[keyQuestion : end+1]
 }
 
 // kind says how an answer may be kept.
 type kind uint8
 
 const (
-	success kind = iota
-	denial       // NXDOMAIN or NODATA, with an SOA
-	unsure       // NXDOMAIN or NOERROR with neither the data nor an SOA
-	failure      // any other code
+	success   kind = iota
+	denial         // NXDOMAIN or NODATA with an SOA, or an empty NOERROR
+	unsure         // NXDOMAIN, or an unfinished chain of aliases, with no SOA
+	referral       // other servers' names, from one that does not recurse
+	failure        // SERVFAIL
+	rejection      // any other code
 )
 
 // answer is what an upstream said, ready to be appended to replies.
@@ -46,13 +60,20 @@ type answer struct {
 	records wire.Records
 	// ttl is the upstream's. Each group applies its own caps when it reads, so
 	// that entries outlive a change of those.
-	ttl   uint32
-	rcode uint8
+	ttl uint32
+	// flags are those of the header, with the code.
+	flags uint16
 	kind  kind
-	ad    bool
 	// backup marks an answer from an ordered group's later upstreams.
 	backup bool
 }
+
+func (a *answer) has(flag uint16) bool { return a.flags&flag != 0 }
+
+func (a *answer) rcode() int { return int(a.flags & 0xf) }
+
+// failed reports whether the upstream gave no answer to the question.
+func (a *answer) failed() bool { return a.kind >= referral }
 
 // entry is an answer in the cache.
 type entry struct {
@@ -71,7 +92,7 @@ type entry struct {
 	lastHit atomic.Int64
 	// restUntil is when the upstreams may be asked again after a failed refresh.
 	restUntil atomic.Int64
-	// prefetched is set once; queued is set while a refresh for stale hits is under way.
+	// prefetched is set once; queued is set while a refresh for stale hits waits to start.
 	prefetched, queued atomic.Bool
 
 	// The cache's lock guards the entry's place in its queue.

@@ -13,7 +13,7 @@ import (
 	"musterdns.io/muster/internal/wire"
 )
 
-// coredns#7457. Attempts here never time out, so only the second try can answer for a silent upstream.
+// coredns#7457.
 func TestFailover(t *testing.T) {
 	servfail, refused := testdns.Rcode(dns.RcodeServerFailure), testdns.Rcode(dns.RcodeRefused)
 	off := func(s *config.Forward) { s.Failover = false }
@@ -26,7 +26,10 @@ func TestFailover(t *testing.T) {
 	}{
 		"healthy":          {first: one, want: "NOERROR 192.0.2.1"},
 		"NXDOMAIN":         {first: nxdomain, want: "NXDOMAIN SOA"},
-		"silent":           {first: testdns.Silent, stagger: soon, change: func(s *config.Forward) { s.Timeout = never }, want: "NOERROR 192.0.2.2", secondAsked: 1},
+		"silent":           {first: testdns.Silent, stagger: soon, change: func(s *config.Forward) { s.Timeout = time.Second }, want: "NOERROR 192.0.2.2", secondAsked: 1},
+		"slow":             {first: testdns.Delay(3*soon, one), stagger: time.Millisecond, want: "NOERROR 192.0.2.1"},
+		"referral":         {first: refers, want: "NOERROR 192.0.2.2", secondAsked: 1},
+		"both refer":       {first: refers, second: refers, want: "NOERROR NS", secondAsked: 1},
 		"SERVFAIL":         {first: servfail, want: "NOERROR 192.0.2.2", secondAsked: 1},
 		"REFUSED":          {first: refused, want: "NOERROR 192.0.2.2", secondAsked: 1},
 		"extended code":    {first: testdns.Rcode(dns.RcodeBadCookie), want: "NOERROR 192.0.2.2", secondAsked: 1},
@@ -51,6 +54,23 @@ func TestFailover(t *testing.T) {
 			equal(t, "error", newRig(t, Options{Stagger: c.stagger}).group(spec, nil).expect(www, c.want).Err, nil)
 			equal(t, "queries to the second", second.Count(), c.secondAsked)
 		})
+	}
+}
+
+// refers is a server that does not recurse.
+func refers(q *testdns.Query) *dns.Msg {
+	m := q.Reply(dns.RcodeSuccess)
+	m.RecursionAvailable, m.Ns = false, testdns.RRs("test. 300 NS ns.test.")
+	return m
+}
+
+// Attempts here never time out, so only the early try can answer.
+func TestAnyUpstreamWillDoWithoutAnOrder(t *testing.T) {
+	spec := ordered(testdns.Start(t, testdns.Silent), testdns.Start(t, two))
+	spec.Policy, spec.Timeout = config.RoundRobin, never
+	g := newRig(t, Options{Stagger: soon}).group(spec, nil)
+	for range 2 {
+		g.expect(www, "NOERROR 192.0.2.2")
 	}
 }
 
@@ -83,7 +103,10 @@ func TestOwnFailureIsExplainedAndNotKept(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	equal(t, "attempts", r.metric("coredns_forward_requests_total"), 2)
+	equal(t, "timeouts", r.metric("muster_forward_unanswered_total", "cause=timeout"), 2)
+	equal(t, "durations", r.metric("coredns_proxy_request_duration_seconds", "rcode=TIMEOUT"), 2)
 	equal(t, "entries", r.metric("coredns_cache_entries"), 0)
+	r.awaitLog("last_client=10.1.0.1 last_name=" + www + ` error="upstream ` + u.Addr.String() + ": no reply in time")
 }
 
 func TestPolicies(t *testing.T) {
@@ -109,20 +132,26 @@ func TestPolicies(t *testing.T) {
 	}
 }
 
-func TestBackupsDenialIsKeptBriefly(t *testing.T) {
+func TestBackupsAnswerIsKeptBriefly(t *testing.T) {
 	r, primary := newRig(t, Options{}), testdns.Start(t, testdns.Rcode(dns.RcodeServerFailure))
-	g := r.group(ordered(primary, testdns.Start(t, testdns.Zone("public.test. 300 A 192.0.2.2"))), caching(func(c *config.Cache) { c.Denial.MinTTL = 20 * time.Second }))
+	backup := testdns.Start(t, testdns.Zone("public.test. 300 A 192.0.2.2"))
+	g := r.group(ordered(primary, backup), caching(func(c *config.Cache) { c.Denial.MinTTL = 20 * time.Second }))
 	equal(t, "denial's TTL", g.expect(www, "NXDOMAIN SOA").TTL, 5)
-	equal(t, "address's TTL", g.expect("public.test.", "NOERROR 192.0.2.2").TTL, 300)
-	primary.Handle(nxdomain)
+	equal(t, "address's TTL", g.expect("public.test.", "NOERROR 192.0.2.2").TTL, 5)
+	equal(t, "TTL without a cache", r.group(ordered(primary, backup), nil).expect("public.test.", "NOERROR 192.0.2.2").TTL, 5)
 	r.ahead = 5 * time.Second
+	backup.Close()
+	g.expect("public.test.", "SERVFAIL") // nor does it come back as stale
+	primary.Handle(nxdomain)
 	equal(t, "the primary's denial", g.expect(www, "NXDOMAIN SOA").TTL, 30)
 }
 
 func TestDeadUpstreamIsSkippedUntilItRecovers(t *testing.T) {
 	t.Parallel()
-	r, first := newRig(t, Options{Stagger: soon}), testdns.Start(t, testdns.Silent)
-	g, to := r.group(ordered(first, testdns.Start(t, two)), nil), "to="+first.Addr.String()
+	r, first := newRig(t, Options{}), testdns.Start(t, testdns.Silent)
+	spec := ordered(first, testdns.Start(t, two))
+	spec.Timeout = time.Second
+	g, to := r.group(spec, nil), "to="+first.Addr.String()
 	g.expect(www, "NOERROR 192.0.2.2")
 	r.awaitMetric(0, "muster_forward_upstream_up", to)
 	r.awaitLog("an upstream is down")
@@ -136,6 +165,7 @@ func TestDeadUpstreamIsSkippedUntilItRecovers(t *testing.T) {
 
 	first.Handle(one)
 	r.awaitMetric(1, "muster_forward_upstream_up", to)
+	r.awaitLog("is up again")
 	eventually(t, "the first answers", func() bool { return g.ask(www).Upstream == first.Addr.String() })
 }
 

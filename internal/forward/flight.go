@@ -1,26 +1,51 @@
 package forward
 
 import (
-	"net/netip"
+	"cmp"
+	"slices"
 	"time"
+
+	"github.com/miekg/dns"
+
+	"musterdns.io/muster/internal/config"
 )
+
+const (
+	// No attempt starts later than this: the client has given up (resolv.conf's default timeout).
+	lastAttempt = 5 * time.Second
+	// maxAttempts bounds a lookup whose attempts fail at once.
+	maxAttempts = 100
+	// maxOverlap bounds the attempts that a lookup has open.
+	maxOverlap = 3
+
+	shortStagger = 200 * time.Millisecond
+	longStagger  = 400 * time.Millisecond
+)
+
+type flightKey struct {
+	entry string
+	manner
+}
 
 // flight is the one lookup under way for a question. Besides saving queries, that
 // keeps clients from multiplying the ids and ports that a forger may hit (RFC 5452 section 5).
+// The Forwarder's mu guards it.
 type flight struct {
-	key    string
-	client netip.Addr // who pays for it; zero for a refresh
+	route *route
+	key   flightKey
 	// at is the start on the clock of Lookup's caller, and started on our own.
 	at      instant
 	started time.Time
-
-	// The Forwarder's mu guards these.
-	waiters int
+	waiters []*Pending
 	keeper  *Group // whose settings store the answer, or nil
 
-	// The outcome may be read once done is closed.
-	done chan struct{}
-	outcome
+	order []member
+	// turns counts the attempts that went by the order, and so not the repeats.
+	turns int
+	open  []*attempt
+	// rejected is the first reply that sent us on to another upstream.
+	rejected *outcome
+	landed   bool
 }
 
 // outcome is an upstream's answer, or else an error.
@@ -28,116 +53,171 @@ type outcome struct {
 	answer *answer
 	from   string
 	err    error
+	// replied tells an upstream that said something unusable from one that said nothing.
+	replied bool
 }
 
-// launch starts a flight. The caller holds the Forwarder's mu, and has checked the bounds.
-func (r *route) launch(key string, client netip.Addr, at instant) *flight {
-	fl := &flight{key: key, client: client, at: at, started: time.Now(), done: make(chan struct{})}
-	r.flights[key] = fl
-	r.lookups.take(client)
-	r.f.spawn(func() {
-		defer r.land(fl)
-		defer r.f.survive(&fl.err)
-		fl.outcome = r.exchange(queryFor(key))
-		r.f.mu.Lock()
-		keeper := fl.keeper
-		r.f.mu.Unlock()
-		// Before the flight ends, so that every query finds the one or the other.
-		if keeper != nil {
-			keeper.store(fl)
-		}
-	})
+func (r *route) newFlight(key flightKey, at instant) *flight {
+	fl := &flight{route: r, key: key, at: at, started: time.Now()}
+	r.flights[key], r.f.active[r], r.lastLookup = fl, struct{}{}, fl.started
+	r.f.lookups++
 	return fl
 }
 
-func (r *route) land(fl *flight) {
-	r.f.mu.Lock()
-	delete(r.flights, fl.key)
-	r.lookups.release(fl.client)
-	r.f.mu.Unlock()
-	close(fl.done)
+// begin makes the first attempt, once there is an upstream for it.
+func (fl *flight) begin() {
+	r := fl.route
+	if m := r.members.Load(); len(m.list) > 0 || !m.resolving {
+		fl.askFirst()
+		return
+	}
+	r.f.spawn(func() {
+		r.awaitMembers()
+		r.f.mu.Lock()
+		defer r.f.unlock()
+		if !fl.landed {
+			fl.askFirst()
+		}
+	})
 }
 
-// store brings the cache up to date with a flight's outcome.
-func (g *Group) store(fl *flight) {
-	now, key := fl.at+time.Since(fl.started), []byte(fl.key)
-	name, a := key[keyQuestion:len(key)-4], fl.answer
-	if isUnusable(fl.err) {
-		g.stats.drops.Add(1)
+func (fl *flight) askFirst() {
+	if fl.order = fl.route.choose(); len(fl.order) == 0 {
+		fl.land(outcome{err: errNoUpstream})
+		return
 	}
-	if old := g.f.cache.get(key); old != nil {
-		failed := fl.err != nil || a.kind == failure
-		fresh := old.kind != failure && now-old.fetched < g.keep.lifetime(&old.answer)
-		// A prefetch must not trade a good answer for a backup's ignorance.
-		doubtful := !failed && a.backup && a.kind != success && old.kind == success
-		if failed && (fresh || g.keep.servesStale(old, now)) || doubtful && fresh {
-			old.restUntil.Store(int64(now + g.keep.Stale.Recheck))
-			old.queued.Store(false)
-			return
+	fl.askNext()
+}
+
+// next returns the upstream whose turn it is.
+func (fl *flight) next() member { return fl.order[fl.turns%len(fl.order)] }
+
+// mayAskNext reports whether a turn is left. Once an upstream has replied,
+// none is asked twice: the client would wait long for little.
+func (fl *flight) mayAskNext() bool {
+	limit := min(cmp.Or(fl.route.spec.MaxAttempts, 2*len(fl.order)), maxAttempts)
+	if fl.rejected != nil {
+		limit = min(limit, len(fl.order))
+	}
+	// An order means that the servers differ, so a backup waits until those before it have failed.
+	waits := fl.next().backup && slices.ContainsFunc(fl.open, func(a *attempt) bool { return !a.repeat })
+	return fl.turns < limit && !waits && len(fl.open) < maxOverlap && time.Since(fl.started) < lastAttempt
+}
+
+func (fl *flight) askNext() {
+	a := fl.newAttempt(fl.next())
+	if fl.turns++; fl.turns > len(fl.order) {
+		a.heardSince = fl.started
+	}
+	a.start()
+}
+
+func (fl *flight) newAttempt(to member) *attempt {
+	spec := &fl.route.spec
+	a := &attempt{
+		to: to, listener: fl, query: queryFor(fl.key.entry, fl.key.manner),
+		tcp: fl.key.tcp && !spec.PreferUDP, needsWhole: fl.key.tcp,
+		stagger: fl.route.stagger(len(fl.order)), timeout: spec.Timeout,
+	}
+	a.query.marked = to.looped.Load()
+	fl.open = append(fl.open, a)
+	return a
+}
+
+func (r *route) stagger(upstreams int) time.Duration {
+	if upstreams > 1 && r.spec.Policy != config.Ordered {
+		return cmp.Or(r.f.options.Stagger, shortStagger)
+	}
+	return cmp.Or(r.f.options.Stagger, longStagger)
+}
+
+// slow gives another upstream an early try, if any will do. Otherwise it repeats the query,
+// as plainly as it can: a packet may be lost, or the upstream may ignore EDNS or TCP.
+func (fl *flight) slow(a *attempt) {
+	spec := &fl.route.spec
+	switch {
+	case !spec.Failover || a.repeat || fl.turns > len(fl.order):
+	case fl.turns < len(fl.order) && fl.mayAskNext():
+		fl.askNext()
+	case spec.MaxAttempts == 0 && len(fl.open) < maxOverlap && a.mayBeLost():
+		again := fl.newAttempt(a.to)
+		again.repeat, again.heardSince, again.tcp = true, fl.started, false
+		if !again.query.do && again.query.options == "" {
+			again.query.size = 0
+		}
+		again.start()
+	}
+}
+
+// ended takes an attempt's outcome.
+func (fl *flight) ended(a *attempt, o outcome) {
+	fl.open = slices.DeleteFunc(fl.open, func(other *attempt) bool { return other == a })
+	if o.replied && !fl.route.failsOver(&o) {
+		fl.land(o)
+		return
+	}
+	if o.replied {
+		// Another try there would only say the same.
+		fl.open = slices.DeleteFunc(fl.open, func(other *attempt) bool {
+			if other.to == a.to {
+				other.cancel()
+			}
+			return other.to == a.to
+		})
+		// An upstream's own code tells the client more than ours.
+		if fl.rejected == nil || fl.rejected.err != nil {
+			fl.rejected = new(o)
 		}
 	}
 	switch {
-	case fl.err != nil:
-	case g.keep.keeps(a, name) && g.keep.lifetime(a) > 0:
-		e := &entry{answer: *a, key: fl.key, fetched: now, stats: g.stats}
-		e.lastHit.Store(int64(now))
-		g.f.cache.put(e)
-	default:
-		g.f.cache.forget(fl.key) // what it said is no longer true, so it must not come back as stale
+	case a.repeat && !o.replied && len(fl.open) > 0:
+	case fl.mayAskNext():
+		fl.askNext()
+	case len(fl.open) == 0 && fl.rejected != nil:
+		fl.land(*fl.rejected)
+	case len(fl.open) == 0:
+		fl.land(o)
 	}
 }
 
-// refresh asks for an entry to be fetched again while no client waits.
-type refresh struct {
-	group    *Group
-	entry    *entry
-	at       instant
-	prefetch bool
-}
-
-// queueRefresh leaves the work to another goroutine, so that a hit need not allocate.
-func (f *Forwarder) queueRefresh(job refresh) bool {
-	select {
-	case f.refreshes <- job:
-		return true
-	default:
-		return false
-	}
-}
-
-func (f *Forwarder) runRefreshes() {
-	for {
-		select {
-		case job := <-f.refreshes:
-			if !f.startRefresh(job) {
-				job.entry.queued.Store(false)
-			}
-		case <-f.ctx.Done():
-			return
-		}
-	}
-}
-
-// startRefresh reports whether the entry is being fetched. Refreshes count as one client.
-func (f *Forwarder) startRefresh(job refresh) bool {
-	r, key := job.group.route, job.entry.key
-	if r.unavailable() != nil {
-		return false
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	fl := r.flights[key]
-	if fl == nil {
-		if f.cache.get([]byte(key)) != job.entry || r.lookups.check(netip.Addr{}) != admitted {
-			return false
-		}
-		fl = r.launch(key, netip.Addr{}, job.at)
-		if job.prefetch {
-			job.group.stats.prefetches.Add(1)
-		}
-		fl.keeper = job.group
+// failsOver reports whether a reply is a reason to ask another upstream.
+func (r *route) failsOver(o *outcome) bool {
+	if o.err != nil {
 		return true
 	}
-	fl.keeper = job.group
-	return false // it may be past storing, so a later hit has to ask again
+	rcode := o.answer.rcode()
+	useless := rcode == dns.RcodeServerFailure || rcode == dns.RcodeRefused || o.answer.kind == referral
+	return r.spec.Failover && useless || slices.Contains(r.spec.FailoverOn, rcode)
+}
+
+// abort ends the flight with no outcome.
+func (fl *flight) abort() {
+	r := fl.route
+	fl.landed = true
+	r.f.lookups--
+	if delete(r.flights, fl.key); len(r.flights) == 0 {
+		delete(r.f.active, r)
+	}
+	for _, a := range fl.open {
+		a.cancel()
+	}
+	fl.open = nil
+}
+
+// land ends the flight, and gives its outcome to the waiters and the cache.
+func (fl *flight) land(o outcome) {
+	fl.abort()
+	if f := fl.route.f; o.err != nil && f.ctx.Err() == nil {
+		f.failed.add(fl.waiters[0].client, keyName(fl.key.entry), o.err)
+	}
+	for len(fl.waiters) > 0 {
+		p := fl.waiters[len(fl.waiters)-1]
+		p.leave()
+		if !p.answered {
+			p.answer(p.resultOf(&o))
+		}
+	}
+	if fl.keeper != nil {
+		fl.keeper.store(fl.key.entry, &o, fl.at+time.Since(fl.started))
+	}
 }

@@ -11,6 +11,8 @@ import (
 	"runtime/debug"
 	"sync"
 	"time"
+
+	"musterdns.io/muster/internal/limit"
 )
 
 // Options are a Forwarder's settings. A zero field takes its default.
@@ -25,12 +27,10 @@ type Options struct {
 	// OnPanic is called for each panic that was recovered.
 	OnPanic func()
 
-	// MaxLookups bounds the lookups in flight, of all groups. The default is 1,024.
-	MaxLookups int
-	// MaxWaiters bounds the Pendings that have yet to return. The default is 2,560.
-	MaxWaiters int
-	// MaxMerged bounds the waiters of one lookup. The default is 1,500.
-	MaxMerged int
+	// Memory and Descriptors are what the bounds on waiting queries and sockets are shares of.
+	// The defaults are [limit.ForClients] and [limit.Descriptors].
+	Memory      int64
+	Descriptors int
 
 	// Stagger is the wait before a second try. The default is 200 ms if any of
 	// several upstreams will do, and otherwise 400 ms.
@@ -44,9 +44,8 @@ type Options struct {
 func (o Options) withDefaults() Options {
 	o.CacheBytes = cmp.Or(max(o.CacheBytes, 0), 16<<20)
 	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
-	o.MaxLookups = cmp.Or(o.MaxLookups, 1024)
-	o.MaxWaiters = cmp.Or(o.MaxWaiters, 2560)
-	o.MaxMerged = cmp.Or(o.MaxMerged, 1500)
+	o.Memory = cmp.Or(o.Memory, limit.ForClients())
+	o.Descriptors = cmp.Or(o.Descriptors, limit.Descriptors())
 	o.Poll = cmp.Or(o.Poll, time.Second)
 	o.LoopRecheck = cmp.Or(o.LoopRecheck, 3*time.Second)
 	if o.Resolve == nil {
@@ -69,19 +68,28 @@ type Forwarder struct {
 	cache     *cache
 	refreshes chan refresh
 	probes    *loopProbes
-	metrics   *metrics
-	log       *limitedLog
-	policies  policyState
+	// parseReply is a field so that a test can make it panic.
+	parseReply func(question string, msg []byte) (*reply, error)
+	metrics    *metrics
+	// policyLog is apart, so that a namespace cannot crowd out the lines about the server's own upstreams.
+	log, policyLog *limitedLog
 
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	// mu guards the quotas and every route's flights. Lookup takes it on a
-	// miss, so it is never held for more than a few map operations.
-	mu               sync.Mutex
-	lookups, waiters quota
-	lastShed         netip.Addr
+	// mu guards every flight, attempt, Pending, socket and bound. Whoever may
+	// end a Pending releases it with unlock.
+	mu                 sync.Mutex
+	lookups            int
+	waiters            waiterBound
+	datagrams, streams socketBound
+	// ended holds the Pendings that are to be resumed once mu is released.
+	ended []*Pending
+	// active holds the routes that have flights, for Close.
+	active       map[*route]struct{}
+	shed, failed digest
+	scratch      []byte // for one query
 
 	// configMu guards the two maps, and the reference counts of their values.
 	configMu sync.Mutex
@@ -93,22 +101,26 @@ type Forwarder struct {
 func New(options Options) *Forwarder {
 	options = options.withDefaults()
 	f := &Forwarder{
-		options:   options,
-		epoch:     time.Now(),
-		cache:     newCache(options.CacheBytes),
-		refreshes: make(chan refresh, 256),
-		probes:    newLoopProbes(),
-		metrics:   newMetrics(),
-		log:       newLimitedLog(options.Log),
-		lookups:   quota{limit: options.MaxLookups, full: allLookups},
-		waiters:   quota{limit: options.MaxWaiters, full: allWaiters},
-		routes:    map[string]*route{},
-		stats:     map[Labels]*cacheStats{},
+		options:    options,
+		epoch:      time.Now(),
+		cache:      newCache(options.CacheBytes),
+		refreshes:  make(chan refresh, 256),
+		probes:     newLoopProbes(),
+		parseReply: parseReply,
+		metrics:    newMetrics(),
+		log:        newLimitedLog(options.Log),
+		policyLog:  newLimitedLog(options.Log),
+		active:     map[*route]struct{}{},
+		shed:       newDigest("queries were not forwarded because too many are in flight: an upstream is slow, or a client floods"),
+		failed:     newDigest("lookups failed, because no upstream gave an answer"),
+		routes:     map[string]*route{},
+		stats:      map[Labels]*cacheStats{},
 	}
-	f.policies.init(f)
+	f.initBounds()
 	f.ctx, f.cancel = context.WithCancel(context.Background())
 	f.spawn(f.runRefreshes)
-	f.spawn(f.reportShedding)
+	f.spawn(func() { f.report(&f.shed) })
+	f.spawn(func() { f.report(&f.failed) })
 	return f
 }
 
@@ -118,9 +130,34 @@ func (f *Forwarder) Close() {
 	f.configMu.Lock()
 	f.mu.Lock()
 	f.cancel()
-	f.mu.Unlock()
 	f.configMu.Unlock()
+	for r := range f.active {
+		for _, fl := range r.flights {
+			fl.land(outcome{err: errClosed})
+		}
+	}
+	f.unlock()
 	f.running.Wait()
+}
+
+// unlock releases mu, and resumes the queries whose wait has ended meanwhile.
+func (f *Forwarder) unlock() {
+	ended := f.ended
+	f.ended = nil
+	f.mu.Unlock()
+	for _, p := range ended {
+		p.resume(p.result)
+	}
+}
+
+// after runs work under mu once a time has passed.
+func (f *Forwarder) after(wait time.Duration, work func()) *time.Timer {
+	return time.AfterFunc(wait, func() {
+		defer f.survive(new(error))
+		f.mu.Lock()
+		defer f.unlock()
+		work()
+	})
 }
 
 // instant is a time as its distance from the Forwarder's start.
@@ -129,8 +166,7 @@ type instant = time.Duration
 // spawn runs work in a goroutine that Close waits for, and whose panic is survived.
 func (f *Forwarder) spawn(work func()) {
 	f.running.Go(func() {
-		var err error
-		defer f.survive(&err)
+		defer f.survive(new(error))
 		work()
 	})
 }

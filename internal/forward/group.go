@@ -15,13 +15,26 @@ import (
 // Labels are a group's labels on the coredns_cache_* metrics.
 type Labels struct{ Server, Zones string }
 
-// Question is what a client asks.
+// Question is what a client asks, and how. Upstreams are asked the same way.
 type Question struct {
 	// Name is in wire form and in lower case. It is not kept after the call.
-	Name        []byte
-	Type, Class uint16
-	DO, CD      bool
+	Name                []byte
+	Type, Class         uint16
+	DO, CD, NoRecursion bool
+	// Options are EDNS options, in wire form.
+	Options string
+
+	// The rest has no bearing on the answer, and so none on the cache.
+	EDNS, AD, TCP bool
+	// Spelled is the client's own name as it came, which may show a loop.
+	Spelled []byte
 }
+
+// manner is how a question is asked. Upstreams have quirks, so a client that would get
+// its answer by itself must not depend on the lookup of one that asks in another way.
+type manner struct{ edns, ad, tcp bool }
+
+func (q *Question) manner() manner { return manner{edns: q.EDNS, ad: q.AD || q.EDNS, tcp: q.TCP} }
 
 // Result is the outcome of a lookup.
 type Result struct {
@@ -31,8 +44,8 @@ type Result struct {
 	// TTL and SetTTL are as in [wire.Render].
 	TTL    uint32
 	SetTTL bool
-	// AD is the upstream's bit. Only a client that set DO or AD should see it (RFC 6840 section 5.8).
-	AD bool
+	// The upstream's flags. Only a client that set DO or AD should see AD (RFC 6840 section 5.8).
+	AA, RA, AD, Truncated bool
 	// Cached marks an answer from the cache, stale or not.
 	Cached bool
 	// Upstream is the ip:port that gave an answer that is not from the cache.
@@ -71,10 +84,11 @@ func (f *Forwarder) Group(spec config.Forward, cache *config.Cache, labels Label
 	if g.route == nil {
 		g.route, f.routes[fresh.key] = fresh, fresh
 		fresh.start()
+		f.resize()
 	}
 	g.route.groups++
 	if cache != nil {
-		g.keep = new(retention(*cache))
+		g.keep = newRetention(cache, fresh.spec.Timeout)
 		if f.stats[labels] == nil {
 			f.stats[labels] = newCacheStats()
 		}
@@ -96,12 +110,12 @@ func (g *Group) Close() {
 		if g.route.groups--; g.route.groups == 0 {
 			delete(g.f.routes, g.route.key)
 			g.route.stop()
+			g.f.resize()
 		}
 	})
 }
 
-// Lookup answers q at once, or else returns a Pending, whose Wait the caller
-// must call exactly once. It never blocks.
+// Lookup answers q at once, or else returns a Pending. It never blocks.
 func (g *Group) Lookup(q Question, client netip.Addr, now time.Time) (result Result, pending *Pending) {
 	var buf [maxKey]byte
 	key := appendKey(buf[:0], g.route.members.Load().identity, &q)
@@ -114,25 +128,25 @@ func (g *Group) Lookup(q Question, client netip.Addr, now time.Time) (result Res
 		}
 		if found != nil && g.keep.keeps(&found.answer, q.Name) {
 			if life := g.keep.lifetime(&found.answer); at-found.fetched < life && life > 0 {
-				found.fillCached(&result, g.hit(found, at, life))
+				found.fillCached(&result, g.hit(found, &q, at, life))
 				return result, nil
 			}
 			if g.keep.servesStale(found, at) {
 				stale = found
 			}
 		}
-		if stale != nil && g.skipsWait(stale, at) {
+		if stale != nil && g.skipsWait(stale, &q, at) {
 			g.stats.hits[stale.metricType()].Inc()
 			return g.serveStale(stale), nil
 		}
 		switch {
-		case g.f.probes.recognise(q.Name):
-			return servFail(errOwnProbe), nil
+		case g.f.probes.recognise(q.Name, g.route):
+			return servFail(ErrLoop), nil
 		case q.Type == dns.TypeAXFR || q.Type == dns.TypeIXFR:
 			return Result{Rcode: dns.RcodeRefused, Err: errTransfer}, nil
 		}
 		var overtaken bool
-		result, pending, overtaken = g.miss(key, &miss{client: client.Unmap(), at: at, caches: caches, stale: stale}, found)
+		result, pending, overtaken = g.miss(key, &q, miss{client: client.Unmap(), at: at, caches: caches, stale: stale}, found)
 		if overtaken {
 			continue
 		}
@@ -144,11 +158,11 @@ func (g *Group) Lookup(q Question, client netip.Addr, now time.Time) (result Res
 }
 
 // hit records a hit on a fresh entry, and returns the TTL to show.
-func (g *Group) hit(e *entry, now instant, life time.Duration) time.Duration {
+func (g *Group) hit(e *entry, q *Question, now instant, life time.Duration) time.Duration {
 	left := life - max(now-e.fetched, 0) // the caller's clock may have been read before the entry came
 	e.touch()
 	g.stats.hits[e.metricType()].Inc()
-	if g.keep.wantsPrefetch(e, now, life, left) && !g.f.queueRefresh(refresh{g, e, now, true}) {
+	if g.keep.wantsPrefetch(e, now, life, left) && !g.f.queueRefresh(refresh{g, e, now, q.manner(), true}) {
 		e.prefetched.Store(false)
 	}
 	if g.keep.KeepTTL {
@@ -159,14 +173,14 @@ func (g *Group) hit(e *entry, now instant, life time.Duration) time.Duration {
 
 // skipsWait reports whether a stale entry is served without waiting for the
 // upstreams: they have just failed, or the settings say to refresh it meanwhile.
-func (g *Group) skipsWait(e *entry, now instant) bool {
+func (g *Group) skipsWait(e *entry, q *Question, now instant) bool {
 	if now < instant(e.restUntil.Load()) {
 		return true
 	}
 	if g.keep.Stale.After > 0 {
 		return false
 	}
-	if e.queued.CompareAndSwap(false, true) && !g.f.queueRefresh(refresh{g, e, now, false}) {
+	if e.queued.CompareAndSwap(false, true) && !g.f.queueRefresh(refresh{g, e, now, q.manner(), false}) {
 		e.queued.Store(false)
 	}
 	return true

@@ -168,7 +168,7 @@ func simple(t testing.TB, handler testdns.Handler, cache *config.Cache) (*rig, a
 }
 
 func question(name string, qtype uint16) Question {
-	return Question{Name: []byte(wire.MustName(name)), Type: qtype, Class: dns.ClassINET}
+	return Question{Name: []byte(wire.MustName(name)), Type: qtype, Class: dns.ClassINET, EDNS: true}
 }
 
 func (a asker) start(name string, client netip.Addr) (Result, *Pending) {
@@ -223,6 +223,9 @@ func summary(t testing.TB, name string, result Result) string {
 		} else {
 			words = append(words, dns.Type(rr.Header().Rrtype).String())
 		}
+	}
+	if result.Truncated {
+		words = append(words, "truncated")
 	}
 	if result.Cached {
 		words = append(words, "cached")

@@ -1,7 +1,7 @@
 package forward
 
 import (
-	"context"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -10,56 +10,77 @@ import (
 	"musterdns.io/muster/internal/sleep"
 )
 
-// maxProbeWait is how long a health probe waits, unless attempts wait less.
-const maxProbeWait = time.Second
+const (
+	// maxProbeWait is how long a health probe waits, unless attempts wait less.
+	maxProbeWait = time.Second
+	// policyProbing is how long a policy's upstream is probed after the last lookup. Nothing tells when the policy is gone.
+	policyProbing = 5 * time.Minute
+)
 
-// watchHealth probes the upstream from a failure until its next reply.
-func (u *upstream) watchHealth(ctx context.Context) {
-	health := u.route.spec.Health
-	if health.MaxFails == 0 {
-		<-ctx.Done()
+// suspect is called, under the Forwarder's mu, when the upstream has failed to reply.
+func (u *upstream) suspect() {
+	signal(u.checkLoop)
+	if u.probing || u.route.spec.Health.MaxFails == 0 || u.ctx.Err() != nil {
 		return
 	}
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-u.checkHealth:
+	u.probing = true
+	since := time.Now()
+	u.route.f.spawn(func() { u.watchHealth(since) })
+}
+
+// markUp is called, under the Forwarder's mu, for any sign of life.
+func (u *upstream) markUp() {
+	u.lastReply = time.Now()
+	u.down.Store(false)
+}
+
+// watchHealth probes the upstream from a failure until its next reply, whatever the code.
+func (u *upstream) watchHealth(since time.Time) {
+	r, health := u.route, u.route.spec.Health
+	q := probeQuery(health.Name, dns.TypeNS, !health.NoRecursion)
+	for fails := 0; ; {
+		probing, heard := u.judge(since, fails > health.MaxFails)
+		if heard && fails > health.MaxFails {
+			u.logState(slog.LevelInfo, "an upstream is up again")
 		}
-		// A probe through a loop would only come back and wait for itself.
-		for u.heard.Store(false); !u.heard.Load() && !u.looped.Load(); {
-			u.probeHealth(ctx)
-			if !sleep.For(ctx, health.Interval) {
-				return
+		if !probing {
+			return
+		}
+		err := u.probe(u.ctx, q, min(maxProbeWait, r.spec.Timeout))
+		if err != nil && u.ctx.Err() == nil && !errors.Is(err, errNoSocket) {
+			r.f.metrics.probeFailed(u.series)
+			if fails++; fails == health.MaxFails+1 {
+				if probing, _ = u.judge(since, true); !probing {
+					return
+				}
+				u.logState(slog.LevelWarn, "an upstream is down", "error", err)
 			}
 		}
+		if err != nil {
+			sleep.For(u.ctx, health.Interval)
+		}
 	}
 }
 
-// probeHealth takes any reply as a sign of life, whatever its code.
-func (u *upstream) probeHealth(ctx context.Context) {
+// judge sets the upstream's state, and reports whether probing goes on. It ends at any
+// reply, since some servers answer their clients but not the probe.
+func (u *upstream) judge(since time.Time, failing bool) (probing, heard bool) {
 	r := u.route
-	health := r.spec.Health
-	_, err := u.ask(ctx, probeQuery(health.Name, dns.TypeNS, !health.NoRecursion), min(maxProbeWait, r.spec.Timeout))
-	if err == nil {
-		u.markUp()
-		return
-	}
-	if ctx.Err() != nil {
-		return
-	}
-	r.f.metrics.probeFailed(u.label)
-	// Some servers answer their clients but not the probe.
-	if !u.heard.Load() && int(u.fails.Add(1)) > health.MaxFails && !u.down.Swap(true) {
-		r.f.log.print(slog.LevelWarn, "an upstream is down", "upstream", u.label, "domain", r.spec.From.String(), "error", err)
-	}
+	r.f.mu.Lock()
+	defer r.f.mu.Unlock()
+	heard = u.lastReply.After(since)
+	unused := r.owner != nil && time.Since(r.lastLookup) > policyProbing
+	// A probe through a loop would only come back and wait for itself.
+	u.probing = !heard && !unused && !u.looped.Load() && u.ctx.Err() == nil
+	u.down.Store(u.probing && failing)
+	return u.probing, heard
 }
 
-func (u *upstream) markUp() {
-	u.heard.Store(true)
-	u.fails.Store(0)
-	u.restUntil.Store(0)
-	if u.down.Swap(false) {
-		u.route.f.log.print(slog.LevelInfo, "an upstream is up again", "upstream", u.label, "domain", u.route.spec.From.String())
+func (u *upstream) logState(level slog.Level, message string, attrs ...any) {
+	r, log := u.route, u.route.f.log
+	attrs = append([]any{"upstream", u.label, "domain", r.spec.From.String()}, attrs...)
+	if r.owner != nil {
+		log, attrs = r.f.policyLog, append([]any{"namespace", r.owner.namespace}, attrs...)
 	}
+	log.print(level, message, attrs...)
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 
@@ -14,6 +15,12 @@ import (
 	"musterdns.io/muster/internal/wire"
 )
 
+// A query that comes back to its own route joins its own flight, and so never multiplies. It would
+// wait there until the timeout, and nobody would learn why. So each upstream is probed.
+//
+// One that sends the probe back may well answer other names itself, and stays in use. Its queries are
+// marked by the case of their letters, which relays keep. A marked query that joins its flight fails at once.
+
 // startProbes is how often a first probe is sent without a reply. It may be lost
 // only because our own listener, at the loop's end, is not open yet.
 const startProbes = 3
@@ -21,83 +28,121 @@ const startProbes = 3
 const loopAdvice = "name the real upstream servers instead; if this one is systemd-resolved's stub (127.0.0.53), " +
 	"set the kubelet's resolvConf to /run/systemd/resolve/resolv.conf"
 
-var errOwnProbe = errors.New("this is our own loop probe: an upstream forwards back to this server")
+// ErrLoop is the cause of a lookup that came back to the rule that sent it.
+var ErrLoop = errors.New("forwarding loop: the upstream sends this query back to this server")
 
-// loopProbes are the probes under way. A probe goes straight to one upstream, under a
-// name that nobody can guess, so seeing it once proves a loop and nothing else does.
+// mark puts every second letter of a name in upper case.
+func mark(name []byte) {
+	upper := false
+	for i, c := range name {
+		if 'a' <= c && c <= 'z' {
+			if upper {
+				name[i] -= 'a' - 'A'
+			}
+			upper = !upper
+		}
+	}
+}
+
+func isMarked(name []byte) bool {
+	var buf [wire.MaxName]byte
+	lower := wire.AppendLower(buf[:0], name)
+	if slices.Equal(lower, name) {
+		return false
+	}
+	mark(lower)
+	return slices.Equal(lower, name)
+}
+
+// cameBack reports whether a query that would join the flight is the flight's own.
+func (fl *flight) cameBack(spelled []byte) bool {
+	at := slices.IndexFunc(fl.open, func(a *attempt) bool { return a.query.marked })
+	if at < 0 || !isMarked(spelled) {
+		return false
+	}
+	fl.open[at].cameBack = true
+	return true
+}
+
+// loopProbes are the probes under way. A probe goes straight to one upstream, under a name
+// that nobody can guess, so seeing it on the route that sent it proves a loop.
 type loopProbes struct {
-	// prefix is this process's own: another server's probe is forwarded like any name.
+	// prefix is this process's own.
 	prefix string
 
 	mu     sync.Mutex
-	active map[string]context.CancelCauseFunc // by first label
+	active map[string]loopProbe // by first label
+}
+
+type loopProbe struct {
+	from     *route
+	returned context.CancelCauseFunc
 }
 
 func newLoopProbes() *loopProbes {
-	return &loopProbes{prefix: "muster-loop-" + strings.ToLower(rand.Text()[:8]), active: map[string]context.CancelCauseFunc{}}
+	return &loopProbes{prefix: "muster-loop-" + strings.ToLower(rand.Text()[:8]), active: map[string]loopProbe{}}
 }
 
-// recognise reports whether name is a probe of ours, and tells its sender. An
-// upstream may retransmit a probe long after it has ended, which proves nothing.
-func (p *loopProbes) recognise(name []byte) bool {
+// recognise reports whether name is a probe that is back on its own route, and tells its
+// sender. Anywhere else, or after its end, a probe is a name like any other.
+func (p *loopProbes) recognise(name []byte, on *route) bool {
 	if len(name) <= len(p.prefix) || string(name[1:1+len(p.prefix)]) != p.prefix {
 		return false
 	}
 	label, _ := wire.NextLabel(name)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if returned := p.active[string(label)]; returned != nil {
-		returned(errOwnProbe)
+	probe := p.active[string(label)]
+	if probe.from == on {
+		probe.returned(ErrLoop)
 	}
-	return true
+	return probe.from == on
 }
 
-// probe reports whether a query to u comes back to us, and else whether u replied.
-func (p *loopProbes) probe(ctx context.Context, u *upstream) (looped, replied bool) {
+// probe reports whether a query to u comes back to its route, and else whether u replied.
+func (p *loopProbes) probe(u *upstream) (looped, replied bool) {
 	label := p.prefix + strings.ToLower(rand.Text())
 	name := wire.Name(wire.AppendLabel(nil, label)) + u.route.spec.From
 	if len(name) > wire.MaxName {
 		return false, true
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
+	ctx, cancel := context.WithCancelCause(u.ctx)
 	p.mu.Lock()
-	p.active[label] = cancel
+	p.active[label] = loopProbe{u.route, cancel}
 	p.mu.Unlock()
-	_, err := u.ask(ctx, probeQuery(name, dns.TypeHINFO, true), u.route.spec.Timeout)
+	err := u.probe(ctx, probeQuery(name, dns.TypeHINFO, true), u.route.spec.Timeout)
 	p.mu.Lock()
 	delete(p.active, label)
 	p.mu.Unlock()
 	cancel(nil)
-	return errors.Is(context.Cause(ctx), errOwnProbe), err == nil
+	return errors.Is(context.Cause(ctx), ErrLoop), err == nil
 }
 
 // watchLoop probes at the start, after a failure, and for as long as the upstream loops.
-func (u *upstream) watchLoop(ctx context.Context) {
-	f, domain := u.route.f, u.route.spec.From.String()
+func (u *upstream) watchLoop() {
+	f := u.route.f
 	for tries := 1; ; tries++ {
-		looped, replied := f.probes.probe(ctx, u)
-		if ctx.Err() != nil {
+		looped, replied := f.probes.probe(u)
+		if u.ctx.Err() != nil {
 			return
 		}
 		switch was := u.looped.Swap(looped); {
 		case looped && !was:
-			f.log.print(slog.LevelError, "forwarding loop: an upstream sends our queries back to us, and is disabled until it stops",
-				"upstream", u.label, "domain", domain, "mend", loopAdvice)
+			u.logState(slog.LevelError, "forwarding loop: an upstream sends queries back to us, and the names that it sends back will fail", "fix", loopAdvice)
 		case was && !looped:
-			signal(u.checkHealth) // those probes paused meanwhile
-			f.log.print(slog.LevelInfo, "an upstream no longer loops, and is in use again", "upstream", u.label, "domain", domain)
+			u.logState(slog.LevelInfo, "an upstream no longer loops")
 		}
 		if replied {
 			tries = startProbes
 		}
-		if !sleep.For(ctx, f.options.LoopRecheck) {
+		if !sleep.For(u.ctx, f.options.LoopRecheck) {
 			return
 		}
 		if looped || tries < startProbes {
 			continue
 		}
 		select {
-		case <-ctx.Done():
+		case <-u.ctx.Done():
 			return
 		case <-u.checkLoop:
 		}

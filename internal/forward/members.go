@@ -68,6 +68,8 @@ type member struct {
 	backup bool
 }
 
+func (m member) isUp() bool { return !m.down.Load() }
+
 // publish brings the members in line with the sources. An upstream that stays keeps its state.
 func (r *route) publish() {
 	r.sourcesMu.Lock()
@@ -164,7 +166,7 @@ func (r *route) reportFile(s *source) {
 }
 
 func (r *route) anyUp(addrs []netip.AddrPort) bool {
-	return slices.ContainsFunc(r.members.Load().list, func(u member) bool { return slices.Contains(addrs, u.addr) && !u.down.Load() })
+	return slices.ContainsFunc(r.members.Load().list, func(u member) bool { return slices.Contains(addrs, u.addr) && u.isUp() })
 }
 
 // resolveHost looks a host name up until that succeeds, and again while its addresses are down.

@@ -129,7 +129,6 @@ func TestHostIsResolvedUntilThatWorks(t *testing.T) {
 func TestReloadKeepsState(t *testing.T) {
 	r, u := newRig(t, Options{}), testdns.Start(t, one)
 	spec := overTCP(u)
-	spec.MaxIdleConns = 1
 	g := r.group(spec, caching())
 	reload := func(cache *config.Cache) {
 		old := g
@@ -137,6 +136,7 @@ func TestReloadKeepsState(t *testing.T) {
 		old.Close()
 		old.Close()
 	}
+	eventually(t, "the loop probe's connection is idle", func() bool { return g.idleStreams() == 1 && u.LoopProbes() == 1 })
 	g.ask(www)
 	open := make(chan struct{})
 	u.Handle(testdns.Gate(open, one))

@@ -1,28 +1,49 @@
 package forward
 
 import (
-	"crypto/rand"
+	"errors"
+	"fmt"
 
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/wire"
 )
 
-// ednsSize fits the least MTU of IPv6, so replies are not fragmented (RFC 9715).
-const ednsSize = 1232
+const (
+	// ednsSize fits the least MTU of IPv6, so replies are not fragmented (RFC 9715).
+	ednsSize = 1232
+	// maxDatagram is the longest reply that is taken over UDP.
+	maxDatagram = 4096
+	// briefTTL is for a reply that has nothing to take a TTL from.
+	briefTTL = 5
+)
 
-// query is a message for an upstream. Nothing of the client's own message is in it.
+// query is a message for an upstream.
 type query struct {
 	question string // in wire form, with type and class
+	options  string // of EDNS
 	flags    uint16
-	edns, do bool
+	size     uint16 // the UDP size to state; zero is no EDNS
+	do       bool
+	marked   bool // see loop.go
 }
 
-// queryFor returns the query for a cache key. It sets AD in order to learn that bit (RFC 6840 section 5.7).
-func queryFor(key string) query {
-	q := query{question: key[keyQuestion:], flags: wire.FlagRD | wire.FlagAD, edns: true, do: key[keyFlags]&keyDO != 0}
+// queryFor returns the query for a cache key. With EDNS it sets AD in order to learn that
+// bit (RFC 6840 section 5.7). Without, it adds nothing that an old server could object to.
+func queryFor(key string, how manner) query {
+	end := keyQuestion + len(keyName(key)) + 4
+	q := query{question: key[keyQuestion:end], options: key[end:], do: key[keyFlags]&keyDO != 0}
+	if key[keyFlags]&keyNoRecursion == 0 {
+		q.flags |= wire.FlagRD
+	}
 	if key[keyFlags]&keyCD != 0 {
 		q.flags |= wire.FlagCD
+	}
+	if how.edns {
+		q.size = ednsSize
+	}
+	if how.ad {
+		q.flags |= wire.FlagAD
 	}
 	return q
 }
@@ -35,68 +56,99 @@ func probeQuery(name wire.Name, qtype uint16, recurse bool) query {
 	return q
 }
 
-func (q query) name() wire.Name { return wire.Name(q.question[:len(q.question)-4]) }
+func (q *query) name() wire.Name { return wire.Name(q.question[:len(q.question)-4]) }
 
-func randomID() uint16 {
-	var id [2]byte
-	rand.Read(id[:])
-	return be.Uint16(id[:])
-}
-
-func (q query) append(dst []byte, id uint16) []byte {
+func (q *query) append(dst []byte, id uint16) []byte {
 	dst = be.AppendUint16(be.AppendUint16(dst, id), q.flags)
-	if !q.edns {
-		return append(append(dst, 0, 1, 0, 0, 0, 0, 0, 0), q.question...)
+	dst = append(dst, 0, 1, 0, 0, 0, 0, 0, byte(min(q.size, 1)))
+	start := len(dst)
+	if dst = append(dst, q.question...); q.marked {
+		mark(dst[start : len(dst)-4])
 	}
-	dst = append(append(dst, 0, 1, 0, 0, 0, 0, 0, 1), q.question...)
-	dst = be.AppendUint16(be.AppendUint16(append(dst, 0), dns.TypeOPT), ednsSize)
+	if q.size == 0 {
+		return dst
+	}
+	dst = be.AppendUint16(be.AppendUint16(append(dst, 0), dns.TypeOPT), q.size)
 	var flags uint32
 	if q.do {
 		flags = wire.FlagDO
 	}
-	return append(be.AppendUint32(dst, flags), 0, 0)
+	dst = be.AppendUint16(be.AppendUint32(dst, flags), uint16(len(q.options)))
+	return append(dst, q.options...)
 }
 
-// parseReply returns nil unless msg is a well-formed reply to q. A truncated
-// reply comes back without records. The result does not refer to msg.
-func (q query) parseReply(msg []byte, id uint16) *dns.Msg {
-	if len(msg) < wire.HeaderLen || be.Uint16(msg) != id {
-		return nil
-	}
+// reply is an upstream's message.
+type reply struct {
+	answer
+	// code is the whole response code, which the answer may not hold.
+	code int
+	edns bool
+	// incomplete is set if TCP may have more: the message is truncated, or lacks records that it counts.
+	incomplete bool
+}
+
+var (
+	errMismatch = errors.New("the message is no reply to the query")
+	errUnusable = errors.New("the reply is unusable")
+)
+
+// parseReply reads a message that has the query's id. It changes msg, and the result does not refer to it.
+func parseReply(question string, msg []byte) (*reply, error) {
 	flags := be.Uint16(msg[2:])
 	if flags&(wire.FlagQR|wire.OpcodeMask) != wire.FlagQR {
-		return nil
+		return nil, errMismatch
 	}
-	bare := &dns.Msg{MsgHdr: dns.MsgHdr{Rcode: int(flags & 0xf), Truncated: flags&wire.FlagTC != 0}}
-	switch be.Uint16(msg[4:]) {
-	case 0:
-		// Servers reject a query with a bare header. None of these codes is ever cached.
-		if bare.Rcode == dns.RcodeFormatError || bare.Rcode == dns.RcodeRefused || bare.Rcode == dns.RcodeNotImplemented {
-			return bare
-		}
-		return nil
-	case 1:
-	default:
-		return nil
+	if rcode := int(flags & 0xf); be.Uint16(msg[4:]) == 0 && isFailure(rcode) {
+		// Servers reject a query with a bare header. Without a question it is never cached.
+		return &reply{answer: answer{flags: flags &^ wire.FlagTC, kind: rejection}, code: rcode}, nil
 	}
-	if !q.isAskedIn(msg[wire.HeaderLen:]) {
-		return nil
+	body := msg[wire.HeaderLen:]
+	if be.Uint16(msg[4:]) != 1 || len(body) < len(question) {
+		return nil, errMismatch
 	}
-	if bare.Truncated {
-		return bare // it may end in the middle of a record
+	// In place, since the records' names point here.
+	if wire.AppendLower(body[:0], body[:len(question)-4]); string(body[:len(question)]) != question {
+		return nil, errMismatch
 	}
-	m, err := wire.Unpack(msg)
+	response, err := wire.ReadResponse(msg, question)
 	if err != nil {
-		return nil
+		return nil, fmt.Errorf("%w: %w", errUnusable, err)
 	}
-	return m
+	r := &reply{code: response.Rcode, edns: response.EDNS}
+	if r.flags = flags; response.Cut {
+		r.flags |= wire.FlagTC
+	}
+	r.incomplete = r.has(wire.FlagTC) || response.Short
+	r.take(&response)
+	return r, nil
 }
 
-func (q query) isAskedIn(body []byte) bool {
-	if len(body) < len(q.question) {
-		return false
+func isFailure(rcode int) bool { return rcode != dns.RcodeSuccess && rcode != dns.RcodeNameError }
+
+// take gives the answer its records, and says what kind they make it.
+func (a *answer) take(response *wire.Response) {
+	a.records, a.ttl = response.Records, response.TTL
+	empty := response.Rcode == dns.RcodeSuccess && a.records.Count(wire.Answer) == 0
+	switch {
+	case response.Rcode == dns.RcodeServerFailure:
+		a.kind, a.records = failure, wire.Records{}
+	case isFailure(response.Rcode):
+		a.kind, a.records = rejection, wire.Records{}
+	case response.HasData && response.Rcode == dns.RcodeSuccess:
+		a.kind = success
+	case response.HasSOA:
+		a.kind = denial
+	case empty && response.HasNS && !a.has(wire.FlagAA|wire.FlagRA):
+		a.kind, a.ttl = referral, min(a.ttl, briefTTL)
+	case empty:
+		a.kind, a.ttl = denial, min(a.ttl, briefTTL)
+	default:
+		a.kind = unsure
 	}
-	var buf [wire.MaxName]byte
-	n := len(q.name())
-	return string(wire.AppendLower(buf[:0], body[:n])) == q.question[:n] && string(body[n:len(q.question)]) == q.question[n:]
+}
+
+// refusesEDNS reports whether a reply to a query with EDNS may be about that alone.
+// RFC 6891 (section 7) asks for FORMERR, but servers use every code.
+func (r *reply) refusesEDNS() bool {
+	return r.code == dns.RcodeFormatError || r.code == dns.RcodeNotImplemented || r.code > 0xf || isFailure(r.code) && !r.edns
 }

@@ -2,6 +2,7 @@ package forward
 
 import (
 	"cmp"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -31,12 +32,12 @@ func newCacheStats() *cacheStats {
 // metrics are those that are not on the path of a hit. Where CoreDNS has renamed
 // one, both names are kept, since dashboards use both.
 type metrics struct {
-	requests, responses, ignored        *prometheus.CounterVec
-	connHits, connMisses                *prometheus.CounterVec
-	probeFailures, proxyProbeFailures   *prometheus.CounterVec
-	requestDuration, proxyRequestTiming *prometheus.HistogramVec
-	allDown, merged, panics             prometheus.Counter
-	shed                                [boundCount]atomic.Uint64
+	requests, responses, ignored, unanswered *prometheus.CounterVec
+	connHits, connMisses                     *prometheus.CounterVec
+	probeFailures, proxyProbeFailures        *prometheus.CounterVec
+	requestDuration, proxyRequestTiming      *prometheus.HistogramVec
+	allDown, merged, panics                  prometheus.Counter
+	shed                                     [boundCount]atomic.Uint64
 
 	all []prometheus.Collector
 }
@@ -50,7 +51,8 @@ func newMetrics() *metrics {
 	}
 	durations := func(name string, labels ...string) *prometheus.HistogramVec {
 		vec := prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: name, Help: "Time that an upstream took to reply.", Buckets: prometheus.ExponentialBuckets(0.00025, 2, 16),
+			Name: name, Help: "Time that an upstream took to reply, or to time out.",
+			Buckets: prometheus.ExponentialBuckets(0.00025, 2, 16), NativeHistogramBucketFactor: 1.05,
 		}, labels)
 		m.all = append(m.all, vec)
 		return vec
@@ -65,6 +67,7 @@ func newMetrics() *metrics {
 	m.connHits = counters("coredns_proxy_conn_cache_hits_total", "Queries sent on a pooled connection.", "proxy_name", "to", "proto")
 	m.connMisses = counters("coredns_proxy_conn_cache_misses_total", "Queries sent on a new socket.", "proxy_name", "to", "proto")
 	m.ignored = counters("muster_forward_ignored_replies_total", "Messages that were malformed, or did not match the query.", "to")
+	m.unanswered = counters("muster_forward_unanswered_total", "Attempts that got no reply.", "to", "cause")
 	m.merged = counters("muster_forward_merged_total", "Queries that joined a lookup in flight.").WithLabelValues()
 	m.panics = counters("muster_forward_panics_total", "Panics that were recovered while forwarding.").WithLabelValues()
 	return m
@@ -73,6 +76,8 @@ func newMetrics() *metrics {
 // declare starts an upstream's counters at zero, so that a rate sees their first step.
 func (m *metrics) declare(to string) {
 	m.requests.WithLabelValues(to)
+	m.unanswered.WithLabelValues(to, "timeout")
+	m.unanswered.WithLabelValues(to, "error")
 	m.probeFailures.WithLabelValues(to)
 	m.proxyProbeFailures.WithLabelValues(proxyName, to)
 }
@@ -80,6 +85,20 @@ func (m *metrics) declare(to string) {
 func (m *metrics) observe(to string, rcode int, took time.Duration) {
 	code := cmp.Or(dns.RcodeToString[rcode], "other")
 	m.responses.WithLabelValues(to, code).Inc()
+	m.took(to, code, took)
+}
+
+// observeFailure counts an attempt that got no reply. A timeout is among the durations, or they would look best when things are worst.
+func (m *metrics) observeFailure(to string, err error, took time.Duration) {
+	cause := "error"
+	if errors.Is(err, errTimeout) {
+		cause = "timeout"
+		m.took(to, "TIMEOUT", took)
+	}
+	m.unanswered.WithLabelValues(to, cause).Inc()
+}
+
+func (m *metrics) took(to, code string, took time.Duration) {
 	m.requestDuration.WithLabelValues(to, code).Observe(took.Seconds())
 	m.proxyRequestTiming.WithLabelValues(proxyName, to, code).Observe(took.Seconds())
 }

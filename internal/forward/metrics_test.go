@@ -29,13 +29,15 @@ func TestMetrics(t *testing.T) {
 		"coredns_forward_responses_total rcode=NXDOMAIN" + to:                          1,
 		"coredns_forward_request_duration_seconds rcode=NOERROR" + to:                  1,
 		"coredns_proxy_request_duration_seconds proxy_name=forward rcode=NOERROR" + to: 1,
-		"coredns_proxy_conn_cache_misses_total proxy_name=forward proto=udp" + to:      3, // with the loop probe
 		"muster_forward_upstream_up" + to:                                              1,
 		"muster_cache_limit_bytes":                                                     8 << 10,
 	} {
 		words := strings.Fields(series)
 		r.awaitMetric(want, words[0], words[1:]...)
 	}
+	eventually(t, "each query, and the loop probe, has had a new or a shared socket", func() bool {
+		return r.metric("coredns_proxy_conn_cache_misses_total", "proto=udp")+r.metric("coredns_proxy_conn_cache_hits_total", "proto=udp") == 3
+	})
 	for i := range 100 {
 		g.ask(numbered(i))
 	}
@@ -52,7 +54,12 @@ func TestLogIsLimited(t *testing.T) {
 		for range 1000 {
 			r.log.print(slog.LevelWarn, "again")
 		}
-		r.metrics.shed[clientLookups].Add(7)
+		time.Sleep(time.Second)
+		r.mu.Lock()
+		for range 7 {
+			r.shed.add(pod, "", bounds[allWaiters].err)
+		}
+		r.mu.Unlock()
 		time.Sleep(time.Minute)
 		r.awaitLog("queries=7")
 		r.awaitLog("lines_dropped=950")

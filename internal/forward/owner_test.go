@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/miekg/dns"
 	"github.com/prometheus/client_golang/prometheus/testutil"
@@ -53,48 +54,56 @@ func TestOwnersShareNoCacheEntry(t *testing.T) {
 }
 
 func TestADeadUpstreamUsesUpOnlyItsNamespace(t *testing.T) {
-	r, dead, alive := newRig(t, Options{MaxLookups: 96}), testdns.Start(t, testdns.Silent), testdns.Start(t, one)
-	flood := func(namespace string) (held int, cause error) {
+	const limit = 960
+	r, dead, alive := newRig(t, Options{Memory: limit * bytesPerWaiter}), testdns.Start(t, testdns.Silent), testdns.Start(t, one)
+	flood := func(namespace string) {
 		owner := r.Owner(namespace)
-		for range 8 {
+		for range 4 {
 			g := r.owned(owner, dead)
-			for client := range byte(8) {
-				pendings, err := g.fill(podAt(client), from(1000*int(client)))
-				held, cause = held+len(pendings), err
+			for client := range byte(4) {
+				g.fill(podAt(client), from(10_000*int(client)))
 			}
 		}
-		return held, cause
 	}
-	held, cause := flood("a")
-	equal(t, "lookups of one namespace", held, 24)
-	equal(t, "cause", cause, bounds[namespaceLookups].err)
-	r.owned(r.Owner("b"), alive).expect(www, "NOERROR 192.0.2.1")
-	r.awaitMetric(24, "muster_forward_lookups")
+	flood("a")
+	held, _ := r.owned(r.Owner("b"), dead).fill(pod, from(0))
+	equal(t, "lookups of a second namespace", len(held), limit/2)
+	r.owned(r.Owner("c"), alive).expect(www, "NOERROR 192.0.2.1")
 
 	for i := range 20 {
-		_, cause = flood(fmt.Sprint("n", i))
+		flood(fmt.Sprint("n", i))
 	}
-	equal(t, "the last cause", cause, bounds[namespaceLookups].err)
-	equal(t, "lookups of all namespaces", r.metric("muster_forward_lookups"), 72)
-	r.group(ordered(alive), nil).expect(www, "NOERROR 192.0.2.1")
 	r.owned(r.Owner(""), alive).expect(www, "NOERROR 192.0.2.1")
+	held, _ = r.group(ordered(dead), nil).fill(pod, from(0))
+	equal(t, "lookups at the server's own upstreams, at least half", len(held) >= limit/2, true)
 }
 
-func TestAPolicysSilentUpstreamRests(t *testing.T) {
-	r, first, second := newRig(t, Options{Stagger: soon}), testdns.Start(t, testdns.Silent), testdns.Start(t, two)
-	g := r.owned(r.Owner("a"), first, second)
-	asksFirst := func() netip.AddrPort {
-		order, _ := g.route.choose(t.Context())
-		return order[0].addr
-	}
-	equal(t, "the first", asksFirst(), first.Addr)
-	g.expect(www, "NOERROR 192.0.2.2")
-	r.awaitLog("namespace=a upstream=" + first.Addr.String())
-	rested := g.route.members.Load().list[0]
-	rested.restUntil.Add(int64(never))
-	equal(t, "the first after a failure", asksFirst(), second.Addr)
-	rested.restUntil.Store(1)
-	equal(t, "the first after its rest", asksFirst(), first.Addr)
+func TestAPolicysDeadUpstreamIsSkippedUntilItRecovers(t *testing.T) {
+	t.Parallel()
+	r, first := newRig(t, Options{}), testdns.Start(t, testdns.Silent)
+	g := r.owned(r.Owner("a"), first, testdns.Start(t, two))
+	g.route.spec.Timeout, g.route.spec.Health.Interval = time.Second, time.Millisecond
+	equal(t, "the backup's TTL", g.expect(www, "NOERROR 192.0.2.2").TTL, 5)
+	r.awaitLog(`an upstream is down" namespace=a upstream=` + first.Addr.String())
+	g.expect("next.test.", "NOERROR 192.0.2.2")
+	equal(t, "queries while down", first.Count(), 1)
+
+	first.Handle(one)
+	r.awaitLog("is up again")
+	g.expect("last.test.", "NOERROR 192.0.2.1")
+}
+
+func TestAnUnusedPolicysProbesEnd(t *testing.T) {
+	r, u := newRig(t, Options{}), testdns.Start(t, one)
+	g := r.owned(r.Owner("a"), u)
+	g.route.spec.Health.Interval = time.Millisecond
+	u.Close()
+	g.expect(www, "SERVFAIL")
+	r.awaitLog("an upstream is down")
+	r.mu.Lock()
+	g.route.lastLookup = time.Now().Add(-policyProbing)
+	r.mu.Unlock()
+	eventually(t, "nothing is known of it", g.route.members.Load().list[0].isUp)
 }
 
 func TestAPolicysLoopEnds(t *testing.T) {

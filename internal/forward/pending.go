@@ -10,72 +10,72 @@ import (
 
 // miss is one client's query that the cache could not answer.
 type miss struct {
-	client netip.Addr
+	client netip.Addr // zero for a refresh
 	at     instant
 	caches bool   // the name lies in the cache's zones
 	stale  *entry // what to serve if the upstreams fail, or nil
 }
 
-// Pending is a client's place in the wait for an upstream.
+// Pending is a query's wait for an upstream. It holds a place in its client's
+// account, which also pays for the flight: one that nobody pays for is given up.
 type Pending struct {
 	miss
-	group  *Group
-	flight *flight
-	// staleAt is when the stale answer, if there is one, is served.
-	staleAt time.Time
+	group *Group
+
+	// The Forwarder's mu guards the rest.
+	flight              *flight
+	account             *account // nil once the place is given up
+	inFlight, inAccount int      // its index among their waiters
+	staleTimer, expiry  *time.Timer
+	answered            bool
+	result              Result
+	resume              func(Result)
 }
 
 // miss starts or joins the flight for key. It does neither, and reports that it
 // was overtaken, if the cache no longer holds what the caller found there.
-func (g *Group) miss(key []byte, m *miss, found *entry) (_ Result, _ *Pending, overtaken bool) {
+func (g *Group) miss(key []byte, q *Question, m miss, found *entry) (_ Result, _ *Pending, overtaken bool) {
 	f, r := g.f, g.route
 	if err := r.unavailable(); err != nil {
-		return g.orStale(m, servFail(err)), nil, false
+		return g.orStale(&m, servFail(err)), nil, false
 	}
 	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.ctx.Err() != nil {
-		return g.orStale(m, servFail(errClosed)), nil, false
-	}
-	fl := r.flights[string(key)]
-	if fl == nil && m.caches && f.cache.get(key) != found {
+	defer f.unlock()
+	how := q.manner()
+	fl := r.flights[flightKey{string(key), how}]
+	switch {
+	case f.ctx.Err() != nil:
+		return g.orStale(&m, servFail(errClosed)), nil, false
+	case fl == nil && m.caches && f.cache.get(key) != found:
 		return Result{}, nil, true
-	}
-	if fl != nil && m.stale != nil && m.at-fl.at >= g.keep.Stale.After {
+	case fl == nil:
+	case fl.cameBack(q.Spelled):
+		return servFail(ErrLoop), nil, false
+	case m.stale != nil && m.at-fl.at >= g.keep.Stale.After:
 		return g.serveStale(m.stale), nil, false
 	}
-	if b := g.admit(fl, m.client); b != admitted {
-		f.metrics.shed[b].Add(1)
-		f.lastShed = m.client
-		return g.orStale(m, Result{Rcode: dns.RcodeRefused, Err: bounds[b].err}), nil, false
+	account := r.accountOf(m.client)
+	if full := r.admit(account, fl == nil); full != admitted {
+		return g.refuse(&m, full), nil, false
 	}
-	if fl == nil {
-		fl = r.launch(string(key), m.client, m.at)
-	} else {
+	p := &Pending{miss: m, group: g, account: account}
+	if fl != nil && !fl.landed { // making room may have ended it
 		f.metrics.merged.Inc()
+		p.join(fl)
+	} else {
+		p.launch(flightKey{string(key), how})
 	}
-	if m.caches {
-		fl.keeper = g
-	}
-	fl.waiters++
-	r.waiters.take(m.client)
-	p := &Pending{miss: *m, group: g, flight: fl}
-	if m.stale != nil {
-		p.staleAt = fl.started.Add(g.keep.Stale.After)
+	if m.stale != nil && !p.answered {
+		wait := g.keep.Stale.After - time.Since(p.flight.started)
+		p.staleTimer = f.after(wait, func() { p.abandon(context.DeadlineExceeded) })
 	}
 	return Result{}, p, false
 }
 
-// admit checks the bounds for joining fl, or for starting a flight if that is nil.
-func (g *Group) admit(fl *flight, client netip.Addr) bound {
-	if fl == nil {
-		if b := g.route.lookups.check(client); b != admitted {
-			return b
-		}
-	} else if fl.waiters >= g.f.options.MaxMerged {
-		return mergedWaiters
-	}
-	return g.route.waiters.check(client)
+func (g *Group) refuse(m *miss, full bound) Result {
+	g.f.metrics.shed[full].Add(1)
+	g.f.shed.add(m.client, "", bounds[full].err)
+	return g.orStale(m, Result{Rcode: dns.RcodeRefused, Err: bounds[full].err})
 }
 
 func (g *Group) orStale(m *miss, otherwise Result) Result {
@@ -85,45 +85,127 @@ func (g *Group) orStale(m *miss, otherwise Result) Result {
 	return otherwise
 }
 
-// Wait returns the answer and gives up the client's place. If ctx ends first, the
-// lookup goes on for the other clients and for the cache.
-func (p *Pending) Wait(ctx context.Context) Result {
-	defer p.release()
-	g, fl := p.group, p.flight
-	var slow <-chan time.Time
-	if p.stale != nil {
-		timer := time.NewTimer(time.Until(p.staleAt))
-		defer timer.Stop()
-		slow = timer.C
-	}
-	select {
-	case <-fl.done:
-	case <-slow:
-	case <-ctx.Done():
-	}
-	select {
-	case <-fl.done: // an answer that is there beats both
-	default:
-		return g.orStale(&p.miss, servFail(ctx.Err()))
-	}
-	if fl.err != nil {
-		return g.orStale(&p.miss, servFail(fl.err))
-	}
-	result := Result{Upstream: fl.from}
-	fl.answer.fill(&result)
-	if fl.answer.kind == failure {
-		return g.orStale(&p.miss, result)
-	}
+// launch starts a flight, with p as its first waiter.
+func (p *Pending) launch(key flightKey) {
+	fl := p.group.route.newFlight(key, p.at)
+	p.join(fl)
+	fl.begin()
+}
+
+func (p *Pending) join(fl *flight) {
 	if p.caches {
-		result.TTL, result.SetTTL = seconds(g.keep.lifetime(fl.answer)), true
+		fl.keeper = p.group
+	}
+	p.flight, p.inFlight, p.inAccount = fl, len(fl.waiters), len(p.account.waiters)
+	fl.waiters = append(fl.waiters, p)
+	p.account.waiters = append(p.account.waiters, p)
+	p.account.grow()
+	if p.account.held == 1 {
+		fl.route.clients[p.client] = p.account
+	}
+}
+
+// leave gives up the place.
+func (p *Pending) leave() {
+	fl, a := p.flight, p.account
+	fl.waiters[len(fl.waiters)-1].inFlight = p.inFlight
+	fl.waiters = removeAt(fl.waiters, p.inFlight)
+	a.waiters[len(a.waiters)-1].inAccount = p.inAccount
+	a.waiters = removeAt(a.waiters, p.inAccount)
+	a.shrink()
+	if a.held == 0 {
+		delete(fl.route.clients, p.client)
+	}
+	p.account = nil
+}
+
+// removeAt moves the last member into the gap.
+func removeAt(waiters []*Pending, at int) []*Pending {
+	last := len(waiters) - 1
+	waiters[at] = waiters[last]
+	waiters[last] = nil
+	return waiters[:last]
+}
+
+// answer ends the wait, which must not have ended yet.
+func (p *Pending) answer(result Result) {
+	p.answered, p.result = true, result
+	for _, timer := range [...]*time.Timer{p.staleTimer, p.expiry} {
+		if timer != nil {
+			timer.Stop()
+		}
+	}
+	if p.resume != nil {
+		p.group.f.ended = append(p.group.f.ended, p)
+	}
+}
+
+// abandon ends the wait early. The flight goes on, for the other clients and for the cache.
+func (p *Pending) abandon(cause error) {
+	if p.answered {
+		return
+	}
+	p.answer(p.group.orStale(&p.miss, servFail(cause)))
+	if len(p.flight.waiters) > 1 {
+		p.leave()
+	}
+}
+
+// evict takes the place away, for a client that holds fewer.
+func (p *Pending) evict(full bound) {
+	p.leave()
+	if !p.answered {
+		p.answer(p.group.refuse(&p.miss, full))
+	}
+	if len(p.flight.waiters) == 0 {
+		p.flight.abort()
+	}
+}
+
+// resultOf returns what a flight's outcome means for this query.
+func (p *Pending) resultOf(o *outcome) Result {
+	g := p.group
+	switch {
+	case p.stale != nil && g.keep.prefers(p.stale, o):
+		return g.serveStale(p.stale)
+	case o.err != nil:
+		return servFail(o.err)
+	}
+	result := Result{Upstream: o.from}
+	o.answer.fill(&result)
+	if p.caches {
+		result.TTL, result.SetTTL = seconds(g.keep.lifetime(o.answer)), true
+	} else if o.answer.backup {
+		result.TTL, result.SetTTL = min(o.answer.ttl, seconds(maxBackupTTL)), true
 	}
 	return result
 }
 
-func (p *Pending) release() {
+// Then calls resume with the result: at once, or later from any goroutine. Unless the deadline is zero,
+// the wait ends there. resume must not block. A Pending takes one call of Then or of Wait.
+func (p *Pending) Then(deadline time.Time, resume func(Result)) {
 	f := p.group.f
 	f.mu.Lock()
-	defer f.mu.Unlock()
-	p.flight.waiters--
-	p.group.route.waiters.release(p.client)
+	defer f.unlock()
+	p.resume = resume
+	if p.answered {
+		f.ended = append(f.ended, p)
+	} else if !deadline.IsZero() {
+		p.expiry = f.after(time.Until(deadline), func() { p.abandon(context.DeadlineExceeded) })
+	}
+}
+
+// Wait returns the result. If ctx ends first, that is a stale answer or SERVFAIL.
+func (p *Pending) Wait(ctx context.Context) Result {
+	results := make(chan Result, 1)
+	p.Then(time.Time{}, func(result Result) { results <- result })
+	select {
+	case result := <-results:
+		return result
+	case <-ctx.Done():
+	}
+	p.group.f.mu.Lock()
+	p.abandon(ctx.Err())
+	p.group.f.unlock()
+	return <-results
 }

@@ -1,45 +1,34 @@
 package forward
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"slices"
-	"sync"
 	"time"
-
-	"github.com/miekg/dns"
 )
 
 const (
-	// defaultConns is small because dnsmasq and Unbound take only 20 and 10 from all their clients.
-	defaultConns = 4
-	maxConns     = 64
-	// maxCalls keeps free ids easy to find.
-	maxCalls = 1 << 14
+	// maxDials bounds the connections to one upstream that are being set up.
+	maxDials = 64
+	// maxPipeline bounds the open queries of one connection.
+	maxPipeline = 256
+	// maxResends bounds a query's tries on connections that close, or an upstream
+	// that sends anything and hangs up would be dialled without pause.
+	maxResends = 16
 )
 
-var errPipelineFull = errors.New("too many queries wait on the connection")
-
-// pool holds an upstream's TCP or TLS connections. A query takes an idle one, or
-// else a new one, since many servers answer in order. Only a full pool pipelines.
+// pool holds an upstream's TCP or TLS connections. Many servers answer a connection's queries in
+// order, so each carries one at a time, and their number follows the load. Queries are pipelined
+// (RFC 7766 section 6.2.1.1) only when there is no room for another connection.
+//
+// A query that finds none idle waits for the first that is free or new. So a server
+// that takes few connections, as dnsmasq does, is served by those. The Forwarder's mu guards it.
 type pool struct {
 	*upstream
-
-	// mu guards the pool, and the bookkeeping of each of its streams.
-	mu      sync.Mutex
-	streams []*stream
+	// streams are those that take queries, and idle those of them that have none, the latest last.
+	streams map[*stream]struct{}
+	idle    []*stream
+	queue   []*attempt
+	dials   int
 	retired bool
-}
-
-// call is a query that waits on a stream.
-type call struct {
-	stream *stream
-	id     uint16
-	query  query
-	reply  chan *dns.Msg
-	// heard is the stream's count of replies when the call began.
-	heard uint64
 }
 
 func (p *pool) proto() string {
@@ -49,112 +38,134 @@ func (p *pool) proto() string {
 	return "tcp"
 }
 
-// maxResends bounds a query's tries on connections that close, or an upstream
-// that sends anything and hangs up would be dialled without pause.
-const maxResends = 16
+func (p *pool) weight() int {
+	if p.serverName != "" {
+		return tlsWeight
+	}
+	return 1
+}
 
-func (p *pool) ask(ctx context.Context, q query) (*dns.Msg, error) {
-	for try := 0; ; try++ {
-		c, err := p.begin(q)
-		if err != nil {
-			return nil, err
-		}
-		m, err := c.await(ctx)
-		connected, worked := p.end(c, errors.Is(err, errTimeout))
-		// Servers close connections that are idle or have served their count,
-		// and the queries on the way are lost (RFC 7766 section 6.2.4).
-		if err == nil || ctx.Err() != nil || !connected || !worked && try > 0 || try == maxResends {
-			return m, err
+func (p *pool) send(a *attempt) {
+	if n := len(p.idle); n > 0 && !p.idle[n-1].heard.Before(a.heardSince) {
+		s := p.idle[n-1]
+		p.idle = slices.Delete(p.idle, n-1, n)
+		s.send(a)
+		return
+	}
+	a.carrier = p
+	p.queue = append(p.queue, a)
+	p.grow()
+}
+
+// drop leaves the attempt in the queue, where it is skipped.
+func (p *pool) drop(*attempt) { p.waiting() }
+
+// waiting reports whether a query waits, which is then at the head of the queue.
+func (p *pool) waiting() bool {
+	for len(p.queue) > 0 && p.queue[0].carrier != carrier(p) {
+		p.queue[0], p.queue = nil, p.queue[1:]
+	}
+	return len(p.queue) > 0
+}
+
+// grow starts a new connection, if there is room for it.
+func (p *pool) grow() {
+	switch r := p.route; {
+	case p.dials == maxDials:
+	case r.f.streams.take(&r.sockets.streams, p.weight(), r.sockets.ofNamespace, len(p.streams)+p.dials == 0):
+		r.f.metrics.connMisses.WithLabelValues(proxyName, p.series, p.proto()).Inc()
+		p.dials++
+		r.f.spawn((&stream{pool: p, calls: calls{}}).serve)
+	case p.dials == 0:
+		p.pipeline(errNoSocket)
+	}
+}
+
+// dialled is called when a connection has been set up, or has failed.
+func (p *pool) dialled(s *stream, err error) {
+	if p.dials--; err != nil {
+		p.pipeline(err)
+		return
+	}
+	if p.streams == nil {
+		p.streams = map[*stream]struct{}{}
+	}
+	p.streams[s] = struct{}{}
+	p.free(s)
+	if p.waiting() && len(p.queue) > p.dials {
+		p.grow()
+	}
+}
+
+// pipeline is for when no new connection is to be had, for that cause. The waiting queries go behind others, or fail.
+func (p *pool) pipeline(cause error) {
+	for left := len(p.queue); left > 0 && p.waiting(); left-- { // a failure may add to the queue
+		if a, s := p.queue[0], p.leastBusy(); s != nil {
+			p.idle = slices.DeleteFunc(p.idle, func(other *stream) bool { return other == s })
+			s.send(a)
+		} else {
+			a.carrier = nil
+			a.failed(cause)
 		}
 	}
 }
 
-// begin gives q a stream and an id.
-func (p *pool) begin(q query) (*call, error) {
-	spec, metrics := &p.route.spec, p.route.f.metrics
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, s := range slices.Clone(p.streams) {
-		if spec.MaxAge > 0 && time.Since(s.born) >= spec.MaxAge {
-			p.drain(s)
+// leastBusy looks at a few connections only. Go walks a map from a random place.
+func (p *pool) leastBusy() (least *stream) {
+	if n := len(p.idle); n > 0 {
+		return p.idle[n-1]
+	}
+	seen := 0
+	for s := range p.streams {
+		if len(s.calls) < maxPipeline && (least == nil || len(s.calls) < len(least.calls)) {
+			least = s
+		}
+		if seen++; seen >= 8 && least != nil {
+			break
 		}
 	}
-	var s *stream
-	if len(p.streams) > 0 {
-		s = slices.MinFunc(p.streams, func(a, b *stream) int { return len(a.calls) - len(b.calls) })
-	}
-	if s == nil || len(s.calls) > 0 && len(p.streams) < min(cmp.Or(spec.MaxIdleConns, defaultConns), maxConns) {
-		metrics.connMisses.WithLabelValues(proxyName, p.series, p.proto()).Inc()
-		s = p.open()
-		p.streams = append(p.streams, s)
-	} else {
-		metrics.connHits.WithLabelValues(proxyName, p.series, p.proto()).Inc()
-	}
-	if len(s.calls) >= maxCalls {
-		return nil, errPipelineFull
-	}
-	c := &call{stream: s, id: randomID(), query: q, reply: make(chan *dns.Msg, 1), heard: s.replies}
-	for s.calls[c.id] != nil {
-		c.id = randomID()
-	}
-	s.calls[c.id] = c
-	return c, nil
+	return least
 }
 
-// end takes c off its stream, and reports whether that ever connected and ever carried a reply.
-func (p *pool) end(c *call, timedOut bool) (connected, worked bool) {
-	s := c.stream
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	delete(s.calls, c.id)
-	connected = s.conn != nil
-	// A connection that a firewall has forgotten shows itself only by silence.
-	if timedOut && connected && s.replies == c.heard || s.draining || p.retired {
-		p.drain(s)
-	} else if len(s.calls) == 0 {
-		p.rest(s)
-	}
-	return connected, s.replies > 0
-}
-
-// rest sets the time at which a stream that has just fallen idle is closed.
-func (p *pool) rest(s *stream) {
+// free gives a connection that has no open query the next one, or has it wait.
+func (p *pool) free(s *stream) {
 	spec := &p.route.spec
 	wait := spec.IdleTimeout
 	if spec.MaxAge > 0 {
 		wait = min(wait, spec.MaxAge-time.Since(s.born))
 	}
-	if s.idle != nil {
-		s.idle.Reset(wait)
-		return
+	switch {
+	case s.draining || s.worked && wait <= 0:
+		p.drain(s)
+	case p.waiting():
+		s.send(p.queue[0])
+		p.waiting()
+	case p.retired || spec.MaxIdleConns > 0 && len(p.idle) >= spec.MaxIdleConns:
+		p.drain(s)
+	default:
+		p.idle = append(p.idle, s)
+		s.expireIn(wait)
 	}
-	s.idle = time.AfterFunc(wait, func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if len(s.calls) == 0 {
-			p.drain(s)
-		}
-	})
 }
 
-// drain gives s no more calls, and closes it once it has none. The caller holds mu.
+// drain gives s no more queries, and closes it once none is wanted.
 func (p *pool) drain(s *stream) {
-	s.draining = true
-	p.streams = slices.DeleteFunc(p.streams, func(other *stream) bool { return other == s })
-	if s.idle != nil {
-		s.idle.Stop()
+	if !s.draining {
+		s.draining = true
+		delete(p.streams, s)
+		if len(s.calls) == 0 {
+			p.idle = slices.DeleteFunc(p.idle, func(other *stream) bool { return other == s })
+		}
 	}
-	if len(s.calls) == 0 {
-		s.close()
+	if s.wanted == 0 {
+		s.interrupt()
 	}
 }
 
 // retire ends pooling. Lookups that are still under way get a connection each time.
 func (p *pool) retire() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	p.retired = true
-	for _, s := range slices.Clone(p.streams) {
+	for s := range p.streams {
 		p.drain(s)
 	}
 }

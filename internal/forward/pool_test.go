@@ -29,38 +29,128 @@ func overTLS(u *testdns.Upstream) config.Forward {
 }
 
 func (a asker) streams() int {
-	p := a.route.members.Load().list[0].pool
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return len(p.streams)
+	a.f.mu.Lock()
+	defer a.f.mu.Unlock()
+	return len(a.route.members.Load().list[0].pool.streams)
 }
 
-// miekg/dns#1314: a slow query holds up no other.
-func TestConnectionsArePooledAndPipelined(t *testing.T) {
-	for proto, settings := range map[string]func(*testdns.Upstream) config.Forward{"tcp": overTCP, "tcp-tls": overTLS} {
-		for given, conns := range map[int]int{0: defaultConns, 1: 1} {
-			open := make(chan struct{})
-			r, u := newRig(t, Options{}), testdns.Start(t, testdns.Gate(open, one))
-			spec := settings(u)
-			spec.MaxIdleConns = given
-			g := r.group(spec, nil)
-			var slow []*Pending
-			for i := range 200 {
-				_, pending := g.start(numbered(i), pod)
-				slow = append(slow, pending)
-			}
-			eventually(t, "all are sent", func() bool { return u.Count() == 200 })
-			u.Handle(two)
-			g.expect(www, "NOERROR 192.0.2.2")
-			close(open)
-			for i, pending := range slow {
-				equal(t, "answer", summary(t, numbered(i), pending.Wait(t.Context())), "NOERROR 192.0.2.1")
-			}
-			equal(t, "connections", u.Conns(), conns)
-			equal(t, "opened", r.metric("coredns_proxy_conn_cache_misses_total", "proto="+proto), float64(conns))
-			r.awaitMetric(float64(202-conns), "coredns_proxy_conn_cache_hits_total", "proto="+proto) // with the loop probe
+func (a asker) idleStreams() int {
+	a.f.mu.Lock()
+	defer a.f.mu.Unlock()
+	return len(a.route.members.Load().list[0].pool.idle)
+}
+
+// inOrder answers a connection's queries one after another, as CoreDNS and dnsmasq do.
+func inOrder(next testdns.Handler) testdns.Handler {
+	var turns sync.Map
+	return func(q *testdns.Query) *dns.Msg {
+		turn, _ := turns.LoadOrStore(q.From, new(sync.Mutex))
+		turn.(*sync.Mutex).Lock()
+		defer turn.(*sync.Mutex).Unlock()
+		return next(q)
+	}
+}
+
+// holdAllBut answers www, and holds back other names until open is closed.
+func holdAllBut(open <-chan struct{}) testdns.Handler {
+	return func(q *testdns.Query) *dns.Msg {
+		if q.Name() == www {
+			return two(q)
+		}
+		return testdns.Gate(open, one)(q)
+	}
+}
+
+// startMany starts n lookups, and returns what waits for their answers.
+func (a asker) startMany(n int) (await func()) {
+	var all []*Pending
+	for i := range n {
+		_, pending := a.start(numbered(i), pod)
+		all = append(all, pending)
+	}
+	return func() {
+		for i, pending := range all {
+			equal(a.rig.t, "answer", summary(a.rig.t, numbered(i), pending.Wait(a.rig.t.Context())), "NOERROR 192.0.2.1")
 		}
 	}
+}
+
+func TestASlowNameHoldsUpNoOther(t *testing.T) {
+	for proto, settings := range map[string]func(*testdns.Upstream) config.Forward{"tcp": overTCP, "tcp-tls": overTLS} {
+		open := make(chan struct{})
+		r, u := newRig(t, Options{}), testdns.Start(t, inOrder(holdAllBut(open)))
+		g := r.group(settings(u), nil)
+		await := g.startMany(100)
+		eventually(t, "all are sent", func() bool { return u.Count() == 100 })
+		g.expect(www, "NOERROR 192.0.2.2")
+		close(open)
+		await()
+
+		opened := r.metric("coredns_proxy_conn_cache_misses_total", "proto="+proto)
+		g.startMany(100)()
+		equal(t, "opened, with enough idle", r.metric("coredns_proxy_conn_cache_misses_total", "proto="+proto), opened)
+		equal(t, "reused", r.metric("coredns_proxy_conn_cache_hits_total", "proto="+proto) >= 100, true)
+	}
+}
+
+// miekg/dns#1314.
+func TestQueriesArePipelinedWhenDescriptorsRunOut(t *testing.T) {
+	open := make(chan struct{})
+	u := testdns.Start(t, holdAllBut(open))
+	g := newRig(t, Options{Descriptors: 40}).group(overTCP(u), nil)
+	await := g.startMany(200)
+	eventually(t, "all are sent", func() bool { return u.Count() == 200 })
+	g.expect(www, "NOERROR 192.0.2.2")
+	close(open)
+	await()
+	equal(t, "connections", u.Conns(), 6)
+}
+
+func TestMaxIdleConnsLimitsOnlyIdleOnes(t *testing.T) {
+	open := make(chan struct{})
+	u := testdns.Start(t, inOrder(holdAllBut(open)))
+	spec := overTCP(u)
+	spec.MaxIdleConns = 2
+	g := newRig(t, Options{}).group(spec, nil)
+	await := g.startMany(20)
+	eventually(t, "all are sent", func() bool { return u.Count() == 20 })
+	g.expect(www, "NOERROR 192.0.2.2")
+	close(open)
+	await()
+	eventually(t, "two are left", func() bool { return g.streams() == 2 })
+}
+
+// A firewall forgets all connections at once, so the second attempt must take none of the old ones.
+func TestSilentConnectionIsReplaced(t *testing.T) {
+	t.Parallel()
+	open := make(chan struct{})
+	u := testdns.Start(t, holdAllBut(open))
+	spec := overTCP(u)
+	spec.MaxAttempts, spec.Timeout, spec.Health.MaxFails = 2, 2*time.Second, 0
+	r := newRig(t, Options{})
+	g := r.group(spec, nil)
+	await := g.startMany(5)
+	eventually(t, "all are sent", func() bool { return u.Count() >= 5 })
+	close(open)
+	await()
+	forgotten := map[string]bool{}
+	eventually(t, "all are idle", func() bool {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		p := &g.route.members.Load().list[0].pool
+		for s := range p.streams {
+			forgotten[s.conn.LocalAddr().String()] = true
+		}
+		return p.dials == 0 && len(p.idle) == len(p.streams)
+	})
+	u.Handle(func(q *testdns.Query) *dns.Msg {
+		if forgotten[q.From.String()] {
+			return nil
+		}
+		return two(q)
+	})
+	g.expect(www, "NOERROR 192.0.2.2")
+	equal(t, "timeouts", r.metric("muster_forward_unanswered_total", "cause=timeout") >= 1, true)
 }
 
 // coredns#3659: a server that closes a connection loses us no query.
@@ -84,23 +174,6 @@ func TestClosedConnectionIsRetried(t *testing.T) {
 	if u.Conns() < 10 {
 		t.Errorf("only %d connections", u.Conns())
 	}
-}
-
-func TestSilentConnectionIsReplaced(t *testing.T) {
-	t.Parallel()
-	u := testdns.Start(t, one)
-	spec := overTCP(u)
-	spec.MaxIdleConns, spec.MaxAttempts, spec.Timeout, spec.Health.MaxFails = 1, 2, time.Second, 0
-	g := newRig(t, Options{}).group(spec, nil)
-	g.expect(www, "NOERROR 192.0.2.1")
-	forgotten := u.Queries()[0].From
-	u.Handle(func(q *testdns.Query) *dns.Msg {
-		if q.From == forgotten {
-			return nil
-		}
-		return two(q)
-	})
-	g.expect(www, "NOERROR 192.0.2.2")
 }
 
 func TestConnectionsEnd(t *testing.T) {

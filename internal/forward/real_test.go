@@ -26,8 +26,8 @@ func TestRealUpstreams(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			spec := ordered()
-			spec.Upstreams, spec.ForceTCP, spec.TLS.CAFile, spec.MaxAttempts = []config.Upstream{c.upstream}, c.tcp, unbound.CAFile, 1
-			g := newRig(t, Options{}).group(spec, caching())
+			spec.Upstreams, spec.ForceTCP, spec.TLS.CAFile = []config.Upstream{c.upstream}, c.tcp, unbound.CAFile
+			g := newRig(t, Options{Stagger: longStagger}).group(spec, caching())
 			equal(t, "TTL", g.expect(www, "NOERROR 192.0.2.1").TTL, 300)
 			g.expect(www, "NOERROR 192.0.2.1 cached")
 			equal(t, "addresses", len(render(t, "big.test.", g.ask("big.test.")).Answer), 180)
@@ -43,7 +43,7 @@ func TestRealUpstreams(t *testing.T) {
 			if !c.tcp && !c.upstream.TLS {
 				return
 			}
-			// dnsmasq closes a connection after 100 queries.
+			// dnsmasq serves 20 connections and closes each after 100 queries, and Unbound serves 10.
 			var burst []*Pending
 			for i := range 500 {
 				_, pending := g.start(numbered(i), pod)

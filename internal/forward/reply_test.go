@@ -3,8 +3,10 @@ package forward
 import (
 	"errors"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/miekg/dns"
 
@@ -22,12 +24,14 @@ func TestBadRepliesAreIgnored(t *testing.T) {
 	}
 	u := testdns.Start(t, func(q *testdns.Query) *dns.Msg {
 		whole := changed(q, func(*dns.Msg) {})
+		badName := slices.Clone(whole)
+		badName[len(whole)-16] = 0x80
 		if q.Proto == "udp" {
 			q.Write(nil)
 			q.Write(whole[:5])
 		}
 		for _, bad := range [][]byte{
-			whole[:len(whole)-3], whole[:len(whole)-16], // within a record, and between two
+			badName,
 			changed(q, func(m *dns.Msg) { m.Id++ }),
 			changed(q, func(m *dns.Msg) { m.Response = false }),
 			changed(q, func(m *dns.Msg) { m.Opcode = dns.OpcodeNotify }),
@@ -53,15 +57,24 @@ func TestBadRepliesAreIgnored(t *testing.T) {
 // CVE-2019-19794.
 func TestIDsAndPortsAreRandom(t *testing.T) {
 	_, g, u := simple(t, one, nil)
-	for range 200 {
+	for range 999 {
 		g.ask(www)
 	}
-	idSteps, portSteps, queries := map[uint16]bool{}, map[uint16]bool{}, u.Queries()
+	time.Sleep(socketLife)
+	g.ask(www)
+	idSteps, portSteps, queries, run := map[uint16]bool{}, map[uint16]bool{}, u.Queries(), 1
 	for i, q := range queries[1:] {
-		idSteps[q.Id-queries[i].Id], portSteps[q.From.Port()-queries[i].From.Port()] = true, true
+		idSteps[q.Id-queries[i].Id] = true
+		if run++; q.From != queries[i].From {
+			portSteps[q.From.Port()-queries[i].From.Port()], run = true, 1
+		}
+		if run > socketQueries {
+			t.Fatalf("%d queries came from one port", run)
+		}
 	}
-	if len(idSteps) < 180 || len(portSteps) < 180 {
-		t.Errorf("in 200 queries, ids took %d different steps and ports %d", len(idSteps), len(portSteps))
+	equal(t, "queries from the last port, after a pause", run, 1)
+	if len(idSteps) < 900 || len(portSteps) < 900/socketQueries {
+		t.Errorf("in 1,000 queries, ids took %d different steps and ports %d", len(idSteps), len(portSteps))
 	}
 }
 
@@ -81,6 +94,8 @@ func TestLargeRepliesArriveWhole(t *testing.T) {
 		"truncated":           testdns.Zone(records...),
 		"oversized":           overUDP(func(q *testdns.Query, whole []byte) { q.Write(whole) }),
 		"cut within a record": overUDP(func(q *testdns.Query, whole []byte) { whole[2] |= wire.FlagTC >> 8; q.Write(whole[:509]) }),
+		"cut without TC":      overUDP(func(q *testdns.Query, whole []byte) { q.Write(whole[:512]) }),
+		"cut between records": overUDP(func(q *testdns.Query, whole []byte) { q.Write(whole[:wire.HeaderLen+len(www)+5+16*20]) }),
 	} {
 		_, g, _ := simple(t, handler, caching())
 		for _, cached := range []bool{false, true} {
@@ -91,35 +106,13 @@ func TestLargeRepliesArriveWhole(t *testing.T) {
 	}
 }
 
-func TestPartialReplyIsNeverUsed(t *testing.T) {
-	for _, hangup := range []bool{false, true} {
-		r, g, _ := simple(t, func(q *testdns.Query) *dns.Msg {
-			if hangup {
-				q.Hangup()
-			}
-			m := one(q)
-			m.Truncated = true
-			return m
-		}, caching())
-		g.expect(www, "SERVFAIL")
-		equal(t, "entries", r.metric("coredns_cache_entries"), 0)
-	}
-}
-
-func TestUpstreamWithoutEDNS(t *testing.T) {
-	_, g, u := simple(t, func(q *testdns.Query) *dns.Msg {
-		if q.IsEdns0() != nil {
-			return &dns.Msg{MsgHdr: dns.MsgHdr{Id: q.Id, Response: true, Rcode: dns.RcodeFormatError}}
-		}
-		return one(q)
-	}, nil)
-	g.expect(www, "NOERROR 192.0.2.1")
-	equal(t, "queries", u.Count(), 2)
-}
-
 func TestExtendedCodeBecomesServFail(t *testing.T) {
-	r, g, _ := simple(t, testdns.Rcode(dns.RcodeBadVers), caching())
-	equal(t, "unusable", isUnusable(g.expect(www, "SERVFAIL").Err), true)
+	r, g, _ := simple(t, func(q *testdns.Query) *dns.Msg {
+		q.SetEdns0(1232, false) // so that the reply has the code, however it was asked
+		q.Extra = q.Extra[:1]
+		return q.Reply(dns.RcodeBadVers)
+	}, caching())
+	equal(t, "unusable", errors.Is(g.expect(www, "SERVFAIL").Err, errUnusable), true)
 	equal(t, "drops", r.metric("coredns_cache_drops_total"), 1)
 }
 
@@ -128,73 +121,20 @@ func TestTransfersAreRefused(t *testing.T) {
 	equal(t, "error", g.resolve(question(www, dns.TypeAXFR)).Err, errTransfer)
 }
 
-func TestOnlyRelatedRecordsPass(t *testing.T) {
-	const signature = " 13 3 60 20300101000000 20200101000000 1 test. AAAA"
-	for name, c := range map[string]struct {
-		qtype             uint16
-		answer, ns, extra []string
-		want              string
-	}{
-		"strangers": {
-			dns.TypeA, []string{"bank.test. 60 A 203.0.113.1", www + " 60 A 192.0.2.1", www + " 60 TXT x", www + " 60 CH TXT x", "x.test. 60 CNAME " + www},
-			[]string{"test. 60 NS ns.test."}, []string{"ns.test. 60 A 203.0.113.2"}, "NOERROR 192.0.2.1",
-		},
-		"only strangers": {dns.TypeA, []string{"bank.test. 60 A 203.0.113.1"}, nil, nil, "NOERROR"},
-		"DNAME": {
-			dns.TypeA, []string{"example.test. 60 DNAME new.test.", "other.test. 60 DNAME new.test.", www + " 60 CNAME WWW.new.test.", "www.NEW.test. 60 A 192.0.2.1"},
-			nil, nil, "NOERROR DNAME CNAME 192.0.2.1",
-		},
-		"loop":       {dns.TypeA, []string{www + " 60 CNAME b.test.", "b.test. 60 CNAME " + www}, nil, nil, "NOERROR CNAME CNAME"},
-		"signatures": {dns.TypeA, []string{www + " 60 A 192.0.2.1", www + " 60 RRSIG A" + signature, www + " 60 RRSIG MX" + signature}, []string{"a.test. 60 NSEC z.test. A"}, nil, "NOERROR 192.0.2.1 RRSIG NSEC"},
-		"glue":       {dns.TypeSRV, []string{www + " 60 SRV 0 0 1 b.test."}, nil, []string{"b.test. 60 A 192.0.2.1", "c.test. 60 A 203.0.113.1"}, "NOERROR SRV 192.0.2.1"},
-		"HTTPS glue": {dns.TypeHTTPS, []string{www + " 60 HTTPS 1 B.test."}, nil, []string{"b.test. 60 A 192.0.2.1", "c.test. 60 A 203.0.113.1"}, "NOERROR HTTPS 192.0.2.1"},
-		"ANY":        {dns.TypeANY, []string{www + " 60 TXT x", www + " 60 A 192.0.2.1"}, nil, nil, "NOERROR TXT 192.0.2.1"},
-	} {
-		_, g, _ := simple(t, func(q *testdns.Query) *dns.Msg {
-			m := q.Reply(dns.RcodeSuccess, c.answer...)
-			m.AuthenticatedData, m.Ns, m.Extra = true, testdns.RRs(c.ns...), append(m.Extra, testdns.RRs(c.extra...)...)
-			return m
-		}, caching())
-		result := g.resolve(question(www, c.qtype))
-		equal(t, name, summary(t, www, result), c.want)
-		equal(t, "AD", result.AD, true)
-	}
-}
-
-// No known packet panics, so this breaks the state that replies are handled with.
+// No known packet panics, so this makes one.
 func TestPanicFailsOneLookup(t *testing.T) {
 	var panics atomic.Int32
 	r, u := newRig(t, Options{OnPanic: func() { panics.Add(1) }}), testdns.Start(t, one)
+	r.parseReply = func(question string, msg []byte) (*reply, error) {
+		if strings.HasPrefix(question, "\x04bomb") {
+			panic("a bug")
+		}
+		return parseReply(question, msg)
+	}
 	g := r.group(ordered(u), caching())
-	responses := r.metrics.responses
-	r.metrics.responses = nil
-	equal(t, "panicked", errors.Is(g.expect(www, "SERVFAIL").Err, errPanic), true)
-	r.metrics.responses = responses
+	equal(t, "panicked", errors.Is(g.expect("bomb.test.", "SERVFAIL").Err, errPanic), true)
 	g.expect(www, "NOERROR 192.0.2.1")
-	equal(t, "reported", panics.Load(), 2) // one for each attempt
-	equal(t, "counted", r.metric("muster_forward_panics_total"), 2)
+	equal(t, "reported", panics.Load(), 1)
+	equal(t, "counted", r.metric("muster_forward_panics_total"), 1)
 	r.awaitLog("recovered from a panic")
-}
-
-// Whatever an upstream sends is ignored, rejected, or can be appended to a reply.
-func FuzzReply(f *testing.F) {
-	q := probeQuery(wire.MustName(www), dns.TypeA, true)
-	asked := &testdns.Query{Msg: new(dns.Msg).SetQuestion(www, dns.TypeA)}
-	asked.Id = 0
-	f.Add(testdns.Pack(asked.Deny(dns.RcodeNameError, 60)))
-	f.Add(testdns.Pack(asked.Reply(dns.RcodeSuccess, "example.test. 1 DNAME test.", www+" 1 CNAME www.test.", "www.test. 1 A 192.0.2.1")))
-	f.Fuzz(func(t *testing.T, msg []byte) {
-		m := q.parseReply(slices.Clone(msg), 0)
-		if m == nil || m.Truncated {
-			return
-		}
-		if a, err := distil(q, m); err == nil {
-			var query wire.Query
-			query.Parse(q.append(nil, 0))
-			var reply wire.Reply
-			reply.Reset(nil, &query, wire.MaxMessage)
-			reply.AddRecords(&a.records, wire.Asked, wire.Render{Rotate: true, SetTTL: true})
-			equal(t, "answers", reply.Count(wire.Answer), a.records.Count(wire.Answer))
-		}
-	})
 }

@@ -9,50 +9,65 @@ import (
 	"musterdns.io/muster/internal/wire"
 )
 
-// maxBackupDenial is short because a backup may not know the primary's private names.
-const maxBackupDenial = 5 * time.Second
+// maxBackupTTL is short because a backup may not know the primary's private names, or know them by other addresses.
+const maxBackupTTL = 5 * time.Second
 
 // retention is a group's cache settings. They apply when an entry is read, as
 // well as when it is stored: another group may have stored it.
 type retention config.Cache
+
+// newRetention returns the settings for upstreams whose attempts have a timeout.
+func newRetention(cache *config.Cache, timeout time.Duration) *retention {
+	r := retention(*cache)
+	if r.Stale.After == config.AfterTimeout {
+		r.Stale.After = timeout + timeout/4 // the next upstream has its chance too
+	}
+	return &r
+}
 
 // caches reports whether the cache has any say over name. The receiver may be nil.
 func (r *retention) caches(name []byte) bool { return r != nil && wire.Within(r.Zones, name) }
 
 // keeps reports whether an answer of this kind is kept for name.
 func (r *retention) keeps(a *answer, name []byte) bool {
-	switch a.kind {
-	case success:
+	switch {
+	case a.has(wire.FlagTC):
+		return false
+	case a.kind == success:
 		return !wire.Within(r.Success.Disabled, name)
-	case denial:
+	case a.kind == denial, a.kind == failure:
 		return !wire.Within(r.Denial.Disabled, name)
-	case failure:
-		return a.rcode == dns.RcodeServerFailure && !wire.Within(r.Denial.Disabled, name)
 	}
 	return false
 }
 
 // lifetime returns how long an answer is fresh.
 func (r *retention) lifetime(a *answer) time.Duration {
-	ttl := time.Duration(a.ttl) * time.Second
-	switch a.kind {
-	case success:
-		return min(max(ttl, r.Success.MinTTL), r.Success.MaxTTL)
-	case failure:
+	bounds := &r.Success
+	switch {
+	case a.kind == failure:
 		return r.ServFail
+	case a.kind == denial, a.rcode() == dns.RcodeNameError:
+		bounds = &r.Denial
 	}
-	ttl = min(max(ttl, r.Denial.MinTTL), r.Denial.MaxTTL)
+	ttl := min(max(time.Duration(a.ttl)*time.Second, bounds.MinTTL), bounds.MaxTTL)
 	if a.backup {
-		return min(ttl, maxBackupDenial)
+		return min(ttl, maxBackupTTL)
 	}
 	return ttl
 }
 
-// servesStale reports whether e may still stand in for an answer (RFC 8767).
-// One that came with a TTL of zero may not (section 7), even if a minimum TTL has kept it.
+// servesStale reports whether e may still stand in for an answer (RFC 8767). By default one
+// that came with a TTL of zero may not (section 7), even if a minimum TTL has kept it.
 func (r *retention) servesStale(e *entry, now instant) bool {
 	life := r.lifetime(&e.answer)
-	return e.kind == success && e.ttl > 0 && life > 0 && r.Stale.For > 0 && now-e.fetched < life+r.Stale.For
+	fit := e.kind == success && e.ttl > 0 || r.Stale.All && !e.failed()
+	return fit && !e.backup && life > 0 && r.Stale.For > 0 && now-e.fetched < life+r.Stale.For
+}
+
+// prefers reports whether an entry that can still be served stands above a lookup's outcome.
+func (r *retention) prefers(e *entry, o *outcome) bool {
+	return o.err != nil || o.answer.failed() || r.Stale.PreferPositive && e.kind == success && o.answer.kind != success
 }
 
 // wantsPrefetch records a hit on e, and reports whether that hit is the one to refresh it.
@@ -80,16 +95,17 @@ func (r *retention) wantsPrefetch(e *entry, now instant, life, left time.Duratio
 // fill puts the answer, with the upstream's TTLs, into an empty result. It works
 // in place because copying a Result adds much to the cost of a hit.
 func (a *answer) fill(result *Result) {
-	result.Rcode, result.AD = int(a.rcode), a.ad
+	result.Rcode, result.Truncated = a.rcode(), a.has(wire.FlagTC)
+	result.AA, result.RA, result.AD = a.has(wire.FlagAA), a.has(wire.FlagRA), a.has(wire.FlagAD)
 	if a.records.Size() > 0 {
 		result.Records = &a.records
 	}
 }
 
-// fillCached is fill for an answer that is served from the cache.
+// fillCached is fill for an answer that is served from the cache. As in CoreDNS it has AA, which old C libraries need.
 func (a *answer) fillCached(result *Result, ttl time.Duration) {
 	a.fill(result)
-	result.TTL, result.SetTTL, result.Cached = seconds(ttl), true, true
+	result.TTL, result.SetTTL, result.Cached, result.AA = seconds(ttl), true, true, true
 }
 
 // seconds rounds up, so that a TTL starts at its full value and ends at 1.

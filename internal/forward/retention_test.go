@@ -50,8 +50,8 @@ func TestLifetimes(t *testing.T) {
 		"denial capped":        {upstream: nxdomain, seconds: 30},
 		"dangling CNAME":       {upstream: denying(nx, "test. 20 SOA a. b. 1 1 1 1 20", www+" 4 CNAME b.test."), seconds: 4},
 		"NXDOMAIN without SOA": {upstream: testdns.Rcode(nx)},
-		"NODATA without SOA":   {upstream: testdns.Rcode(ok)},
-		"referral":             {upstream: denying(ok, "test. 20 NS ns.test.")},
+		"NODATA without SOA":   {upstream: testdns.Rcode(ok), seconds: 5},
+		"referral":             {upstream: refers},
 		"unfinished chain":     {upstream: func(q *testdns.Query) *dns.Msg { return q.Reply(ok, www+" 60 CNAME b.test.") }},
 		"SERVFAIL":             {upstream: testdns.Rcode(dns.RcodeServerFailure), seconds: 1},
 		"SERVFAIL off":         {upstream: testdns.Rcode(dns.RcodeServerFailure), cache: func(c *config.Cache) { c.ServFail = 0 }},
@@ -77,7 +77,7 @@ func TestLifetimes(t *testing.T) {
 			life := time.Duration(c.seconds) * time.Second
 			for age, ttl := range map[time.Duration]uint32{-time.Second: c.seconds, 0: c.seconds, life - time.Second: 1, life - 1: 1} {
 				result, _ := g.at(age)
-				equal(t, "result at "+age.String(), result, Result{Records: result.Records, Rcode: first.Rcode, TTL: ttl, SetTTL: true, Cached: true})
+				equal(t, "result at "+age.String(), result, Result{Records: result.Records, Rcode: first.Rcode, AA: true, RA: true, TTL: ttl, SetTTL: true, Cached: true})
 			}
 			if result, pending := g.at(life); pending == nil {
 				t.Fatalf("served after its lifetime: %+v", result)
@@ -112,13 +112,17 @@ func TestKeyHoldsQuestionBitsAndUpstreams(t *testing.T) {
 		{Name: name, Type: dns.TypeA, Class: dns.ClassCHAOS},
 		{Name: name, Type: dns.TypeA, Class: dns.ClassINET, DO: true},
 		{Name: name, Type: dns.TypeA, Class: dns.ClassINET, CD: true},
+		{Name: name, Type: dns.TypeA, Class: dns.ClassINET, NoRecursion: true},
+		{Name: name, Type: dns.TypeA, Class: dns.ClassINET, Options: "\xfd\xe9\x00\x01x"},
 	}
 	for i, q := range questions {
+		q.EDNS = true
 		equal(t, "cached at first", g.resolve(q).Cached, false)
 		equal(t, "cached next", g.resolve(q).Cached, true)
 		sent := u.Queries()[i]
 		equal(t, "question", sent.Question[0], dns.Question{Name: www, Qtype: q.Type, Qclass: q.Class})
-		equal(t, "RD, DO, CD", [3]bool{sent.RecursionDesired, sent.IsEdns0().Do(), sent.CheckingDisabled}, [3]bool{true, q.DO, q.CD})
+		equal(t, "RD, DO, CD", [3]bool{sent.RecursionDesired, sent.IsEdns0().Do(), sent.CheckingDisabled}, [3]bool{!q.NoRecursion, q.DO, q.CD})
+		equal(t, "options", len(sent.IsEdns0().Option), len(q.Options)/5)
 		equal(t, "size", sent.IsEdns0().UDPSize(), 1232)
 	}
 	r.group(ordered(testdns.Start(t, two)), caching()).expect(www, "NOERROR 192.0.2.2")
@@ -195,6 +199,31 @@ func TestWhatIsNeverStale(t *testing.T) {
 			g.expect(www, "SERVFAIL")
 		})
 	}
+}
+
+// With serve_stale written, a search list's denials must outlast an outage too, or musl never gets to the name.
+func TestWrittenServeStaleCoversAll(t *testing.T) {
+	for want, handler := range map[string]testdns.Handler{"NXDOMAIN SOA cached": nxdomain, "NOERROR 192.0.2.2 cached": testdns.Address("192.0.2.2", 0)} {
+		r, g, u := simple(t, handler, caching(func(c *config.Cache) { c.Stale.All, c.Success.MinTTL = true, 5*time.Second }))
+		g.ask(www)
+		u.Close()
+		r.ahead += 301 * time.Second
+		g.expect(www, want)
+	}
+}
+
+func TestPreferPositive(t *testing.T) {
+	r, g, u := simple(t, one, caching(func(c *config.Cache) { c.Stale.PreferPositive = true }))
+	g.ask(www)
+	u.Handle(nxdomain)
+	r.ahead += 301 * time.Second
+	g.expect(www, "NOERROR 192.0.2.1 cached")
+	r.ahead += time.Hour
+	g.expect(www, "NXDOMAIN SOA")
+}
+
+func TestByDefaultStaleWaitsForATimeout(t *testing.T) {
+	equal(t, "wait", newRetention(new(config.NewCache()), 4*time.Second).Stale.After, 5*time.Second)
 }
 
 func TestStaleWhileTheRefreshIsSlow(t *testing.T) {

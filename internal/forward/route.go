@@ -7,9 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/wire"
@@ -17,7 +19,6 @@ import (
 
 var (
 	errNoUpstream = errors.New("there is no upstream to ask: the resolv.conf names none, or no host name has resolved")
-	errAllLoop    = errors.New("every upstream is disabled, because it forwards back to this server")
 	errAllDown    = errors.New("every upstream is down")
 )
 
@@ -27,8 +28,8 @@ type route struct {
 	key  string
 	spec config.Forward
 	tls  *tls.Config
-	// ofPolicy marks a route that is never started. Its members are fixed and never probed: one that fails rests.
-	ofPolicy bool
+	// owner is set for a policy's route, which is never started or stopped. Its members are fixed.
+	owner *Owner
 
 	// ctx ends with the last group. It stops polls and probes, but not flights.
 	ctx    context.Context
@@ -36,14 +37,23 @@ type route struct {
 	groups int // guarded by the Forwarder's configMu
 
 	members atomic.Pointer[members]
-	turn    atomic.Uint32
 	// sourcesMu guards the sources' addresses, and orders the stores to members.
 	sourcesMu sync.Mutex
 	sources   []*source
 
 	// The Forwarder's mu guards these.
-	flights          map[string]*flight
-	lookups, waiters share
+	flights    map[flightKey]*flight
+	account    account
+	clients    map[netip.Addr]*account
+	sockets    *socketShare
+	turn       int
+	lastLookup time.Time
+}
+
+// init gives a route its empty tables, and its part in the bounds.
+func (r *route) init(within *account, sockets *socketShare) {
+	r.flights, r.clients = map[flightKey]*flight{}, map[netip.Addr]*account{}
+	r.account.parent, r.sockets = within, sockets
 }
 
 // newRoute reads the files that spec names. It starts nothing.
@@ -63,11 +73,8 @@ func newRoute(f *Forwarder, spec config.Forward) (*route, error) {
 	if err != nil {
 		return nil, fmt.Errorf("forwarding %s: %w", spec.From, err)
 	}
-	r := &route{
-		f: f, key: fmt.Sprintf("%+v %x", spec, tlsDigest), spec: spec, tls: tlsConfig,
-		flights: map[string]*flight{},
-	}
-	r.drawOn(&f.lookups, &f.waiters)
+	r := &route{f: f, key: fmt.Sprintf("%+v %x", spec, tlsDigest), spec: spec, tls: tlsConfig}
+	r.init(&f.waiters.own, new(socketShare))
 	for _, given := range spec.Upstreams {
 		s, err := newSource(given)
 		if err != nil {
@@ -101,63 +108,54 @@ func (r *route) unavailable() error {
 		}
 		return errNoUpstream
 	}
-	err := errAllLoop
-	for _, u := range m.list {
-		if u.looped.Load() {
-			continue
-		}
-		if !r.spec.FailFast || !u.down.Load() {
-			return nil
-		}
-		err = errAllDown
-	}
-	if errors.Is(err, errAllDown) {
+	if r.spec.FailFast && !slices.ContainsFunc(m.list, member.isUp) {
 		r.f.metrics.allDown.Inc()
+		return errAllDown
 	}
-	return err
+	return nil
 }
 
-// choose returns the upstreams to ask, in order. There is at least one.
-func (r *route) choose(ctx context.Context) ([]member, error) {
-	m := r.awaitMembers(ctx)
-	if len(m.list) == 0 {
-		return nil, errNoUpstream
+// choose returns the upstreams to ask, in order. The caller holds the Forwarder's mu.
+func (r *route) choose() []member {
+	all := r.members.Load().list
+	order := make([]member, 0, len(all))
+	for _, u := range all {
+		if u.isUp() {
+			order = append(order, u)
+		}
 	}
-	if r.ofPolicy {
-		return restingLast(m.list), nil
-	}
-	enabled := slices.DeleteFunc(slices.Clone(m.list), func(u member) bool { return u.looped.Load() })
-	if len(enabled) == 0 {
-		return nil, errAllLoop
-	}
-	order := slices.DeleteFunc(slices.Clone(enabled), func(u member) bool { return u.down.Load() })
-	if len(order) == 0 {
+	if len(order) == 0 && len(all) > 0 {
 		r.f.metrics.allDown.Inc()
-		order = enabled // the health checks may be what is broken
+		order = append(order, all...) // the health checks may be what is broken
 	}
-	switch r.spec.Policy {
-	case config.Random:
+	if len(order) < 2 || r.spec.Policy == config.Ordered {
+		return order
+	}
+	if r.spec.Policy == config.Random {
 		rand.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
-	case config.RoundRobin:
-		first := (r.turn.Add(1) - 1) % uint32(len(order))
-		order = slices.Concat(order[first:], order[:first])
-	case config.Ordered:
+	} else {
+		first := r.turn % len(order)
+		order, r.turn = slices.Concat(order[first:], order[:first]), first+1
 	}
-	return order, nil
+	// Any of them will do, so one that is known to loop comes last.
+	for i, u := range order {
+		if !u.looped.Load() {
+			order[0], order[i] = u, order[0]
+			break
+		}
+	}
+	return order
 }
 
 // awaitMembers gives host names a moment to resolve, if there is nobody else to ask.
-func (r *route) awaitMembers(ctx context.Context) *members {
-	m := r.members.Load()
-	for len(m.list) == 0 && m.resolving && ctx.Err() == nil {
-		wait, cancel := context.WithTimeout(ctx, r.spec.Timeout)
+func (r *route) awaitMembers() {
+	ctx, cancel := context.WithTimeout(r.f.ctx, r.spec.Timeout)
+	defer cancel()
+	for m := r.members.Load(); len(m.list) == 0 && m.resolving; m = r.members.Load() {
 		select {
 		case <-m.replaced:
-		case <-wait.Done():
-			ctx = wait
+		case <-ctx.Done():
+			return
 		}
-		cancel()
-		m = r.members.Load()
 	}
-	return m
 }

@@ -1,7 +1,6 @@
 package forward
 
 import (
-	"bufio"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -9,150 +8,141 @@ import (
 	"net"
 	"net/netip"
 	"time"
-
-	"github.com/miekg/dns"
-
-	"musterdns.io/muster/internal/wire"
 )
 
-const (
-	connectTimeout = 5 * time.Second
-	writeTimeout   = 5 * time.Second
-)
+const connectTimeout = 5 * time.Second
 
-// stream is one pipelined connection (RFC 7766 section 6.2.1.1). It has a
-// goroutine that reads and one that writes, so a call never blocks on the socket.
+// stream is one TCP or TLS connection. The Forwarder's mu guards it.
 type stream struct {
-	pool   *pool
-	born   time.Time
-	close  context.CancelFunc
-	outbox chan []byte
-	// err may be read once ended is closed.
-	ended chan struct{}
-	err   error
-
-	// The pool's mu guards these.
-	conn     net.Conn
-	calls    map[uint16]*call
-	replies  uint64
-	draining bool
-	idle     *time.Timer
+	pool *pool
+	conn net.Conn
+	// heard is when it was set up, or last brought a reply.
+	born, heard time.Time
+	// calls are the queries that the upstream owes a reply, of which some are no longer wanted.
+	calls  calls
+	wanted int
+	// expiry is when it is given up, should no query on it be wanted until then.
+	expiry time.Time
+	timer  *time.Timer
+	// worked is set by the first reply.
+	worked, draining bool
 }
 
-// open returns a stream that takes calls while it connects.
-func (p *pool) open() *stream {
-	f := p.route.f
-	ctx, cancel := context.WithCancel(f.ctx)
-	s := &stream{pool: p, born: time.Now(), close: cancel, outbox: make(chan []byte), ended: make(chan struct{}), calls: map[uint16]*call{}}
-	f.spawn(func() {
-		defer func() {
-			cancel()
-			p.mu.Lock()
-			p.drain(s)
-			p.mu.Unlock()
-			close(s.ended)
-		}()
-		defer f.survive(&s.err)
-		s.err = s.run(ctx)
-	})
-	return s
-}
-
-func (s *stream) run(ctx context.Context) error {
-	conn, err := s.connect(ctx)
+// serve is the connection's whole life.
+func (s *stream) serve() {
+	p, r := s.pool, s.pool.route
+	conn, err := s.connect()
+	r.f.mu.Lock()
 	if err != nil {
-		return err
+		r.f.streams.release(&r.sockets.streams, p.weight())
 	}
-	defer conn.Close()
-	s.pool.mu.Lock()
-	s.conn = conn
-	s.pool.mu.Unlock()
-	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Unix(0, 1)) })() // it fails only once closed
-	s.pool.route.f.spawn(func() { s.write(ctx, conn) })
-	return fmt.Errorf("the connection ended: %w", s.read(bufio.NewReader(conn)))
+	s.conn, s.born = conn, time.Now()
+	s.heard = s.born
+	p.dialled(s, err)
+	if r.f.unlock(); err != nil {
+		return
+	}
+	stop := context.AfterFunc(r.f.ctx, s.interrupt)
+	err = s.read()
+	stop()
+
+	r.f.mu.Lock()
+	p.drain(s)
+	r.f.streams.release(&r.sockets.streams, p.weight())
+	s.lose(fmt.Errorf("the connection ended: %w", err))
+	r.f.unlock()
+	conn.Close()
 }
 
-func (s *stream) connect(ctx context.Context) (net.Conn, error) {
+func (s *stream) connect() (net.Conn, error) {
 	p := s.pool
 	dialer := &net.Dialer{Timeout: max(connectTimeout, p.route.spec.Timeout)}
 	if source := p.route.spec.Source; source.IsValid() {
 		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(source, 0))
 	}
 	if p.serverName == "" {
-		return dialer.DialContext(ctx, "tcp", p.label)
+		return dialer.DialContext(p.route.f.ctx, "tcp", p.label)
 	}
 	secure := tls.Dialer{NetDialer: dialer, Config: p.route.tls.Clone()}
 	secure.Config.ServerName = p.serverName
-	return secure.DialContext(ctx, "tcp", p.label)
+	return secure.DialContext(p.route.f.ctx, "tcp", p.label)
 }
 
-func (s *stream) write(ctx context.Context, conn net.Conn) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case msg := <-s.outbox:
-			_ = conn.SetWriteDeadline(time.Now().Add(writeTimeout)) // if it fails, so does the write
-			if _, err := conn.Write(msg); err != nil {
-				// The reader goes on, since replies may have come before the close.
-				s.pool.mu.Lock()
-				s.pool.drain(s)
-				s.pool.mu.Unlock()
-				return
-			}
-		}
-	}
-}
+// interrupt ends the reader, and any write.
+func (s *stream) interrupt() { _ = s.conn.SetDeadline(longAgo) } // it fails only once closed
 
-func (s *stream) read(r io.Reader) error {
-	p := s.pool
+func (s *stream) read() error {
 	var size [2]byte
 	for {
-		if _, err := io.ReadFull(r, size[:]); err != nil {
+		if _, err := io.ReadFull(s.conn, size[:]); err != nil {
 			return err
 		}
 		msg := make([]byte, be.Uint16(size[:]))
-		if _, err := io.ReadFull(r, msg); err != nil {
+		if _, err := io.ReadFull(s.conn, msg); err != nil {
 			return err
 		}
-		if len(msg) < wire.HeaderLen {
-			return dns.ErrShortRead
-		}
-		p.mu.Lock()
-		s.replies++
-		c := s.calls[be.Uint16(msg)]
-		p.mu.Unlock()
-		if c == nil {
-			continue // another attempt was quicker
-		}
-		m := c.query.parseReply(msg, c.id)
-		if m == nil {
-			p.route.f.metrics.ignored.WithLabelValues(p.series).Inc()
-			continue
-		}
-		select {
-		case c.reply <- m:
-		default: // a duplicate
-		}
+		s.pool.dispatch(msg, s.calls, s.answered)
 	}
 }
 
-// await sends the query and waits for its reply.
-func (c *call) await(ctx context.Context) (*dns.Msg, error) {
-	msg := c.query.append([]byte{0, 0}, c.id)
+func (s *stream) send(a *attempt) {
+	p := s.pool
+	if s.worked || len(s.calls) > 0 {
+		p.route.f.metrics.connHits.WithLabelValues(proxyName, p.series, p.proto()).Inc()
+	}
+	s.calls.add(a, s)
+	s.wanted++
+	msg := a.query.append([]byte{0, 0}, a.id)
 	be.PutUint16(msg, uint16(len(msg)-2))
-	for outbox := c.stream.outbox; ; outbox = nil {
-		select {
-		case outbox <- msg:
-		case m := <-c.reply:
-			return m, nil
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		case <-c.stream.ended:
-			if len(c.reply) > 0 {
-				return <-c.reply, nil
-			}
-			return nil, c.stream.err
+	// A write may block. If it fails, so does the reader, after the replies that came before.
+	p.route.f.spawn(func() { _, _ = s.conn.Write(msg) })
+}
+
+// drop leaves the connection busy, since the next query would wait behind this one's reply.
+func (s *stream) drop(a *attempt) {
+	s.calls[a.id] = nil
+	s.wanted--
+	// A connection that a firewall has forgotten shows itself only by silence.
+	if left := a.timeout - time.Since(a.began); left <= 0 || s.draining {
+		s.pool.drain(s)
+	} else if s.wanted == 0 {
+		s.expireIn(left)
+	}
+}
+
+// answered is called for each reply, once its query is no longer wanted.
+func (s *stream) answered(id uint16) {
+	s.worked, s.heard = true, time.Now()
+	if delete(s.calls, id); len(s.calls) == 0 {
+		s.pool.free(s)
+	}
+}
+
+func (s *stream) expireIn(wait time.Duration) {
+	s.expiry = time.Now().Add(wait)
+	if s.timer != nil {
+		s.timer.Reset(wait)
+		return
+	}
+	s.timer = s.pool.route.f.after(wait, func() {
+		if s.wanted == 0 && !time.Now().Before(s.expiry) {
+			s.pool.drain(s)
 		}
+	})
+}
+
+// lose deals with the queries of a connection that has ended. Servers close those that are idle
+// or have served their count, and the queries on the way are lost (RFC 7766 section 6.2.4).
+func (s *stream) lose(err error) {
+	s.calls.failAll(s, func(a *attempt) {
+		if a.resends++; a.resends > maxResends || a.resends > 1 && !s.worked {
+			a.failed(err)
+			return
+		}
+		a.heardSince = time.Now() // the other idle ones may have been closed too
+		a.send()
+	})
+	if s.timer != nil {
+		s.timer.Stop()
 	}
 }

@@ -1,99 +1,173 @@
 package forward
 
 import (
-	"context"
 	"errors"
 	"net"
 	"net/netip"
 	"os"
-	"runtime"
 	"sync"
 	"syscall"
 	"time"
 
-	"github.com/miekg/dns"
-
 	"musterdns.io/muster/internal/wire"
 )
 
-// maxDatagram is the longest reply that is taken over UDP, from an upstream that
-// ignores the size we state. A longer one is fetched over TCP, whose few
-// connections keep a thousand lookups from each holding 64 KiB at once.
-const maxDatagram = 4096
+// Opening a socket costs more than all the rest of a lookup, so a few queries share one. Each still
+// has a random id, on a port that the kernel chose at random a moment ago (RFC 5452 section 9.2).
+const (
+	socketQueries = 32
+	socketLife    = 100 * time.Millisecond
+	// maxSocketQueries is for when there is no room for another socket. It keeps free ids easy to find.
+	maxSocketQueries = 1 << 15
+)
 
-var datagrams = sync.Pool{New: func() any { return new([maxDatagram + 1]byte) }}
-
-var turns = make(chan struct{}, runtime.GOMAXPROCS(0))
-
-// takeTurn paces the opening of sockets. Lookups that time out together start
-// again together, and hundreds of them in the run queue would keep the server's
-// UDP loop off its core for longer than its socket can hold queries. Yielding
-// with the turn in hand makes the others block, so the queue stays short.
-func takeTurn() (done func()) {
-	turns <- struct{}{}
-	runtime.Gosched()
-	return func() { <-turns }
+// udpSocket is connected, so only its upstream's address can reply. Its reader closes
+// it once it takes no more queries and has none open. The Forwarder's mu guards it.
+type udpSocket struct {
+	*upstream
+	conn  *net.UDPConn
+	raw   syscall.RawConn
+	born  time.Time
+	calls calls
+	open  int
 }
 
-// askUDP uses a new socket, to which the kernel gives a random port (RFC 5452
-// section 9.2). It is connected, so only the upstream's address can reply.
-func (u *upstream) askUDP(ctx context.Context, q query) (*dns.Msg, error) {
+// longAgo is a deadline that interrupts a read.
+var longAgo = time.Unix(0, 1)
+
+func (u *upstream) sendUDP(a *attempt) {
+	s, err := u.chooseSocket()
+	if err != nil {
+		a.failed(err)
+		return
+	}
+	s.calls.add(a, s)
+	s.open++
+	if err := s.write(a); err != nil {
+		s.fail(err)
+	}
+}
+
+func (u *upstream) chooseSocket() (*udpSocket, error) {
+	r, s := u.route, u.socket
+	metrics := r.f.metrics
+	fresh := s != nil && len(s.calls) < socketQueries && time.Since(s.born) < socketLife
+	if !fresh && r.f.datagrams.take(&r.sockets.datagrams, 1, r.sockets.ofNamespace, s == nil) {
+		metrics.connMisses.WithLabelValues(proxyName, u.series, "udp").Inc()
+		return u.openUDP()
+	}
+	if s == nil || len(s.calls) >= maxSocketQueries {
+		return nil, errNoSocket
+	}
+	metrics.connHits.WithLabelValues(proxyName, u.series, "udp").Inc()
+	return s, nil
+}
+
+func (u *upstream) openUDP() (*udpSocket, error) {
+	r := u.route
 	var local *net.UDPAddr
-	if source := u.route.spec.Source; source.IsValid() {
+	if source := r.spec.Source; source.IsValid() {
 		local = net.UDPAddrFromAddrPort(netip.AddrPortFrom(source, 0))
 	}
-	u.route.f.metrics.connMisses.WithLabelValues(proxyName, u.series, "udp").Inc()
-	done := takeTurn()
 	conn, err := net.DialUDP("udp", local, net.UDPAddrFromAddrPort(u.addr))
-	if done(); err != nil {
+	if err != nil {
+		r.f.datagrams.release(&r.sockets.datagrams, 1)
 		return nil, err
 	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Unix(0, 1)) })() // it fails only once closed
-	id := randomID()
-	var m *dns.Msg
-	if _, err = conn.Write(q.append(nil, id)); err == nil {
-		m, err = u.awaitDatagram(conn, q, id)
+	s := &udpSocket{upstream: u, conn: conn, born: time.Now(), calls: calls{}}
+	s.raw, _ = conn.SyscallConn()                    // it fails only for a nil socket
+	_ = conn.SetReadDeadline(s.born.Add(socketLife)) // here and below, it fails only once closed
+	old := u.socket
+	if u.socket = s; old != nil {
+		old.closeIfDone()
 	}
-	if err != nil && ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	return m, err
+	r.f.spawn(s.serve)
+	return s, nil
 }
 
-// awaitDatagram reads until the reply comes. It holds a buffer only while there
-// is something to read, so that waiting on a silent upstream costs little memory.
-func (u *upstream) awaitDatagram(conn *net.UDPConn, q query, id uint16) (*dns.Msg, error) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return nil, err
+// write never waits: to a full socket, a query is lost.
+func (s *udpSocket) write(a *attempt) (err error) {
+	f := s.route.f
+	f.scratch = a.query.append(f.scratch[:0], a.id)
+	_ = s.raw.Control(func(fd uintptr) { _, err = syscall.Write(int(fd), f.scratch) }) // it is open while it takes queries
+	if errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.ENOBUFS) {
+		return nil
 	}
-	var m *dns.Msg
+	return os.NewSyscallError("write", err)
+}
+
+func (s *udpSocket) drop(a *attempt) {
+	s.calls[a.id] = nil
+	s.open--
+	s.closeIfDone()
+}
+
+func (s *udpSocket) closeIfDone() {
+	if s.open == 0 && (s.socket != s || time.Since(s.born) >= socketLife) {
+		_ = s.conn.SetReadDeadline(longAgo)
+	}
+}
+
+// fail passes an error on to all open queries. The kernel does not say which of them it was for.
+func (s *udpSocket) fail(err error) {
+	if s.socket == s {
+		s.socket = nil
+	}
+	s.closeIfDone()
+	s.calls.failAll(s, func(a *attempt) { a.failed(err) })
+}
+
+// datagrams holds room for one datagram, which may be cut.
+var datagrams = sync.Pool{New: func() any { return new([maxDatagram + 1]byte) }}
+
+// serve reads replies. It holds a buffer only while there is something
+// to read, so that waiting on a silent upstream costs little memory.
+func (s *udpSocket) serve() {
+	defer s.conn.Close()
+	var buf *[maxDatagram + 1]byte
+	var n int
 	var readErr error
-	readOne := func(fd uintptr) bool {
-		buf := datagrams.Get().(*[maxDatagram + 1]byte)
-		defer datagrams.Put(buf)
-		n, err := syscall.Read(int(fd), buf[:])
+	read := func(fd uintptr) (done bool) {
+		buf = datagrams.Get().(*[maxDatagram + 1]byte)
+		if n, readErr = syscall.Read(int(fd), buf[:]); readErr != nil {
+			datagrams.Put(buf)
+			buf = nil
+		}
+		return !errors.Is(readErr, syscall.EAGAIN)
+	}
+	for {
 		switch {
-		case errors.Is(err, syscall.EAGAIN):
-			return false
-		case errors.Is(err, syscall.EINTR):
-		case err != nil:
-			readErr = os.NewSyscallError("read", err)
-		default:
+		case s.raw.Read(read) != nil:
+			if s.finish() {
+				return
+			}
+		case readErr == nil:
 			if n > maxDatagram {
-				be.PutUint16(buf[2:], be.Uint16(buf[2:])|wire.FlagTC)
+				buf[2] |= wire.FlagTC >> 8
 			}
-			if m = q.parseReply(buf[:n], id); m == nil {
-				u.route.f.metrics.ignored.WithLabelValues(u.series).Inc()
-			}
-		}
-		return true
-	}
-	for m == nil && readErr == nil {
-		if err := raw.Read(readOne); err != nil {
-			return nil, err
+			s.dispatch(buf[:n], s.calls, func(uint16) {})
+			datagrams.Put(buf)
+			buf = nil
+		case !errors.Is(readErr, syscall.EINTR):
+			s.route.f.mu.Lock()
+			s.fail(os.NewSyscallError("read", readErr))
+			s.route.f.unlock()
 		}
 	}
-	return m, readErr
+}
+
+// finish is called when a read is interrupted. It reports whether the socket is to be closed.
+func (s *udpSocket) finish() bool {
+	r := s.route
+	r.f.mu.Lock()
+	defer r.f.mu.Unlock()
+	if s.open > 0 {
+		_ = s.conn.SetReadDeadline(time.Time{})
+		return false
+	}
+	if s.socket == s {
+		s.socket = nil
+	}
+	r.f.datagrams.release(&r.sockets.datagrams, 1)
+	return true
 }

@@ -2,18 +2,9 @@ package forward
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"net/netip"
 	"sync/atomic"
 	"time"
-
-	"github.com/miekg/dns"
-)
-
-var (
-	errTimeout   = fmt.Errorf("no reply in time: %w", context.DeadlineExceeded)
-	errTruncated = errors.New("the reply is truncated even over TCP")
 )
 
 // endpoint tells upstreams apart.
@@ -29,70 +20,65 @@ type upstream struct {
 	// label is the address, and series what stands for it in metrics.
 	label, series string
 	route         *route
-	pool          *pool
-	stop          context.CancelFunc
-	// suspect is called when the upstream has failed to reply.
-	suspect func()
+	// ctx ends its probes.
+	ctx  context.Context
+	stop context.CancelFunc
 
 	down, looped atomic.Bool
-	// heard is set by any reply, and cleared when probing begins.
-	heard atomic.Bool
-	// fails counts the health probes that have failed since the last reply.
-	fails                  atomic.Int32
-	checkHealth, checkLoop chan struct{}
-	// restUntil stands in for probes on a policy's route. It is an instant, and zero after a reply.
-	restUntil atomic.Int64
+	checkLoop    chan struct{}
+
+	// The Forwarder's mu guards these.
+	socket    *udpSocket // the newest
+	pool      pool
+	lastReply time.Time
+	probing   bool
 }
 
-func (r *route) startUpstream(at endpoint) *upstream {
-	ctx, stop := context.WithCancel(r.ctx)
-	u := &upstream{
-		endpoint: at, label: at.addr.String(), series: at.addr.String(), route: r, stop: stop,
-		checkHealth: make(chan struct{}, 1), checkLoop: make(chan struct{}, 1),
-	}
-	u.pool = &pool{upstream: u}
-	u.suspect = func() {
-		signal(u.checkHealth)
-		signal(u.checkLoop)
-	}
-	r.f.metrics.declare(u.label)
-	r.f.spawn(func() {
-		defer u.pool.retire()
-		u.watchHealth(ctx)
-	})
-	r.f.spawn(func() { u.watchLoop(ctx) })
+func (r *route) newUpstream(at endpoint, series string) *upstream {
+	u := &upstream{endpoint: at, label: at.addr.String(), series: series, route: r, ctx: r.ctx}
+	u.pool.upstream = u
 	return u
 }
 
-func signal(c chan<- struct{}) {
+func (r *route) startUpstream(at endpoint) *upstream {
+	u := r.newUpstream(at, at.addr.String())
+	u.ctx, u.stop = context.WithCancel(r.ctx)
+	u.checkLoop = make(chan struct{}, 1)
+	r.f.metrics.declare(u.label)
+	r.f.spawn(func() {
+		u.watchLoop()
+		r.f.mu.Lock()
+		defer r.f.unlock()
+		u.pool.retire()
+	})
+	return u
+}
+
+func (u *upstream) onlyTCP() bool { return u.serverName != "" || u.route.spec.ForceTCP }
+
+// probeResult takes the outcome of a probe.
+type probeResult chan outcome
+
+func (probeResult) slow(*attempt)                 {}
+func (c probeResult) ended(_ *attempt, o outcome) { c <- o }
+
+// probe sends a query of our own, and returns nil if the upstream replies in any way.
+func (u *upstream) probe(ctx context.Context, q query, timeout time.Duration) error {
+	f, result := u.route.f, make(probeResult, 1)
+	a := &attempt{to: member{upstream: u}, listener: result, query: q, probe: true, heardSince: time.Now(), stagger: timeout, timeout: timeout}
+	f.mu.Lock()
+	a.start()
+	f.unlock()
 	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// ask returns the upstream's whole reply to q.
-func (u *upstream) ask(ctx context.Context, q query, timeout time.Duration) (_ *dns.Msg, err error) {
-	defer u.route.f.survive(&err)
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
-	defer cancel()
-	m, err := u.fetch(ctx, q)
-	if err == nil && q.edns && m.Rcode == dns.RcodeFormatError {
-		q.edns = false // RFC 6891 section 7
-		return u.fetch(ctx, q)
-	}
-	return m, err
-}
-
-func (u *upstream) fetch(ctx context.Context, q query) (*dns.Msg, error) {
-	if u.serverName == "" && !u.route.spec.ForceTCP {
-		if m, err := u.askUDP(ctx, q); err != nil || !m.Truncated {
-			return m, err
+	case o := <-result:
+		if o.replied {
+			return nil
 		}
+		return o.err
+	case <-ctx.Done():
+		f.mu.Lock()
+		defer f.unlock()
+		a.stop()
+		return ctx.Err()
 	}
-	m, err := u.pool.ask(ctx, q)
-	if err == nil && m.Truncated {
-		return nil, errTruncated
-	}
-	return m, err
 }

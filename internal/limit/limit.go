@@ -12,20 +12,29 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
-// base is what the program, the cache and the zone of 5,000 nodes need.
-const base = 64 << 20
+const (
+	// base is what the program, the cache and the zone of 5,000 nodes need.
+	base = 64 << 20
+	// modest is what any machine can give.
+	modest = 256 << 20
+)
 
 // Memory returns the bytes that the process may use: its cgroup's limit, or GOMEMLIMIT
 // where there is none. With neither it is a quarter of the machine's, which others need too.
-var Memory = sync.OnceValue(func() int64 {
-	if bytes, ok := Cgroup(); ok {
-		return bytes
-	}
-	if bytes := debug.SetMemoryLimit(-1); os.Getenv("GOMEMLIMIT") != "" && bytes != math.MaxInt64 {
+func Memory() int64 {
+	if bytes, ok := given(); ok {
 		return bytes
 	}
 	machine, _ := memlimit.FromSystem() // it fails only with 0
-	return max(int64(machine/4), 256<<20)
+	return max(int64(machine/4), modest)
+}
+
+var given = sync.OnceValues(func() (int64, bool) {
+	if bytes, ok := Cgroup(); ok {
+		return bytes, true
+	}
+	bytes := debug.SetMemoryLimit(-1)
+	return bytes, os.Getenv("GOMEMLIMIT") != "" && bytes != math.MaxInt64
 })
 
 // Cgroup returns the cgroup's memory limit, if there is one.
@@ -36,6 +45,15 @@ func Cgroup() (bytes int64, ok bool) {
 
 // Spare returns the part of [Memory] that the bounds share. It is 106 MiB of the usual 170.
 func Spare() int64 { return max(Memory()-base, 32<<20) }
+
+// ForClients returns the memory that the bounds on clients' lookups and connections are shares of.
+// It is [Spare], but only a modest amount where no limit was given: a flood must not take the machine's.
+func ForClients() int64 {
+	if _, ok := given(); !ok {
+		return modest - base
+	}
+	return Spare()
+}
 
 // Descriptors returns how many files and sockets the process may have open.
 func Descriptors() int {

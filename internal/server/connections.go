@@ -1,29 +1,43 @@
 package server
 
 import (
+	"cmp"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
 const (
-	// maxConnections bounds the TCP connections of all addresses.
-	maxConnections = 1000
+	// bytesPerConnection is the spare memory that allows one TCP connection, which holds about half of it.
+	bytesPerConnection = 16 << 10
 	// maxWriting bounds the writes in progress, each of which holds a buffer.
 	// Only clients that do not read can make it so many.
 	maxWriting = 64
 	// maxOwed bounds the bytes of forwarded replies that wait to be written, on all connections.
 	maxOwed = 4 << 20
+	// maxUnread bounds the bytes that the kernel holds for clients, on all connections. The pod is charged for them.
+	maxUnread = 16 << 20
+	// fewBytes is what no connection is closed for.
+	fewBytes = 4 << 10
+	// idleSample is how many connections are compared to find one that is long idle.
+	idleSample = 256
 )
+
+// maxConnections returns the bound on the TCP connections of all addresses. They get half of the descriptors.
+func maxConnections(spareMemory int64, descriptors int) int {
+	return min(int(spareMemory/bytesPerConnection), descriptors/2)
+}
 
 // connections is the open TCP connections. At a limit the least useful one is
 // closed: refusing a new one would let a client that hoards them shut out all others.
 type connections struct {
-	limit   int
-	writing atomic.Int32
-	owed    atomic.Int64
-	evicted atomic.Uint64
+	limit        int
+	writing      atomic.Int32
+	owed, unread atomic.Int64
+	size         atomic.Int32 // of open
+	evicted      atomic.Uint64
 
 	mu   sync.Mutex
 	open map[*stream]bool
@@ -34,7 +48,7 @@ func (c *connections) add(s *stream) {
 	defer c.mu.Unlock()
 	if len(c.open) >= c.limit {
 		// The longest idle goes; one that waits for an upstream only if none is idle.
-		c.evict(func(s *stream) int64 {
+		c.evict(idleSample, func(s *stream) int64 {
 			if s.parked.Load() == 0 {
 				return s.active.Load() + math.MinInt64
 			}
@@ -45,23 +59,30 @@ func (c *connections) add(s *stream) {
 		c.open = map[*stream]bool{}
 	}
 	c.open[s] = true
+	c.size.Store(int32(len(c.open)))
 }
 
-// evict closes the stream of the lowest rank, unless that is the highest possible.
-func (c *connections) evict(rank func(*stream) int64) {
+// evict closes the stream of the lowest rank in a sample, unless that is the highest possible. Go walks a map from a random place.
+func (c *connections) evict(sample int, rank func(*stream) int64) {
 	var victim *stream
 	lowest := int64(math.MaxInt64)
 	for s := range c.open {
 		if r := rank(s); r < lowest {
 			victim, lowest = s, r
 		}
+		if sample--; sample == 0 {
+			break
+		}
 	}
-	if victim == nil {
-		return
+	if victim != nil {
+		c.close(victim)
 	}
-	delete(c.open, victim)
+}
+
+func (c *connections) close(victim *stream) {
+	c.forget(victim)
 	c.evicted.Add(1)
-	if victim.writing.Load() != 0 {
+	if victim.writing.Load() != 0 || queuedBytes(victim.conn) > fewBytes {
 		victim.abort()
 	} else {
 		victim.conn.Close()
@@ -71,19 +92,21 @@ func (c *connections) evict(rank func(*stream) int64) {
 func (c *connections) remove(s *stream) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.open, s)
+	c.forget(s)
 }
 
-func (c *connections) count() int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return len(c.open)
+func (c *connections) forget(s *stream) {
+	delete(c.open, s)
+	c.size.Store(int32(len(c.open)))
+	c.unread.Add(-s.unread.Swap(0))
 }
+
+func (c *connections) count() int { return int(c.size.Load()) }
 
 func (c *connections) beginWrite(s *stream, now time.Time) {
 	if c.writing.Add(1) > maxWriting {
 		c.mu.Lock()
-		c.evict(func(s *stream) int64 {
+		c.evict(len(c.open), func(s *stream) int64 {
 			if since := s.writing.Load(); since != 0 {
 				return since
 			}
@@ -108,12 +131,46 @@ func (c *connections) owe(s *stream, bytes int) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.evict(func(s *stream) int64 {
-		if owed := s.owed.Load(); owed > maxOwed/maxConnections && s.writing.Load() != 0 {
+	c.evict(len(c.open), func(s *stream) int64 {
+		if owed := s.owed.Load(); owed > fewBytes && s.writing.Load() != 0 {
 			return -owed
 		}
 		return math.MaxInt64
 	})
+}
+
+// wrote accounts for bytes that the kernel has taken. Only when they could be too many is it asked how
+// many it still holds, and then the connections that are furthest behind go, until half is free.
+func (c *connections) wrote(s *stream, bytes int) {
+	if s.unread.Load() >= 2*sendBuffer { // it holds no more than that
+		return
+	}
+	s.unread.Add(int64(bytes))
+	if c.unread.Add(int64(bytes)) <= maxUnread {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.unread.Load() <= maxUnread {
+		return
+	}
+	type backlog struct {
+		*stream
+		bytes int64
+	}
+	var behind []backlog
+	for s := range c.open {
+		if s.unread.Load() == 0 {
+			continue
+		}
+		held := int64(queuedBytes(s.conn))
+		c.unread.Add(held - s.unread.Swap(held))
+		behind = append(behind, backlog{s, held})
+	}
+	slices.SortFunc(behind, func(a, b backlog) int { return cmp.Compare(b.bytes, a.bytes) })
+	for ; len(behind) > 0 && c.unread.Load() > maxUnread/2; behind = behind[1:] {
+		c.close(behind[0].stream)
+	}
 }
 
 // interrupt ends the reads of a listener's connections.

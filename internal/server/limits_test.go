@@ -11,30 +11,19 @@ import (
 	"net/netip"
 	"runtime"
 	"strings"
-	"sync"
+	"syscall"
 	"testing"
 	"testing/iotest"
 	"time"
 
+	"github.com/miekg/dns"
+
 	"musterdns.io/muster/internal/cases"
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/testdns"
+	"musterdns.io/muster/internal/testmuster"
 	"musterdns.io/muster/internal/wire"
 )
-
-// stuckCourier is a socket that takes nothing until it is freed.
-type stuckCourier struct {
-	arrived *sync.WaitGroup
-	freed   chan struct{}
-}
-
-func (c stuckCourier) deliver(msg []byte) {
-	c.arrived.Done()
-	<-c.freed
-	runtime.KeepAlive(msg)
-}
-
-func (stuckCourier) done() {}
 
 func liveHeap() int64 {
 	var stats runtime.MemStats
@@ -44,28 +33,79 @@ func liveHeap() int64 {
 	return int64(stats.HeapAlloc)
 }
 
-func TestRepliesThatWaitForASocketHoldOnlyTheirOwnBytes(t *testing.T) {
-	const waiters = 1000
-	release := make(chan struct{})
+func TestAParkedRequestIsSmallAndHasNoGoroutine(t *testing.T) {
+	const waiters = 2000
 	f := start(t, "")
-	f.patient("--upstream", testdns.Start(t, testdns.Gate(release, testdns.Address("192.0.2.1", 60))).Addr.String())
-	table, stuck := f.routing.Load().main, stuckCourier{new(sync.WaitGroup), make(chan struct{})}
-	defer close(stuck.freed)
-	before := liveHeap()
+	f.patient("--upstream", testdns.Start(t, testdns.Silent).Addr.String())
+	table, courier := f.routing.Load().main, &datagramCourier{f.Server, func([]byte) error { return nil }}
+	heap, goroutines := liveHeap(), runtime.NumGoroutine()
 	for range waiters {
 		var req request
 		req.read(pack(t, cases.Query("example.test A")), netip.MustParseAddrPort("127.0.0.1:1"), false, time.Now())
 		if msg := table.respondApart(&req); msg != nil {
 			t.Fatalf("got %q before the upstream has answered", msg)
 		}
-		stuck.arrived.Add(1)
-		table.park(&req, stuck)
+		table.park(&req, courier)
 	}
-	close(release)
-	stuck.arrived.Wait()
-	if each := (liveHeap() - before) / waiters; each > 8<<10 {
-		t.Errorf("each holds %d bytes", each)
+	if each, more := (liveHeap()-heap)/waiters, runtime.NumGoroutine()-goroutines; each > 2<<10 || more > waiters/10 {
+		t.Errorf("each holds %d bytes, and there are %d more goroutines", each, more)
 	}
+}
+
+func TestConnectionsFollowTheLimits(t *testing.T) {
+	const spareOf170Mi = 106 << 20
+	if ample, scarce := maxConnections(spareOf170Mi, 1<<20), maxConnections(spareOf170Mi, 1024); ample < 6000 || scarce != 512 {
+		t.Errorf("170Mi holds %d connections, and %d with 1,024 descriptors", ample, scarce)
+	}
+}
+
+func TestManyConnectionsAreAllKept(t *testing.T) {
+	f := start(t, "")
+	c := f.config()
+	c.Blocks[0].TCP.Idle = time.Hour
+	f.apply(c)
+	conns := make([]*dns.Conn, 1500)
+	for i := range conns {
+		conns[i] = f.dial("tcp")
+		askOn(t, conns[i])
+	}
+	for _, conn := range conns {
+		askOn(t, conn)
+	}
+}
+
+// No write blocks here: each client leaves less unread than its socket holds.
+func TestUnreadRepliesAreBounded(t *testing.T) {
+	f := start(t, headless("big", 2000))
+	c := f.config()
+	c.Blocks[0].TCP.Idle, c.Blocks[0].TCP.Write = time.Hour, time.Hour
+	f.apply(c)
+	reader := f.dial("tcp")
+	dialer := net.Dialer{Control: func(_, _ string, raw syscall.RawConn) error {
+		return raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, 1) })
+	}}
+	askOn(t, reader)
+	for range 2 * maxUnread / (2000 * 16) {
+		conn, err := dialer.Dial("tcp", f.addr)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		write(t, &dns.Conn{Conn: conn}, framed(t, "big.a.svc.cluster.local A", 1))
+		askOn(t, reader)
+	}
+	testmuster.Eventually(t, func() error {
+		f.conns.mu.Lock()
+		defer f.conns.mu.Unlock()
+		held := 0
+		for s := range f.conns.open {
+			held += queuedBytes(s.conn)
+		}
+		if held > maxUnread || f.conns.evicted.Load() == 0 {
+			return fmt.Errorf("the kernel holds %d bytes, and %d connections were closed", held, f.conns.evicted.Load())
+		}
+		return nil
+	})
 }
 
 func TestAClosedConnectionEvictsNoOther(t *testing.T) {

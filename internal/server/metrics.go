@@ -33,18 +33,12 @@ var (
 	syncedDesc      = describe("muster_zone_synced", "1 once the cluster has been read whole.")
 )
 
-// The reasons for a reply that was not sent.
-const (
-	droppedSend = iota
-	droppedBusy
-)
-
 // metrics is the server's collector.
 type metrics struct {
 	server  *Server
 	panics  prometheus.Counter
 	drops   *prometheus.CounterVec
-	dropped [2]prometheus.Counter
+	dropped prometheus.Counter
 	refused *prometheus.CounterVec
 	refusal *prometheus.GaugeVec
 
@@ -76,7 +70,7 @@ func newMetrics(s *Server) *metrics {
 			Name: "coredns_health_request_failures_total", Help: "Requests for /health that could not be answered.",
 		}),
 	}
-	m.dropped = [...]prometheus.Counter{droppedSend: m.drops.WithLabelValues("send"), droppedBusy: m.drops.WithLabelValues("busy")}
+	m.dropped = m.drops.WithLabelValues("send")
 	return m
 }
 

@@ -87,7 +87,13 @@ func (req *request) lookup(group *forward.Group, name []byte, qtype uint16) (for
 			return f.result, true
 		}
 	}
-	question := forward.Question{Name: name, Type: qtype, Class: req.Class, DO: req.DO, CD: req.CD}
+	var question forward.Question
+	question.Name, question.Type, question.Class, question.Spelled = name, qtype, req.Class, req.Spelled()
+	question.DO, question.CD, question.AD, question.EDNS, question.Options = req.DO, req.CD, req.AD, req.EDNS, req.Options
+	question.TCP = req.tcp && !req.explaining()
+	if rules := req.block.rules; rules != nil {
+		question.NoRecursion = !rules.Header.Query.RD.Apply(true)
+	}
 	result, pending := group.Lookup(question, req.client.Addr(), req.now)
 	if pending != nil {
 		f := &fetch{group: group, name: string(name), qtype: qtype, pending: pending}
@@ -98,8 +104,19 @@ func (req *request) lookup(group *forward.Group, name []byte, qtype uint16) (for
 
 // wait blocks until what the latest run asked for has come.
 func (req *request) wait(ctx context.Context) {
-	ctx, cancel := req.patience(ctx)
-	defer cancel()
+	if deadline := req.deadline(); !deadline.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline)
+		defer cancel()
+	}
 	req.pending.wait(ctx)
 	req.pending, req.now = nil, time.Now()
+}
+
+// deadline returns when the cancel directive ends a request's waits, or zero.
+func (req *request) deadline() time.Time {
+	if b := req.block; b != nil && b.rules != nil && b.rules.Cancel > 0 {
+		return req.start.Add(b.rules.Cancel)
+	}
+	return time.Time{}
 }

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -126,12 +125,4 @@ func (r *blockRules) amend(req *request, reply *wire.Reply) {
 	}
 	flags := &r.Header.Response
 	reply.AA, reply.RA, reply.RD = flags.AA.Apply(reply.AA), flags.RA.Apply(reply.RA), flags.RD.Apply(r.Header.Query.RD.Apply(reply.RD))
-}
-
-// patience bounds a request's wait for upstreams by its block's cancel directive.
-func (req *request) patience(ctx context.Context) (context.Context, context.CancelFunc) {
-	if b := req.block; b != nil && b.rules != nil && b.rules.Cancel > 0 {
-		return context.WithDeadline(ctx, req.start.Add(b.rules.Cancel))
-	}
-	return ctx, func() {}
 }

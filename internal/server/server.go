@@ -18,6 +18,7 @@ import (
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/forward"
+	"musterdns.io/muster/internal/limit"
 	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/internal/zone"
 )
@@ -78,7 +79,7 @@ func New(options Options) *Server {
 	s.queryLog, s.ruleMetrics = &lineQueue{out: cmp.Or[io.Writer](options.QueryLog, os.Stdout)}, newRuleMetrics(s)
 	s.tenancy, s.podPatience = newTenancyReport(options.Registry), podPatience
 	s.policyReport = policy.NewReporter(s.log)
-	s.conns.limit = maxConnections
+	s.conns.limit = maxConnections(limit.ForClients(), limit.Descriptors())
 	s.forwarder = forward.New(forward.Options{CacheBytes: options.CacheBytes, Log: s.log, OnPanic: s.metrics.panics.Inc, Resolve: s.resolveHost})
 	s.routing.Store(new(routing))
 	options.Registry.MustRegister(s.metrics, s.ruleMetrics, s.policyReport, s.forwarder, &s.goMetrics, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -178,6 +179,7 @@ func (s *Server) heard(now time.Time) {
 // Close stops the server. Requests that wait for an upstream are failed first, so that their clients ask elsewhere.
 func (s *Server) Close() {
 	s.cancel()
+	s.forwarder.Close()
 	allowASecond(func() bool { return s.parked.Load() > 0 })
 	s.mu.Lock()
 	closeAbsent(s.listeners, nil)
@@ -186,7 +188,6 @@ func (s *Server) Close() {
 	s.routing.Swap(new(routing)).close()
 	s.mu.Unlock()
 	s.running.Wait()
-	s.forwarder.Close()
 	allowASecond(s.queryLog.busy)
 }
 

@@ -140,3 +140,12 @@ func onSocket(conn syscall.Conn, do func(fd int) error) error {
 func sharePort(_, _ string, conn syscall.RawConn) error {
 	return control(conn, func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1) })
 }
+
+// queuedBytes returns what the kernel holds for a connection's client.
+func queuedBytes(conn *net.TCPConn) (bytes int) {
+	_ = onSocket(conn, func(fd int) (err error) { // a closed one has none
+		bytes, err = unix.IoctlGetInt(fd, unix.SIOCOUTQ)
+		return err
+	})
+	return bytes
+}

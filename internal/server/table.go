@@ -88,7 +88,9 @@ func (s *Server) compile(c *config.Config, zones map[config.Source]*zone.Zone) (
 			r.authorities = append(r.authorities, &authority)
 		}
 	}
+	lines := map[*config.Forward]config.Forward{}
 	for _, spec := range c.Blocks {
+		narrowForwards(spec, lines)
 		for _, listen := range spec.Listen {
 			label := "dns://" + listen.String()
 			t := r.tables[listen]
@@ -105,7 +107,7 @@ func (s *Server) compile(c *config.Config, zones map[config.Source]*zone.Zone) (
 				return nil, err
 			}
 			for i := range spec.Forwards {
-				group, err := s.forwarder.Group(spec.Forwards[i], spec.Cache, forward.Labels{Server: label, Zones: cacheZones(spec)})
+				group, err := s.forwarder.Group(lines[&spec.Forwards[i]], spec.Cache, forward.Labels{Server: label, Zones: cacheZones(spec)})
 				if err != nil {
 					r.close()
 					return nil, err
@@ -131,6 +133,20 @@ func (s *Server) compile(c *config.Config, zones map[config.Source]*zone.Zone) (
 	}
 	s.compilePolicies(r)
 	return r, nil
+}
+
+// narrowForwards notes each of a block's forward lines with the domain that it really takes. That
+// tells the lines of two blocks apart, and is where a loop probe must lie. A line of several zones has its first.
+func narrowForwards(b *config.Block, lines map[*config.Forward]config.Forward) {
+	for i, line := range b.Forwards {
+		if _, noted := lines[&b.Forwards[i]]; noted {
+			continue
+		}
+		if line.From.Covers([]byte(b.Zone)) {
+			line.From = b.Zone
+		}
+		lines[&b.Forwards[i]] = line
+	}
 }
 
 // cacheZones returns the zones label of a block's cache metrics.

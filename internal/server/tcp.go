@@ -23,6 +23,8 @@ const (
 	flushAt = 16 << 10
 	// sendBuffer keeps what the kernel holds for a client that does not read.
 	sendBuffer = 32 << 10
+	// manyConnections is where the stacks of idle connections begin to matter.
+	manyConnections = 256
 )
 
 // stream is one TCP connection. Its queries are answered as they come, and a
@@ -31,8 +33,13 @@ type stream struct {
 	listener *listener
 	conn     *net.TCPConn
 	client   netip.AddrPort
-	parked   atomic.Int32   // the requests that wait for upstreams
-	busy     sync.WaitGroup // those, and the writing of their replies
+	// in, queries and paused belong to whichever goroutine reads.
+	in      *bufio.Reader
+	queries int
+	paused  time.Duration
+
+	parked atomic.Int32   // the requests that wait for upstreams
+	busy   sync.WaitGroup // those, and the writing of their replies
 
 	// active is when a query last came or a reply went, and writing when a write began that has not ended, in Unix nanoseconds.
 	active, writing atomic.Int64
@@ -42,6 +49,8 @@ type stream struct {
 	backlogMu sync.Mutex
 	backlog   [][]byte
 	owed      atomic.Int64 // their bytes
+	// unread is at least what the kernel holds for the client.
+	unread atomic.Int64
 }
 
 func (l *listener) accept() {
@@ -54,87 +63,107 @@ func (l *listener) accept() {
 			time.Sleep(10 * time.Millisecond) // out of descriptors, most likely
 			continue
 		}
-		s := &stream{listener: l, conn: conn, client: conn.RemoteAddr().(*net.TCPAddr).AddrPort()}
-		s.active.Store(time.Now().UnixNano())
-		l.server.conns.add(s)
-		l.server.running.Go(s.serve)
+		l.serveTCP(conn)
 	}
 }
 
-// pipeline is a stream's replies that are not written yet.
-type pipeline = [flushAt + 2 + wire.MaxMessage]byte
+func (l *listener) serveTCP(conn *net.TCPConn) {
+	_ = conn.SetWriteBuffer(sendBuffer) // the default works too
+	s := &stream{listener: l, conn: conn, client: conn.RemoteAddr().(*net.TCPAddr).AddrPort(), in: bufio.NewReaderSize(conn, wire.MinUDP)}
+	s.active.Store(time.Now().UnixNano())
+	l.server.conns.add(s)
+	l.server.running.Go(s.serve)
+}
+
+// serve answers until the connection ends. Answering grows the stack to many times what
+// waiting needs, so among many connections each wait gets a new goroutine.
+func (s *stream) serve() {
+	server := s.listener.server
+	for {
+		msg, ok := s.awaitQuery()
+		if !ok || !s.answer(msg) {
+			break
+		}
+		if server.conns.count() > manyConnections {
+			server.running.Go(s.serve)
+			return
+		}
+	}
+	s.close()
+	server.conns.remove(s)
+}
+
+func (s *stream) awaitQuery() (msg []byte, ok bool) {
+	// One deadline covers the whole message, so a trickle cannot hold the connection.
+	timeouts := &s.listener.table.Load().tcp
+	timeout := timeouts.Idle
+	if s.queries == 0 {
+		timeout = timeouts.Read
+	}
+	if s.conn.SetReadDeadline(time.Now().Add(timeout)) != nil || s.listener.closed.Load() {
+		return nil, false
+	}
+	msg, err := readMessage(s.in)
+	return msg, err == nil
+}
+
+// pipeline is what answering needs. A connection holds one only while it has queries.
+type pipeline struct {
+	req   request
+	reply wire.Reply
+	// out has the replies that are not written yet.
+	used int
+	out  [flushAt + 2 + wire.MaxMessage]byte
+}
 
 var pipelines = sync.Pool{New: func() any { return new(pipeline) }}
 
-func (s *stream) serve() {
-	defer s.listener.server.conns.remove(s)
-	defer s.close()
-	_ = s.conn.SetWriteBuffer(sendBuffer) // the default works too
-	in := bufio.NewReaderSize(s.conn, 1024)
-	var req request
-	var reply wire.Reply
-	var room *pipeline // held only while there is something to write
-	used, paused := 0, time.Duration(0)
-	flush := func() {
-		if room != nil {
-			s.write(room[:used])
-			pipelines.Put(room)
-			room, used = nil, 0
+// answer answers a message, and those that have come behind it. It reports whether the connection may have more.
+func (s *stream) answer(msg []byte) bool {
+	for {
+		p := pipelines.Get().(*pipeline)
+		more := s.answerInto(p, msg)
+		for more && p.used < flushAt && !s.mustPause() && hasMessage(s.in) {
+			msg, _ = readMessage(s.in) // it is in the buffer
+			more = s.answerInto(p, msg)
 		}
+		s.write(p.out[:p.used])
+		p.used = 0
+		pipelines.Put(p)
+		for s.mustPause() {
+			s.paused += nap()
+		}
+		if !more || !hasMessage(s.in) {
+			return more
+		}
+		msg, _ = readMessage(s.in)
 	}
-	defer flush()
+}
 
-	for queries := 0; ; queries++ {
-		t := s.listener.table.Load()
-		if t.tcp.MaxQueries > 0 && queries == t.tcp.MaxQueries {
-			return
-		}
-		if used >= flushAt {
-			flush()
-		}
-		if !hasMessage(in) {
-			flush()
-			// One deadline covers the whole message, so a trickle cannot hold the connection.
-			patience := t.tcp.Idle
-			if queries == 0 {
-				patience = t.tcp.Read
-			}
-			if s.conn.SetReadDeadline(time.Now().Add(patience)) != nil || s.listener.closed.Load() {
-				return
-			}
-		}
-		msg, err := readMessage(in)
-		if err != nil {
-			return
-		}
-		now := time.Now()
-		s.active.Store(now.UnixNano())
-		s.listener.server.heard(now)
-		if !req.read(msg, s.client, true, now) {
-			continue
-		}
+func (s *stream) mustPause() bool { return s.parked.Load() >= manyWaiting && s.paused < longestPause }
 
-		if room == nil {
-			room = pipelines.Get().(*pipeline)
-		}
-		t = s.listener.table.Load()
-		if msg = t.respond(&req, &reply, room[used+2:]); msg != nil {
-			binary.BigEndian.PutUint16(room[used:], uint16(len(msg)))
-			used += 2 + len(msg)
-			t.count(&req, &reply, msg, sharedShard).took(time.Since(now))
-		} else if req.pending != nil {
-			if s.parked.Load() == 0 {
-				paused = 0
-			}
-			for s.parked.Load() >= manyWaiting && paused < longestPause {
-				flush()
-				paused += nap()
-			}
-			s.parked.Add(1)
-			s.busy.Add(1)
-			t.park(&req, s)
-		}
+// answerInto answers or parks one message, and reports whether the connection may have another.
+func (s *stream) answerInto(p *pipeline, msg []byte) bool {
+	t, now := s.listener.table.Load(), time.Now()
+	s.active.Store(now.UnixNano())
+	s.listener.server.heard(now)
+	s.queries++
+	more := t.tcp.MaxQueries <= 0 || s.queries < t.tcp.MaxQueries
+	if !p.req.read(msg, s.client, true, now) {
+		return more
 	}
+	if msg = t.respond(&p.req, &p.reply, p.out[p.used+2:]); msg != nil {
+		binary.BigEndian.PutUint16(p.out[p.used:], uint16(len(msg)))
+		p.used += 2 + len(msg)
+		t.count(&p.req, &p.reply, msg, sharedShard).took(time.Since(now))
+	} else if p.req.pending != nil {
+		if s.parked.Add(1) == 1 {
+			s.paused = 0
+		}
+		s.busy.Add(1)
+		t.park(&p.req, s)
+	}
+	return more
 }
 
 // nap sleeps for a moment, and returns how long that was.

@@ -100,9 +100,7 @@ func TestAConnectionAcceptedAsItsListenerClosesEnds(t *testing.T) {
 	if l.close(); err != nil {
 		t.Fatal(err)
 	}
-	s := &stream{listener: l, conn: accepted}
-	f.conns.add(s)
-	f.running.Go(s.serve)
+	l.serveTCP(accepted)
 	awaitClose(t, client)
 }
 

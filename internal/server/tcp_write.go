@@ -18,10 +18,13 @@ func (s *stream) write(framed []byte) {
 		return // it is closed, and must not cost another connection its place
 	}
 	s.listener.server.conns.beginWrite(s, now)
-	defer s.listener.server.conns.endWrite(s)
-	if _, err := s.conn.Write(framed); err != nil {
+	_, err := s.conn.Write(framed)
+	s.listener.server.conns.endWrite(s)
+	if err != nil {
 		s.abort() // part of a reply may have gone out, so nothing can follow it
+		return
 	}
+	s.listener.server.conns.wrote(s, len(framed))
 }
 
 // deliver queues the reply of a parked request. It never waits for the client,

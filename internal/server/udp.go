@@ -15,7 +15,7 @@ type datagramCourier struct {
 
 func (c *datagramCourier) deliver(msg []byte) {
 	if c.send(msg) != nil {
-		c.server.metrics.dropped[droppedSend].Inc()
+		c.server.metrics.dropped.Inc()
 	}
 }
 

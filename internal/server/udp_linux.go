@@ -125,6 +125,6 @@ func (w *worker) prefetch(t *table, reqs []request) {
 
 func (w *worker) flush(fd uintptr) {
 	if lost := w.batch.send(fd); lost > 0 {
-		w.server.metrics.dropped[droppedSend].Add(float64(lost))
+		w.server.metrics.dropped.Add(float64(lost))
 	}
 }

@@ -16,6 +16,8 @@ const maxSockets = 1
 
 func sharePort(string, string, syscall.RawConn) error { return nil }
 
+func queuedBytes(*net.TCPConn) int { return 0 }
+
 type udpSocket struct{ conn *net.UDPConn }
 
 func newUDPSocket(conn *net.UDPConn, _ bool, buffer int) (*udpSocket, error) {

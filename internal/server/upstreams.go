@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"slices"
@@ -58,7 +59,9 @@ func (b *block) answerFromUpstreams(h *hop, forwards []forwardRule) step {
 	}
 
 	reply := h.reply
-	reply.RA, reply.Rcode, h.err = true, result.Rcode, result.Err
+	reply.Rcode, h.err = result.Rcode, result.Err
+	reply.RA = reply.RA || result.RA || result.Err != nil || b.AlwaysRA
+	reply.AA = reply.AA || result.AA && h.owner == wire.Asked
 	if h.explaining() {
 		h.noteUpstream(&result)
 	}
@@ -74,7 +77,33 @@ func (b *block) answerFromUpstreams(h *hop, forwards []forwardRule) step {
 		reply.AD = result.AD && (h.AD || h.DO) && h.owner == wire.Asked && !filtered // RFC 6840 section 5.8
 		reply.AddRecords(result.Records, h.owner, wire.Render{TTL: result.TTL, SetTTL: result.SetTTL, Rotate: b.Rotate})
 	}
+	if result.Truncated {
+		reply.Truncate()
+	}
+	if result.Err != nil {
+		reply.Explain(explainFailure(&result))
+	}
 	return answered
+}
+
+// The extended errors (RFC 8914) of a lookup that no upstream has answered. They name no upstream, which a tenant need not know.
+var (
+	explainTimeout = wire.NewExplanation(dns.ExtendedErrorCodeNoReachableAuthority, "no upstream replied in time")
+	explainNetwork = wire.NewExplanation(dns.ExtendedErrorCodeNetworkError, "no upstream could be asked")
+	explainBusy    = wire.NewExplanation(dns.ExtendedErrorCodeOther, "too many queries wait for upstreams")
+	explainLoop    = wire.NewExplanation(dns.ExtendedErrorCodeOther, "forwarding loop")
+)
+
+func explainFailure(result *forward.Result) wire.Explanation {
+	switch {
+	case result.Rcode == dns.RcodeRefused:
+		return explainBusy
+	case errors.Is(result.Err, context.DeadlineExceeded):
+		return explainTimeout
+	case errors.Is(result.Err, forward.ErrLoop):
+		return explainLoop
+	}
+	return explainNetwork
 }
 
 // filteredTTL is how long a client may remember that a filtered name has no IPv6 address.

@@ -2,10 +2,12 @@ package server
 
 import (
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/miekg/dns"
 
@@ -153,8 +155,14 @@ func TestIdenticalMissesCostOneUpstreamQuery(t *testing.T) {
 
 func TestAFloodToASilentUpstreamHurtsNobodyElse(t *testing.T) {
 	f := start(t, "")
-	f.patient("--upstream", testdns.Start(t, testdns.Silent).Addr.String(),
+	c := f.config("--upstream", testdns.Start(t, testdns.Silent).Addr.String(),
 		"--stub-domain", "corp.test="+testdns.Start(t, testdns.Address("192.0.2.1", 0)).Addr.String())
+	for _, b := range c.Blocks {
+		for i := range b.Forwards {
+			b.Forwards[i].Timeout, b.Forwards[i].MaxConcurrent = patience, 1024
+		}
+	}
+	f.apply(c)
 	conn, refused := f.dial("udp"), 0
 	for round := range 200 {
 		for i := range 50 {
@@ -231,8 +239,44 @@ func TestAnUpstreamThatHangsUpIsNotDialledWithoutEnd(t *testing.T) {
 		return nil
 	})
 	f := start(t, "", "--upstream", upstream.Addr.String())
-	if reply, _ := f.exchange("udp", cases.Query("example.test A")); reply.Rcode != dns.RcodeServerFailure || upstream.Conns() > 100 {
+	if reply, _ := f.exchange("tcp", cases.Query("example.test A")); reply.Rcode != dns.RcodeServerFailure || upstream.Conns() > 100 {
 		t.Errorf("got %s, after %d connections", cases.Summary(reply), upstream.Conns())
+	}
+}
+
+func TestAnUpstreamsFlagsAndAClientsOptionsPass(t *testing.T) {
+	upstream := testdns.Start(t, func(q *testdns.Query) *dns.Msg {
+		reply := testdns.Address("192.0.2.1", 60)(q)
+		if opt := q.IsEdns0(); opt != nil && len(opt.Option) == 1 {
+			reply = testdns.Address(opt.Option[0].(*dns.EDNS0_SUBNET).Address.String(), 60)(q)
+		}
+		reply.Authoritative, reply.RecursionAvailable = true, false
+		return reply
+	})
+	f := start(t, "", "--upstream", upstream.Addr.String())
+	for _, subnet := range []string{"198.51.100.0", "203.0.113.0", "198.51.100.0"} {
+		query := cases.Query("example.test A").SetEdns0(1232, false)
+		query.IsEdns0().Option = []dns.EDNS0{
+			&dns.EDNS0_COOKIE{Code: dns.EDNS0COOKIE, Cookie: "0123456789abcdef"},
+			&dns.EDNS0_SUBNET{Code: dns.EDNS0SUBNET, Family: 1, SourceNetmask: 24, Address: net.ParseIP(subnet)},
+		}
+		if reply, _ := f.exchange("udp", query); cases.Summary(reply) != "NOERROR | A "+subnet || !reply.Authoritative || reply.RecursionAvailable {
+			t.Errorf("got %v", reply)
+		}
+	}
+	if f.check("example.test A => NOERROR | A 192.0.2.1"); upstream.Count() != 3 {
+		t.Errorf("the upstream got %d queries", upstream.Count())
+	}
+}
+
+func TestATimeoutIsExplainedToTheClient(t *testing.T) {
+	f := start(t, "")
+	c := f.config("--upstream", testdns.Start(t, testdns.Silent).Addr.String())
+	c.Blocks[0].Forwards[0].Timeout = time.Millisecond
+	f.apply(c)
+	reply, _ := f.exchange("udp", cases.Query("example.test A").SetEdns0(1232, false))
+	if options := reply.IsEdns0().Option; reply.Rcode != dns.RcodeServerFailure || fmt.Sprint(options) != "[22 (No Reachable Authority): (no upstream replied in time)]" {
+		t.Errorf("got %v", reply)
 	}
 }
 

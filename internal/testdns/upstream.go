@@ -59,6 +59,7 @@ type Upstream struct {
 	// KeyFile it also serves as a client's certificate.
 	CAFile, KeyFile string
 
+	tcp     *net.TCPListener
 	done    chan struct{}
 	running sync.WaitGroup
 
@@ -78,7 +79,7 @@ func Start(t testing.TB, handler Handler) *Upstream {
 	t.Cleanup(u.Close)
 	u.tls, u.CAFile, u.KeyFile = newCertificate(t)
 	udp, tcp := listenBoth(t)
-	u.sockets = append(u.sockets, udp, tcp)
+	u.tcp, u.sockets = tcp, append(u.sockets, udp, tcp)
 	secure, err := net.ListenTCP("tcp4", net.TCPAddrFromAddrPort(netip.AddrPortFrom(loopback, 0)))
 	if err != nil {
 		t.Fatal(err)
@@ -132,6 +133,9 @@ func (u *Upstream) Close() {
 	u.mu.Unlock()
 	u.running.Wait()
 }
+
+// CloseTCP makes the port refuse connections, while UDP goes on.
+func (u *Upstream) CloseTCP() { u.tcp.Close() }
 
 func (u *Upstream) closed() bool {
 	select {

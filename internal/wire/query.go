@@ -53,6 +53,8 @@ type Query struct {
 	NSID    bool // the client asks who answers (RFC 5001)
 	Version uint8
 	Size    uint16 // the UDP size that the client stated
+	// Options are the EDNS options that are meant for whoever answers, such as a subnet, in wire form.
+	Options string
 
 	// Client is who asks, which decides its subset of a set that is cut. Parse leaves it alone.
 	Client netip.Addr
@@ -64,6 +66,9 @@ type Query struct {
 // Name returns the name asked, in lower case. It is empty when the message had
 // no readable question.
 func (q *Query) Name() []byte { return q.lower[:q.nameLen] }
+
+// Spelled returns the name asked, in the client's letter case.
+func (q *Query) Spelled() []byte { return q.spelled[:q.nameLen] }
 
 // SetName replaces the name asked. The name is in wire form and not compressed.
 func (q *Query) SetName(name []byte) {
@@ -112,7 +117,7 @@ func (q *Query) Parse(msg []byte) (rcode int, reply bool) {
 
 func (q *Query) forgetBody() {
 	q.nameLen, q.Type, q.Class = 0, 0, 0
-	q.EDNS, q.DO, q.NSID, q.Version, q.Size = false, false, false, 0, 0
+	q.EDNS, q.DO, q.NSID, q.Version, q.Size, q.Options = false, false, false, 0, 0, ""
 }
 
 // parseUsual takes what stub resolvers send: one uncompressed question and at
@@ -189,8 +194,25 @@ func (q *Query) parseAny(msg []byte) bool {
 	}
 	if opt := m.IsEdns0(); opt != nil {
 		q.NSID = slices.ContainsFunc(opt.Option, func(option dns.EDNS0) bool { return option.Option() == dns.EDNS0NSID })
+		q.Options = endToEnd(opt)
 	}
 	return true
+}
+
+// maxOptions bounds what a query's options add to a cache entry. A subnet takes 24 bytes.
+const maxOptions = 256
+
+// endToEnd packs the options that do not concern one hop alone.
+func endToEnd(opt *dns.OPT) string {
+	opt.Option = slices.DeleteFunc(opt.Option, func(option dns.EDNS0) bool {
+		return slices.Contains([]uint16{dns.EDNS0NSID, dns.EDNS0COOKIE, dns.EDNS0PADDING, dns.EDNS0TCPKEEPALIVE}, option.Option())
+	})
+	var buf [optLen + maxOptions]byte
+	end, err := dns.PackRR(opt, buf[:], 0, nil, false)
+	if err != nil {
+		return ""
+	}
+	return string(buf[optLen:end])
 }
 
 // parseQuestion reads the first question, whose name may be compressed.
