@@ -1,37 +1,42 @@
 package ptr
 
 import (
-	"hash/maphash"
 	"iter"
+	"math/rand/v2"
 	"slices"
 	"sync/atomic"
+
+	"musterdns.io/muster/internal/wire"
 )
 
-// Key is a hash of an address. IPv4 keys sort before IPv6 keys.
+// Key is an address's [wire.Position], below a bit for its family. IPv4 keys sort before IPv6 keys.
 type Key uint32
 
 // firstIPv6 is the lowest key of an IPv6 address.
-const firstIPv6 Key = 1 << 31
-
-// The seed is random, so that nobody can choose addresses that share a shard.
-var seed = maphash.MakeSeed()
+const firstIPv6 Key = wire.MaxPosition + 1
 
 // KeyOf returns the key of an address of 4 or 16 bytes.
-func KeyOf(addr []byte) Key { return key(maphash.Bytes(seed, addr), len(addr)) }
+func KeyOf(addr []byte) Key { return key(wire.Position(addr), len(addr)) }
 
 // KeyOfString is [KeyOf] for an address that is held in a string.
-func KeyOfString(addr string) Key { return key(maphash.String(seed, addr), len(addr)) }
+func KeyOfString(addr string) Key { return key(wire.Position(addr), len(addr)) }
 
-func key(hash uint64, size int) Key {
+func key(position uint32, size int) Key {
 	if size == 4 {
-		return Key(hash) &^ firstIPv6
+		return Key(position)
 	}
-	return Key(hash) | firstIPv6
+	return Key(position) | firstIPv6
 }
+
+// The factor is random, so that nobody can choose addresses that share a shard. It is odd, so keys stay distinct.
+var factor = Key(rand.Uint32() | 1)
+
+// scattered returns the key as the index holds it.
+func (k Key) scattered() Key { return k * factor }
 
 const shards = 1 << 14
 
-// shard is taken from the top of the key, so that sorted claims come shard by shard. Each family has half of them.
+// shard is taken from the top of a scattered key, so that sorted claims come shard by shard.
 func (k Key) shard() Key { return k / (1 << 32 / shards) }
 
 // Index maps addresses to the numbers of their claimants, at eight pointer-free
@@ -41,13 +46,14 @@ func (k Key) shard() Key { return k / (1 << 32 / shards) }
 // One goroutine writes and any may read. A shard is replaced whole, so a reader
 // sees all claims to an address as they stood at one moment.
 type Index struct {
-	shards [shards]atomic.Pointer[[]uint64] // sorted: the key above the claimant
+	shards [shards]atomic.Pointer[[]uint64] // sorted: the scattered key above the claimant
 	claims atomic.Int64
 }
 
 // Claimants yields who may have the address with this key.
 func (x *Index) Claimants(k Key) iter.Seq[uint32] {
 	return func(yield func(uint32) bool) {
+		k := k.scattered()
 		shard := x.load(k)
 		at, _ := slices.BinarySearch(shard, uint64(k)<<32)
 		for ; at < len(shard) && Key(shard[at]>>32) == k; at++ {
@@ -77,7 +83,7 @@ func (m *Moves) Add(claimant uint32, from, to []Key) {
 // Grow makes room for n new claims.
 func (m *Moves) Grow(n int) { m.added = slices.Grow(m.added, n) }
 
-func claim(k Key, claimant uint32) uint64 { return uint64(k)<<32 | uint64(claimant) }
+func claim(k Key, claimant uint32) uint64 { return uint64(k.scattered())<<32 | uint64(claimant) }
 
 // Apply makes the moves, and uses them up. It calls publish once the new claims
 // are in and before the old ones go, so that whatever state of a claimant a

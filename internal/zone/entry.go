@@ -3,10 +3,11 @@ package zone
 import (
 	"bytes"
 	"cmp"
-	"hash/maphash"
 	"slices"
+	"sort"
 
 	"musterdns.io/muster/internal/ptr"
+	"musterdns.io/muster/internal/wire"
 )
 
 // entry is a Service with its slices and two indexes of their members. It is
@@ -19,16 +20,26 @@ type entry struct {
 	index []ref
 	ipv4  uint32 // how many members have that family, and so come first by address
 	id    uint32 // its number in the address index
-	named bool   // some member has a hostname; otherwise every label is an address
+	// named is set if some member has a hostname, or a headless Service has both
+	// families, which a cut SRV answer should mix. Otherwise the order by address serves for labels too.
+	named bool
 
 	// Most Services have one slice of one part. Its lists then need no objects of their own, for a query to miss and the collector to mark.
 	oneSlice [1]*Slice
 	onePart  [1]*part
 }
 
-var labelSeed = maphash.MakeSeed()
-
-func labelHash(label []byte) uint32 { return uint32(maphash.Bytes(labelSeed, label)) }
+// labelHash returns a label's position. A dashed label has that of its address,
+// so that the members keep their order when an entry gains or loses its second index.
+func labelHash(label []byte) uint32 {
+	if bytes.Count(label, []byte("-")) > 1 {
+		if addr, ok := ptr.ParseDashed(label); ok {
+			var buf [16]byte
+			return wire.Position(packAddr(&buf, addr))
+		}
+	}
+	return wire.Position(label)
+}
 
 // serviceKey returns the entry's key. It has a Service or a slice, or else it is not kept.
 func (e *entry) serviceKey() string {
@@ -55,7 +66,7 @@ func newEntry(old *entry, id uint32, svc *Service, all []*Slice) *entry {
 			if p := &s.parts[i]; !p.unready || svc.tolerant {
 				e.parts = append(e.parts, p)
 				members += int(p.members)
-				e.named = e.named || p.named
+				e.named = e.named || p.named || svc.kind == headless && p.size != e.parts[0].size
 			}
 		}
 	}
@@ -147,15 +158,28 @@ func (e *entry) ofSize(size int) []ref {
 // labelled returns the members that have the label, ordered by address.
 func (e *entry) labelled(label []byte) []ref {
 	var buf labelBuf
-	other := func(r ref) bool { return !bytes.Equal(e.member(r).label(&buf), label) }
 	refs := withHash(e.byLabel(), e.hashOf(label))
-	for len(refs) > 0 && other(refs[0]) {
-		refs = refs[1:]
+	if len(refs) > 1 { // whoever writes a slice can make many labels share a hash
+		refs = e.narrow(refs, label)
 	}
-	for len(refs) > 1 && other(refs[len(refs)-1]) {
-		refs = refs[:len(refs)-1]
+	if len(refs) == 0 || !bytes.Equal(e.member(refs[0]).label(&buf), label) {
+		return nil
 	}
 	return refs
+}
+
+// narrow returns the members with the label, among some that are in the order of byLabel and share their hash.
+func (e *entry) narrow(refs []ref, label []byte) []ref {
+	var buf labelBuf
+	var addrBuf [16]byte
+	compare := func(i int) int { return bytes.Compare(e.member(refs[i]).label(&buf), label) }
+	if !e.named {
+		addr, _ := ptr.ParseDashed(label)
+		packed := packAddr(&addrBuf, addr)
+		compare = func(i int) int { return bytes.Compare(bytesOf(e.member(refs[i]).addr()), packed) }
+	}
+	from := sort.Search(len(refs), func(i int) bool { return compare(i) >= 0 })
+	return refs[from:sort.Search(len(refs), func(i int) bool { return compare(i) > 0 })]
 }
 
 // addressKeys returns, in order, the keys of every address that the entry claims. It writes over buf.

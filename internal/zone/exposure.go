@@ -24,8 +24,13 @@ func newExposure(spec *ServiceSpec) (none unique.Handle[exposure]) {
 	}
 	x := exposure{host: spec.ExternalHost, ports: packPorts(spec.Ports)}
 	var packed []byte
-	for _, addr := range slices.Compact(slices.SortedFunc(slices.Values(spec.ExternalAddrs), netip.Addr.Compare)) {
-		packed, x.host = wire.AppendLabel(packed, addr.Unmap().AsSlice()), ""
+	addrs := make([]netip.Addr, len(spec.ExternalAddrs))
+	for i, addr := range spec.ExternalAddrs {
+		addrs[i] = addr.Unmap()
+	}
+	slices.SortFunc(addrs, netip.Addr.Compare)
+	for _, addr := range slices.Compact(addrs) {
+		packed, x.host = wire.AppendLabel(packed, addr.AsSlice()), ""
 	}
 	x.addrs = string(packed)
 	return unique.Make(x)
@@ -46,6 +51,18 @@ func (x exposure) each() iter.Seq[string] {
 			rest = rest[1+rest[0]:]
 		}
 	}
+}
+
+// ofSize returns the addresses of 4, or of 16, bytes, each behind its size. The former come first.
+func (x exposure) ofSize(size int) string {
+	split := 0
+	for split < len(x.addrs) && x.addrs[split] == 4 {
+		split += 1 + 4
+	}
+	if size == 4 {
+		return x.addrs[:split]
+	}
+	return x.addrs[split:]
 }
 
 // insertKeys adds the keys of the addresses to a sorted list.

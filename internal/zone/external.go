@@ -135,16 +135,8 @@ func (q *externalQuestion) addSOA(s wire.Section) {
 
 // addExposed adds the addresses of one size.
 func (q *externalQuestion) addExposed(s wire.Section, owner wire.Owner, x exposure, size int) {
-	var buf [8]string
-	addrs := buf[:0]
-	for addr := range x.each() {
-		if len(addr) == size {
-			addrs = append(addrs, addr)
-		}
-	}
-	first := randomStart(len(addrs))
-	for i := range addrs {
-		q.addAddr(s, owner, addrs[(first+i)%len(addrs)])
+	if size == 4 || size == 16 && !q.NoAAAA {
+		wire.AddAddresses(q.reply, s, owner, q.TTL, x.ofSize(size), 1+size, size)
 	}
 }
 

@@ -1,11 +1,10 @@
 package zone
 
 import (
+	"hash/maphash"
 	"net/netip"
 	"slices"
 	"strings"
-
-	"musterdns.io/muster/internal/ptr"
 )
 
 // Holder is all that a node knows of a Pod elsewhere, and all that a snapshot
@@ -18,7 +17,7 @@ type Holder struct {
 // holderTable holds each Holder as a Pod with one address and no name, in the shard of that address.
 type holderTable struct{ podTable }
 
-func holderShard(addr []byte) uint32 { return uint32(ptr.KeyOf(addr)) % podShards }
+func holderShard(addr []byte) uint32 { return uint32(maphash.Bytes(hashSeed, addr)) % podShards }
 
 // set replaces the holders of an address.
 func (t *holderTable) set(addr netip.Addr, holders []Holder) error {

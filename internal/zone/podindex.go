@@ -58,7 +58,7 @@ var slotSeed = rand.Uint64()
 
 func keyOfPod(addr []byte) podKey {
 	if len(addr) != 4 {
-		hash := maphash.Bytes(labelSeed, addr)
+		hash := maphash.Bytes(hashSeed, addr)
 		return podKey{hash, 1<<32 | uint64(uint32(hash))}
 	}
 	tag := uint64(binary.BigEndian.Uint32(addr))

@@ -77,7 +77,7 @@ type podTable struct {
 }
 
 func podShard(namespace, name string) uint32 {
-	return uint32(maphash.String(labelSeed, namespace)*31+maphash.String(labelSeed, name)) % podShards
+	return uint32(maphash.String(hashSeed, namespace)*31+maphash.String(hashSeed, name)) % podShards
 }
 
 func (t *podTable) shard(n uint32) iter.Seq[Pod] {

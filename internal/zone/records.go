@@ -2,7 +2,7 @@ package zone
 
 import (
 	"encoding/binary"
-	"math/rand/v2"
+	"math"
 	"slices"
 
 	"github.com/miekg/dns"
@@ -91,20 +91,20 @@ func (q *question) addGlue(owner wire.Owner, addrs addrPair) {
 	q.addAddr(wire.Additional, owner, addrs.ofSize(16))
 }
 
-// randomStart picks where a set begins, so that clients that take the first
-// record, or a truncated reply, spread evenly.
-func randomStart(n int) int {
-	if n < 2 {
-		return 0
-	}
-	return rand.IntN(n)
-}
-
-// addMemberAddrs adds each address of the size once. Equal addresses are neighbours in members.
+// addMemberAddrs adds each address of the size once, or the client's subset. Equal addresses are neighbours in members.
 func (q *question) addMemberAddrs(s wire.Section, owner wire.Owner, e *entry, members []ref, size int, port []byte) {
 	selected := func(m member) bool { return int(m.size) == size && (len(port) == 0 || m.ports.count(port) > 0) }
-	at := randomStart(len(members))
-	for range members {
+	// The first so many from the start are sure to fit, so their order is free.
+	start, sure := 0, len(members)
+	if sure > 1 && sure > q.reply.AddressRoom(size) {
+		start, sure = ringStart(members, q.reply.ClientPosition()), q.reply.AddressRoom(size)
+	}
+	turn := q.reply.Turn(sure)
+	for at := range members {
+		if at < sure {
+			at = wrap(at+turn, sure)
+		}
+		at = wrap(at+start, len(members))
 		m := e.member(members[at])
 		wanted := selected(m)
 		for before := at - 1; wanted && before >= 0 && members[before].hash() == members[at].hash(); before-- {
@@ -117,10 +117,15 @@ func (q *question) addMemberAddrs(s wire.Section, owner wire.Owner, e *entry, me
 		if !q.spend(min(len(port), 1)*len(m.ports)) || wanted && !q.addAddr(s, owner, m.addr()) {
 			return
 		}
-		if at++; at == len(members) {
-			at = 0
-		}
 	}
+}
+
+// wrap is i % n for an i below 2n, without a division.
+func wrap(i, n int) int {
+	if i >= n {
+		return i - n
+	}
+	return i
 }
 
 // srvSet is what the SRV records of one answer share.
@@ -159,10 +164,7 @@ func (q *question) addSRVs(set *srvSet, label []byte, offered ports, port []byte
 // addMemberSRVs adds a record for each label and port, then the labels'
 // addresses. Equal labels are neighbours in members.
 func (q *question) addMemberSRVs(e *entry, members []ref, port []byte, set srvSet) {
-	at := randomStart(len(members))
-	if at > 0 && members[at-1].hash() == members[at].hash() {
-		at, _ = slices.BinarySearch(members, ref(members[at].hash())<<32) // the start of its label
-	}
+	at, from := ringStart(members, q.reply.ClientPosition()), q.reply.Mark()
 	var buf labelBuf
 	var seenBuf [maxSeenPorts]uint16
 	seen := seenBuf[:0]
@@ -176,18 +178,33 @@ func (q *question) addMemberSRVs(e *entry, members []ref, port []byte, set srvSe
 			seen, scanned = q.addSRVs(&set, m.label(&buf), m.ports, port, seen), len(m.ports)
 		}
 		if !q.spend(scanned) {
-			return
+			break
 		}
-		at = (at + 1) % len(members)
+		at = wrap(at+1, len(members))
 	}
 
-	var previous []byte
+	// Glue may be cut too, so it goes in the order that the records had before their rotation.
+	first, end := q.reply.Rotate(from)
+	previous := q.addMemberGlue(e, first, end, nil)
+	previous = q.addMemberGlue(e, 0, first, previous)
+	q.addMemberGlue(e, end, math.MaxUint16, previous)
+}
+
+// addMemberGlue adds the addresses of the SRV targets that stand in a part of the reply, and returns the last one's label.
+func (q *question) addMemberGlue(e *entry, from, to wire.Owner, previous []byte) []byte {
 	for target := range q.reply.SRVTargets() {
-		if label, _ := wire.NextLabel(q.reply.NameAt(target)); string(label) != string(previous) && !q.reply.Truncated() {
+		if target >= to || q.reply.Truncated() {
+			break
+		}
+		if target < from {
+			continue
+		}
+		if label, _ := wire.NextLabel(q.reply.NameAt(target)); string(label) != string(previous) {
 			previous = label
 			named := e.labelled(label)
 			q.addMemberAddrs(wire.Additional, target, e, named, 4, nil)
 			q.addMemberAddrs(wire.Additional, target, e, named, 16, nil)
 		}
 	}
+	return previous
 }

@@ -3,6 +3,8 @@ package zone
 import (
 	"math"
 	"slices"
+
+	"musterdns.io/muster/internal/wire"
 )
 
 // ref is a hash above a member's number. Sorting integers is several times
@@ -53,6 +55,15 @@ func runLen(refs []ref) int {
 		n++
 	}
 	return n
+}
+
+// ringStart returns the first of some refs, all of one family if their hashes tell it, at or after a position.
+func ringStart(refs []ref, position uint32) int {
+	at, _ := slices.BinarySearch(refs, ref(refs[0].hash()&^wire.MaxPosition|position)<<32)
+	if at == len(refs) {
+		return 0
+	}
+	return at
 }
 
 // withHash returns the run of refs that have the hash.

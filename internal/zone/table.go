@@ -102,7 +102,7 @@ func (t *table) Size() int { return int(t.live.Load()) }
 // serviceTable holds entries by their Services' keys.
 type serviceTable struct{ table }
 
-func keyHash(key string) uint32 { return max(uint32(maphash.String(labelSeed, key)), 1) }
+func keyHash(key string) uint32 { return max(uint32(maphash.String(hashSeed, key)), 1) }
 
 func (t *serviceTable) Store(key string, e *entry) { t.store(keyHash(key), key, e) }
 func (t *serviceTable) Delete(key string)          { t.delete(keyHash(key), key) }
@@ -137,3 +137,6 @@ func (t *claimantTable) Load(id uint32) (*entry, bool) {
 	_, e := t.find(id, "")
 	return e, e != nil
 }
+
+// hashSeed is random, so that nobody can choose names that crowd one part of a table.
+var hashSeed = maphash.MakeSeed()

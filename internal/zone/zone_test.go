@@ -110,29 +110,13 @@ func addBig(z *Zone, members int) {
 	addHeadless(z, "a", "big")
 }
 
-func TestBigServicesAreCutFairly(t *testing.T) {
+func TestBigServicesFillTheReply(t *testing.T) {
 	for _, c := range []struct{ members, limit, fit int }{{29, 512, 29}, {30, 512, 29}, {5000, wire.MaxMessage, 4093}} {
 		a := newAuthority()
 		addBig(a.Zone, c.members)
 		reply, _ := ask(a, "big.a.svc.cluster.local", dns.TypeA, c.limit)
 		if got := len(slices.Compact(cases.Data(reply.Answer))); got != c.fit || reply.Truncated != (c.fit < c.members) {
 			t.Errorf("%d members in %d bytes: %d addresses, truncated %v", c.members, c.limit, got, reply.Truncated)
-		}
-	}
-
-	a := newAuthority()
-	addBig(a.Zone, 100)
-	const rounds = 2000
-	shown := map[string]int{}
-	for range rounds {
-		reply, _ := ask(a, "big.a.svc.cluster.local", dns.TypeA, 512)
-		for _, line := range cases.Data(reply.Answer) {
-			shown[line]++
-		}
-	}
-	for line, n := range shown { // 580 each, with a deviation of 20
-		if len(shown) != 100 || n < 400 || n > 760 {
-			t.Fatalf("%s is in %d of %d replies, and %d addresses are in any", line, n, rounds, len(shown))
 		}
 	}
 }
@@ -151,9 +135,13 @@ func TestSRVDetails(t *testing.T) {
 	if len(reply.Answer) != 600 || len(reply.Extra) != 600 {
 		t.Fatalf("got %d records and %d of glue", len(reply.Answer), len(reply.Extra))
 	}
-	for i, rr := range reply.Answer {
-		if srv := rr.(*dns.SRV); srv.Target != reply.Extra[i].Header().Name || srv.Weight != 1 {
-			t.Fatalf("%v has the glue %v", rr, reply.Extra[i])
+	glued := map[string]bool{}
+	for _, rr := range reply.Extra {
+		glued[rr.Header().Name] = true
+	}
+	for _, rr := range reply.Answer {
+		if srv := rr.(*dns.SRV); !glued[srv.Target] || srv.Weight != 1 {
+			t.Fatalf("%v has no glue, or another weight than 1", rr)
 		}
 	}
 }
