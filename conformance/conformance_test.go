@@ -16,13 +16,16 @@ import (
 // needsControllers matches what is skipped on a bare API server.
 const needsControllers = neverTried + `|spec/2.1/tolerate-unready|hijack/(mirrored|fleeting)`
 
+// likeCoreDNS matches where Muster departs from the RFCs as CoreDNS does.
+const likeCoreDNS = `wire/(negative/(no-name-soa|namespace-txt)|cname/(every-type|dangling))`
+
 func TestMusterPasses(t *testing.T) {
 	opts := againstMuster(t, "--domain", "k8s.example.test", "--listen", "127.0.0.1:0", "--listen", "[::1]:0")
 	opts.Domain = "K8s.Example.Test."
 	// A proxy without a fault passes too, so the other tests' failures are their faults' doing.
 	opts.Servers = append(opts.Servers, startProxy(t, opts.Servers[0], fault{edit: func(_, _ *dns.Msg) {}}))
 	report := mustRun(t, opts)
-	wantVerdicts(t, report, "", needsControllers)
+	wantVerdicts(t, report, "", needsControllers+"|"+likeCoreDNS)
 	if want := "IPv4 and IPv6 Services, no slice controller, no kubelet"; !strings.HasSuffix(report.Cluster.String(), want) {
 		t.Errorf("found %s, want %s", report.Cluster, want)
 	}

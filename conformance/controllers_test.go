@@ -57,7 +57,7 @@ func TestWithControllers(t *testing.T) {
 	}
 	run("Muster passes, with Pods in place of an endpoint range", nil, func(t *testing.T, opts Options) {
 		report := mustRun(t, opts)
-		wantVerdicts(t, report, "", neverTried+"|extras/member/unready-ptr")
+		wantVerdicts(t, report, "", neverTried+"|extras/member/unready-ptr|"+likeCoreDNS)
 		if !report.Cluster.SliceController || !report.Cluster.Kubelet {
 			t.Errorf("found %s", report.Cluster)
 		}

@@ -33,7 +33,7 @@ func catches(s *suite) []catch {
 			}
 		}),
 		edit("a wildcard", `spec/2.1/ready|spec/2.[34].2/unnamed-port|spec/2.4.1/(no-endpoints|none-ready)|e2e/(03|07|13|14)|`+
-			`extras/(srv/wrong|member/one-name|zone/(namespaces|no-wildcards)|external-name/nothing|pod-name)|wire/negative/no-name`, invent),
+			`extras/(srv/wrong|member/one-name|zone/(namespaces|no-wildcards)|external-name/nothing|pod-name)|wire/negative/no-name$`, invent),
 		edit("an endless cache", `spec/2.3.1/(created|deleted)|spec/2.4.1/changed|e2e/10`, endlessCache()),
 		edit("case-sensitive names", `spec/2.1/case`, denyIf(func(name string) bool { return name != strings.ToLower(name) })),
 		edit("no assigned names", `spec/2.(1|4.3)/assigned|extras/member/(dashed-name|of-cluster-ip)`,
@@ -74,18 +74,18 @@ func catches(s *suite) []catch {
 			}
 		}),
 		edit("no SOA", `wire/negative/soa`, func(_, m *dns.Msg) { m.Ns = nil }),
-		edit("CNAMEs only on request", `wire/cname/every-type`, func(q, m *dns.Msg) {
-			if q.Question[0].Qtype != dns.TypeCNAME {
-				m.Answer = without(m.Answer, dns.TypeCNAME)
+		edit("SERVFAIL for denials", likeCoreDNS, func(_, m *dns.Msg) {
+			if len(m.Answer) == 0 {
+				m.Rcode = dns.RcodeServerFailure
 			}
 		}),
 		edit("an address for a loop", `wire/cname/loop`, func(q, m *dns.Msg) {
-			if m.Rcode == dns.RcodeServerFailure {
+			if len(m.Answer) == 0 {
 				m.Rcode = dns.RcodeNameError
 				invent(q, m)
 			}
 		}),
-		edit("always NOERROR", `wire/(cname/dangling|edns/version|odd/(opcode|two-questions|cut-short))`, func(_, m *dns.Msg) { m.Rcode = dns.RcodeSuccess }),
+		edit("always NOERROR", `wire/(edns/version|odd/(opcode|two-questions|cut-short))`, func(_, m *dns.Msg) { m.Rcode = dns.RcodeSuccess }),
 		edit("a fixed OPT", `wire/edns/(absent|present)`, func(_, m *dns.Msg) {
 			m.Extra = without(m.Extra, dns.TypeOPT)
 			m.SetEdns0(usualSize, false)

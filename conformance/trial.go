@@ -126,3 +126,10 @@ func (t *trial) everywhere(e expectation) error {
 
 // holds reports whether the expectation is met now, without a verdict.
 func (t *trial) holds(e expectation) bool { return t.passing() && t.everywhere(e) == nil }
+
+// skipIfLikeCoreDNS ends a check of an RFC that CoreDNS departs from in a way that clients may depend on, if the server does the same.
+func (t *trial) skipIfLikeCoreDNS(reply string, departure expectation) {
+	if t.holds(departure) {
+		t.skip("the server says " + reply + ", as CoreDNS does and against the RFC: clients may depend on that")
+	}
+}

@@ -150,9 +150,17 @@ func (s *suite) planNegativeAnswers() {
 	negative("no-data", "A name without the type is NOERROR, not NXDOMAIN (RFC 2308 2.2)", noData...)
 	negative("no-name", "A missing name is NXDOMAIN (RFC 2308 2.1)",
 		append(noName, isNXDOMAIN(missing, primary.qtype()), isNXDOMAIN(missing, dns.TypeSRV))...)
-	negative("no-name-soa", "A missing name is NXDOMAIN for the type SOA too (RFC 1034 4.3.2)", isNXDOMAIN(missing, dns.TypeSOA))
-	negative("empty-non-terminal", "A name with names below it is not NXDOMAIN (RFC 8020)",
-		isNODATA(web.below("_tcp"), dns.TypeSRV), isNODATA(s.inZone(s.home+".svc"), dns.TypeTXT))
+	negative("empty-non-terminal", "A name with names below it is not NXDOMAIN (RFC 8020)", isNODATA(web.below("_tcp"), dns.TypeSRV))
+	s.check("wire/negative/no-name-soa", "A missing name is NXDOMAIN for the type SOA too (RFC 1034 4.3.2)", func(t *trial) {
+		t.given(web.resolves(primary))
+		t.skipIfLikeCoreDNS("NODATA", isNODATA(missing, dns.TypeSOA))
+		t.expect(isNXDOMAIN(missing, dns.TypeSOA))
+	}, web)
+	s.check("wire/negative/namespace-txt", "A namespace's name is not NXDOMAIN for the type TXT (RFC 8020)", func(t *trial) {
+		t.given(web.resolves(primary))
+		t.skipIfLikeCoreDNS("NXDOMAIN", isNXDOMAIN(s.inZone(s.home+".svc"), dns.TypeTXT))
+		t.expect(isNODATA(s.inZone(s.home+".svc"), dns.TypeTXT))
+	}, web)
 
 	withSOA := func(name string, qtype uint16) expectation {
 		return exchanged("no answer, and the zone's SOA as authority", query(name, qtype), func(r reply) bool {
@@ -172,6 +180,7 @@ func (s *suite) planAliases() {
 	s.check("wire/cname/every-type", "A CNAME is given for every type (RFC 1034 3.6.2)", func(t *trial) {
 		t.given(hasExactly(alias.name(), dns.TypeCNAME, web.name()))
 		for _, qtype := range []uint16{primary.opposite().qtype(), dns.TypeSRV, dns.TypeTXT, dns.TypeHTTPS} {
+			t.skipIfLikeCoreDNS("NODATA", isNODATA(alias.name(), qtype))
 			t.expect(startsWithCNAME(alias.name(), qtype, web.name()))
 		}
 	}, alias, web)
@@ -180,6 +189,7 @@ func (s *suite) planAliases() {
 	dangling := s.externalName("dangling", gone)
 	s.check("wire/cname/dangling", "A CNAME to a missing name comes with NXDOMAIN (RFC 6604 3)", func(t *trial) {
 		t.given(hasExactly(dangling.name(), dns.TypeCNAME, gone))
+		t.skipIfLikeCoreDNS("NODATA", isNODATA(dangling.name(), primary.qtype()))
 		t.expect(answered(dangling.name(), primary.qtype(), "NXDOMAIN, with the CNAME "+gone, func(m *dns.Msg) bool {
 			return m.Rcode == dns.RcodeNameError && slices.Equal(dataAt(m.Answer, dangling.name(), dns.TypeCNAME), []string{gone})
 		}))

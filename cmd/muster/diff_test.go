@@ -27,15 +27,12 @@ func TestDiff(t *testing.T) {
 		"--upstream", testdns.Start(t, testdns.Zone("example.test. 60 A 192.0.2.1", "7.100.51.198.in-addr.arpa. 60 PTR real.test.")).Addr.String())
 	diff(same.Addr, 0, `\d\d+ questions: \d+ the same, 0 different on purpose, 0 unexpected`)
 
-	// A server with CoreDNS's habits: no guard, NXDOMAIN above a port's name, and no CNAME for SRV.
+	// A server with CoreDNS's habits: no guard, and NXDOMAIN above a port's name.
 	unguarded := testmuster.Start(t, "--manifests", file, "--ptr-guard", "off")
 	relay := testdns.Relay(netip.MustParseAddrPort(unguarded.Addr))
 	habits := func(q *testdns.Query) *dns.Msg {
-		switch {
-		case strings.HasPrefix(q.Name(), "_tcp."):
+		if strings.HasPrefix(q.Name(), "_tcp.") {
 			return q.Deny(dns.RcodeNameError, 30)
-		case strings.HasPrefix(q.Name(), "alias.") && q.Question[0].Qtype == dns.TypeSRV:
-			return q.Deny(dns.RcodeSuccess, 30)
 		}
 		return relay(q)
 	}
@@ -43,8 +40,7 @@ func TestDiff(t *testing.T) {
 	diff(old.Addr.String(), 0, ` 0 unexpected`,
 		`add it to --ptr-allow. \(3\)\n(  .*\n)*  198.51.100.7 PTR\n.*PTR outside.trap.mallory.svc.cluster.local.\n    Muster: +REFUSED`,
 		`or to somebody else. \(2\)\n(  .*\n)*  10.244.1.21 PTR`,
-		`names below it .*\n(  .*\n)*  _tcp.web.shop.svc.cluster.local. SRV\n.*NXDOMAIN\n    Muster: +NODATA`,
-		`An ExternalName gives .*\n  alias.shop.svc.cluster.local. SRV`)
+		`names below it .*\n(  .*\n)*  _tcp.web.shop.svc.cluster.local. SRV\n.*NXDOMAIN\n    Muster: +NODATA`)
 
 	// A wrong record has no excuse.
 	old.Handle(func(q *testdns.Query) *dns.Msg {

@@ -20,7 +20,7 @@ func (b *serverBlock) kubernetes(args []string) error {
 	if err != nil {
 		return err
 	}
-	c := &Cluster{Authority: zone.Authority{TTL: 5}}
+	c := &Cluster{Authority: zone.Authority{TTL: 5, PassRanges: true}}
 	a, source := &c.Authority, &c.Source
 	if a.Domains, a.Reverse, err = splitClusterZones(zones); err != nil {
 		return err

@@ -156,7 +156,9 @@ func TestCorefileDirectives(t *testing.T) {
 		}
 	}
 	cluster := func(domains, reverse string, ttl uint32) *Cluster {
-		return &Cluster{Authority: zone.Authority{Domains: corefileNames(domains), Reverse: corefileNames(reverse), TTL: ttl, Guard: ptr.Guard{Mode: ptr.Standard}}}
+		return &Cluster{Authority: zone.Authority{
+			Domains: corefileNames(domains), Reverse: corefileNames(reverse), PassRanges: true, TTL: ttl, Guard: ptr.Guard{Mode: ptr.Standard},
+		}}
 	}
 	cache := func(ttl time.Duration, zones string) *Cache {
 		c, kept := NewCache(), Retention{MinTTL: 5 * time.Second, MaxTTL: ttl * time.Second}

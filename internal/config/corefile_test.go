@@ -169,7 +169,7 @@ func TestCorefileOfKubeadm(t *testing.T) {
 	b.Cluster = &Cluster{}
 	a := &b.Cluster.Authority
 	a.Domains, a.Reverse, a.Fallthrough, a.TTL = domain, ReverseZones, ReverseZones, 30
-	a.Pods, a.Guard.Mode = podModes["insecure"], guardModes["standard"]
+	a.Pods, a.Guard.Mode, a.PassRanges = podModes["insecure"], guardModes["standard"], true
 	b.Forwards = []Forward{NewForward(wire.Root, []Upstream{{File: "./resolv.conf"}})}
 	b.Forwards[0].MaxConcurrent = 1000
 	kept := Retention{MinTTL: 5 * time.Second, MaxTTL: 30 * time.Second, Disabled: domain}

@@ -26,11 +26,12 @@ var (
 
 	unproven   = deliberate("The PTR guard refuses a claim that nothing proves. If the address is truly that endpoint's, add it to --ptr-allow.")
 	hijack     = deliberate("The PTR guard refuses a claim to an address that belongs to a Service range or to somebody else.")
-	fewerPTRs  = deliberate("An address gets the PTRs of its endpoints that have hostnames, or else one dashed name; a slice with no Service gives none.")
+	fewerPTRs  = deliberate("A slice with no Service gives no PTR.")
 	morePTRs   = deliberate("Every endpoint has a PTR. kube-dns gives one only to a headless Service's endpoint with a hostname.")
 	emptyName  = deliberate("A name that has names below it is NODATA, and not NXDOMAIN.")
-	aliasChain = deliberate("An ExternalName gives its CNAME for every type, the end of the chain sets the code, and a loop is SERVFAIL.")
-	nameServer = deliberate("The zone's NS is always ns.dns, which has the addresses of the kube-dns Service.")
+	aliasTypes = deliberate("An ExternalName has only a CNAME and its target's addresses, and is NODATA for other types.")
+	oneAlias   = deliberate("A name has one CNAME: of the endpoints in slices of type FQDN the first counts, and none beside addresses.")
+	nameServer = deliberate("The zone's NS is always ns.dns, which has the addresses of the Services that select the server.")
 	version    = deliberate("The schema version is 1.1.0.")
 	memberName = deliberate("Every endpoint has a name, with dashes if it has no hostname. kube-dns names only those of headless Services, and by a hash.")
 	bareSRV    = deliberate("SRV at a Service's own name lists its ports. kube-dns gives port 0.")
@@ -40,14 +41,20 @@ func deliberate(text string) Reason { return Reason{text, true} }
 
 // explainer knows what the guard has refused.
 type explainer struct {
-	domain  string
-	refused map[netip.Addr]ptr.Verdict
+	domain string
+	// services holds the name of each Service that has records.
+	services map[string]bool
+	refused  map[netip.Addr]ptr.Verdict
 	// kubeDNS is true when the other server has kube-dns's SOA. Only then are its habits a reason.
 	kubeDNS bool
 }
 
 func newExplainer(a *zone.Authority) *explainer {
 	e := &explainer{domain: a.Domains[0].String(), refused: map[netip.Addr]ptr.Verdict{}}
+	e.services = map[string]bool{}
+	for name := range a.Services() {
+		e.services[name.String()] = true
+	}
 	for refusal := range a.Refusals() {
 		e.refused[refusal.Addr] = refusal.Verdict
 	}
@@ -83,10 +90,10 @@ func (e *explainer) explain(d *Difference) Reason {
 		return silent
 	case kind == zone.ReverseName:
 		return e.explainReverse(d)
-	case (kind == zone.ProtocolName || kind == zone.NamespaceName) && ours.Rcode == dns.RcodeSuccess && ours.denies() && theirs.denies():
+	case kind == zone.ProtocolName && ours.Rcode == dns.RcodeSuccess && ours.denies() && theirs.denies():
 		return emptyName
-	case kind == zone.AliasName && qtype != dns.TypeCNAME && (theirs.denies() || theirs.Rcode == dns.RcodeSuccess && ours.holds(theirs)):
-		return aliasChain
+	case kind == zone.ServiceName && len(ours.Records) > 0 && theirs.holds(ours) && has(theirs, func(r Record) bool { return r.Type == "CNAME" }):
+		return oneAlias
 	case kind == zone.FixedName && qtype == dns.TypeNS:
 		return nameServer
 	case kind == zone.FixedName && qtype == dns.TypeTXT:
@@ -94,6 +101,10 @@ func (e *explainer) explain(d *Difference) Reason {
 	case kind == zone.PodName && ours.denies() != theirs.denies():
 		return podMode
 	case !e.kubeDNS:
+	case kind == zone.NamespaceName && ours.Rcode == dns.RcodeSuccess && ours.denies() && theirs.denies():
+		return emptyName
+	case kind == zone.AliasName && qtype != dns.TypeCNAME && (ours.denies() || theirs.denies()):
+		return aliasTypes
 	case kind == zone.MemberName && theirs.denies(),
 		qtype == dns.TypeSRV && kind == zone.PortName && has(theirs, func(r Record) bool { return hashedTarget.MatchString(r.Data) }):
 		return memberName
@@ -111,10 +122,18 @@ func (e *explainer) explainReverse(d *Difference) Reason {
 		return unproven
 	case refused && theirs.holds(ours):
 		return hijack
-	case len(ours.Records) > 0 && theirs.holds(ours):
+	case len(ours.Records) > 0 && theirs.holds(ours) && !e.namesAService(ours, theirs):
 		return fewerPTRs
 	case len(ours.Records) > 0 && e.kubeDNS && ours.holds(theirs):
 		return morePTRs
 	}
 	return unexplained
+}
+
+// namesAService reports whether a PTR that only they have points at an endpoint of a Service that exists.
+func (e *explainer) namesAService(ours, theirs Answer) bool {
+	return slices.ContainsFunc(theirs.Records, func(r Record) bool {
+		_, service, _ := strings.Cut(r.Data, ".")
+		return e.services[service] && !slices.Contains(ours.Records, r)
+	})
 }

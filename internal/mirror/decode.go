@@ -68,9 +68,13 @@ func (d *decoder) read(k kind, f *fields) (act func()) {
 		return func() { store.SetPolicy(p) }
 	case kindSlice:
 		s := zone.SliceSpec{Namespace: f.text(), Name: f.text(), Service: f.text()}
-		f.flags(&s.Managed)
+		var hasHosts bool
+		f.flags(&s.Managed, &hasHosts)
 		d.members = d.members[:0]
 		s.Groups = readList(f, nil, d.group)
+		if hasHosts {
+			s.Hosts = readList(f, nil, func(f *fields) zone.Host { return zone.Host{Hostname: f.text(), Target: f.name()} })
+		}
 		return func() { store.StageSlice(s) }
 	case kindService:
 		s, whole := f.service()

@@ -115,9 +115,10 @@ func TestEverySettingTravels(t *testing.T) {
 		Domains: names("a"), Reverse: names("b"), Fallthrough: names("."), TTL: 7, Pods: zone.PodsUnchecked, Tenancy: zone.TenancyAudit,
 		Guard: ptr.Guard{Mode: ptr.Off, Allow: ranges("10.0.0.0/8")}, ServiceRanges: ranges("fd00::/108"), PodRanges: ranges("10.1.0.0/16"),
 		Trusted: ranges("10.2.0.1/32"), Only: []string{"c"}, Never: []string{"d"}, DeclaredOnly: true, HideEmpty: true, AddressAliases: true,
+		PassRanges: true,
 	}
 	for field, value := range reflect.ValueOf(a).Fields() {
-		if value.IsZero() && field.IsExported() && field.Name != "Zone" && field.Name != "NoAAAA" { // the server sets those two
+		if value.IsZero() && field.IsExported() && field.Name != "Zone" && field.Name != "NoAAAA" && field.Name != "Own" { // the server sets those
 			t.Errorf("%s is not tried", field.Name)
 		}
 	}

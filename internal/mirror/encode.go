@@ -42,7 +42,11 @@ func (e *encoder) SetNamespace(ns zone.Namespace) {
 func (e *encoder) DeleteNamespace(name string) { e.put(kindDeleteNamespace, e.body.text(name)) }
 
 func (e *encoder) StageSlice(s zone.SliceSpec) {
-	e.put(kindSlice, appendList(e.body.text(s.Namespace).text(s.Name).text(s.Service).flags(s.Managed), s.Groups, body.group))
+	b := appendList(e.body.text(s.Namespace).text(s.Name).text(s.Service).flags(s.Managed, len(s.Hosts) > 0), s.Groups, body.group)
+	if len(s.Hosts) > 0 {
+		b = appendList(b, s.Hosts, func(b body, h zone.Host) body { return b.text(h.Hostname).name(h.Target) })
+	}
+	e.put(kindSlice, b)
 }
 
 func (b body) group(g zone.Group) body {

@@ -78,6 +78,9 @@ func (t dice) slice() *zone.Slice {
 		}
 		s.Groups = append(s.Groups, group)
 	}
+	if t.coin() {
+		s.Hosts = []zone.Host{{Hostname: pick(t, "", "w"), Target: wire.MustName(pick(t, "a.test", "b.test"))}}
+	}
 	return must(zone.NewSlice(s))
 }
 

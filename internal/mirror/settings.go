@@ -87,7 +87,7 @@ var (
 func (s Settings) encode() body {
 	return appendList(body(nil).flags(s.filterAAAA), s.blocks, func(outer body, block servedBlock) body {
 		a := &block.authority
-		b := body(nil).name(block.zone).flags(block.alwaysRA, a.DeclaredOnly, a.HideEmpty, a.AddressAliases).number(uint64(a.TTL))
+		b := body(nil).name(block.zone).flags(block.alwaysRA, a.DeclaredOnly, a.HideEmpty, a.AddressAliases, a.PassRanges).number(uint64(a.TTL))
 		b = b.count(slices.Index(podModes, a.Pods)).count(slices.Index(guardModes, a.Guard.Mode)).count(slices.Index(tenancyModes, a.Tenancy))
 		for _, names := range [][]wire.Name{a.Domains, a.Reverse, a.Fallthrough} {
 			b = appendList(b, names, body.name)
@@ -110,7 +110,7 @@ func decodeSettings(f *fields) (s Settings) {
 func decodeBlock(outer *fields) (block servedBlock) {
 	f, a := &fields{rest: outer.bytes(), listed: outer.listed}, &block.authority
 	block.zone = f.name()
-	f.flags(&block.alwaysRA, &a.DeclaredOnly, &a.HideEmpty, &a.AddressAliases)
+	f.flags(&block.alwaysRA, &a.DeclaredOnly, &a.HideEmpty, &a.AddressAliases, &a.PassRanges)
 	a.TTL = uint32(f.upTo(math.MaxInt32))
 	a.Pods, a.Guard.Mode, a.Tenancy = readMode(f, podModes), readMode(f, guardModes), readMode(f, tenancyModes)
 	for _, names := range []*[]wire.Name{&a.Domains, &a.Reverse, &a.Fallthrough} {

@@ -5,27 +5,20 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync/atomic"
-
-	"musterdns.io/muster/internal/wire"
 )
 
-// Key is an address's [wire.Position], below a bit for its family. IPv4 keys sort before IPv6 keys.
+// Key is a hash of an address, below a bit for its family. IPv4 keys sort before IPv6 keys.
 type Key uint32
 
 // firstIPv6 is the lowest key of an IPv6 address.
-const firstIPv6 Key = wire.MaxPosition + 1
+const firstIPv6 Key = 1 << 31
 
-// KeyOf returns the key of an address of 4 or 16 bytes.
-func KeyOf(addr []byte) Key { return key(wire.Position(addr), len(addr)) }
-
-// KeyOfString is [KeyOf] for an address that is held in a string.
-func KeyOfString(addr string) Key { return key(wire.Position(addr), len(addr)) }
-
-func key(position uint32, size int) Key {
+// NewKey returns the key of an address of 4 or 16 bytes, given a hash of it in 31 bits.
+func NewKey(hash uint32, size int) Key {
 	if size == 4 {
-		return Key(position)
+		return Key(hash)
 	}
-	return Key(position) | firstIPv6
+	return Key(hash) | firstIPv6
 }
 
 // The factor is random, so that nobody can choose addresses that share a shard. It is odd, so keys stay distinct.

@@ -53,7 +53,7 @@ func TestEveryTypeAgreesOnWhetherANameExists(t *testing.T) {
 	for name, want := range map[string]int{
 		"web.shop": dns.RcodeSuccess, "shop": dns.RcodeSuccess, "_tcp.web.shop": dns.RcodeSuccess, "nope.shop": dns.RcodeNameError,
 	} {
-		for _, qtype := range []string{"AAAA", "TXT", "HTTPS"} {
+		for _, qtype := range []string{"AAAA", "MX", "HTTPS"} {
 			reply, _ := f.exchange("udp", cases.Query(name+".svc.cluster.local "+qtype))
 			if reply.Rcode != want || len(reply.Answer) > 0 || len(reply.Ns) != 1 || reply.Ns[0].Header().Rrtype != dns.TypeSOA {
 				t.Errorf("got %v", reply)
@@ -62,7 +62,7 @@ func TestEveryTypeAgreesOnWhetherANameExists(t *testing.T) {
 	}
 }
 
-// A pod behind several Services had several PTRs (kubernetes#124418), and one in two slices had its records twice.
+// The first PTR of a pod behind several Services changed (kubernetes#124418), and one in two slices had its records twice.
 func TestAPodInSeveralServicesAndSlicesHasEachRecordOnce(t *testing.T) {
 	var text string
 	add := func(name, clusterIP string, sliceEndpoints ...string) {
@@ -81,10 +81,15 @@ func TestAPodInSeveralServicesAndSlicesHasEachRecordOnce(t *testing.T) {
 	add("web", "10.96.5.2", "{addresses: [10.1.0.2]}, {addresses: [10.1.0.3]}")
 	add("www", "10.96.5.3", "{addresses: [10.1.0.3]}")
 
-	start(t, text).check(`
-		10.1.0.1 PTR => NOERROR | PTR db-0.db.a.svc.cluster.local.
+	f := start(t, text)
+	reply, _ := f.exchange("udp", cases.Query("10.1.0.1 PTR"))
+	if first := cases.Data(reply.Answer[:1])[0]; first != "PTR db-0.db.a.svc.cluster.local." {
+		t.Errorf("the first record is %s", first)
+	}
+	f.check(`
+		10.1.0.1 PTR => NOERROR | PTR 10-1-0-1.client.a.svc.cluster.local. | PTR db-0.db.a.svc.cluster.local.
 		10.1.0.2 PTR => NOERROR | PTR 10-1-0-2.web.a.svc.cluster.local.
-		10.1.0.3 PTR => NOERROR | PTR 10-1-0-3.web.a.svc.cluster.local.
+		10.1.0.3 PTR => NOERROR | PTR 10-1-0-3.web.a.svc.cluster.local. | PTR 10-1-0-3.www.a.svc.cluster.local.
 		db.a.svc.cluster.local A => NOERROR | A 10.1.0.1
 		_sql._tcp.db.a.svc.cluster.local SRV => NOERROR | SRV 5432 db-0.db.a.svc.cluster.local.`)
 }

@@ -139,7 +139,7 @@ func (b *block) answerFromOutside(h *hop, rule *policy.Rule) step {
 		// A group of a policy has cache entries of its own, which no other client's query can find.
 		return b.answerFromUpstreams(h, []forwardRule{{&everyName, rule.Group}})
 	}
-	if h.credit(byPolicy); h.Class != dns.ClassINET {
+	if h.credit(byPolicy); h.dataClass() != dns.ClassINET {
 		h.reply.Fail(dns.RcodeRefused)
 	} else if target, aliased := rule.Answer(h.reply, h.name, h.owner, h.Type); aliased {
 		return h.follow(target)

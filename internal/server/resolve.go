@@ -1,9 +1,7 @@
 package server
 
 import (
-	"bytes"
 	"runtime/debug"
-	"slices"
 
 	"github.com/miekg/dns"
 
@@ -91,11 +89,7 @@ type hop struct {
 	source writer
 }
 
-// maxAliases is the longest chain of our own CNAMEs.
-const maxAliases = 10
-
-// resolve answers a request, following our own CNAMEs through the table. The end
-// of the chain sets the code (RFC 6604).
+// resolve answers a request, following our own CNAMEs through the table.
 func (t *table) resolve(req *request, reply *wire.Reply) step {
 	var h hop
 	h.request, h.reply, h.name, h.owner = req, reply, req.Name(), wire.Asked
@@ -112,42 +106,36 @@ func (t *table) resolve(req *request, reply *wire.Reply) step {
 
 // chase answers a hop from a block, which may be nil, and then each target. It passes only if nothing takes the first name.
 func (t *table) chase(h *hop, b *block) step {
-	req, reply := h.request, h.reply
-	var chain [maxAliases][]byte
-	for aliases := 0; ; aliases++ {
-		name, result := h.name, passed
-		if b == nil && req.policies != nil {
-			b = t.bare
-		}
-		if h.explaining() {
-			h.noteHop(b)
-		}
-		if b != nil {
-			result = b.answer(h)
-		}
-		switch {
-		case result == passed && h.unsure:
-			reply.Fail(dns.RcodeServerFailure)
-		case result == passed && aliases == 0:
-			return passed
-		case result == passed: // a CNAME alone is an answer: the client can follow it elsewhere
-		case result == answered && aliases > 0 && req.by != byACL && reply.Rcode != dns.RcodeSuccess && reply.Rcode != dns.RcodeNameError && h.source != byPolicy:
-			reply.Rcode = dns.RcodeServerFailure // it was not the client's query that was refused
-		case result != aliased:
-			return result
-		case h.depth >= maxAliases || bytes.Equal(name, h.name) ||
-			slices.ContainsFunc(chain[:aliases], func(earlier []byte) bool { return bytes.Equal(earlier, h.name) }):
-			if h.explaining() {
-				h.note("the CNAMEs lead round in a circle, or on for too long")
-			}
-			reply.Fail(dns.RcodeServerFailure)
-		default:
-			chain[aliases], b = name, t.match(h.name, req.Type)
-			h.depth, h.unsure = h.depth+1, false
-			continue
-		}
+	name := h.name
+	b = t.orBare(h, b)
+	switch result := b.visit(h); {
+	case result == aliased:
+		return t.followAliases(h, b, name)
+	case result == passed && h.unsure:
+		h.reply.Fail(dns.RcodeServerFailure)
 		return answered
+	default:
+		return result
 	}
+}
+
+// orBare returns a block, or for none the one in which only policies apply.
+func (t *table) orBare(h *hop, b *block) *block {
+	if b == nil && h.policies != nil {
+		return t.bare
+	}
+	return b
+}
+
+// visit is answer for a block that may be nil.
+func (b *block) visit(h *hop) step {
+	if h.explaining() {
+		h.noteHop(b)
+	}
+	if b == nil {
+		return passed
+	}
+	return b.answer(h)
 }
 
 // answer gives a name to the block's sources in turn.
@@ -191,11 +179,19 @@ func (h *hop) pass(outcome zone.Outcome) step {
 	return passed
 }
 
+// dataClass returns the class whose records answer a hop. Java's JNDI asks for the class ANY.
+func (h *hop) dataClass() uint16 {
+	if h.Class == dns.ClassANY {
+		return dns.ClassINET
+	}
+	return h.Class
+}
+
 func (b *block) answerFromCluster(h *hop) step {
 	if b.cluster == nil {
 		return passed
 	}
-	if h.Class != dns.ClassINET {
+	if h.dataClass() != dns.ClassINET {
 		if !wire.Within(b.cluster.Domains, h.name) {
 			return passed
 		}

@@ -25,7 +25,7 @@ func (b *block) answerByRules(h *hop) step {
 	r, from := b.rules, h.stage
 	h.stage = fromTheTop // for the target of a CNAME
 	var q route.Question
-	q.Reply, q.Name, q.Owner, q.Type, q.Class, q.Rotate = h.reply, h.name, h.owner, h.Type, h.Class, b.Rotate
+	q.Reply, q.Name, q.Owner, q.Type, q.Class, q.Rotate = h.reply, h.name, h.owner, h.Type, h.dataClass(), b.Rotate
 	if from == fromTheTop && r.answerByRote(h, &q) {
 		return answered
 	}
@@ -170,7 +170,7 @@ func (b *block) answerFromTemplate(h *hop, t route.TemplateMatch) step {
 }
 
 func (b *block) answerFromExternal(h *hop) step {
-	if b.rules.external == nil || b.cluster == nil || h.Class != dns.ClassINET {
+	if b.rules.external == nil || b.cluster == nil || h.dataClass() != dns.ClassINET {
 		return passed
 	}
 	outcome, target := b.cluster.AnswerExternal(b.rules.external, &h.who, h.reply, h.name, h.owner, h.Type)
@@ -183,8 +183,12 @@ func (b *block) answerFromExternal(h *hop) step {
 		}
 		return b.answerFromExternal(h)
 	}
-	if h.credit(byExternal); outcome == zone.Aliased {
+	h.credit(byExternal)
+	switch outcome {
+	case zone.Aliased:
 		return h.follow(target)
+	case zone.Unglued:
+		return b.table.addGlue(h, target)
 	}
 	return answered
 }

@@ -86,7 +86,8 @@ var rulesFiles = []rulesScenario{
 		www.example.test A => NOERROR aa | @ 7 A 192.0.2.9
 		www.example.test AAAA => NOERROR aa
 		www.example.test TXT => NOERROR | @ 60 TXT "hello"
-		to-db.a.svc.cluster.local A => NOERROR aa | @ 5 CNAME db.b.svc.cluster.local. | db.b.svc.cluster.local. 7 A 192.0.2.9
+		to-db.a.svc.cluster.local A => NOERROR aa | @ 5 CNAME db.b.svc.cluster.local. | db.b.svc.cluster.local. 5 A 10.96.1.2
+		db.b.svc.cluster.local A => NOERROR aa | @ 7 A 192.0.2.9
 		b.svc.cluster.local A => NOERROR aa | ns: cluster.local. 5 SOA
 		192.0.2.9 PTR => NXDOMAIN | ns: . 60 SOA`},
 	{"file", rulesBlock("file DIR/db zone.test"), []string{"db", rulesZone}, rulesZoneLines},

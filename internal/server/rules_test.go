@@ -42,7 +42,7 @@ var rulesSmall = []rulesScenario{
 	{name: "minimal", corefile: rulesBlock("minimal"), lines: `
 		_http._tcp.web.a.svc.cluster.local SRV => NOERROR aa | @ 5 SRV 0 100 80 web.a.svc.cluster.local.
 		web.a.svc.cluster.local AAAA => NOERROR aa | ns: cluster.local. 5 SOA
-		to-db.a.svc.cluster.local AAAA => NOERROR aa | @ 5 CNAME db.b.svc.cluster.local. | ns: cluster.local. 5 SOA
+		to-db.a.svc.cluster.local AAAA => NOERROR aa | ns: cluster.local. 5 SOA
 		no.a.svc.cluster.local A => NXDOMAIN aa | ns: cluster.local. 5 SOA`},
 	{name: "header", corefile: rulesBlock("local\nheader {\nresponse set aa\n}"), lines: `
 		www.example.test A => NOERROR aa | @ 60 A 192.0.2.1
@@ -112,7 +112,7 @@ var rulesTemplates = []rulesScenario{
 		web.a.svc.cluster.local AAAA => NOERROR aa
 		www.example.test.to.test A => NOERROR aa | @ 60 CNAME www.example.test. | www.example.test. 60 A 192.0.2.1
 		www.example.test.to.test CNAME => NOERROR aa | @ 60 CNAME www.example.test.
-		out.a.svc.cluster.local.to.test TXT => NOERROR aa | @ 60 CNAME out.a.svc.cluster.local. | out.a.svc.cluster.local. 5 CNAME www.example.test. | www.example.test. 60 TXT "hello"
+		out.a.svc.cluster.local.to.test A => NOERROR aa | @ 60 CNAME out.a.svc.cluster.local. | out.a.svc.cluster.local. 5 CNAME www.example.test. | www.example.test. 60 A 192.0.2.1
 		no.a.svc.cluster.local.to.test A => NXDOMAIN aa | @ 60 CNAME no.a.svc.cluster.local. | ns: cluster.local. 5 SOA
 		loop.test A => SERVFAIL`},
 }
@@ -209,11 +209,12 @@ var rulesExternal = []rulesScenario{
 		Shop.a.ext.test A => NOERROR aa | @ 5 A 198.51.100.1 | @ 5 A 198.51.100.2
 		shop.a.ext.test AAAA => NOERROR aa | ns: ext.test. 5 SOA
 		_http._tcp.shop.a.ext.test SRV => NOERROR aa | @ 5 SRV 0 50 80 shop.a.ext.test. | extra: shop.a.ext.test. 5 A 198.51.100.1 | extra: shop.a.ext.test. 5 A 198.51.100.2
-		_tcp.shop.a.ext.test A => NOERROR aa | ns: ext.test. 5 SOA
+		http.tcp.shop.a.ext.test A => NOERROR aa | @ 5 A 198.51.100.1 | @ 5 A 198.51.100.2
 		_no._tcp.shop.a.ext.test SRV => NXDOMAIN aa | ns: ext.test. 5 SOA
-		x.shop.a.ext.test A => NXDOMAIN aa | ns: ext.test. 5 SOA
+		x.shop.a.ext.test A => NOERROR aa | @ 5 A 198.51.100.1 | @ 5 A 198.51.100.2
 		cloud.a.ext.test A => NOERROR aa | @ 5 CNAME www.example.test. | www.example.test. 60 A 192.0.2.1
-		cloud.a.ext.test SRV => NOERROR aa | @ 5 SRV 0 100 80 www.example.test.
+		cloud.a.ext.test SRV => NOERROR aa | @ 5 SRV 0 100 80 www.example.test. | extra: www.example.test. 60 A 192.0.2.1
+		cloud.a.ext.test TXT => NOERROR aa | ns: ext.test. 5 SOA
 		web.a.ext.test A => NXDOMAIN aa | ns: ext.test. 5 SOA
 		set.a.ext.test A => NXDOMAIN aa | ns: ext.test. 5 SOA
 		a.ext.test A => NOERROR aa | ns: ext.test. 5 SOA

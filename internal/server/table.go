@@ -84,6 +84,7 @@ func (s *Server) compile(c *config.Config, zones map[config.Source]*zone.Zone) (
 		if authorities[cluster] == nil {
 			authority := cluster.Authority
 			authority.Zone, authority.NoAAAA = zones[cluster.Source], c.FilterAAAA
+			authority.Own = ownAddrs(c)
 			authorities[cluster] = &authority
 			r.authorities = append(r.authorities, &authority)
 		}

@@ -34,7 +34,7 @@ func TestWhoSeesWhat(t *testing.T) {
 		blue.pod.Z A RED => NXDOMAIN
 		127-0-1-2.blue.pod.Z A RED => NXDOMAIN
 		10.96.2.1 PTR RED => NXDOMAIN
-		peek.red.svc.Z A RED => NXDOMAIN db.blue.svc.Z
+		peek.red.svc.Z A RED => NOERROR
 		db.blue.svc.Z A BLUE => NOERROR 10.96.2.1
 		127-0-1-2.blue.pod.Z A BLUE => NOERROR 127.0.1.2
 		10.96.2.1 PTR BLUE => NOERROR db.blue.svc.Z

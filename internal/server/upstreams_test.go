@@ -51,8 +51,8 @@ func TestStubDomainsAndExternalNames(t *testing.T) {
 		e4.a.svc.cluster.local CNAME => NOERROR | CNAME db.corp.test.
 		web.a.svc.cluster.local AAAA => NOERROR | CNAME www.example.test.
 		x.web.a.svc.cluster.local A => NXDOMAIN
-		down.a.svc.cluster.local A => SERVFAIL | CNAME x.down.test.
-		self.a.svc.cluster.local A => SERVFAIL`)
+		down.a.svc.cluster.local A => NOERROR | CNAME x.down.test.
+		self.a.svc.cluster.local A => NOERROR`)
 
 	reply, _ := f.exchange("udp", cases.Query("E5.a.svc.cluster.local A"))
 	var owners []string
@@ -62,7 +62,7 @@ func TestStubDomainsAndExternalNames(t *testing.T) {
 	if want := []string{"E5.a.svc.cluster.local.", "e4.a.svc.cluster.local.", "db.corp.test."}; !slices.Equal(owners, want) {
 		t.Errorf("the chain is %v", owners)
 	}
-	if reply, _ := f.exchange("udp", cases.Query("lost.a.svc.cluster.local A")); cases.Summary(reply) != "NXDOMAIN | CNAME lost.corp.test." {
+	if reply, _ := f.exchange("udp", cases.Query("lost.a.svc.cluster.local A")); cases.Summary(reply) != "NOERROR | CNAME lost.corp.test." {
 		t.Errorf("got %v", reply)
 	}
 }

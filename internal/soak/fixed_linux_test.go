@@ -61,7 +61,7 @@ func fixedSubject() *subject {
 		s.data("policy block", "ads.tracker.test.", "A", never),
 		s.ask("ExternalName to a tenant", peek, "A", func(_ int, v viewer) string {
 			if !v.sees("red") {
-				return answer(nxdomain, peek+" CNAME "+svc("web", "red"))
+				return answer("NOERROR")
 			}
 			return answer("NOERROR", peek+" CNAME "+svc("web", "red"), svc("web", "red")+" A 10.96.2.2")
 		}),

@@ -176,7 +176,8 @@ subsets:
 		waiting := verified.Waiting()
 		return len(waiting) == 1 && strings.Contains(waiting[0], "the role needs list and watch on pods")
 	})
-	verified.check("h.old.svc.cluster.local A => SERVFAIL")
+	verified.check("nope.old.svc.cluster.local A => SERVFAIL")
+	verified.await("h.old.svc.cluster.local A => NOERROR | A 10.3.0.1 | A 10.3.0.3")
 
 	// A role that grows or shrinks is followed.
 	grant([]string{"", "discovery.k8s.io"}, "services", "endpoints", "endpointslices", "namespaces", "pods")

@@ -75,9 +75,8 @@ func (f *Feed) convertSlice(s *discoveryv1.EndpointSlice) (*zone.Slice, bool, er
 	if service == "" {
 		return nil, false, nil // other APIs use slices too
 	}
-	if strings.EqualFold(string(s.AddressType), string(discoveryv1.AddressTypeFQDN)) {
-		return nil, false, errors.New("its addressType is FQDN, which has no meaning in cluster DNS")
-	}
+	byName := strings.EqualFold(string(s.AddressType), string(discoveryv1.AddressTypeFQDN))
+	var hosts []zone.Host
 	var odd error
 	group := zone.Group{Members: make([]zone.Member, 0, len(s.Endpoints))}
 	for _, p := range s.Ports {
@@ -90,7 +89,11 @@ func (f *Feed) convertSlice(s *discoveryv1.EndpointSlice) (*zone.Slice, bool, er
 		if e := &s.Endpoints[i]; ptr.Deref(e.Conditions.Ready, true) {
 			first := len(group.Members)
 			for _, addr := range e.Addresses {
-				group.Members = f.appendMember(group.Members, addr, ptr.Deref(e.Hostname, ""), e.TargetRef, &odd)
+				if byName && netutils.ParseIPSloppy(addr) == nil {
+					hosts = appendHost(hosts, addr, ptr.Deref(e.Hostname, ""), &odd)
+				} else {
+					group.Members = f.appendMember(group.Members, addr, ptr.Deref(e.Hostname, ""), e.TargetRef, &odd)
+				}
 			}
 			for at := first; f.source.Topology && at < len(group.Members); at++ {
 				group.Members[at].Zone = ptr.Deref(e.Zone, "")
@@ -98,7 +101,7 @@ func (f *Feed) convertSlice(s *discoveryv1.EndpointSlice) (*zone.Slice, bool, er
 		}
 	}
 	slice, err := zone.NewSlice(zone.SliceSpec{
-		Namespace: s.Namespace, Name: s.Name, Service: service, Groups: []zone.Group{group},
+		Namespace: s.Namespace, Name: s.Name, Service: service, Groups: []zone.Group{group}, Hosts: hosts,
 		// DNS ignores letter case and the controller does not, so it never sees a slice of "WEB".
 		Managed: s.Labels[discoveryv1.LabelManagedBy] == sliceController && s.DeletionTimestamp == nil && service == strings.ToLower(service),
 	})
@@ -145,6 +148,15 @@ func (f *Feed) appendMember(members []zone.Member, text, hostname string, target
 		hostname = target.Name
 	}
 	return append(members, zone.Member{Addr: addr, Hostname: hostname})
+}
+
+func appendHost(hosts []zone.Host, text, hostname string, odd *error) []zone.Host {
+	target, err := wire.ParseName(text)
+	if err != nil {
+		*odd = cmp.Or(*odd, err)
+		return hosts
+	}
+	return append(hosts, zone.Host{Hostname: hostname, Target: target})
 }
 
 func appendPort(ports []zone.Port, name string, protocol corev1.Protocol, number int32, odd *error) []zone.Port {

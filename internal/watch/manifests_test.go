@@ -134,7 +134,7 @@ func TestOddObjectsAreSkippedAndCounted(t *testing.T) {
 - {kind: Service, metadata: {name: literal}, spec: {type: ExternalName, externalName: 192.0.2.1}}
 - {kind: Service, metadata: {name: h}, spec: {clusterIP: none}}
 - {kind: EndpointSlice, metadata: {name: h-1, labels: {kubernetes.io/service-name: h}}, endpoints: [{addresses: [nonsense, 10.1.0.1]}]}
-- {kind: EndpointSlice, metadata: {name: h-2, labels: {kubernetes.io/service-name: h}}, addressType: FQDN, endpoints: [{addresses: [10.1.0.2]}]}
+- {kind: EndpointSlice, metadata: {name: h-2, labels: {kubernetes.io/service-name: h}}, addressType: FQDN, endpoints: [{addresses: [no..name]}]}
 - {kind: EndpointSlice, metadata: {name: other-api}, endpoints: [{addresses: [10.1.0.3]}]}`))
 	f.check(`
 		web.shop.svc.cluster.local A => NOERROR | A 10.96.1.10

@@ -7,6 +7,7 @@ import (
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/ptr"
+	"musterdns.io/muster/internal/wire"
 )
 
 // addrPair is at most one address of each family, packed with IPv4 first.
@@ -55,10 +56,13 @@ func packAddr(buf *[16]byte, addr netip.Addr) []byte {
 	return buf[16-addr.BitLen()/8:]
 }
 
+// addrKey returns the key of a packed address. Members are ordered by it, so it is the address's position on the ring.
+func addrKey[T string | []byte](addr T) ptr.Key { return ptr.NewKey(wire.Position(addr), len(addr)) }
+
 func (p addrPair) appendKeys(keys []ptr.Key) []ptr.Key {
 	for _, size := range [...]int{4, 16} {
 		if addr := p.ofSize(size); addr != "" {
-			keys = append(keys, ptr.KeyOfString(addr))
+			keys = append(keys, addrKey(addr))
 		}
 	}
 	return keys

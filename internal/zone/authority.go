@@ -1,6 +1,7 @@
 package zone
 
 import (
+	"net/netip"
 	"slices"
 
 	"github.com/miekg/dns"
@@ -33,14 +34,19 @@ type Authority struct {
 	// Reverse are the zones under in-addr.arpa and ip6.arpa that are served.
 	Reverse []wire.Name
 	// Fallthrough are the zones where a name that the cluster lacks is passed
-	// on. A reverse name inside a service or pod range never is.
+	// on. A reverse name inside a service or pod range is not.
 	Fallthrough []wire.Name
-	TTL         uint32
-	Pods        PodNames
+	// PassRanges lets one inside a service range that only the Zone knows be passed on, as a Corefile's fallthrough promises.
+	PassRanges bool
+	TTL        uint32
+	Pods       PodNames
 
 	Guard ptr.Guard
 	// ServiceRanges add to those that the Zone knows.
 	ServiceRanges, PodRanges ptr.Ranges
+
+	// Own are the addresses of this server, by which it finds the Service that it runs behind.
+	Own []netip.Addr
 
 	Tenancy Tenancy
 	// Trusted holds the clients that see every tenant's names.
@@ -75,9 +81,16 @@ const (
 	// Early means that the answer depends on which Pod the client is, which the
 	// watch may be about to tell. The reply is untouched.
 	Early
+	// Unglued means that SRV records were added, whose target is an outside name. Its addresses are still to be added.
+	Unglued
 
 	missing // the name does not exist; the reply is untouched
+	// empty is NODATA where CoreDNS says NXDOMAIN, so it falls through like a missing name. The reply is untouched.
+	empty
 )
+
+// withheldAAAA stands for AAAA under NoAAAA. It is a reserved type, which no name has.
+const withheldAAAA = dns.TypeReserved
 
 // question is one name being answered: the one asked, or the target of a CNAME.
 type question struct {
@@ -88,6 +101,8 @@ type question struct {
 	qtype uint16
 	apex  []byte // the zone that holds name, as a suffix of it
 	work  int
+	// partial is set before the first sync, when only the Services that have come can be answered.
+	partial bool
 
 	client *Client // nil sees everything
 	// unidentified is set once something was looked for that only a known client could be shown.
@@ -105,7 +120,7 @@ func (a *Authority) AnswerClient(client *Client, reply *wire.Reply, name []byte,
 	var q question // a literal would be built aside and copied, which stalls
 	q.Authority, q.client, q.reply, q.name, q.owner, q.qtype = a, client, reply, name, owner, qtype
 	if a.NoAAAA && qtype == dns.TypeAAAA {
-		q.qtype = dns.TypeNULL // which no name has
+		q.qtype = withheldAAAA
 	}
 	inDomain := q.findApex(a.Domains)
 	if q.findApex(a.Reverse) {
@@ -114,18 +129,37 @@ func (a *Authority) AnswerClient(client *Client, reply *wire.Reply, name []byte,
 	if !inDomain {
 		return Passed, 0
 	}
-	if !a.Zone.Synced() {
+	if q.partial = !a.Zone.Synced(); q.partial && a.Tenancy == TenancyEnforce {
 		return q.unsynced(q.fallsThrough()), 0
 	}
 	before := reply.Count(wire.Answer)
 	outcome, target := q.answerForward()
-	if outcome == missing && q.undecided() {
-		return q.putOff(true), 0
-	}
-	if outcome == missing && q.fallsThrough() {
-		return Passed, 0
+	if outcome == missing || outcome == empty {
+		switch {
+		case q.partial:
+			return q.unsynced(q.fallsThrough()), 0
+		case q.qtype == dns.TypeSOA: // CoreDNS does not look the name up, so a probe may ask for any
+			outcome = Answered
+		case outcome == missing && q.undecided():
+			return q.putOff(true), 0
+		case q.fallsThrough():
+			return Passed, 0
+		}
 	}
 	return q.complete(outcome, before), target
+}
+
+// SameDomain reports whether a name lies in a cluster domain, and another in that domain too.
+func (a *Authority) SameDomain(name, other []byte) bool {
+	q := question{name: name}
+	return q.findApex(a.Domains) && wire.Name(borrow(q.apex)).Covers(other)
+}
+
+// Deny adds NODATA for a name in a cluster domain.
+func (a *Authority) Deny(reply *wire.Reply, name []byte) {
+	q := question{Authority: a, reply: reply, name: name}
+	q.findApex(a.Domains)
+	q.complete(Answered, reply.Count(wire.Answer))
 }
 
 // findApex reports whether one of the zones holds the name more closely than the apex so far.
@@ -152,7 +186,10 @@ func (q *question) unsynced(fallsThrough bool) Outcome {
 func (q *question) complete(outcome Outcome, answersBefore int) Outcome {
 	q.reply.AA = true
 	if outcome == missing {
-		q.reply.Rcode, outcome = dns.RcodeNameError, Answered
+		q.reply.Rcode = dns.RcodeNameError
+	}
+	if outcome == missing || outcome == empty {
+		outcome = Answered
 	}
 	if q.reply.Count(wire.Answer) == answersBefore {
 		q.reply.AddSOA(wire.Authority, q.apex, q.Zone.serial.Load(), q.Zone.denialTTL(q.TTL))

@@ -94,7 +94,7 @@ func newEntry(old *entry, id uint32, svc *Service, all []*Slice) *entry {
 		}
 		for place := range int(p.members) {
 			m, number := member{p, place}, ref(i<<placeBits|place)
-			byAddr = append(byAddr, ref(ptr.KeyOfString(m.addr()))<<32|number)
+			byAddr = append(byAddr, ref(addrKey(m.addr()))<<32|number)
 			if e.named {
 				byLabel = append(byLabel, ref(labelHash(m.label(&buf)))<<32|number)
 			}
@@ -144,7 +144,7 @@ func (e *entry) hashOf(label []byte) uint32 {
 	}
 	var buf [16]byte
 	addr, _ := ptr.ParseDashed(label) // if it is none, no member has it
-	return uint32(ptr.KeyOf(packAddr(&buf, addr)))
+	return uint32(addrKey(packAddr(&buf, addr)))
 }
 
 // ofSize returns the members whose addresses have 4, or 16, bytes.

@@ -71,7 +71,7 @@ func (x exposure) insertKeys(keys []ptr.Key) []ptr.Key {
 		return keys
 	}
 	for addr := range x.each() {
-		keys = append(keys, ptr.KeyOfString(addr))
+		keys = append(keys, addrKey(addr))
 	}
 	slices.Sort(keys)
 	return keys

@@ -37,11 +37,20 @@ func (a *Authority) AnswerExternal(x *External, client *Client, reply *wire.Repl
 	}
 	authority := *a
 	authority.TTL, authority.Fallthrough, q.Authority = x.TTL, x.Fallthrough, &authority
-	if !a.Zone.Synced() {
+	if q.partial = !a.Zone.Synced(); q.partial && (a.Tenancy == TenancyEnforce || qtype == dns.TypePTR) {
 		return q.unsynced(q.fallsThrough()), 0
 	}
 	before := reply.Count(wire.Answer)
 	outcome, target := q.answer()
+	if q.partial && (outcome == missing || outcome == empty) {
+		return q.unsynced(q.fallsThrough()), 0
+	}
+	if outcome == empty {
+		if q.fallsThrough() {
+			return Passed, 0
+		}
+		outcome = Answered
+	}
 	if outcome == missing {
 		if q.undecided() {
 			return q.putOff(!q.fallsThrough()), 0
@@ -74,17 +83,22 @@ func (q *externalQuestion) answer() (Outcome, wire.Owner) {
 	case string(namespace[1:]) == q.external.Apex:
 		isServer := depth == 0 && string(labels[:1+labels[0]]) == serverLabel
 		if isServer {
-			q.addExposed(wire.Answer, q.owner, q.service(dnsService).exposure(), addrSize(q.qtype))
+			q.addExposedNameServer(wire.Answer, q.owner, addrSize(q.qtype))
 		}
 		return exists(isServer || depth < 0), 0
 	case isReverse && whole:
-		if q.answerExposedAddr(addr) {
-			return Answered, 0
+		if !q.answerExposedAddr(addr) {
+			q.missedAddr()
+			return missing, 0
 		}
-		q.missedAddr()
-		return missing, 0
+		if q.qtype != dns.TypePTR {
+			return empty, 0
+		}
+		return Answered, 0
+	case isReverse && reverse.Exact:
+		return empty, 0
 	case isReverse:
-		return exists(reverse.Exact && !q.fallsThrough()), 0
+		return missing, 0
 	case depth > 2 || !q.admitted(borrow(namespace[1:])) || !q.hasNamespace(borrow(namespace[1:])):
 		return missing, 0
 	case depth < 0:
@@ -94,7 +108,7 @@ func (q *externalQuestion) answer() (Outcome, wire.Owner) {
 	if x := e.exposure(); x != (exposure{}) {
 		return q.answerExposed(x, below, depth)
 	}
-	if e != nil && e.kind == headless && q.external.Headless {
+	if e != nil && q.external.Headless && (e.kind == headless || depth == 1) {
 		return q.answerService(e, below, depth)
 	}
 	return missing, 0
@@ -116,9 +130,8 @@ func (q *externalQuestion) answerTop() {
 		q.addSOA(wire.Answer)
 	case dns.TypeNS:
 		if server, ok := q.reply.AddTarget(wire.Answer, q.owner, dns.TypeNS, q.TTL, q.appendUnderApex(nil, serverLabel)); ok {
-			x := q.service(dnsService).exposure()
-			q.addExposed(wire.Additional, server, x, 4)
-			q.addExposed(wire.Additional, server, x, 16)
+			q.addExposedNameServer(wire.Additional, server, 4)
+			q.addExposedNameServer(wire.Additional, server, 16)
 		}
 	}
 }
@@ -142,26 +155,30 @@ func (q *externalQuestion) addExposed(s wire.Section, owner wire.Owner, x exposu
 
 // answerExposed answers the name of a Service, or the depth labels below it.
 func (q *externalQuestion) answerExposed(x exposure, below []byte, depth int) (Outcome, wire.Owner) {
+	var buf portBuf
+	var port []byte
+	if depth == 2 { // a single label may be any, as a wildcard would have it
+		port = portLabels(&buf, below)
+	}
 	switch {
-	case depth > 0 && (below[1] != '_' || x.ports.count(below) == 0):
+	case len(port) > 0 && x.ports.count(port) == 0:
 		return missing, 0
-	case depth == 1: // _protocol has nothing but names below it
 	case q.qtype == dns.TypeSRV:
 		targets, service := 1, bytesOf(string(x.host))
 		if x.host == "" {
 			targets, service = len(slices.Collect(x.each())), q.name[len(below):]
 		}
-		q.addSRVs(&srvSet{weight: srvWeight(targets * x.ports.count(below)), service: service}, nil, x.ports, below, nil)
+		q.addSRVs(&srvSet{weight: srvWeight(targets * x.ports.count(port)), service: service}, nil, x.ports, port, nil)
 		for target := range q.reply.SRVTargets() {
+			if x.host != "" && !q.reply.Truncated() {
+				return Unglued, target
+			}
 			q.addExposed(wire.Additional, target, x, 4)
 			q.addExposed(wire.Additional, target, x, 16)
 			break // they all have the one target
 		}
 	case x.host != "":
-		target, fitted := q.reply.AddTarget(wire.Answer, q.owner, dns.TypeCNAME, q.TTL, bytesOf(string(x.host)))
-		if fitted && q.qtype != dns.TypeCNAME && q.qtype != dns.TypeANY {
-			return Aliased, target
-		}
+		return q.answerAlias(x.host)
 	default:
 		q.addExposed(wire.Answer, q.owner, x, addrSize(q.qtype))
 	}
@@ -179,7 +196,7 @@ func (q *externalQuestion) answerExposedAddr(addr netip.Addr) (found bool) {
 		return !isReverse
 	})
 	packed := addr.AsSlice()
-	for id := range q.Zone.addrs.Claimants(ptr.KeyOf(packed)) {
+	for id := range q.Zone.addrs.Claimants(addrKey(packed)) {
 		e, _ := q.Zone.claimants.Load(id)
 		if at < 0 || !slices.Contains(slices.Collect(e.exposure().each()), string(packed)) {
 			continue

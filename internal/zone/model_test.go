@@ -61,24 +61,27 @@ func (rs records) addPorts(service, target string, addr netip.Addr, ports []Port
 	for _, p := range ports {
 		srv := fmt.Sprintf("SRV %d %s", p.Number, target)
 		rs.add(service, srv)
+		protocol := strings.ToLower(p.Protocol) + "." + service
+		rs.add("_._"+protocol, srv, addressRecord(addr))
+		rs.add("_"+p.Name+"._"+protocol, srv, addressRecord(addr))
 		if p.Name != "" {
-			rs.add("_"+p.Name+"._"+strings.ToLower(p.Protocol)+"."+service, srv, addressRecord(addr))
+			rs[p.Name+"."+protocol] = rs["_"+p.Name+"._"+protocol]
 		}
 	}
 }
 
 type modelClaim struct {
 	namespace, service, target string
-	named, controlled          bool
+	controlled                 bool
 }
 
 func (m *model) records(a *Authority) records {
 	rs := records{}
 	rs.add("cluster.local.", "SOA ns.dns.cluster.local.", "NS ns.dns.cluster.local.")
-	rs.add("dns-version.cluster.local.", `TXT "1.1.0"`)
 	for _, name := range []string{"ns.dns", "svc", "pod"} {
 		rs.add(name + ".cluster.local.")
 	}
+	delete(rs, "dns.cluster.local.")
 	namespaces := maps.Clone(m.namespaces)
 	vips, claims := map[netip.Addr][]modelClaim{}, map[netip.Addr][]modelClaim{}
 	for _, s := range m.services {
@@ -115,7 +118,8 @@ func (m *model) records(a *Authority) records {
 				exists = slices.ContainsFunc(m.podsAt(addr), func(p PodSpec) bool { return p.Namespace == namespace })
 			}
 			if exists && !slices.Contains(a.Never, namespace) {
-				rs[dashed(addr)+"."+namespace+".pod.cluster.local."] = map[string]bool{addressRecord(addr): true}
+				name := dashed(addr) + "." + namespace + ".pod.cluster.local."
+				rs[name] = map[string]bool{addressRecord(addr): true, "SRV 0 " + name: true}
 			}
 		}
 	}
@@ -135,7 +139,7 @@ func (m *model) addMembers(rs records, claims map[netip.Addr][]modelClaim, s Ser
 					target = dashed(member.Addr) + target
 				}
 				controlled := slice.Managed && s.Selects && s.ExternalName == ""
-				claims[member.Addr] = append(claims[member.Addr], modelClaim{s.Namespace, s.Name, target, member.Hostname != "", controlled})
+				claims[member.Addr] = append(claims[member.Addr], modelClaim{s.Namespace, s.Name, target, controlled})
 				if s.ExternalName != "" {
 					continue
 				}
@@ -174,7 +178,7 @@ func (m *model) inServiceRange(addr netip.Addr) bool {
 func (m *model) addReverse(rs records, a *Authority, addr netip.Addr, vips, claims []modelClaim) {
 	holders := slices.DeleteFunc(m.podsAt(addr), func(p PodSpec) bool { return p.HostNetwork })
 	allowed := a.Guard.Allow.Contains(addr)
-	var counted, named []modelClaim
+	var counted []modelClaim
 	for _, c := range claims {
 		counts := true
 		switch a.Guard.Mode {
@@ -184,21 +188,14 @@ func (m *model) addReverse(rs records, a *Authority, addr netip.Addr, vips, clai
 			counts = slices.ContainsFunc(holders, func(p PodSpec) bool { return p.Namespace == c.namespace }) || allowed && len(holders) == 0
 		}
 		if counts && (a.Guard.Mode == ptr.Off || !m.inServiceRange(addr)) {
-			if counted = append(counted, c); c.named {
-				named = append(named, c)
-			}
+			counted = append(counted, c)
 		}
 	}
 	if len(vips) > 0 {
-		counted, named = vips, nil
-	}
-	if len(named) == 0 && len(counted) > 0 {
-		named = []modelClaim{slices.MinFunc(counted, func(a, b modelClaim) int {
-			return strings.Compare(a.namespace+" "+a.service, b.namespace+" "+b.service)
-		})}
+		counted = vips
 	}
 	name, _ := dns.ReverseAddr(addr.String())
-	for _, c := range named {
+	for _, c := range counted {
 		rs.add(name, "PTR "+c.target)
 	}
 }
@@ -212,7 +209,7 @@ func (rs records) answer(name string, qtype uint16) (summary string, glue []stri
 	lines, targets := []string{"NOERROR"}, map[string]bool{}
 	for _, d := range slices.Sorted(maps.Keys(data)) {
 		fields := strings.Fields(d)
-		if fields[0] == dns.TypeToString[qtype] || fields[0] == "CNAME" {
+		if fields[0] == dns.TypeToString[qtype] || fields[0] == "CNAME" && addrSize(qtype) != 0 {
 			if lines = append(lines, d); fields[0] == "SRV" {
 				targets[fields[2]] = true
 			}

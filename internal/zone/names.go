@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/miekg/dns"
 
@@ -137,8 +138,15 @@ func (a *Authority) Questions() (all []Question) {
 				reverse(m.addr())
 			}
 		}
+		for _, s := range e.slices {
+			for h := range s.hosts.all() {
+				if label := h.label(new([wire.MaxName]byte)); len(label) > 0 && len(label) <= wire.MaxLabel {
+					named(MemberName, string(wire.AppendLabel(nil, label))+service, dns.TypeCNAME)
+				}
+			}
+		}
 		for labels := range ports.all() {
-			if labels != "" {
+			if labels != "" && !strings.HasPrefix(labels, anyLabel) {
 				named(PortName, labels+service, dns.TypeSRV)
 				named(ProtocolName, labels[1+labels[0]:]+service, dns.TypeSRV)
 			}

@@ -164,6 +164,9 @@ func (q *question) addSRVs(set *srvSet, label []byte, offered ports, port []byte
 // addMemberSRVs adds a record for each label and port, then the labels'
 // addresses. Equal labels are neighbours in members.
 func (q *question) addMemberSRVs(e *entry, members []ref, port []byte, set srvSet) {
+	if len(members) == 0 {
+		return
+	}
 	at, from := ringStart(members, q.reply.ClientPosition()), q.reply.Mark()
 	var buf labelBuf
 	var seenBuf [maxSeenPorts]uint16

@@ -1,6 +1,7 @@
 package zone
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
@@ -17,12 +18,14 @@ func (q *question) answerReverse() Outcome {
 		return Passed
 	}
 	// Only a known range makes a miss ours. Ranges are never guessed.
-	bits := max(q.ServiceRanges.Zone(name), q.Zone.serviceRanges.Load().Zone(name), q.PodRanges.Zone(name))
-	if bits >= 0 && len(name.Zone(bits)) > len(q.apex) {
+	configured := len(q.name) == len(q.apex)
+	bits := max(q.ServiceRanges.Zone(name), q.PodRanges.Zone(name))
+	learned := q.Zone.serviceRanges.Load().Zone(name)
+	fallsThrough := bits < 0 && (learned < 0 || q.PassRanges) && q.fallsThrough()
+	if bits = max(bits, learned); bits >= 0 && len(name.Zone(bits)) > len(q.apex) {
 		q.apex = name.Zone(bits)
 	}
-	fallsThrough := bits < 0 && q.fallsThrough()
-	if !q.Zone.Synced() {
+	if q.partial = !q.Zone.Synced(); q.partial && q.Tenancy == TenancyEnforce {
 		return q.unsynced(fallsThrough)
 	}
 
@@ -33,14 +36,16 @@ func (q *question) answerReverse() Outcome {
 		q.missedAddr()
 	}
 	switch {
-	case found:
-	case q.undecided():
+	case found && (q.qtype == dns.TypePTR || !fallsThrough):
+	case q.partial:
+		return q.unsynced(fallsThrough)
+	case !found && q.undecided():
 		return q.putOff(!fallsThrough)
-	case fallsThrough:
+	case fallsThrough && (!configured || q.qtype == dns.TypeTXT):
 		return Passed
 	case len(q.name) == len(q.apex):
 		q.answerApex()
-	case whole || !name.Exact:
+	case (whole || !name.Exact) && q.qtype != dns.TypeSOA:
 		return q.complete(missing, before)
 	}
 	// Part of an address is NODATA, which never wrongly denies the names below it (RFC 8020).
@@ -53,7 +58,19 @@ type claim struct {
 	member member // the zero value for a cluster IP
 }
 
-func (c claim) named() bool { return c.member.part != nil && c.member.hostname() != "" }
+// rank puts the claims with a hostname before the others.
+func (c claim) rank() int {
+	if c.member.part != nil && c.member.hostname() != "" {
+		return 0
+	}
+	return 1
+}
+
+// sameName reports whether two claims to an address give the same PTR.
+func (c claim) sameName(other claim) bool {
+	var own, others labelBuf
+	return c.entry == other.entry && string(c.member.label(&own)) == string(other.member.label(&others))
+}
 
 // maxClaims is how many of one Service's claims to one address are heard, so
 // that repeating it does not slow down the PTR of its true owner.
@@ -61,7 +78,7 @@ const maxClaims = 32
 
 // claimsTo appends the published claims to an address. A Service's claims are neighbours, ordered by label.
 func (a *Authority) claimsTo(claims []claim, addr []byte) []claim {
-	key := ptr.KeyOf(addr)
+	key := addrKey(addr)
 	for id := range a.Zone.addrs.Claimants(key) {
 		e, ok := a.Zone.claimants.Load(id)
 		if !ok || e.Service == nil {
@@ -85,8 +102,8 @@ func (a *Authority) claimsTo(claims []claim, addr []byte) []claim {
 
 // answerAddr adds an address's PTRs, and reports whether it has any.
 //
-// A cluster IP has its Service's name alone. Otherwise each hostname counts, and
-// failing those one dashed name: the first in order, so that replicas agree.
+// A cluster IP has its Service's name alone. Otherwise each endpoint counts. Most clients
+// take the first record, so hostnames come before dashed names, in an order that replicas agree on.
 func (q *question) answerAddr(addr netip.Addr) bool {
 	var addrBuf [16]byte
 	var claimBuf [32]claim
@@ -98,7 +115,7 @@ func (q *question) answerAddr(addr netip.Addr) bool {
 	}
 
 	ofMember := func(c claim) bool { return c.member.part != nil }
-	if slices.ContainsFunc(claims, func(c claim) bool { return !ofMember(c) }) {
+	if q.partial || slices.ContainsFunc(claims, func(c claim) bool { return !ofMember(c) }) { // the guard needs the whole cluster
 		claims = slices.DeleteFunc(claims, ofMember)
 	} else if len(claims) > 0 {
 		var pods [8]Pod
@@ -115,13 +132,12 @@ func (q *question) answerAddr(addr netip.Addr) bool {
 		return len(claims) > 0
 	}
 
-	if !slices.ContainsFunc(claims, claim.named) {
-		q.addPTR(slices.MinFunc(claims, func(a, b claim) int { return compareKeys(a.key, b.key) }))
-		return true
-	}
-	claims = slices.DeleteFunc(claims, func(c claim) bool { return !c.named() })
+	slices.SortStableFunc(claims, func(a, b claim) int { return cmp.Or(a.rank()-b.rank(), compareKeys(a.key, b.key)) })
 	for i, c := range claims {
-		if i == 0 || c.entry != claims[i-1].entry || c.member.hostname() != claims[i-1].member.hostname() {
+		if q.reply.Truncated() {
+			break
+		}
+		if !slices.ContainsFunc(claims[:i], c.sameName) {
 			q.addPTR(c)
 		}
 	}

@@ -16,6 +16,7 @@ type SliceSpec struct {
 	// Managed is true when the object says that it is the controller's, and is not being deleted.
 	Managed bool
 	Groups  []Group
+	Hosts   []Host
 }
 
 // Group is endpoints that share their ports.
@@ -39,6 +40,7 @@ type Member struct {
 type Slice struct {
 	id      string // namespace/name
 	service string // the Service's key
+	hosts   hosts
 	parts   []part
 	onePart [1]part // room for parts, which are seldom more
 }
@@ -70,6 +72,7 @@ func NewSlice(spec SliceSpec) (*Slice, error) {
 		return nil, err
 	}
 	s := Slice{id: sliceID(spec.Namespace, spec.Name), service: key}
+	s.hosts, err = packHosts(spec.Hosts)
 	for _, group := range spec.Groups {
 		err = cmp.Or(err, checkPorts(group.Ports))
 		template := part{ports: packPorts(group.Ports), managed: spec.Managed, unready: group.Unready}
@@ -92,6 +95,7 @@ func (s *Slice) gathered() *Slice {
 	}
 	text := arena(make([]byte, size))
 	next.id, next.service = text.keep(s.id), text.keep(s.service)
+	next.hosts = s.hosts
 	next.parts = append(next.onePart[:0], s.parts...)
 	for i := range next.parts {
 		p := &next.parts[i]
@@ -146,7 +150,7 @@ func packPart(p part, members []Member) part {
 }
 
 func (s *Slice) equal(other *Slice) bool {
-	return s.id == other.id && s.service == other.service && slices.Equal(s.parts, other.parts)
+	return s.id == other.id && s.service == other.service && s.hosts == other.hosts && slices.Equal(s.parts, other.parts)
 }
 
 // member is one address of one endpoint.

@@ -113,10 +113,17 @@ func (a *Authority) State(name Selector, previous *State) *State {
 		return previous
 	}
 	s, below := &State{TTL: a.TTL, from: e}, bytesOf(name.below)
+	if len(below) > 0 && len(below) > 1+int(below[0]) {
+		below = portLabels(new(portBuf), below)
+	}
 	switch {
 	case e == nil, len(below) > 0 && (e.kind == alias || e.kind == addressAlias):
 	case e.kind == alias:
 		s.Kind, s.Target = KindAlias, e.target
+	case len(below) == 0 && e.kind == headless && len(e.index) == 0:
+		s.Kind, s.Target = KindAlias, e.host(nil)
+	case len(below) > 0 && below[1] != '_' && len(e.labelled(below[1:])) == 0 && e.host(below[1:]) != "":
+		s.Kind, s.Target = KindAlias, e.host(below[1:])
 	case len(below) > 0 && below[1] != '_':
 		for _, r := range e.labelled(below[1:]) {
 			m := e.member(r)
@@ -197,7 +204,7 @@ func (ps ports) unpack(labels []byte) (list []Port) {
 	for own, number := range ps.all() {
 		if selects(labels, own) {
 			p := Port{Number: number}
-			if own != "" {
+			if own != "" && !strings.HasPrefix(own, anyLabel) {
 				p.Name, p.Protocol = own[2:1+own[0]], own[3+own[0]:]
 			}
 			list = append(list, p)

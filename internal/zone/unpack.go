@@ -2,6 +2,7 @@ package zone
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 )
 
@@ -34,7 +35,7 @@ func (s *Slice) name() string {
 
 // spec appends the members to room, which it returns for the next call.
 func (s *Slice) spec(room []Member) (SliceSpec, []Member) {
-	spec := SliceSpec{Name: s.name()}
+	spec := SliceSpec{Name: s.name(), Hosts: slices.Collect(s.hosts.all())}
 	spec.Namespace, spec.Service = splitKey(s.service)
 	room = room[:0]
 	for i := range s.parts {

@@ -51,7 +51,7 @@ func New() *Zone {
 }
 
 // MarkSynced says that the zone holds the whole cluster. Until then, the absence
-// of a name proves nothing, and cluster names get SERVFAIL.
+// of a name proves nothing, and such a name gets SERVFAIL.
 func (z *Zone) MarkSynced() {
 	z.synced.Store(true)
 	z.revision.Add(1)

@@ -208,7 +208,11 @@ func TestNothingIsDeniedBeforeTheFirstSync(t *testing.T) {
 	a.Zone, a.PodRanges = New(), ranges("10.1.0.0/16")
 	addBig(a.Zone, 1)
 	check(t, a, `
-		big.a.svc.cluster.local A => SERVFAIL
+		big.a.svc.cluster.local A => NOERROR | A 10.1.0.1
+		w-1.big.a.svc.cluster.local A => SERVFAIL
+		a.svc.cluster.local A => SERVFAIL
+		cluster.local SOA => SERVFAIL
+		10.1.0.1 PTR => SERVFAIL
 		nope.a.svc.cluster.local A => SERVFAIL
 		10.1.9.9 PTR => SERVFAIL
 		example.test A => PASSED`)
@@ -232,7 +236,8 @@ func TestReverseZones(t *testing.T) {
 		0.96.10.in-addr.arpa SOA => NOERROR | SOA ns.dns.0.96.10.in-addr.arpa.
 		3.1.10.in-addr.arpa NS => NOERROR | NS ns.dns.cluster.local.
 		1.10.in-addr.arpa SOA => PASSED
-		in-addr.arpa SOA => PASSED
+		in-addr.arpa SOA => NOERROR | SOA ns.dns.in-addr.arpa.
+		in-addr.arpa TXT => PASSED
 		ns.dns.cluster.local A => NOERROR | A 10.96.0.74`)
 	reply, _ := ask(a, "9.2.1.10.in-addr.arpa", dns.TypePTR, 512)
 	if got := reply.Ns[0].Header().Name; got != "2.1.10.in-addr.arpa." {
@@ -263,7 +268,7 @@ func TestOptions(t *testing.T) {
 	check(t, a, `
 		ip.a.svc.cluster.local A => NOERROR | A 192.0.2.1
 		10-1-0-1.none.pod.cluster.local A => NOERROR | A 10.1.0.1
-		x.10-1-0-1.a.pod.cluster.local A => NXDOMAIN
+		x.10-1-0-1.a.pod.cluster.local A => NOERROR | A 10.1.0.1
 		h.b.svc.cluster.local A => NXDOMAIN
 		10.2.0.1 PTR => PASSED
 		big.a.svc.other.test SRV => NOERROR | SRV 80 w-0.big.a.svc.other.test.
