@@ -25,10 +25,13 @@ type loader struct {
 	// notChecked lists what this machine lacks, and capitals is the first name that CoreDNS would not know for its case.
 	notChecked []string
 	capitals   *statement
+	// tried holds the hosts and zone files that have been read, and recordBytes is what they take in a server.
+	tried       map[string]bool
+	recordBytes int64
 }
 
 func newLoader(f *Flags, m machine) *loader {
-	return &loader{flags: f, machine: m, budgets: newBudgets(), snippets: map[string]*statement{}, config: &Config{}}
+	return &loader{flags: f, machine: m, budgets: newBudgets(), snippets: map[string]*statement{}, tried: map[string]bool{}, config: &Config{}}
 }
 
 func (l *loader) load(file string, content []byte) (*Config, error) {
@@ -40,7 +43,7 @@ func (l *loader) load(file string, content []byte) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(blocks) == 0 {
+	if len(blocks) == 0 { // CoreDNS would answer no name, and a file that is being written is empty too
 		return nil, position{file, 1}.errorf("there is no server block: write one, such as .:53 { ... }")
 	}
 	for _, block := range blocks {
@@ -55,6 +58,7 @@ func (l *loader) load(file string, content []byte) (*Config, error) {
 		return nil, err
 	}
 	l.shareTimeouts()
+	l.noteMemory(position{file, 1})
 
 	hash := sha256.New()
 	writeStatements(hash, blocks)

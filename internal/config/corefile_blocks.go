@@ -36,12 +36,14 @@ type serverBlock struct {
 
 func (l *loader) addServerBlock(head *statement) error {
 	l.warnUnset(head)
-	keys, err := l.parseKeys(head.words)
-	if err != nil {
+	keys, err := l.parseKeys(head)
+	if err != nil && head.isLoneDirective() {
+		return head.at.errorf(outsideBlock, head.name())
+	} else if err != nil {
 		return head.blame("server block", err)
 	}
 	b := &serverBlock{loader: l, head: head, shared: NewBlock(wire.Root, nil), uses: map[string]position{}}
-	b.shared.Unanswered, b.shared.Rules = dns.RcodeServerFailure, &Rules{}
+	b.shared.Rules = &Rules{}
 	ports := map[wire.Name][]uint16{}
 	for _, k := range keys {
 		if ports[k.zone] == nil {
@@ -130,7 +132,24 @@ func (b *serverBlock) finish() error {
 		b.warnIdle("autopath", "@kubernetes needs a kubernetes directive with pods verified in the same block")
 	}
 	b.capTTLs()
-	return nil
+	b.shareFallthrough()
+	b.shared.Unanswered = b.unanswered()
+	return b.checkUpstreamHosts()
+}
+
+// processDirectives set up the process, and see no query in CoreDNS.
+var processDirectives = []string{"bind", "debug", "health", "multisocket", "pprof", "ready", "reload", "root", "timeouts"}
+
+// unanswered returns CoreDNS's code for a name that nothing takes. It refuses
+// where no directive sees queries, and where file is the last that does.
+func (b *serverBlock) unanswered() int {
+	seesQueries := func(s *statement) bool { return !slices.Contains(processDirectives, s.name()) }
+	files := b.shared.Rules.Files
+	fileIsLast := len(files) > 0 && files[0].Fallthrough == nil && !b.has("loop") && !b.has("forward")
+	if fileIsLast || !slices.ContainsFunc(b.head.body, seesQueries) {
+		return dns.RcodeRefused
+	}
+	return dns.RcodeServerFailure
 }
 
 // checkAddresses refuses a zone that two blocks would serve on one address.
@@ -146,6 +165,9 @@ func (l *loader) checkAddresses() error {
 				k := key{block.Zone, listen.Port}
 				for _, other := range claims[k] {
 					if other.addr == listen.Addr || !other.addr.IsValid() || !listen.Addr.IsValid() {
+						if b.head.isLoneDirective() {
+							return b.head.at.errorf(outsideBlock, b.head.name())
+						}
 						return b.head.at.errorf("the zone %s on %s is served at %s already: merge the two, or give one another port", k.zone, listen, other.at)
 					}
 				}

@@ -97,12 +97,12 @@ func (f *Flags) checkCombinesWithCorefile() error {
 
 func (c *corefileFlags) read() ([]byte, error) {
 	if c.path == "stdin" {
-		c.pipe.Do(func() { c.content, c.err = userfile.ReadOpen(os.Stdin, maxFileBytes) })
+		c.pipe.Do(func() { c.content, c.err = userfile.ReadOpen(os.Stdin, maxCorefile()) })
 		return c.content, c.err
 	}
 	if info, err := os.Stat(c.path); err == nil && info.Mode()&fs.ModeNamedPipe != 0 {
-		c.pipe.Do(func() { c.content, c.err = userfile.ReadOnce(c.path, maxFileBytes) })
+		c.pipe.Do(func() { c.content, c.err = userfile.ReadOnce(c.path, maxCorefile()) })
 		return c.content, c.err
 	}
-	return userfile.Read(c.path, maxFileBytes)
+	return userfile.Read(c.path, maxCorefile())
 }

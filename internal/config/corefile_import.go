@@ -13,6 +13,9 @@ import (
 // expand returns a copy of some statements with all imports in place.
 func (l *loader) expand(list []*statement) (expanded []*statement, err error) {
 	for _, s := range list {
+		if s.stray {
+			return nil, s.at.errorf(strayBrace)
+		}
 		if s.name() == "import" {
 			imported, err := l.importInto(s, l.expand)
 			if err != nil {
@@ -57,7 +60,7 @@ func (l *loader) importInto(s *statement, use func([]*statement) ([]*statement, 
 		return nil, err
 	}
 	for _, file := range files {
-		content, err := userfile.Read(file, maxFileBytes)
+		content, err := userfile.Read(file, maxCorefile())
 		if err != nil {
 			return nil, err
 		}

@@ -32,7 +32,7 @@ func (b *serverBlock) kubernetes(args []string) error {
 		"pods MODE":                    one(&a.Pods, parseChoice(podModes)),
 		"ttl SECONDS":                  one(&a.TTL, parseTTL),
 		"fallthrough [ZONE...]":        b.zonesOrAll(&a.Fallthrough),
-		"namespaces NAMESPACE...":      each(&a.Only, parseNamespace),
+		"namespaces NAMESPACE...":      each(&a.Only, b.namespace),
 		"namespace_labels SELECTOR...": selector(&source.NamespaceLabels),
 		"labels SELECTOR...":           selector(&source.Labels),
 		"endpoint_pod_names":           on(&source.PodHostnames),
@@ -69,6 +69,16 @@ func (b *serverBlock) kubernetes(args []string) error {
 	}
 	b.shared.Cluster = c
 	return b.settleSource(source)
+}
+
+// namespace keeps a word that no namespace can have as its name, since without any all would be published.
+func (b *serverBlock) namespace(text string) (string, error) {
+	name, err := parseNamespace(text)
+	if err != nil {
+		b.warn("%v, and matches none", err)
+		name = text
+	}
+	return name, nil
 }
 
 // splitClusterZones tells cluster domains from reverse zones. The root is a domain, and holds the reverse zones too.

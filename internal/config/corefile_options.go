@@ -79,6 +79,16 @@ func (b *serverBlock) options(known options) error {
 	return nil
 }
 
+// skipOptions is for a directive whose braces CoreDNS does not read.
+func (b *serverBlock) skipOptions() {
+	if len(b.directive.body) > 0 {
+		b.warn("it has no options, so what stands in its braces has no effect")
+	}
+}
+
+// takesSurplus lists the options after whose arguments CoreDNS lets more words stand.
+var takesSurplus = []string{"cache denial", "cache success", "file reload", "hosts no_reverse", "hosts ttl"}
+
 // option applies one line, which in CoreDNS may hold a second option after a complete one.
 func (b *serverBlock) option(s *statement, known options) error {
 	directive, at, label := b.directive.name(), b.at, b.label
@@ -98,6 +108,9 @@ func (b *serverBlock) option(s *statement, known options) error {
 		if _, most := f.arity(); len(args) > most {
 			if _, ok := known.find(args[most]); ok {
 				args, words = args[:most], args[most:]
+			} else if slices.Contains(takesSurplus, b.label) {
+				b.warn("the words from %q on have no effect: the form is %s", args[most], f)
+				args = args[:most]
 			}
 		}
 		err := f.check(args)

@@ -69,7 +69,8 @@ func (b *serverBlock) reload(args []string) error {
 	interval := 30 * time.Second
 	err := inTurn(one(&interval, duration(2*time.Second, longest)), one(new(time.Duration), parseDuration))(args)
 	b.config.Follow = min(cmp.Or(b.config.Follow, interval), interval)
-	return cmp.Or(err, b.options(nil))
+	b.skipOptions()
+	return err
 }
 
 func (b *serverBlock) debug([]string) error {

@@ -51,6 +51,9 @@ func (b *serverBlock) logQueries(args []string) error {
 	if len(args) == 1 && strings.EqualFold(args[0], "stdout") {
 		b.warn("stdout is taken for a name, as in CoreDNS, so nothing else is logged: remove it")
 	}
+	if slices.Contains(args, "") { // which CoreDNS takes for the root
+		args = nil
+	}
 	zones, err := b.parseZones(args, everyZone())
 	if err != nil {
 		return err
@@ -206,10 +209,6 @@ func (b *serverBlock) minimal([]string) error {
 
 func (b *serverBlock) nsid(args []string) error {
 	b.shared.Rules.NSID = cmp.Or(strings.Join(args, " "), Hostname())
-	const most = 255 // a reply must still fit 512 bytes
-	if len(b.shared.Rules.NSID) > most {
-		return fmt.Errorf("the text has %d bytes, and may have %d", len(b.shared.Rules.NSID), most)
-	}
 	return b.options(nil)
 }
 
@@ -217,10 +216,12 @@ func (b *serverBlock) bufsize(args []string) error {
 	size := defaultBufSize
 	err := inTurn(one(&size, integer(minBufSize, maxBufSize)))(args)
 	b.shared.Rules.BufSize = uint16(size)
-	return cmp.Or(err, b.options(nil))
+	b.skipOptions()
+	return err
 }
 
 func (b *serverBlock) cancel(args []string) error {
 	b.shared.Rules.Cancel = defaultCancel
-	return cmp.Or(inTurn(one(&b.shared.Rules.Cancel, duration(time.Millisecond, longest)))(args), b.options(nil))
+	b.skipOptions()
+	return inTurn(one(&b.shared.Rules.Cancel, duration(time.Millisecond, longest)))(args)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -36,7 +37,6 @@ func (b *serverBlock) hosts(args []string) error {
 		"fallthrough [ZONE...]":   b.zonesOrAll(&h.Fallthrough),
 		"fallthrough_unsupported": on(&h.FallthroughUnsupported),
 	}
-	names := 0
 	for _, s := range b.directive.body {
 		if _, isOption := known.find(s.words[0]); isOption || s.braced {
 			if err := b.option(s, known); err != nil {
@@ -52,26 +52,34 @@ func (b *serverBlock) hosts(args []string) error {
 		} else if err != nil {
 			b.warnAt(s.at, "hosts: a name is skipped, since %v", err)
 		}
-		if h.Inline, names = append(h.Inline, host), names+len(host.Names); names > MaxHostNames {
-			return s.blame("hosts", fmt.Errorf("it has more than the limit of %d names", MaxHostNames))
-		}
+		h.Inline = append(h.Inline, host)
 	}
 	if h.FallthroughUnsupported && h.Fallthrough == nil {
 		return errors.New("fallthrough_unsupported needs fallthrough: add that")
 	}
 	h.TTL, b.shared.Rules.Hosts = cmp.Or(uint32(ttl), h.TTL), h
 	if b.thorough && len(args) > 0 {
-		_, bad, err := h.Read()
-		b.warnSkipped(bad.First)
-		return err
+		return b.tryFile(fmt.Sprint(h.File, h.Zones, h.NoReverse, h.Reload), func(r *Reading) error {
+			return h.Read(r, func(wire.Name, netip.Addr) {})
+		})
 	}
 	return nil
 }
 
-func (b *serverBlock) warnSkipped(lines []string) {
-	for _, line := range lines {
+// tryFile reads a hosts or zone file for muster check. A server holds one copy for all directives with the same settings.
+func (b *serverBlock) tryFile(settings string, read func(*Reading) error) error {
+	if b.tried[settings] {
+		return nil
+	}
+	r := Reading{Room: MaxDataFile}
+	if err := read(&r); err != nil && !isMissing(err) {
+		return err
+	}
+	b.tried[settings], b.recordBytes = true, b.recordBytes+r.Bytes
+	for _, line := range r.Skipped {
 		b.warn("skipped: %s", line)
 	}
+	return nil
 }
 
 func (b *serverBlock) file(args []string) error {
@@ -105,14 +113,27 @@ func (b *serverBlock) file(args []string) error {
 			rules.Files = slices.Delete(rules.Files, at, at+1)
 		}
 		if rules.Files = append(rules.Files, z); b.thorough {
-			data, err := z.Read()
-			if err != nil && !isMissing(err) {
+			err := b.tryFile(fmt.Sprint(z.File, z.Zone, z.Reload), func(r *Reading) error { return z.Read(r, func(Record) {}) })
+			if err != nil {
 				return err
 			}
-			b.warnSkipped(data.Skipped)
 		}
 	}
 	return nil
+}
+
+// shareFallthrough gives the last fallthrough of a block's file directives to all of them, as CoreDNS does.
+func (b *serverBlock) shareFallthrough() {
+	var zones []wire.Name
+	files := b.shared.Rules.Files
+	for _, z := range files {
+		if z.Fallthrough != nil {
+			zones = z.Fallthrough
+		}
+	}
+	for i := range files {
+		files[i].Fallthrough = zones
+	}
 }
 
 func (b *serverBlock) external(args []string) error {

@@ -93,7 +93,14 @@ func (b *serverBlock) pattern(field RewriteField, match MatchKind, from, to stri
 			return Pattern{}, err
 		}
 	}
-	return newPattern(field, match, from, to)
+	p, err := newPattern(field, match, from, to)
+	if err != nil {
+		return p, err
+	}
+	if fault := p.fault(); fault != nil {
+		b.warn("the rule cannot work, since %v", fault)
+	}
+	return p, nil
 }
 
 func (b *serverBlock) readAnswerRules(r *Rewrite, args []string) error {
@@ -131,12 +138,12 @@ func parseTTLRange(text string) (least, most uint32, err error) {
 	if !isRange {
 		high = low
 	}
-	from, badLow := strconv.ParseUint(cmp.Or(low, "0"), 10, 31)
-	to, badHigh := strconv.ParseUint(cmp.Or(high, strconv.Itoa(noMaxTTL)), 10, 31)
+	from, badLow := strconv.ParseUint(cmp.Or(low, "0"), 10, 32)
+	to, badHigh := strconv.ParseUint(cmp.Or(high, strconv.Itoa(noMaxTTL)), 10, 32)
 	if low+high == "" || badLow != nil || badHigh != nil || from > to {
 		return 0, 0, fmt.Errorf("%q is not a number of seconds, or a range such as 5-30, -30 or 5-", text)
 	}
-	return uint32(from), uint32(to), nil
+	return uint32(min(from, noMaxTTL)), uint32(min(to, noMaxTTL)), nil
 }
 
 func parseRcodeOrNumber(text string) (uint16, error) {

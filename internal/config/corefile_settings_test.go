@@ -125,7 +125,7 @@ func TestCorefileOptionsOfRules(t *testing.T) {
 			r.Hosts.Inline = []Host{{netip.MustParseAddr("192.0.2.1"), corefileNames("a ttl")}, {netip.IPv6Loopback(), corefileNames("*.b")}}
 		},
 	})
-	corefileOptions(t, "file f", rules, map[string]func(*Rules){
+	corefileOptions(t, "loop; file f", rules, map[string]func(*Rules){
 		"reload 0; reload_by_mtime; fallthrough": func(r *Rules) { r.Files[0].Reload, r.Files[0].Fallthrough = 0, everyZone() },
 	})
 	records := func(text string) []*RecordTemplate { return []*RecordTemplate{{Text: text}} }
@@ -188,11 +188,15 @@ func TestCorefileDirectives(t *testing.T) {
 			b.TCP = TCP{Read: time.Second, Write: 2 * time.Second, Idle: time.Minute, MaxQueries: 9}
 		},
 
-		"kubernetes":                         func(_ *Config, b *Block) { b.Cluster = cluster(".", "in-addr.arpa ip6.arpa", 5) },
-		"kubernetes 10.96.0.0/15 b a b":      func(_ *Config, b *Block) { b.Cluster = cluster("b a", "96.10.in-addr.arpa 97.10.in-addr.arpa", 5) },
-		"cache 30 a b":                       func(_ *Config, b *Block) { b.Cache = cache(30, "a b") },
-		"kubernetes a { ttl 60 }; cache 9":   func(_ *Config, b *Block) { b.Cluster, b.Cache = cluster("a", "", 9), cache(9, ".") },
-		"kubernetes a { ttl 60 }; cache 9 b": func(_ *Config, b *Block) { b.Cluster, b.Cache = cluster("a", "", 60), cache(9, "b") },
+		"kubernetes":                    func(_ *Config, b *Block) { b.Cluster = cluster(".", "in-addr.arpa ip6.arpa", 5) },
+		"kubernetes 10.96.0.0/15 b a b": func(_ *Config, b *Block) { b.Cluster = cluster("b a", "96.10.in-addr.arpa 97.10.in-addr.arpa", 5) },
+		"cache 30 a b":                  func(_ *Config, b *Block) { b.Cache = cache(30, "a b") },
+		"kubernetes a { ttl 60 }; cache 9": func(_ *Config, b *Block) {
+			b.Cluster, b.Cache, b.Rules = cluster("a", "", 9), cache(9, "."), &Rules{TTLCap: &TTLCap{root, 9, 9, true}}
+		},
+		"kubernetes a { ttl 60 }; cache 9 b": func(_ *Config, b *Block) {
+			b.Cluster, b.Cache, b.Rules = cluster("a", "", 60), cache(9, "b"), &Rules{TTLCap: &TTLCap{corefileNames("b"), 9, 9, false}}
+		},
 		"forward a 192.0.2.1 192.0.2.1:53 dns://[::1]:54 tls://192.0.2.2%dns.test ns.test f; forward . ::1": func(_ *Config, b *Block) {
 			b.Forwards = []Forward{NewForward(wire.MustName("a"), []Upstream{
 				{Addr: addr("192.0.2.1"), Port: 53}, {Addr: addr("::1"), Port: 54}, {Addr: addr("192.0.2.2"), Port: 853, TLS: true, ServerName: "dns.test"},
@@ -226,7 +230,7 @@ func TestCorefileDirectives(t *testing.T) {
 	} {
 		got, want := corefileLoad(t, corefileBlock(lines)), corefileLoad(t, ". {\n}")
 		change(want, want.Blocks[0])
-		want.Blocks[0].Features = got.Blocks[0].Features
+		want.Blocks[0].Features, want.Blocks[0].Unanswered = got.Blocks[0].Features, got.Blocks[0].Unanswered
 		corefileSame(t, lines, got, want)
 	}
 

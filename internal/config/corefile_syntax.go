@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -14,10 +15,15 @@ type statement struct {
 	unset  []string // the variables in them that have no value
 	braced bool
 	body   []*statement
+	// stray marks a } outside all braces.
+	stray bool
 }
 
 func (s *statement) name() string   { return strings.ToLower(s.words[0]) }
 func (s *statement) args() []string { return s.words[1:] }
+
+// isLoneDirective reports whether what is taken for a block's key was meant as a directive.
+func (s *statement) isLoneDirective() bool { return !s.braced && isDirective(s.name()) }
 
 // blame gives an error this statement's place, unless it has a place already.
 func (s *statement) blame(label string, err error) error {
@@ -46,7 +52,7 @@ func (l *loader) parse(file string, content []byte) ([]*statement, error) {
 func (l *loader) parseBody(x *lexer, owner *statement, depth int) ([]*statement, error) {
 	var list []*statement
 	var last *statement
-	inLine := false
+	inLine, afterBrace := false, false
 	for {
 		t, err := x.next()
 		if err != nil {
@@ -57,6 +63,7 @@ func (l *loader) parseBody(x *lexer, owner *statement, depth int) ([]*statement,
 		}
 		switch t.kind {
 		case wordToken:
+			afterBrace = false
 			if !inLine {
 				last, inLine = &statement{at: t.at}, true
 				list = append(list, last)
@@ -68,6 +75,10 @@ func (l *loader) parseBody(x *lexer, owner *statement, depth int) ([]*statement,
 			// A comma continues a list of server keys.
 			inLine = inLine && depth == 0 && strings.HasSuffix(last.words[len(last.words)-1], ",")
 		case openToken:
+			if depth == 0 && (last == nil || last.braced) {
+				last = &statement{at: t.at, words: []string{""}} // a block with no zone
+				list = append(list, last)
+			}
 			if last == nil || last.braced {
 				return nil, t.at.errorf("this { belongs to nothing: put a zone or a directive before it")
 			} else if depth == maxBraceDepth {
@@ -76,15 +87,21 @@ func (l *loader) parseBody(x *lexer, owner *statement, depth int) ([]*statement,
 			if last.body, err = l.parseBody(x, last, depth+1); err != nil {
 				return nil, err
 			}
-			last.braced, inLine = true, false
+			last.braced, inLine, afterBrace = true, false, true
 		case closeToken:
-			if owner == nil {
-				return nil, t.at.errorf("this } closes nothing: remove it, or see that each { has white space on both sides")
-			}
-			return list, nil
-		case endToken:
 			if owner != nil {
-				return nil, owner.at.errorf("the { after %q is never closed: add a }, with white space before it", owner.words[0])
+				return list, nil
+			}
+			if err := l.budgets.words.spend(1); err != nil {
+				return nil, t.at.errorf("%w", err)
+			}
+			list, last, inLine = append(list, &statement{at: t.at, words: []string{"}"}, stray: true}), nil, false
+		case endToken:
+			const unclosed = "the { after %q is never closed: add a }, with white space before it"
+			if depth == 1 && afterBrace { // CoreDNS takes a file's last } for the block's too
+				l.warnAt(owner.at, unclosed, owner.words[0])
+			} else if owner != nil {
+				return nil, owner.at.errorf(unclosed, owner.words[0])
 			}
 			return list, nil
 		}
@@ -108,7 +125,9 @@ func (l *loader) addWord(s *statement, t token) error {
 
 // serverBlocks returns the blocks among a file's statements, with all imports in place.
 func (l *loader) serverBlocks(list []*statement) (blocks []*statement, err error) {
-	for i, s := range list {
+	for len(list) > 0 {
+		s := list[0]
+		list = list[1:]
 		name, isSnippet := snippetName(s)
 		switch {
 		case s.name() == "import":
@@ -123,24 +142,51 @@ func (l *loader) serverBlocks(list []*statement) (blocks []*statement, err error
 			return nil, s.at.errorf("the snippet %q is defined at %s already: rename one", name, l.snippets[name].at)
 		case isSnippet:
 			l.snippets[name] = s
-		case !s.braced && isDirective(s.name()):
-			return nil, s.at.errorf("%s stands outside any server block: move it inside one, such as .:53 { ... }", s.name())
 		default:
 			block := *s
-			if !s.braced { // the rest of the file is its body
-				if block.body = list[i+1:]; len(block.body) == 0 {
-					l.warnAt(s.at, "%q is taken for a zone with no directives, which answers nothing: remove the line, or move it into a block", s.words[0])
+			if !s.braced {
+				if block.body, list, err = l.bodyWithoutBraces(s, list); err != nil {
+					return nil, err
 				}
+			}
+			if strings.Join(s.words, "") == "" {
+				l.warnUnset(s)
+				l.warnAt(s.at, "the block names no zone, and is left out, as in CoreDNS: write one, such as .:53")
+				continue
 			}
 			if block.body, err = l.expand(block.body); err != nil {
 				return nil, err
 			}
-			if blocks = append(blocks, &block); !s.braced {
-				return blocks, nil
+			if !s.stray || len(block.body) > 0 {
+				blocks = append(blocks, &block)
 			}
 		}
 	}
 	return blocks, nil
+}
+
+const (
+	strayBrace   = "this } closes nothing: remove it, or see that each { has white space on both sides"
+	outsideBlock = "%s stands outside any server block: move it inside one, such as .:53 { ... }"
+)
+
+// bodyWithoutBraces splits what follows a block's key at the next }. CoreDNS takes any line
+// for a key, so it runs with a directive or a } that stands after the last block.
+func (l *loader) bodyWithoutBraces(key *statement, list []*statement) (body, rest []*statement, err error) {
+	if end := slices.IndexFunc(list, func(s *statement) bool { return s.stray }); end >= 0 {
+		list, rest = list[:end], list[end+1:]
+	}
+	switch {
+	case key.stray && len(list) > 0 && !isDirective(list[0].name()) && list[0].name() != "import":
+		return nil, nil, key.at.errorf(strayBrace)
+	case key.stray:
+		l.warnAt(key.at, strayBrace)
+	case isDirective(key.name()):
+		l.warnAt(key.at, outsideBlock+". As in CoreDNS, its words are taken for zones", key.name())
+	case len(list) == 0:
+		l.warnAt(key.at, "%q is taken for a zone with no directives, which answers nothing: remove the line, or move it into a block", key.words[0])
+	}
+	return list, rest, nil
 }
 
 func snippetName(s *statement) (string, bool) {

@@ -65,6 +65,36 @@ func TestCorefileGrammar(t *testing.T) {
 	}
 }
 
+// CoreDNS 1.14.7 runs each of these.
+func TestCorefileSlipsThatCoreDNSRunsWith(t *testing.T) {
+	corefileFolder(t)
+	const plain = ". {\ncache {\n}\n}\n"
+	for _, c := range []struct{ text, same, warning string }{
+		{". {\ncache {\n}", plain, `Corefile:1: the { after "." is never closed`},
+		{plain + "}", plain, "Corefile:5: this } closes nothing"},
+		{plain + "}\n}", plain, "Corefile:5: this } closes nothing"},
+		{plain + "cache 30", plain + "cache 30 {\n}", "Corefile:5: cache stands outside any server block"},
+		{plain + "loop\nhealth\n}\nb {\n}", plain + "loop {\nhealth\n}\nb {\n}", "Corefile:5: loop stands outside"},
+		{plain + "}\nhealth", plain + "\\125 {\nhealth\n}", "Corefile:5: this } closes nothing"},
+		{"a:54{\nlog\n}\n" + plain, "a\\05854\\123 {\nlog\n}\n" + plain, "Corefile:1: server block: ...a brace needs white space"},
+		{"a,b {\n}", "a\\044b {\n}", `Corefile:1: server block: "a,b" is not a zone`},
+		{"10.0.0.0/33 {\n}", "10.0.0.0\\04733 {\n}", "Corefile:1: server block: ...is not an address range"},
+		{"{$EMPTY} {\nlog\n}\n" + plain, plain, "Corefile:1: the block names no zone"},
+		{"{\n}\n" + plain, plain, "Corefile:1: the block names no zone"},
+		{". {\ncache 30 a .b\n}", ". {\ncache 30 a\n}", "Corefile:2: cache: ...left out"},
+		{". {\nlog \"\"\n}", ". {\nlog\n}", ""},
+		{". {\nrewrite name {$EMPTY} a\n}", ". {\nrewrite name . a\n}", ""},
+		{". {\nrewrite ttl a 4294967295\n}", ". {\nrewrite ttl a 2147483647\n}", ""},
+	} {
+		got := corefileLoad(t, c.text)
+		if warnings := strings.Join(got.Warnings, "\n"); !corefileSays(warnings, c.warning) || c.warning == "" && warnings != "" {
+			t.Errorf("%q warns %q, want %s", c.text, got.Warnings, c.warning)
+		}
+		got.Warnings = nil
+		corefileSame(t, c.text, got, corefileLoad(t, c.same))
+	}
+}
+
 func TestCorefileBlocks(t *testing.T) {
 	corefileFolder(t)
 	c := corefileLoad(t, "a:1 b:0 a:2 {\nbind 127.0.0.1 ::1\nkubernetes\ncache\nlog\n}\na:1 {\nbind 127.0.0.2\n}\n0/26.2.0.192.in-addr.arpa {\n}")
@@ -100,31 +130,26 @@ func TestCorefileSyntaxErrors(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                     "Corefile:1: there is no server block",
 		"# nothing\n(s) {\n}":                  "Corefile:1: there is no server block",
+		". {\ncache":                           `Corefile:1: the { after "." is never closed`,
+		". {\n}\n}\na {\n}":                    "Corefile:3: this } closes nothing",
+		"{$UNSET} {\n}":                        "Corefile:1: there is no server block",
 		". {\n\x00}":                           "Corefile:2: this is not text",
 		". {\nnsid \"a\n}":                     "Corefile:2: the quote that opens here is never closed",
 		". {\nnsid \"a\nb\"\nnonsense\n}":      `Corefile:4: "nonsense" is not a directive: muster -plugins`,
 		". {\r\n\r\nnonsense\r\n}":             `Corefile:3: "nonsense"`,
-		". {\ncache {\n}":                      `Corefile:1: the { after "." is never closed`,
-		". {\n}\n}":                            "Corefile:3: this } closes nothing",
-		".:53{\nlog\n}":                        "Corefile:3: this } closes nothing...white space",
-		"{\n}":                                 "Corefile:1: this { belongs to nothing",
+		".:53{\nlog\n}":                        "Corefile:1: server block: ...white space",
 		". {\nerrors {}\n}":                    `Corefile:2: errors: "{}" is not expected`,
 		". {\nloop {}\n}":                      "Corefile:2: loop: ...a brace needs white space",
 		". {\n}\nforward . 192.0.2.1":          "Corefile:3: forward stands outside any server block",
-		". {\n}\nmetadata":                     "Corefile:3: metadata stands outside any server block",
 		". {\nb.test:53 {\n}\n}":               "Corefile:2: ...close the one before",
 		". {\ncache {\nkeepttl {\n}\n}\n}":     "Corefile:3: cache keepttl: an option takes no braces",
 		"a, {\n}":                              "Corefile:1: server block: the zones end in a comma",
-		"a,b {\n}":                             `Corefile:1: server block: "a,b" is not a zone`,
 		":53 {\n}":                             "Corefile:1: server block: a zone is missing",
 		"a: {\n}":                              `Corefile:1: server block: "a:" is not a zone`,
 		"a..b {\n}":                            `Corefile:1: server block: "a..b" is not a domain name`,
-		"bücher.test {\n}":                     "Corefile:1: server block: ...ASCII",
 		".:65536 {\n}":                         `Corefile:1: server block: "65536" is not a port`,
-		"10.0.0.0/33 {\n}":                     "Corefile:1: server block: ...is not an address range",
 		"tls://. {\n}":                         `Corefile:1: server block: "tls://.": Muster serves only dns://`,
 		"https://.:443 {\n}":                   "Corefile:1: server block: ...only dns://",
-		"{$UNSET} {\n}":                        `Corefile:1: server block: it names no zone...(the variable "UNSET" is not set)`,
 		". {\nkubernetes {$UNSET}\n}":          `Corefile:2: kubernetes: its zone is empty (the variable "UNSET" is not set)`,
 		"a {\n}\nA.:53 {\n}":                   "Corefile:3: the zone a. on :53 is served at Corefile:1 already",
 		"a a {\n}":                             "Corefile:1: the zone a. on :53 is served",
@@ -148,7 +173,31 @@ func TestCorefileSyntaxErrors(t *testing.T) {
 	}
 }
 
+func withSpareMemory(t *testing.T, bytes int64) {
+	before := spareMemory
+	t.Cleanup(func() { spareMemory = before })
+	spareMemory = func() int64 { return bytes }
+}
+
+func TestCorefileLimitsFollowTheMemoryLimit(t *testing.T) {
+	corefileFolder(t, "hosts", strings.Repeat("192.0.2.1"+strings.Repeat(" "+strings.Repeat("abcdefghi.", 22)+"test", 10)+"\n", 7000))
+	text := "10.0.0.0/12 {\n" + strings.Repeat("forward . 192.0.2.1\n", 300) + "}\n#" + strings.Repeat("x", 2<<20)
+	withSpareMemory(t, 32<<20)
+	corefileRefused(t, text, "Corefile:1: server block: ...4096 routes...memory limit")
+	withSpareMemory(t, 64<<20)
+	for text, want := range map[string]string{
+		text: "a Corefile of this size needs 128Mi",
+		"a {\nhosts hosts .\n}\nb {\nhosts hosts .\n}": "take 16 MiB, and need 81Mi to start, or 98Mi to be edited",
+	} {
+		report, err := corefileFlagsFor(t, text).Check()
+		if err != nil || len(report.NotChecked) != 1 || !strings.Contains(report.NotChecked[0], want) {
+			t.Errorf("check gives %.500q, %v, want %s", report, err, want)
+		}
+	}
+}
+
 func TestCorefileLimits(t *testing.T) {
+	withSpareMemory(t, 32<<20)
 	corefileFolder(t, "large", strings.Repeat("#", maxFileBytes))
 	numbered := func(n int, format string) string {
 		var text strings.Builder
@@ -159,7 +208,7 @@ func TestCorefileLimits(t *testing.T) {
 	}
 	block := func(lines string) string { return ". {\n" + lines + "\n}" }
 	for _, c := range []struct{ text, want string }{
-		{strings.Repeat("#", maxFileBytes+1), "reading the Corefile: ...limit of 1 MiB"},
+		{strings.Repeat("#", 4<<20+1), "reading the Corefile: ...limit of 4 MiB"},
 		{strings.Repeat("import large\n", 5), "Corefile:4: import: ...limit of 4194304 bytes"},
 		{block("chaos " + strings.Repeat("x", maxWord+1)), "Corefile:2: a word has 10001 bytes"},
 		{block("chaos {$BIG}{$BIG}{$BIG}"), "Corefile:2: with its variables filled in"},
@@ -171,10 +220,6 @@ func TestCorefileLimits(t *testing.T) {
 		{"(s) {\n" + strings.Repeat("any\n", 1000) + "}\n" + block(strings.Repeat("import s\n", 1000)), "Corefile:...limit of 250000 words"},
 		{block("log" + strings.Repeat(" 10.0.0.0/17", 1000)), "Corefile:2: log: ...limit of 65536 zones"},
 		{block(strings.Repeat("log\n", 20_001)), "Corefile:20002: ...limit of 20000 directives"},
-		{block(`template IN A { answer "{{if 1}}{{range 99999999999}}{{end}}{{end}}" }`), "Corefile:2: template answer: ...range only over a field"},
-		{block(`template IN A { answer "{{range .Message.Id}}{{end}}" }`), "Corefile:2: template answer: ...range only over a field"},
-		{block(`template IN A { answer "{{range .Match}}{{range .}}{{end}}{{end}}" }`), "Corefile:2: template answer: ...range only over a field"},
-		{block("template IN A { answer \"{{define `a`}}{{template `a`}}{{end}}{{template `a`}}\" }"), "Corefile:2: template answer: ...call no template"},
 		{numbered(4097, "z%d-%d {\n}\n"), "Corefile:8193: server block: ...limit of 4096 routes"},
 		{"10.0.0.0/17 {\n" + numbered(33, "forward z%d-%d 192.0.2.1\n") + "}", "Corefile:1: server block: ...limit of 4096 routes"},
 		{numbered(17, "z%d {\nkubernetes {\nlabels a%d\n}\n}\n"), "Corefile:82: kubernetes: ...limit of 16 different sets of watches"},

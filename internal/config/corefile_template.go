@@ -3,9 +3,7 @@ package config
 import (
 	"errors"
 	"math"
-	"slices"
 	"strings"
-	"text/template/parse"
 )
 
 func (b *serverBlock) template(args []string) (err error) {
@@ -44,50 +42,15 @@ func (b *serverBlock) record(text string) (*RecordTemplate, error) {
 	if strings.Contains(text, ".Meta") {
 		b.warn(".Meta is always empty, since Muster has no metadata")
 	}
-	// Nothing can interrupt a template, so one that might not end is never run. parseRecordTemplate reports bad syntax.
-	tree, trees := parse.New("record"), map[string]*parse.Tree{}
-	tree.Mode = parse.SkipFuncCheck
-	if _, err := tree.Parse(text, "", "", trees); err == nil && trees["record"] != nil && !endsSoon(trees["record"].Root, false) {
-		return nil, errors.New("a template may call no template, and may range only over a field that is a list, such as .Match, with no range inside")
+	t, err := parseRecordTemplate(text)
+	if err != nil {
+		return nil, err
 	}
-	return parseRecordTemplate(text)
-}
-
-// isList reports whether a pipeline is just a field that holds a list. A range over a number, such as .Message.Id, counts up to it.
-func isList(pipe *parse.PipeNode) bool {
-	if len(pipe.Cmds) != 1 || len(pipe.Cmds[0].Args) != 1 {
-		return false
+	// With any other fault CoreDNS starts too, and fails only the queries that reach the record.
+	if fault := t.fault(); errors.Is(fault, errMethod) {
+		return nil, fault
+	} else if fault != nil {
+		b.warn("its queries get SERVFAIL, since %v", fault)
 	}
-	field, ok := pipe.Cmds[0].Args[0].(*parse.FieldNode)
-	return ok && slices.Contains([]string{"Match", "Group", "Question", "Answer", "Ns", "Extra"}, field.Ident[len(field.Ident)-1])
-}
-
-// endsSoon reports whether the work of some nodes is bounded by their length and the query's.
-func endsSoon(list *parse.ListNode, inLoop bool) bool {
-	if list == nil {
-		return true
-	}
-	for _, node := range list.Nodes {
-		var branch *parse.BranchNode
-		loops := inLoop
-		switch node := node.(type) {
-		case *parse.TemplateNode:
-			return false
-		case *parse.IfNode:
-			branch = &node.BranchNode
-		case *parse.WithNode:
-			branch = &node.BranchNode
-		case *parse.RangeNode:
-			if inLoop || !isList(node.Pipe) {
-				return false
-			}
-			branch, loops = &node.BranchNode, true
-		default:
-			continue
-		}
-		if !endsSoon(branch.List, loops) || !endsSoon(branch.ElseList, inLoop) {
-			return false
-		}
-	}
-	return true
+	return t, nil
 }

@@ -164,7 +164,7 @@ func TestCorefileOfKubeadm(t *testing.T) {
 
 	domain := corefileNames("cluster.local")
 	b := NewBlock(wire.Root, []Listen{{Port: 53}})
-	b.Unanswered, b.Rotate, b.Metrics, b.Rules = dns.RcodeServerFailure, true, true, &Rules{Errors: &Errors{}}
+	b.Unanswered, b.Rotate, b.Metrics, b.Rules = dns.RcodeServerFailure, true, true, &Rules{Errors: &Errors{}, TTLCap: &TTLCap{everyZone(), 30, 30, true}}
 	b.Features = strings.Fields("cache errors forward health kubernetes loadbalance loop prometheus ready reload")
 	b.Cluster = &Cluster{}
 	a := &b.Cluster.Authority

@@ -1,28 +1,36 @@
 package config
 
 import (
+	"slices"
 	"time"
 
 	"musterdns.io/muster/internal/wire"
 )
 
-// capTTLs lowers the TTLs of a block's own records to its cache's cap. Muster
-// never caches them, but in CoreDNS the cap decides how long clients do.
-func (b *serverBlock) capTTLs() {
-	if c := b.shared.Cluster; c != nil {
-		b.capTTL(&c.Authority.TTL, c.Authority.Domains)
-	}
-	if h := b.shared.Rules.Hosts; h != nil {
-		b.capTTL(&h.TTL, h.Zones)
-	}
-	if e := b.shared.Rules.External; e != nil {
-		b.capTTL(&e.TTL, e.Zones)
-	}
+// TTLCap is what a block's cache does to the block's own records. Muster never
+// caches them, but in CoreDNS the cache decides how long clients do.
+type TTLCap struct {
+	Zones           []wire.Name
+	Success, Denial uint32
+	// ClusterFits means that the cluster's TTL is within both caps.
+	ClusterFits bool
 }
 
-// capTTL caps a TTL if the cache takes the first of its zones.
-func (b *serverBlock) capTTL(ttl *uint32, zones []wire.Name) {
-	if c := b.shared.Cache; c != nil && anyCovers(c.Zones, zones[0]) {
-		*ttl = min(*ttl, uint32(c.Success.MaxTTL/time.Second))
+func (b *serverBlock) capTTLs() {
+	c, rules, cluster := b.shared.Cache, b.shared.Rules, b.shared.Cluster
+	if c == nil || cluster == nil && rules.Hosts == nil && len(rules.Templates)+len(rules.Files) == 0 {
+		return
 	}
+	caps := &TTLCap{Zones: c.Zones, Success: uint32(c.Success.MaxTTL / time.Second), Denial: uint32(c.Denial.MaxTTL / time.Second)}
+	rules.TTLCap = caps
+	if cluster == nil {
+		return
+	}
+	// What holds for every cluster name is settled here. It then costs a query nothing, and reaches agents and gRPC clients.
+	a := &cluster.Authority
+	uncached := func(zone wire.Name) bool { return !anyCovers(c.Zones, zone) }
+	if !slices.ContainsFunc(a.Domains, uncached) && !slices.ContainsFunc(a.Reverse, uncached) {
+		a.TTL = min(a.TTL, max(caps.Success, caps.Denial))
+	}
+	caps.ClusterFits = a.TTL <= min(caps.Success, caps.Denial)
 }

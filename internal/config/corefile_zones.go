@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -19,7 +20,8 @@ type key struct {
 }
 
 // parseKeys reads words of the form [dns://]ZONE[:PORT], each of which may end in a comma.
-func (l *loader) parseKeys(words []string) (keys []key, err error) {
+func (l *loader) parseKeys(head *statement) (keys []key, err error) {
+	words := head.words
 	if strings.HasSuffix(words[len(words)-1], ",") {
 		return nil, errors.New("the zones end in a comma: remove it, or add a zone")
 	}
@@ -37,8 +39,14 @@ func (l *loader) parseKeys(words []string) (keys []key, err error) {
 				return nil, err
 			}
 		}
-		zones, err := l.parseZone(text)
-		if err != nil {
+		zones, err := parseZone(text)
+		if odd, notName := wire.ParseName(text); err != nil && notName == nil && !strings.HasSuffix(text, ":") {
+			if !head.stray {
+				l.warnAt(head.at, "server block: %v. As in CoreDNS, the block takes only that very name", err)
+			}
+			zones, err = []wire.Name{odd}, nil
+		}
+		if err := cmp.Or(err, l.budgets.zones.spend(len(zones))); err != nil {
 			return nil, err
 		}
 		for _, zone := range zones {
@@ -62,10 +70,9 @@ func splitKey(word string) (zone, port string) {
 var zoneForm = regexp.MustCompile(`^(?:\.|(?:[-a-zA-Z0-9_*/]|\\[0-9]{3}|\\[^0-9])(?:[-a-zA-Z0-9_*/.]|\\.)*)$`)
 
 // parseZone takes a domain, or an address range that stands for its reverse zones.
-func (l *loader) parseZone(text string) ([]wire.Name, error) {
+func parseZone(text string) ([]wire.Name, error) {
 	if prefix, err := netip.ParsePrefix(text); err == nil {
-		zones := reverseZonesOf(prefix.Masked())
-		return zones, l.budgets.zones.spend(len(zones))
+		return reverseZonesOf(prefix.Masked()), nil
 	}
 	addr, _, isRange := strings.Cut(text, "/")
 	if _, err := netip.ParseAddr(addr); isRange && err == nil {
@@ -83,7 +90,7 @@ func (l *loader) parseZone(text string) ([]wire.Name, error) {
 	if err != nil {
 		return nil, err
 	}
-	return []wire.Name{zone}, l.budgets.zones.spend(1)
+	return []wire.Name{zone}, nil
 }
 
 // reverseZonesOf returns the reverse zones that make up a range. They fall on octets or nibbles, so a /17 has 128.
@@ -108,18 +115,23 @@ func reverseZonesOf(prefix netip.Prefix) (zones []wire.Name) {
 }
 
 // parseZones reads the zones of a directive or an option. With no words, they are the fallback.
-func (l *loader) parseZones(words []string, fallback []wire.Name) (zones []wire.Name, err error) {
+// As in CoreDNS a word that is no zone is left out, which may leave none, and then no name matches.
+func (b *serverBlock) parseZones(words []string, fallback []wire.Name) (zones []wire.Name, err error) {
 	if len(words) == 0 {
-		return fallback, l.budgets.zones.spend(len(fallback))
+		return fallback, b.budgets.zones.spend(len(fallback))
 	}
-	seen := map[wire.Name]bool{}
+	seen, fault := map[wire.Name]bool{}, errors.New("its zone is empty")
 	for _, word := range words {
 		if word == "" { // a variable that is not set
 			continue
 		}
 		text, _ := splitKey(word) // people copy a block's key, and CoreDNS lets them
-		some, err := l.parseZone(text)
+		some, err := parseZone(text)
 		if err != nil {
+			b.warn("%v. It is left out", err)
+			fault = err
+		}
+		if err := b.budgets.zones.spend(len(some)); err != nil {
 			return nil, err
 		}
 		for _, zone := range some {
@@ -128,8 +140,10 @@ func (l *loader) parseZones(words []string, fallback []wire.Name) (zones []wire.
 			}
 		}
 	}
-	if len(zones) == 0 {
-		return nil, errors.New("its zone is empty")
+	if len(zones) == 0 && (b.label == "forward" || b.label == "kubernetes") {
+		return nil, fault
+	} else if strings.Join(words, "") == "" {
+		b.warn("it holds for no name, since %v", fault)
 	}
 	return zones, nil
 }

@@ -35,7 +35,9 @@ type Rules struct {
 	Rewrites []Rewrite
 	Autopath *Autopath
 	ACLs     []ACL
-	Header   Header
+	// TTLCap is nil without a cache, and in a block that has no records of its own.
+	TTLCap *TTLCap
+	Header Header
 	// Minimal leaves the authority and additional sections out of positive replies.
 	Minimal   bool
 	Templates []Template

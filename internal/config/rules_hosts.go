@@ -1,21 +1,14 @@
 package config
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
 	"net/netip"
 	"strings"
 	"time"
 
-	"musterdns.io/muster/internal/userfile"
 	"musterdns.io/muster/internal/wire"
-)
-
-// The limits of the files that directives name.
-const (
-	MaxDataFile    = 16 << 20
-	MaxHostNames   = 100_000
-	MaxZoneRecords = 100_000
-	MaxResolvConf  = 64 << 10
 )
 
 // Hosts answers from a file in the format of /etc/hosts, and from lines in the Corefile.
@@ -65,53 +58,42 @@ func parseHost(fields []string) (Host, error) {
 	return host, err
 }
 
-// MaxSkipped bounds the report on the bad lines or records of one file.
-const MaxSkipped = 10
+// maxHostsLine is far more than CoreDNS reads of a line.
+const maxHostsLine = 4 << 20
 
-// BadLines counts the lines that were left out, and names the first few.
-type BadLines struct {
-	Count int
-	First []string
-}
-
-// Read returns the lines of File, of which a missing one has none. As in every
-// resolver a bad line or name is left out.
-func (h *Hosts) Read() (hosts []Host, bad BadLines, err error) {
-	text, err := userfile.ReadText(h.File, MaxDataFile)
-	if isMissing(err) {
-		return nil, bad, nil
-	} else if err != nil {
-		return nil, bad, err
+// Read passes on each name of File that lies in the zones. As in every resolver a bad line or name is left out.
+func (h *Hosts) Read(r *Reading, add func(wire.Name, netip.Addr)) error {
+	file, err := r.open(h.File)
+	if err != nil {
+		return err
 	}
-	return parseHosts(h.File, string(text))
-}
-
-func parseHosts(file, text string) (hosts []Host, bad BadLines, err error) {
-	var fields []string
-	number, names := 0, 0
-	for line := range strings.Lines(text) {
-		number++
-		line, _, _ = strings.Cut(line, "#")
-		fields = fields[:0]
-		for field := range strings.FieldsSeq(line) {
-			if fields = append(fields, field); names+len(fields)-1 > MaxHostNames {
-				return nil, BadLines{}, fmt.Errorf("%s has more than the limit of %d names", file, MaxHostNames)
-			}
-		}
+	defer file.Close()
+	lines := bufio.NewScanner(file)
+	lines.Buffer(nil, maxHostsLine)
+	number := 1
+	for ; lines.Scan(); number++ {
+		line, _, _ := strings.Cut(lines.Text(), "#")
+		fields := strings.Fields(strings.TrimPrefix(line, "\ufeff")) // files that were joined by cat have one in the middle
 		if len(fields) == 0 {
 			continue
 		}
-		names += len(fields) - 1
 		host, err := parseHost(fields)
-		if len(host.Names) > 0 {
-			hosts = append(hosts, host)
+		if err != nil {
+			r.Skip("%s:%d: %v", h.File, number, err)
 		}
-		if err == nil {
-			continue
-		}
-		if bad.Count++; bad.Count <= MaxSkipped {
-			bad.First = append(bad.First, fmt.Sprintf("%s:%d: %v", file, number, err))
+		for _, name := range host.Names {
+			if !wire.Within(h.Zones, []byte(name)) {
+				continue
+			}
+			if err := r.count(h.File, len(name)+host.Addr.BitLen()/8); err != nil {
+				return err
+			}
+			add(name, host.Addr)
 		}
 	}
-	return hosts, bad, nil
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		r.Skip("%s:%d: the line is longer than %d MiB, so the file is read no further", h.File, number, maxHostsLine>>20)
+		return nil
+	}
+	return lines.Err()
 }

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -73,37 +72,39 @@ type Pattern struct {
 	Regexp   *regexp.Regexp
 }
 
-// newPattern checks the FROM and TO of a rule for a field, as they are written.
+// newPattern reads the FROM and TO of a rule for a field, as they are written.
 // For a TTL or a code, to is empty. An answer rule's field is [RewriteName].
 func newPattern(field RewriteField, kind MatchKind, from, to string) (Pattern, error) {
 	p := Pattern{Kind: kind, From: strings.ToLower(from), To: strings.ToLower(to)}
-	if from == "" || to == "" && (field == RewriteName || field == RewriteCNAME) {
-		return p, errors.New("a name in a rewrite rule is empty")
-	}
 	// As in CoreDNS, even a prefix ends in a dot, except in the rules for CNAME targets.
 	if field != RewriteCNAME || kind == MatchExact || kind == MatchSuffix {
-		if p.From = dns.Fqdn(p.From); to != "" {
+		if p.From = dns.Fqdn(p.From); field == RewriteName || field == RewriteCNAME {
 			p.To = dns.Fqdn(p.To)
 		}
 	}
 	var err error
-	switch kind {
+	if kind == MatchRegex {
+		p.From = from
+		p.Regexp, err = compileRegexp(from)
+	}
+	return p, err
+}
+
+// fault says why a pattern can never match or give a name. CoreDNS starts with such a rule.
+func (p *Pattern) fault() (err error) {
+	switch p.Kind {
 	case MatchExact:
-		if _, err = wire.ParseName(p.From); err == nil && to != "" {
+		if _, err = wire.ParseName(p.From); err == nil && p.To != "" {
 			_, err = wire.ParseName(p.To)
 		}
 	case MatchRegex:
-		p.From = from
-		if p.Regexp, err = compileRegexp(from); err != nil {
-			return p, err
-		}
-		for _, use := range GroupReference.FindAllStringSubmatch(to, -1) {
+		for _, use := range GroupReference.FindAllStringSubmatch(p.To, -1) {
 			if n, _ := strconv.Atoi(use[1]); n > p.Regexp.NumSubexp() {
-				return p, fmt.Errorf("%q uses the group %s, but %q has %d", to, use[0], from, p.Regexp.NumSubexp())
+				return fmt.Errorf("%q uses the group %s, but %q has %d", p.To, use[0], p.From, p.Regexp.NumSubexp())
 			}
 		}
 	}
-	return p, err
+	return err
 }
 
 // GroupReference matches {1} and its like in the To of a Pattern.

@@ -54,23 +54,36 @@ type TemplateData struct {
 	Remote   string
 }
 
-// parseRecordTemplate parses a template, and finds the faults that do not depend on the query.
 func parseRecordTemplate(text string) (*RecordTemplate, error) {
 	parsed, err := template.New("record").Funcs(templateFuncs).Parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("%.200q is not a template: %w", text, err)
 	}
-	supplyMeta(parsed)
-	t := &RecordTemplate{Text: text, template: parsed}
+	adapt(parsed)
+	return &RecordTemplate{Text: text, template: parsed}, nil
+}
+
+var errMethod = errors.New("a template can use the fields of the query, but call none of its methods")
+
+// fault finds what is wrong with the template whatever the query.
+func (t *RecordTemplate) fault() error {
 	sample := &TemplateData{
 		Zone: "example.", Name: "a.example.", Class: "IN", Type: "A", Remote: "192.0.2.1", Match: make([]string, 100),
 		Question: &dns.Question{Name: "a.example.", Qtype: dns.TypeA, Qclass: dns.ClassINET},
 	}
 	sample.Message = &dns.Msg{Question: []dns.Question{*sample.Question}}
-	if _, err := t.Record(sample); err != nil && (t.isCertain() || strings.Contains(err.Error(), "can't evaluate field")) {
-		return nil, fmt.Errorf("%.200q gives no record: %w", text, err)
+	_, err := t.Record(sample)
+	if err == nil {
+		return nil
 	}
-	return t, nil
+	_, field, unknown := strings.Cut(err.Error(), "can't evaluate field")
+	switch {
+	case strings.Contains(field, "dns."):
+		return fmt.Errorf("%w: %w", errMethod, err)
+	case unknown || t.isCertain() || errors.Is(err, errManySteps):
+		return fmt.Errorf("%.200q gives no record: %w", t.Text, err)
+	}
+	return nil
 }
 
 // isCertain reports whether the template uses nothing of a query but its name.
@@ -93,7 +106,7 @@ func (t *RecordTemplate) Record(data *TemplateData) (dns.RR, error) {
 		return nil, err
 	}
 	// Unlike dns.NewRR, a plain parser does not follow $INCLUDE.
-	parser := dns.NewZoneParser(strings.NewReader(string(line)+"\n"), ".", "")
+	parser := dns.NewZoneParser(strings.NewReader(string(line.text)+"\n"), ".", "")
 	parser.SetDefaultTTL(3600)
 	rr, ok := parser.Next()
 	switch {
@@ -105,12 +118,27 @@ func (t *RecordTemplate) Record(data *TemplateData) (dns.RR, error) {
 	return rr, nil
 }
 
-type boundedLine []byte
+// maxSteps bounds the turns of a template's loops and its calls of templates, since nothing can interrupt it.
+const maxSteps = 1000
+
+var errManySteps = fmt.Errorf("its loops and calls pass the limit of %d", maxSteps)
+
+// boundedLine takes a template's output, in which each step is an empty text.
+type boundedLine struct {
+	text  []byte
+	steps int
+}
 
 func (l *boundedLine) Write(text []byte) (int, error) {
-	if len(*l)+len(text) > wire.MaxMessage {
+	if len(text) == 0 {
+		l.steps++
+	}
+	switch {
+	case l.steps > maxSteps:
+		return 0, errManySteps
+	case len(l.text)+len(text) > wire.MaxMessage:
 		return 0, fmt.Errorf("the line is longer than %d bytes", wire.MaxMessage)
 	}
-	*l = append(*l, text...)
+	l.text = append(l.text, text...)
 	return len(text), nil
 }

@@ -22,7 +22,10 @@ func TestRecordTemplatesAreCheckedAtLoad(t *testing.T) {
 		"$INCLUDE /dev/null":           "not allowed",
 		"":                             "gives no record",
 	} {
-		_, err := parseRecordTemplate(text)
+		template, err := parseRecordTemplate(text)
+		if err == nil {
+			err = template.fault()
+		}
 		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)
 		}
@@ -34,17 +37,22 @@ func TestRecordTemplatesCannotGrowWithoutBound(t *testing.T) {
 		return `{{$x := "<\\%"}}` + strings.Repeat("{{$x = "+step+"}}", 20) + "a TXT b"
 	}
 	for text, want := range map[string]string{
-		`{{printf "%s 60 TXT %02x%%100" .Name 10 | print | html}}`: "",
-		repeat(`printf "%s%s" $x $x`):                              "limit of 10000",
-		repeat(`printf "%[1]s%[1]s" $x`):                           "limit of 10000",
-		repeat(`print $x $x`):                                      "limit of 10000",
-		repeat(`println $x $x`):                                    "limit of 10000",
-		repeat(`html $x $x`):                                       "limit of 10000",
-		repeat(`js $x`):                                            "limit of 10000",
-		repeat(`urlquery $x $x`):                                   "limit of 10000",
-		`a TXT {{printf "%1000000s" .Match | len}}`:                "below 100",
-		`a TXT {{printf "%[1]*[2]s" 1000000 .Name | len}}`:         "below 100",
-		`a TXT {{.Message.SetQuestion .Name 1 | len}}`:             "field SetQuestion",
+		`{{printf "%s 60 TXT %02x%%100" .Name 10 | print | html}}`:                       "",
+		`a TXT x{{range .Match}}{{range $.Match}}{{.}}{{end}}{{end}}{{range 3}}b{{end}}`: "",
+		`{{define "n"}}{{.Name}}{{end}}{{template "n" .}} TXT x`:                         "",
+		`{{if 1}}{{range 99999999999}}{{end}}{{end}}`:                                    "limit of 1000",
+		`{{range 99}}{{range 99}}{{continue}}{{end}}{{end}}`:                             "limit of 1000",
+		`{{define "a"}}{{template "a"}}{{end}}{{template "a"}}`:                          "limit of 1000",
+		repeat(`printf "%s%s" $x $x`):                                                    "limit of 10000",
+		repeat(`printf "%[1]s%[1]s" $x`):                                                 "limit of 10000",
+		repeat(`print $x $x`):                                                            "limit of 10000",
+		repeat(`println $x $x`):                                                          "limit of 10000",
+		repeat(`html $x $x`):                                                             "limit of 10000",
+		repeat(`js $x`):                                                                  "limit of 10000",
+		repeat(`urlquery $x $x`):                                                         "limit of 10000",
+		`a TXT {{printf "%1000000s" .Match | len}}`:                                      "below 100",
+		`a TXT {{printf "%[1]*[2]s" 1000000 .Name | len}}`:                               "below 100",
+		`a TXT {{.Message.SetQuestion .Name 1 | len}}`:                                   "field SetQuestion",
 	} {
 		template, err := parseRecordTemplate(text)
 		if err == nil {
@@ -56,24 +64,15 @@ func TestRecordTemplatesCannotGrowWithoutBound(t *testing.T) {
 	}
 }
 
-func TestPatternUsesOnlyItsGroups(t *testing.T) {
-	if _, err := newPattern(RewriteName, MatchRegex, "(a)(b)", "{0}.{2}"); err != nil {
-		t.Error(err)
-	}
-	if _, err := newPattern(RewriteName, MatchRegex, "(a)(b)", "{3}"); err == nil || !strings.Contains(err.Error(), "{3}") {
-		t.Errorf("got %v, which should name the group", err)
-	}
-}
-
 func TestZoneFileSaysWhatIsNotServed(t *testing.T) {
 	file := newZoneFile(filepath.Join(t.TempDir(), "db"), wire.MustName("zone.test"))
-	text := "@ 60 SOA ns admin 1 1 1 1 60\nother.test. A 192.0.2.1\n@ RRSIG SOA 13 2 60 20300101000000 20200101000000 1 zone.test. AAAA\n"
+	text := "@ 60 SOA ns admin 1 1 1 1 60\nother.test. A 192.0.2.1\na NSEC3 1 0 0 - 2T7B4G4VSA5SMI47K61MV5BV1A22BOJR A\nb CH TXT x\n"
 	if err := os.WriteFile(file.File, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	data, err := file.Read()
-	if err != nil || len(data.Records) != 1 || len(data.Skipped) != 2 ||
-		!strings.Contains(data.Skipped[0], "other.test. lies outside") || !strings.Contains(data.Skipped[1], "RRSIG") {
-		t.Errorf("got %+v, %v", data, err)
+	r, records := Reading{Room: MaxDataFile}, 0
+	err := file.Read(&r, func(Record) { records++ })
+	if err != nil || records != 3 || !corefileSays(strings.Join(r.Skipped, "\n"), "...other.test. lies outside...NSEC3...b.zone.test. has a record of a class") {
+		t.Errorf("got %d records, %q, %v", records, r.Skipped, err)
 	}
 }

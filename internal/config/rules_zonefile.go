@@ -1,17 +1,15 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/miekg/dns"
 
-	"musterdns.io/muster/internal/userfile"
 	"musterdns.io/muster/internal/wire"
 )
 
@@ -32,106 +30,129 @@ func newZoneFile(file string, zone wire.Name) ZoneFile {
 	return ZoneFile{File: file, Zone: zone, Reload: time.Minute}
 }
 
-// ZoneData is a zone as it was read.
-type ZoneData struct {
-	SOA *dns.SOA
-	// Records include the SOA. Their owners are in lower case.
-	Records []dns.RR
-	// Files are the file and those that it includes, also after an error.
-	Files []string
-	// Skipped names the first few records that are not served, for a warning.
-	Skipped []string
+// Record is one record of a zone, of class IN.
+type Record struct {
+	Owner wire.Name
+	Type  uint16
+	TTL   uint32
+	// Data has no compressed name.
+	Data []byte
 }
 
-// Read reads and checks the zone. If File is missing, the error is
-// [fs.ErrNotExist]: unless Reload is zero, a server starts all the same, and
-// answers SERVFAIL for the zone until the file appears.
-func (z *ZoneFile) Read() (ZoneData, error) {
+// Read checks the zone and passes on its records, whose Data is valid only during the call. If File
+// cannot be opened, the error is an [fs.PathError]: unless Reload is zero, a server starts all the
+// same, and answers SERVFAIL for the zone until it can.
+func (z *ZoneFile) Read(r *Reading, add func(Record)) error {
 	path, err := filepath.Abs(z.File)
 	if err != nil {
-		return ZoneData{}, err
+		return err
 	}
-	data := ZoneData{Files: []string{path}}
-	text, err := userfile.ReadText(z.File, MaxDataFile)
+	file, err := r.open(z.File)
 	if err != nil {
-		return data, err
+		return err
 	}
-	parser := dns.NewZoneParser(bytes.NewReader(text), z.Zone.String(), path)
+	defer file.Close()
+	included := &includes{reading: r}
+	defer included.close()
+	parser := dns.NewZoneParser(file, z.Zone.String(), path)
 	parser.SetIncludeAllowed(true)
-	parser.SetIncludeFS(includes{&data})
-	count, size := 0, 0
+	parser.SetIncludeFS(included)
+	buf, hasSOA := make([]byte, wire.MaxName+10+wire.MaxMessage), false
 	for rr, ok := parser.Next(); ok; rr, ok = parser.Next() {
-		if count++; count > MaxZoneRecords {
-			return data, fmt.Errorf("%s has more than the limit of %d records", z.File, MaxZoneRecords)
+		record, err := packRecord(rr, buf)
+		if err != nil {
+			return fmt.Errorf("%s: %.200q: %w", z.File, rr.String(), err)
 		}
 		// $GENERATE and $INCLUDE can make much of a small file.
-		if size += dns.Len(rr); size > MaxDataFile {
-			return data, fmt.Errorf("the records of %s are larger than the limit of %d KiB", z.File, MaxDataFile>>10)
+		if err := r.count(z.File, len(record.Owner)+len(record.Data)); err != nil {
+			return err
 		}
-		if err := data.add(z, rr); err != nil {
-			return data, fmt.Errorf("%s: %.200q: %w", z.File, rr.String(), err)
+		switch {
+		case record.Type == dns.TypeSOA && hasSOA: // a transfer ends with it again
+			continue
+		case record.Type == dns.TypeSOA:
+			// CoreDNS serves any SOA as the zone's, and files that it has always loaded depend on that.
+			record.Owner, hasSOA = z.Zone, true
+		case rr.Header().Class != dns.ClassINET: // RFC 1035 section 5.2
+			r.Skip("%s: %s has a record of a class other than IN", z.File, record.Owner)
+			continue
+		case record.Type == dns.TypeNSEC3:
+			r.Skip("%s: denials lack their NSEC3 records, so validating resolvers will reject them", z.File)
+		case !z.Zone.Covers([]byte(record.Owner)):
+			r.Skip("%s: %s lies outside the zone %s, and serves only the records that name it", z.File, record.Owner, z.Zone)
 		}
+		add(record)
 	}
 	if err := parser.Err(); err != nil {
-		return data, errors.New(err.Error()) // a missing include is a fault of the file, and not a missing file
+		return errors.New(err.Error()) // a missing include is a fault of the file, and not a missing file
 	}
-	if data.SOA == nil {
-		return data, fmt.Errorf("%s has no SOA record for %s", z.File, z.Zone)
+	if !hasSOA {
+		return fmt.Errorf("%s has no SOA record for %s", z.File, z.Zone)
 	}
-	return data, nil
-}
-
-func (d *ZoneData) add(z *ZoneFile, rr dns.RR) error {
-	owner, err := wire.ParseName(rr.Header().Name)
-	if err != nil {
-		return err
-	}
-	rr.Header().Name = owner.String()
-	if _, err := wire.Pack(owner, []dns.RR{rr}, nil, nil); err != nil {
-		return err
-	}
-	soa, isSOA := rr.(*dns.SOA)
-	switch {
-	case isSOA && d.SOA != nil: // a transfer ends with it again
-		return nil
-	case isSOA:
-		// CoreDNS serves any SOA as the zone's, and files that it has always loaded depend on that.
-		d.SOA, soa.Hdr.Name = soa, z.Zone.String()
-	case rr.Header().Rrtype == dns.TypeRRSIG:
-		if note := z.File + ": its RRSIG records, so validating resolvers will reject the zone"; !slices.Contains(d.Skipped, note) {
-			d.Skipped = append(d.Skipped, note)
-		}
-		return nil
-	case !z.Zone.Covers([]byte(owner)):
-		if len(d.Skipped) < MaxSkipped {
-			d.Skipped = append(d.Skipped, fmt.Sprintf("%s: %s lies outside the zone %s", z.File, owner, z.Zone))
-		}
-		return nil
-	}
-	d.Records = append(d.Records, rr)
 	return nil
 }
 
-// maxIncludes bounds the files of one zone.
-const maxIncludes = 64
+func packRecord(rr dns.RR, buf []byte) (Record, error) {
+	var target *string
+	switch rr := rr.(type) { // others keep their case, which DNS-SD shows to people (RFC 3597 section 3)
+	case *dns.CNAME:
+		target = &rr.Target
+	case *dns.DNAME:
+		target = &rr.Target
+	case *dns.NS:
+		target = &rr.Ns
+	case *dns.MX:
+		target = &rr.Mx
+	case *dns.SOA:
+		target = &rr.Ns
+	}
+	if target != nil {
+		name, err := wire.ParseName(*target) // it is empty where the line has no data
+		if err != nil {
+			return Record{}, err
+		}
+		*target = name.String()
+	}
+	h := rr.Header()
+	owner, err := wire.ParseName(h.Name)
+	if err != nil {
+		return Record{}, err
+	}
+	end, err := dns.PackRR(rr, buf, 0, nil, false)
+	if err != nil {
+		return Record{}, err
+	}
+	return Record{Owner: owner, Type: h.Rrtype, TTL: h.Ttl, Data: buf[end-int(h.Rdlength) : end]}, nil
+}
 
-// includes reads the files that a zone includes as the zone's own is read.
-type includes struct{ data *ZoneData }
+// maxIncludes ends a zone whose files each include others several times.
+const maxIncludes = 10_000
 
-func (in includes) Open(name string) (fs.File, error) {
-	if len(in.data.Files) > maxIncludes {
+// includes opens the files that a zone includes as the zone's own is opened.
+type includes struct {
+	reading *Reading
+	opened  []io.Closer
+}
+
+func (in *includes) Open(name string) (fs.File, error) {
+	if len(in.opened) == maxIncludes {
 		return nil, fmt.Errorf("a zone may include %d files", maxIncludes)
 	}
-	path := "/" + name // the parser drops the root
-	in.data.Files = append(in.data.Files, path)
-	text, err := userfile.ReadText(path, MaxDataFile)
+	file, err := in.reading.open("/" + name) // the parser drops the root
 	if err != nil {
 		return nil, err
 	}
-	return included{bytes.NewReader(text)}, nil
+	in.opened = append(in.opened, file)
+	return included{file}, nil
 }
 
-type included struct{ *bytes.Reader }
+// close is for the files that the parser has not read to their end.
+func (in *includes) close() {
+	for _, file := range in.opened {
+		file.Close()
+	}
+}
+
+type included struct{ io.ReadCloser }
 
 func (included) Stat() (fs.FileInfo, error) { return nil, errors.ErrUnsupported }
-func (included) Close() error               { return nil }

@@ -3,8 +3,9 @@ package config
 import (
 	"encoding/json"
 	"fmt"
+	"net/netip"
 	"os"
-	"reflect"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
@@ -13,6 +14,21 @@ import (
 
 	"musterdns.io/muster/internal/wire"
 )
+
+// readHosts returns a hosts file with one name to a line.
+func readHosts(file string) (text string, skipped []string, err error) {
+	var lines strings.Builder
+	r, escapes := Reading{Room: 1 << 20}, strings.NewReplacer("#", `\035`, `\ `, `\032`)
+	err = (&Hosts{File: file, Zones: everyZone()}).Read(&r, func(name wire.Name, addr netip.Addr) {
+		fmt.Fprintln(&lines, addr, escapes.Replace(name.String()))
+	})
+	return lines.String(), r.Skipped, err
+}
+
+func readOwners(file string) (owners []wire.Name, err error) {
+	err = (&ZoneFile{File: file, Zone: wire.MustName("z.test")}).Read(&Reading{Room: 1 << 20}, func(r Record) { owners = append(owners, r.Owner) })
+	return owners, err
+}
 
 func TestDataFilesAsPeopleSaveThem(t *testing.T) {
 	corefileFolder(t)
@@ -31,11 +47,11 @@ func TestDataFilesAsPeopleSaveThem(t *testing.T) {
 		corefileWrite(t, "resolv.conf", saved("search a.test b.test\nnameserver 192.0.2.1\n"))
 		corefileWrite(t, "map/stubDomains", saved("{\n\"a.test\": [\"192.0.2.1\"]\n}\n"))
 
-		if hosts, skipped, err := (&Hosts{File: "hosts"}).Read(); fmt.Sprint(hosts, skipped.First, err) != "[{192.0.2.1 [a.test. b.test.]} {192.0.2.2 [d.test.]}] [] <nil>" {
-			t.Errorf("%s: the hosts are %v, %q, %v", form, hosts, skipped.First, err)
+		if hosts, skipped, err := readHosts("hosts"); hosts != "192.0.2.1 a.test.\n192.0.2.1 b.test.\n192.0.2.2 d.test.\n" || skipped != nil || err != nil {
+			t.Errorf("%s: the hosts are %q, %q, %v", form, hosts, skipped, err)
 		}
-		if data, err := (&ZoneFile{File: "db", Zone: wire.MustName("z.test")}).Read(); err != nil || len(data.Records) != 2 || data.Records[1].Header().Name != "www.z.test." {
-			t.Errorf("%s: the zone is %v, %v", form, data, err)
+		if owners, err := readOwners("db"); fmt.Sprint(owners, err) != "[z.test. www.z.test.] <nil>" {
+			t.Errorf("%s: the zone is %v, %v", form, owners, err)
 		}
 		if search, err := readSearch("resolv.conf"); fmt.Sprint(search, err) != "[a.test. b.test.] <nil>" {
 			t.Errorf("%s: the search list is %v, %v", form, search, err)
@@ -47,22 +63,23 @@ func TestDataFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestWhatIsPastALimitIsRefusedInLittleMemory(t *testing.T) {
+	withSpareMemory(t, 32<<20)
 	stubs := map[string][]string{}
 	for i := range maxStubDomains + 1 {
 		stubs[fmt.Sprint("d", i)] = []string{"192.0.2.1"}
 	}
 	manyStubs, _ := json.Marshal(stubs)
-	corefileFolder(t, "huge", "", "big/stubDomains", "", "line", "::1"+strings.Repeat(" a", 4<<20), "stubs/stubDomains", string(manyStubs))
+	corefileFolder(t, "huge", "", "big/stubDomains", "", "line", "::1"+strings.Repeat(" a", 1<<19), "stubs/stubDomains", string(manyStubs))
 	for i := range maxConfigMapFiles + 1 {
 		corefileWrite(t, fmt.Sprint("many/", i), "")
 	}
 	for _, path := range []string{"huge", "big/stubDomains"} {
-		if err := os.Truncate(path, 1<<30); err != nil {
+		if err := os.Truncate(path, MaxDataFile+1); err != nil {
 			t.Fatal(err)
 		}
 	}
 	hosts := func(file string) func() error {
-		return func() error { _, _, err := (&Hosts{File: file}).Read(); return err }
+		return func() error { _, _, err := readHosts(file); return err }
 	}
 	load := func(args string) func() error {
 		return func() error { _, err := loadKubeDNS(args, nil); return err }
@@ -72,12 +89,12 @@ func TestWhatIsPastALimitIsRefusedInLittleMemory(t *testing.T) {
 		want string
 		mib  uint64
 	}{
-		{hosts("huge"), "limit of 16 MiB", 1},
-		{hosts("line"), "limit of 100000 names", 96},
+		{hosts("huge"), "limit of 3072 MiB", 1},
+		{hosts("line"), "do not fit in 1 MiB", 96},
 		{hosts("/dev/zero"), "not a regular file", 1},
-		{func() error { _, err := (&ZoneFile{File: "huge", Zone: wire.Root}).Read(); return err }, "limit of 16 MiB", 1},
+		{func() error { _, err := readOwners("huge"); return err }, "limit of 3072 MiB", 1},
 		{func() error { _, err := readSearch("huge"); return err }, "limit of 64 KiB", 1},
-		{load("-conf huge"), "limit of 1 MiB", 1},
+		{load("-conf huge"), "limit of 4 MiB", 1},
 		{load("--config-dir big"), "limit of 1 MiB", 1},
 		{load("--config-dir many"), "limit of 64 files", 1},
 		{load("--config-dir stubs"), "4097 domains, and the limit is 4096", 8},
@@ -96,24 +113,16 @@ func TestWhatIsPastALimitIsRefusedInLittleMemory(t *testing.T) {
 // FuzzHosts checks that the entries of any file, written out again, give themselves.
 func FuzzHosts(f *testing.F) {
 	f.Add("192.0.2.1 a.test *.B.test. # c\n\n::ffff:192.0.2.2\td\\.e f..g\nfe80::1%eth0 \\035h\nnonsense\n")
+	file := filepath.Join(f.TempDir(), "hosts")
 	f.Fuzz(func(t *testing.T, text string) {
-		hosts, skipped, err := parseHosts("hosts", text)
+		corefileWrite(t, file, text)
+		hosts, _, err := readHosts(file)
 		if err != nil {
 			return
 		}
-		if len(skipped.First) != min(skipped.Count, MaxSkipped) {
-			t.Fatalf("%d lines of %d are reported", len(skipped.First), skipped.Count)
-		}
-		var written strings.Builder
-		for _, host := range hosts {
-			written.WriteString(host.Addr.String())
-			for _, name := range host.Names {
-				written.WriteString(" " + strings.NewReplacer("#", `\035`, `\ `, `\032`).Replace(name.String()))
-			}
-			written.WriteString("\n")
-		}
-		if again, skipped, err := parseHosts("hosts", written.String()); err != nil || skipped.Count > 0 || !reflect.DeepEqual(again, hosts) {
-			t.Fatalf("%q gives %v, %q, %v", &written, again, skipped.First, err)
+		corefileWrite(t, file, hosts)
+		if again, skipped, err := readHosts(file); err != nil || skipped != nil || again != hosts {
+			t.Fatalf("%q gives %q, %q, %v", hosts, again, skipped, err)
 		}
 	})
 }

@@ -44,7 +44,13 @@ func Cgroup() (bytes int64, ok bool) {
 }
 
 // Spare returns the part of [Memory] that the bounds share. It is 106 MiB of the usual 170.
-func Spare() int64 { return max(Memory()-base, 32<<20) }
+func Spare() int64 { return max(Memory()-base, LeastSpare) }
+
+// LeastSpare is what [Spare] gives however low the limit is.
+const LeastSpare = 32 << 20
+
+// MemoryFor returns the limit that leaves so many bytes spare.
+func MemoryFor(spare int64) int64 { return base + spare }
 
 // ForClients returns the memory that the bounds on clients' lookups and connections are shares of.
 // It is [Spare], but only a modest amount where no limit was given: a flood must not take the machine's.

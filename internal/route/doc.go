@@ -6,6 +6,6 @@
 // number of times, and one that a rule does not take costs no allocation, unless
 // the rule is a rewrite by regular expression.
 //
-// [Rules] are safe for any number of readers. The only writer is the goroutine
-// that follows a file, and it replaces one immutable value.
+// [Rules] are safe for any number of readers. The only writer is the one
+// that follows a file, under the store's lock, and it replaces one immutable value.
 package route

@@ -1,95 +1,179 @@
 package route
 
 import (
-	"context"
+	"errors"
+	"fmt"
+	"io/fs"
 	"log/slog"
-	"os"
-	"slices"
+	"maps"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
+
+	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/limit"
 )
 
-// followed is what was last read without fault from some files.
-type followed[T any] struct {
-	data atomic.Pointer[T]
-
-	// read is given the data in force, or nil. It returns the files that it used, also after an error.
-	read  func(current *T) (next *T, files []string, err error)
-	every time.Duration
-	log   *slog.Logger
-
-	files []string
-	seen  []os.FileInfo // nil for a file that is missing
-	// fresh is set if a file changed while it was read, or could change again without a new time stamp.
-	fresh bool
-	// skipped is what the last warning named.
-	skipped []string
+// fileStore holds hosts and zone files: one copy for all blocks and configurations
+// that read a file in the same way, and all of them within the spare memory.
+type fileStore struct {
+	spare func() int64
+	// mu guards all but the current contents of its files, and so has one file parsed at a time.
+	mu    sync.Mutex
+	files map[string]*followed // by their settings
 }
 
-// warnSkipped says what the data in hand lacks, unless that has been said.
-func (f *followed[T]) warnSkipped(skipped []string) {
-	if len(skipped) > 0 && !slices.Equal(skipped, f.skipped) {
-		f.log.Warn("parts of a file are left out", "skipped", strings.Join(skipped, "; "))
+// processFiles is the store of all Rules, since they share the process's memory.
+var processFiles = &fileStore{spare: limit.Spare, files: map[string]*followed{}}
+
+// linger is how long a file outlasts its last user. A configuration that fails is tried again at each look.
+const linger = time.Minute
+
+// contents is what was read without fault from a hosts file, or from a zone file and those that it includes.
+type contents struct {
+	hosts hostTable
+	zone  *zoneData
+	bytes int64
+}
+
+// followed is a file that is read again when it changes.
+type followed struct {
+	current atomic.Pointer[contents] // empty until it has been read
+
+	store    *fileStore
+	settings string
+	parse    func(*config.Reading) (*contents, error)
+	every    time.Duration
+	log      *slog.Logger
+	users    int
+	timer    *time.Timer // of the next look, or without users of the end
+
+	// The rest is about the last reading.
+	stamps  []stamp
+	room    int64
+	err     error
+	skipped string
+}
+
+// open returns a file that is up to date, or has an error. Either way it must be released.
+func (s *fileStore) open(settings string, every time.Duration, log *slog.Logger, parse func(*config.Reading) (*contents, error)) (*followed, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f := s.files[settings]
+	if f == nil {
+		f = &followed{store: s, settings: settings, parse: parse, every: every}
+		f.timer = time.AfterFunc(linger, f.tick)
+		s.files[settings] = f
+	}
+	f.log = log
+	if f.outdated() {
+		if f.users == 0 {
+			f.current.Store(new(contents))
+		}
+		f.read()
+	}
+	f.users++
+	f.schedule()
+	return f, f.err
+}
+
+func (f *followed) release() {
+	f.store.mu.Lock()
+	defer f.store.mu.Unlock()
+	f.users--
+	f.schedule()
+}
+
+func (f *followed) schedule() {
+	switch {
+	case f.users == 0:
+		f.timer.Reset(linger)
+	case f.every > 0:
+		f.timer.Reset(f.every)
+	default:
+		f.timer.Stop()
+	}
+}
+
+func (f *followed) tick() {
+	f.store.mu.Lock()
+	defer f.store.mu.Unlock()
+	if f.users == 0 {
+		if f.store.files[f.settings] == f {
+			delete(f.store.files, f.settings)
+		}
+		return
+	}
+	defer f.schedule()
+	if f.every <= 0 || !f.outdated() {
+		return
+	}
+	f.read()
+	if f.err != nil {
+		f.log.Error("a changed file cannot be used, so what was last read from it stays", "error", f.err)
+	} else {
+		f.log.Info("read a changed file", "file", f.stamps[0].path)
+	}
+}
+
+// outdated reports whether another reading could give another result.
+func (f *followed) outdated() bool {
+	changed := len(f.stamps) == 0
+	for i := range f.stamps {
+		changed = f.stamps[i].renew() || changed
+	}
+	return changed || errors.Is(f.err, config.ErrNoRoom) && f.store.room() > f.room
+}
+
+// room is the memory that the files in use leave.
+func (s *fileStore) room() int64 {
+	room := s.spare()
+	for _, f := range s.files {
+		if f.users > 0 {
+			room -= f.current.Load().bytes
+		}
+	}
+	return max(room, 0)
+}
+
+// read parses the file beside the contents in force, which stay after an error.
+func (f *followed) read() {
+	maps.DeleteFunc(f.store.files, func(_ string, other *followed) bool {
+		if other == f || other.users > 0 {
+			return false
+		}
+		other.timer.Stop()
+		return true
+	})
+	f.stamps, f.room = nil, f.store.room()
+	reading := config.Reading{Room: f.room, Opening: func(path string) { f.stamps = append(f.stamps, newStamp(path)) }}
+	next, err := f.parse(&reading)
+	if errors.Is(err, config.ErrNoRoom) {
+		err = fmt.Errorf("%w, which is what the memory limit of %d MiB leaves beside the files in use: raise it to what muster check gives", err, limit.Memory()>>20)
+	}
+	if f.err = err; err != nil {
+		return
+	}
+	next.bytes = reading.Bytes
+	f.current.Store(next)
+	if 2*next.bytes > f.room && f.users == 0 {
+		f.log.Warn("the memory limit leaves no room for a second copy of this file, so an edit will need a restart", "file", f.stamps[0].path)
+	}
+	skipped := strings.Join(reading.Skipped, "; ")
+	if skipped != "" && skipped != f.skipped {
+		f.log.Warn("parts of a file are left out", "skipped", skipped)
 	}
 	f.skipped = skipped
 }
 
-// stampPrecision is that of the coarsest file systems.
-const stampPrecision = 2 * time.Second
-
-func (f *followed[T]) load() error {
-	start, before := time.Now(), statAll(f.files)
-	next, files, err := f.read(f.data.Load())
-	if err == nil {
-		f.data.Store(next)
+// tolerateUnopened lets a server start, as CoreDNS does, with a file that may yet be mounted.
+func tolerateUnopened(err error, log *slog.Logger) error {
+	if _, unopened := errors.AsType[*fs.PathError](err); !unopened {
+		return err
 	}
-	f.files, f.seen = files, statAll(files)
-	f.fresh = !slices.EqualFunc(before, f.seen, unchanged) || slices.ContainsFunc(f.seen, func(info os.FileInfo) bool {
-		return info != nil && start.Sub(info.ModTime()) < stampPrecision && time.Until(info.ModTime()) < stampPrecision
-	})
-	return err
-}
-
-func statAll(files []string) []os.FileInfo {
-	infos := make([]os.FileInfo, len(files))
-	for i, file := range files {
-		infos[i], _ = os.Stat(file) // reading it says what is wrong
+	if !errors.Is(err, fs.ErrNotExist) { // the Corefile's warnings name those
+		log.Warn("a file cannot be read", "error", err)
 	}
-	return infos
-}
-
-func unchanged(a, b os.FileInfo) bool {
-	if a == nil || b == nil {
-		return a == b
-	}
-	return os.SameFile(a, b) && a.Size() == b.Size() && a.Mode() == b.Mode() && a.ModTime().Equal(b.ModTime())
-}
-
-func (f *followed[T]) follow(ctx context.Context) {
-	if f.every <= 0 {
-		return
-	}
-	ticker := time.NewTicker(f.every)
-	defer ticker.Stop()
-	fault := ""
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		changed := !slices.EqualFunc(f.seen, statAll(f.files), unchanged)
-		if !changed && !f.fresh {
-			continue
-		}
-		switch err := f.load(); {
-		case err != nil && (changed || err.Error() != fault):
-			fault = err.Error()
-			f.log.Error("a changed file cannot be used, so what was last read from it stays", "error", err)
-		case err == nil && (changed || fault != ""):
-			fault = ""
-			f.log.Info("read a changed file", "file", f.files[0])
-		}
-	}
+	return nil
 }

@@ -3,156 +3,123 @@ package route
 import (
 	"fmt"
 	"log/slog"
-	"net/netip"
 	"os"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/ptr"
 	"musterdns.io/muster/internal/wire"
 )
 
-// hostTable is a hosts file together with the lines in the Corefile.
-type hostTable struct {
-	// names holds reverse names too.
-	names     map[wire.Name]hostRecords
-	branches  branches
-	wildcards bool
-	entries   int
-	badLines  int
-	modified  time.Time // zero without a file
-}
-
-// hostRecords holds each type's data back to back.
-type hostRecords struct{ a, aaaa, ptr []byte }
-
-func openHosts(spec *config.Hosts, log *slog.Logger) (*followed[hostTable], error) {
-	f := &followed[hostTable]{every: spec.Reload, log: log}
-	f.read = func(current *hostTable) (*hostTable, []string, error) {
-		files := []string{spec.File}
-		hosts, bad, err := spec.Read()
-		if err != nil {
-			return nil, files, err
-		}
-		info, missing := os.Stat(spec.File)
-		if missing != nil && current != nil {
-			if current.modified.IsZero() {
-				return current, files, nil
-			}
-			return nil, files, missing
-		}
-		// A line that was bad from the start must not hold up later edits.
-		if current != nil && !current.modified.IsZero() && bad.Count > current.badLines {
-			return nil, files, fmt.Errorf("its bad lines have grown from %d to %d: %s", current.badLines, bad.Count, strings.Join(bad.First, "; "))
-		}
-		t := newHostTable(spec, append(hosts, spec.Inline...))
-		if t.badLines = bad.Count; missing == nil {
-			t.modified = info.ModTime()
-		}
-		f.warnSkipped(bad.First)
-		return t, files, nil
-	}
-	return f, f.load()
-}
-
-func newHostTable(spec *config.Hosts, hosts []config.Host) *hostTable {
-	t := &hostTable{names: map[wire.Name]hostRecords{}}
-	type pair struct {
-		name wire.Name
-		addr netip.Addr
-	}
-	seen := map[pair]bool{}
-	for _, host := range hosts {
+func (r *Rules) openHosts(log *slog.Logger) (err error) {
+	spec := r.Hosts
+	for _, host := range spec.Inline {
 		for _, name := range host.Names {
-			if seen[pair{name, host.Addr}] || !wire.Within(spec.Zones, []byte(name)) {
-				continue
-			}
-			seen[pair{name, host.Addr}] = true
-			records := t.names[name]
-			if host.Addr.Is4() {
-				records.a = append(records.a, host.Addr.AsSlice()...)
-			} else {
-				records.aaaa = append(records.aaaa, host.Addr.AsSlice()...)
-			}
-			t.set(name, records)
-			if strings.HasPrefix(string(name), wildcardLabel) {
-				t.wildcards = true
-			} else if text, err := dns.ReverseAddr(host.Addr.String()); err == nil && !spec.NoReverse {
-				reverse := wire.MustName(text)
-				records = t.names[reverse]
-				records.ptr = append(records.ptr, name...)
-				t.set(reverse, records)
+			if wire.Within(spec.Zones, []byte(name)) {
+				r.inline.add(name, host.Addr)
 			}
 		}
 	}
-	t.branches = branchesOf(t.names)
-	return t
-}
+	r.inline.index(!spec.NoReverse)
 
-func (t *hostTable) set(name wire.Name, records hostRecords) {
-	t.names[name] = records
-	t.entries++
-}
-
-// lookup returns a name's records. A wildcard gives the families that the name itself lacks.
-func (t *hostTable) lookup(name []byte) hostRecords {
-	records := t.names[wire.Name(name)]
-	if t.wildcards && len(name) > 1 {
-		var buf [wire.MaxName]byte
-		wildcard := t.names[wire.Name(append(append(buf[:0], wildcardLabel...), parent(name)...))]
-		if records.a == nil {
-			records.a = wildcard.a
+	settings := fmt.Sprint("hosts ", spec.File, spec.Zones, spec.NoReverse, spec.Reload)
+	r.hosts, err = r.open(settings, spec.Reload, log, func(reading *config.Reading) (*contents, error) {
+		c := new(contents)
+		if err := spec.Read(reading, c.hosts.add); err != nil {
+			return nil, err
 		}
-		if records.aaaa == nil {
-			records.aaaa = wildcard.aaaa
+		c.hosts.index(!spec.NoReverse)
+		if info, err := os.Stat(spec.File); err == nil {
+			c.hosts.modified = info.ModTime()
 		}
-	}
-	return records
+		return c, nil
+	})
+	return tolerateUnopened(err, log)
 }
 
 // HostsRead returns the number of records from hosts, and when its file was
 // modified, which is zero without one.
 func (r *Rules) HostsRead() (entries int, modified time.Time) {
-	t := r.hosts.data.Load()
-	return t.entries, t.modified
+	file := &r.hosts.current.Load().hosts
+	return len(file.byName) + len(file.byAddr) + len(r.inline.byName) + len(r.inline.byAddr), file.modified
 }
 
-// AnswerHosts answers from the hosts file. Its denials have no SOA, since the file is no zone.
+// AnswerHosts answers from the hosts file. The file is no zone, so NODATA has no SOA, and an
+// unknown name is SERVFAIL as in CoreDNS: a client then goes on to its next name server.
 func (r *Rules) AnswerHosts(q *Question) Outcome {
 	spec := r.Hosts
 	if spec == nil || q.Class != dns.ClassINET || q.Type != dns.TypePTR && !wire.Within(spec.Zones, q.Name) {
 		return Passed
 	}
-	table := r.hosts.data.Load()
-	records := table.lookup(q.Name)
-	known := records.a != nil || records.aaaa != nil
-	switch {
-	case q.Type == dns.TypePTR:
-		if records.ptr == nil {
-			return Passed
-		}
-		for names := records.ptr; len(names) > 0; {
-			rest := names
-			for rest[0] != 0 {
-				rest = parent(rest)
-			}
-			q.Reply.Add(wire.Answer, q.Owner, dns.TypePTR, spec.TTL, names[:len(names)-len(rest)+1])
-			names = rest[1:]
-		}
-	case known && q.Type == dns.TypeA:
-		q.addAddresses(records.a, 4, spec.TTL)
-	case known && q.Type == dns.TypeAAAA:
-		q.addAddresses(records.aaaa, 16, spec.TTL)
-	case (!known || spec.FallthroughUnsupported) && wire.Within(spec.Fallthrough, q.Name):
-		return Passed
-	case !known && !table.branches.reach(q.Name) && !slices.Contains(spec.Zones, wire.Name(q.Name)):
-		q.Reply.Rcode = dns.RcodeNameError
+	file := &r.hosts.current.Load().hosts
+	if q.Type == dns.TypePTR {
+		return r.answerHostsPTR(q, file)
 	}
-	q.Reply.AA = true
+	size := 0
+	switch q.Type {
+	case dns.TypeA:
+		size = 4
+	case dns.TypeAAAA:
+		size = 16
+	}
+	var buf [128]byte
+	addrs, inFile := file.appendAddrs(buf[:0], q.Name, size)
+	fromFile := len(addrs)
+	addrs, inline := r.inline.appendAddrs(addrs, q.Name, size)
+	switch known := inFile || inline; {
+	case (!known || size == 0 && spec.FallthroughUnsupported) && wire.Within(spec.Fallthrough, q.Name):
+		return Passed
+	case !known:
+		q.Reply.Rcode = dns.RcodeServerFailure
+		return Answered
+	}
+	if q.Reply.AA = true; len(addrs) > 0 {
+		q.addAddresses(appendOthers(addrs[:fromFile], addrs[fromFile:], size), size, spec.TTL)
+	}
 	return Answered
+}
+
+func (r *Rules) answerHostsPTR(q *Question, file *hostTable) Outcome {
+	reverse, _ := ptr.Parse(q.Name)
+	parsed, ok := reverse.Addr()
+	if !ok {
+		return Passed
+	}
+	raw := parsed.As16()
+	addr, outcome := raw[16-parsed.Unmap().BitLen()/8:], Passed
+	add := func(name []byte) bool {
+		q.Reply.AA, outcome = true, Answered
+		return q.Reply.Add(wire.Answer, q.Owner, dns.TypePTR, r.Hosts.TTL, name)
+	}
+	file.eachName(addr, add)
+	r.inline.eachName(addr, func(name []byte) bool {
+		var buf [128]byte
+		inFile, _ := file.appendExact(buf[:0], name, len(addr))
+		return holds(inFile, addr) || add(name)
+	})
+	return outcome
+}
+
+// holds reports whether an address is among some that stand back to back.
+func holds(packed, addr []byte) bool {
+	for ; len(packed) > 0; packed = packed[len(addr):] {
+		if string(packed[:len(addr)]) == string(addr) {
+			return true
+		}
+	}
+	return false
+}
+
+// appendOthers appends the addresses that packed lacks.
+func appendOthers(packed, more []byte, size int) []byte {
+	for own := packed; len(more) > 0; more = more[size:] {
+		if !holds(own, more[:size]) {
+			packed = append(packed, more[:size]...)
+		}
+	}
+	return packed
 }
 
 func (q *Question) addAddresses(packed []byte, size int, ttl uint32) {

@@ -107,7 +107,10 @@ func replace(p *config.Pattern, text string) string {
 	// One pass, so that a {2} in the client's name stays as it is.
 	groups := p.Regexp.FindStringSubmatch(text)
 	return config.GroupReference.ReplaceAllStringFunc(p.To, func(reference string) string {
-		n, _ := strconv.Atoi(reference[1 : len(reference)-1]) // the loader has checked it
+		n, _ := strconv.Atoi(reference[1 : len(reference)-1]) // it has only digits
+		if n >= len(groups) {
+			return reference
+		}
 		return groups[n]
 	})
 }

@@ -1,11 +1,10 @@
 package route
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"slices"
-	"sync"
+	"time"
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/wire"
@@ -14,26 +13,30 @@ import (
 // Rules are config.Rules with their files read, and followed until [Rules.Close].
 type Rules struct {
 	*config.Rules
-	chaos map[wire.Name]*wire.Records
-	hosts *followed[hostTable]
-	zones []zoneFile // the longest zone first
+	chaos  map[wire.Name]*wire.Records
+	hosts  *followed
+	inline hostTable  // the lines of hosts in the Corefile
+	zones  []zoneFile // the longest zone first
 	// zoneTexts spares formatting a zone each time that a metric names it.
 	zoneTexts map[wire.Name]string
 
-	stop      context.CancelFunc
-	following sync.WaitGroup
+	store  *fileStore
+	opened []*followed
 }
 
 // Compile reads the files that the rules name. The version is the default answer to version.bind.
 func Compile(spec *config.Rules, version string, log *slog.Logger) (*Rules, error) {
-	r := &Rules{Rules: spec, zoneTexts: map[wire.Name]string{}}
+	return processFiles.compile(spec, version, log)
+}
+
+func (s *fileStore) compile(spec *config.Rules, version string, log *slog.Logger) (*Rules, error) {
+	r := &Rules{Rules: spec, store: s, zoneTexts: map[wire.Name]string{}}
 	for _, t := range spec.Templates {
 		r.spell(t.Zones)
 	}
 	for _, acl := range spec.ACLs {
 		r.spell(acl.Zones)
 	}
-	var followers []func(context.Context)
 	var err error
 	if spec.Chaos != nil {
 		if r.chaos, err = packChaos(spec.Chaos, version); err != nil {
@@ -41,27 +44,26 @@ func Compile(spec *config.Rules, version string, log *slog.Logger) (*Rules, erro
 		}
 	}
 	if spec.Hosts != nil {
-		if r.hosts, err = openHosts(spec.Hosts, log); err != nil {
+		if err := r.openHosts(log); err != nil {
+			r.Close()
 			return nil, fmt.Errorf("hosts: %w", err)
 		}
-		followers = append(followers, r.hosts.follow)
 	}
 	for i := range spec.Files {
-		z, err := openZoneFile(&spec.Files[i], log)
-		if err != nil {
+		if err := r.openZoneFile(&spec.Files[i], log); err != nil {
+			r.Close()
 			return nil, fmt.Errorf("file: %w", err)
 		}
-		r.zones, followers = append(r.zones, z), append(followers, z.follow)
 	}
 	slices.Reverse(r.zones) // of two files for one zone the later counts, as in CoreDNS
 	slices.SortStableFunc(r.zones, func(a, b zoneFile) int { return len(b.Zone) - len(a.Zone) })
-
-	ctx, stop := context.WithCancel(context.Background())
-	r.stop = stop
-	for _, follow := range followers {
-		r.following.Go(func() { follow(ctx) })
-	}
 	return r, nil
+}
+
+func (r *Rules) open(settings string, every time.Duration, log *slog.Logger, parse func(*config.Reading) (*contents, error)) (*followed, error) {
+	f, err := r.store.open(settings, every, log, parse)
+	r.opened = append(r.opened, f)
+	return f, err
 }
 
 func (r *Rules) spell(zones []wire.Name) {
@@ -72,8 +74,10 @@ func (r *Rules) spell(zones []wire.Name) {
 
 // Close stops following files. The rules go on answering from what they have read.
 func (r *Rules) Close() {
-	r.stop()
-	r.following.Wait()
+	for _, f := range r.opened {
+		f.release()
+	}
+	r.opened = nil
 }
 
 // Question is one name to be answered into a reply.
@@ -85,6 +89,11 @@ type Question struct {
 	Type, Class uint16
 	// Rotate starts a set of addresses at a random member.
 	Rotate bool
+	// DO asks for a signed zone's signatures.
+	DO bool
+
+	// within is the zone file that has the target of the last CNAME.
+	within *zoneData
 }
 
 // Outcome says what a rule did with a Question.

@@ -8,57 +8,108 @@ import (
 	"musterdns.io/muster/internal/wire"
 )
 
+// match is what a zone has for a name.
+type match struct {
+	node   span
+	exists bool
+	// encloser is where the name's closest encloser starts in it, if the name has no records of its own.
+	encloser int
+	// wildcard is set if the node is that of the encloser's wildcard.
+	wildcard bool
+}
+
 // answer walks down from the origin to the name (RFC 1034 section 4.3.2).
 func (z *zoneData) answer(q *Question, fallsThrough bool) (Outcome, error) {
-	var buf [wire.MaxName/2 + 1]uint8
-	starts := buf[:0] // of the labels before the origin
-	for at := 0; at < len(q.Name)-len(z.origin); at += 1 + int(q.Name[at]) {
-		starts = append(starts, uint8(at))
+	if q.within = nil; !wire.Name(z.origin).Covers(q.Name) { // the target of a CNAME
+		return z.answerMatch(q, match{node: z.lookupName(q.Name), exists: true})
 	}
-	above, n, exists, exact := len(q.Name)-len(z.origin), z.nodes[z.origin], true, true
-	for _, at := range slices.Backward(starts) {
-		if dname := n.find(dns.TypeDNAME); dname != nil {
-			return z.redirect(q, dname.records[0].(*dns.DNAME), above)
+	var keyBuf keyBuffer
+	var starts [wire.MaxName/2 + 1]uint8
+	key, above := appendKey(keyBuf[:0], z.origin), len(q.Name)-len(z.origin)
+	m := match{node: z.apex, exists: true}
+	for _, at := range slices.Backward(appendLabelStarts(starts[:0], q.Name, above)) {
+		if z.find(m.node, dns.TypeDNAME).len() > 0 {
+			return z.redirect(q, m.node, above), nil
 		}
-		if n, exists = z.lookup(q.Name[at:]); !exists {
-			// Only the wildcard under the closest name that exists counts (RFC 4592 section 3.3.1).
-			var wildcard [wire.MaxName]byte
-			n, exists = z.lookup(append(append(wildcard[:0], wildcardLabel...), q.Name[above:]...))
-			exact = false
+		parentKey := len(key)
+		key = appendKeyLabel(key, q.Name[at:])
+		m.node, m.exists = z.lookup(key)
+		// Only the wildcard under the closest name that exists counts (RFC 4592 section 3.3.1). As in CoreDNS
+		// it also covers a name that only has names below it, such as the parent of an _acme-challenge.
+		if !m.exists || at == 0 && m.node.len() == 0 {
+			node, found := z.lookup(append(key[:parentKey], '*', 0))
+			if m.encloser = above; found {
+				m.node, m.exists, m.wildcard = node, true, true
+			}
 			break
 		}
 		// A DS record is the parent's own.
-		if cut := n.find(dns.TypeNS); cut != nil && (at > 0 || q.Type != dns.TypeDS) {
-			return Answered, q.add(nil, cut.records, z.glue(cut.records))
+		if z.find(m.node, dns.TypeNS).len() > 0 && (at > 0 || q.Type != dns.TypeDS) {
+			return Answered, z.refer(q, q.Name[at:], m.node)
 		}
 		above = int(at)
 	}
-	if len(n) == 0 && fallsThrough {
+	if fallsThrough && !m.wildcard && !z.hasData(m.node) && !z.asksApexRecords(q, m.node) {
 		return Passed, nil
 	}
+	return z.answerMatch(q, m)
+}
 
+func (z *zoneData) asksApexRecords(q *Question, node span) bool {
+	return node == z.apex && (q.Type == dns.TypeSOA || q.Type == dns.TypeNS)
+}
+
+func (z *zoneData) answerMatch(q *Question, m match) (Outcome, error) {
 	q.Reply.AA = true
-	if cname := n.find(dns.TypeCNAME); cname != nil {
-		target, err := wire.ParseName(cname.records[0].(*dns.CNAME).Target)
-		if err != nil {
-			return Answered, err
+	if cname := z.find(m.node, dns.TypeCNAME); cname.len() > 0 && q.Type != dns.TypeCNAME && !z.asksApexRecords(q, m.node) {
+		_, ttl, target := z.record(cname.from)
+		owner := q.Owner
+		outcome := z.alias(q, target, ttl)
+		if z.signs(q) {
+			z.eachSignature(m.node, dns.TypeCNAME, func(i int) {
+				_, ttl, data := z.record(i)
+				q.Reply.Add(wire.Answer, owner, dns.TypeRRSIG, ttl, data)
+			})
 		}
-		if q.Type != dns.TypeCNAME {
-			return q.alias(target, cname.records[0].Header().Ttl), nil
-		}
+		return outcome, nil
 	}
-	set := n.find(q.Type)
-	if q.Type == dns.TypeANY && len(n) > 0 {
-		set = n[0] // RFC 8482 section 4.1
+	rrtype := q.Type
+	if rrtype == dns.TypeANY && m.node.len() > 0 {
+		rrtype = z.typeAt(m.node.from) // RFC 8482 section 4.1
 	}
-	if set != nil {
-		return Answered, z.addSet(q, set, exact)
+	if set := z.find(m.node, rrtype); set.len() > 0 {
+		return Answered, z.addSet(q, m, set)
 	}
-	if !exists {
+	return Answered, z.deny(q, m)
+}
+
+func (z *zoneData) deny(q *Question, m match) error {
+	if !m.exists {
 		q.Reply.Rcode = dns.RcodeNameError
 	}
-	q.Reply.AddNamed(wire.Authority, q.Name[len(q.Name)-len(z.origin):], dns.TypeSOA, z.denialTTL, z.soa)
-	return Answered, nil
+	_, ttl, soa := z.record(z.find(z.apex, dns.TypeSOA).from)
+	ttl = min(ttl, be.Uint32(soa[len(soa)-4:])) // RFC 2308 section 3
+	if !z.signs(q) {
+		q.Reply.AddNamed(wire.Authority, z.origin, dns.TypeSOA, ttl, soa)
+		return nil
+	}
+	s := z.sectionsFor(q)
+	s.put(wire.Authority, z.origin, z.apex, dns.TypeSOA)
+	if m.exists && !m.wildcard {
+		s.putProofs(q.Name)
+	} else {
+		s.putProofs(q.Name, append([]byte(wildcardLabel), q.Name[m.encloser:]...))
+	}
+	for _, rr := range s.records[wire.Authority] {
+		rr.Header().Ttl = min(rr.Header().Ttl, ttl)
+	}
+	return s.addTo(q)
+}
+
+// packedSet is the whole reply for a set's own name.
+type packedSet struct {
+	set span
+	wire.Records
 }
 
 // maxKeptExtra bounds the name servers and glue that are kept with a packed set.
@@ -66,92 +117,78 @@ func (z *zoneData) answer(q *Question, fallsThrough bool) (Outcome, error) {
 const maxKeptExtra = 512
 
 // addSet adds the answer, the zone's name servers, and the addresses of the names in the answer.
-func (z *zoneData) addSet(q *Question, set *recordSet, exact bool) error {
-	packed := set.packed.Load()
-	if packed == nil || !exact {
-		name, answer := wire.Name(q.Name), set.records
-		if !exact {
-			answer = make([]dns.RR, len(set.records))
-			for i, rr := range set.records {
-				answer[i] = dns.Copy(rr)
-				answer[i].Header().Name = name.String()
-			}
+func (z *zoneData) addSet(q *Question, m match, set span) error {
+	slot, usual := &z.packed[set.from%len(z.packed)], !m.wildcard && !z.signs(q)
+	packed := slot.Load()
+	if packed == nil || packed.set != set || !usual {
+		s := z.sectionsFor(q)
+		s.put(wire.Answer, q.Name, m.node, z.typeAt(set.from))
+		size := 0
+		for _, rr := range s.records[wire.Answer] {
+			size += dns.Len(rr)
 		}
-		var authority []dns.RR
-		if servers := z.nodes[z.origin].find(dns.TypeNS); servers != nil && servers != set {
-			authority = servers.records
+		if set != z.find(z.apex, dns.TypeNS) {
+			s.put(wire.Authority, z.origin, z.apex, dns.TypeNS)
 		}
-		records, err := wire.Pack(name, answer, authority, z.glue(answer))
+		if m.wildcard && s.withSignatures {
+			s.putProofs(q.Name)
+		}
+		s.putGlue(set)
+		records, err := s.pack(q.Name)
 		if err != nil {
 			return err
 		}
-		if packed = &records; exact && records.Size() <= set.size()+maxKeptExtra {
-			set.packed.Store(packed)
+		if packed = (&packedSet{set, records}); usual && records.Size() <= size+maxKeptExtra {
+			slot.Store(packed)
 		}
 	}
-	q.Reply.AddRecords(packed, q.Owner, wire.Render{Rotate: q.Rotate})
+	q.Reply.AddRecords(&packed.Records, q.Owner, wire.Render{Rotate: q.Rotate})
 	return nil
 }
 
-// glue returns the addresses that the zone has for the hosts that records name.
-func (z *zoneData) glue(records []dns.RR) (glue []dns.RR) {
-	seen := map[wire.Name]bool{}
-	for _, rr := range records {
-		var host string
-		switch rr := rr.(type) {
-		case *dns.NS, *dns.MX, *dns.SRV:
-			host = *targetOf(rr)
-		case *dns.SVCB:
-			host = rr.Target
-		case *dns.HTTPS:
-			host = rr.Target
-		default:
-			continue
-		}
-		name, err := wire.ParseName(host)
-		if err != nil || seen[name] {
-			continue
-		}
-		seen[name] = true
-		for _, rrtype := range []uint16{dns.TypeA, dns.TypeAAAA} {
-			if set := z.nodes[name].find(rrtype); set != nil {
-				glue = append(glue, set.records...)
-			}
-		}
+// refer answers a name at or below a delegation.
+func (z *zoneData) refer(q *Question, cut []byte, node span) error {
+	s := z.sectionsFor(q)
+	s.put(wire.Authority, cut, node, dns.TypeNS)
+	switch { // RFC 4035 section 3.1.4
+	case !s.withSignatures:
+	case z.find(node, dns.TypeDS).len() > 0:
+		s.put(wire.Authority, cut, node, dns.TypeDS)
+	default:
+		s.putProofs(cut)
 	}
-	return glue
+	s.putGlue(z.find(node, dns.TypeNS))
+	return s.addTo(q)
 }
 
 // redirect answers a name below a DNAME, whose own name starts at an offset in it (RFC 6672 section 3.2).
-func (z *zoneData) redirect(q *Question, dname *dns.DNAME, at int) (Outcome, error) {
-	suffix, err := wire.ParseName(dname.Target)
-	if err != nil {
-		return Answered, err
+func (z *zoneData) redirect(q *Question, node span, at int) Outcome {
+	add := func(i int) {
+		rrtype, ttl, data := z.record(i)
+		q.Reply.AddNamed(wire.Answer, q.Name[at:], rrtype, ttl, data)
 	}
+	dname := z.find(node, dns.TypeDNAME).from
 	q.Reply.AA = true
-	q.Reply.AddNamed(wire.Answer, q.Name[at:], dns.TypeDNAME, dname.Hdr.Ttl, []byte(suffix))
+	add(dname)
+	if z.signs(q) {
+		z.eachSignature(node, dns.TypeDNAME, add)
+	}
+	_, ttl, suffix := z.record(dname)
 	if at+len(suffix) > wire.MaxName {
 		q.Reply.Rcode = dns.RcodeYXDomain
-		return Answered, nil
+		return Answered
 	}
-	return q.alias(wire.Name(q.Name[:at])+suffix, dname.Hdr.Ttl), nil
+	return z.alias(q, slices.Concat(q.Name[:at], suffix), ttl)
 }
 
 // alias adds a CNAME, whose target is answered next unless the CNAME is what was asked for.
-func (q *Question) alias(target wire.Name, ttl uint32) Outcome {
-	owner, fitted := q.Reply.AddTarget(wire.Answer, q.Owner, dns.TypeCNAME, ttl, []byte(target))
+func (z *zoneData) alias(q *Question, target []byte, ttl uint32) Outcome {
+	owner, fitted := q.Reply.AddTarget(wire.Answer, q.Owner, dns.TypeCNAME, ttl, target)
 	if !fitted || q.Type == dns.TypeCNAME || q.Type == dns.TypeANY {
 		return Answered
 	}
-	q.Owner = owner
-	return Aliased
-}
-
-// add adds as many of the records as fit.
-func (q *Question) add(answer, authority, additional []dns.RR) error {
-	records, err := wire.Pack(wire.Name(q.Name), answer, authority, additional)
-	if err == nil {
-		q.Reply.AddRecords(&records, q.Owner, wire.Render{Rotate: q.Rotate})
+	if q.Owner = owner; z.hasData(z.lookupName(target)) {
+		q.within = z
 	}
-	return err
+	return Aliased
 }

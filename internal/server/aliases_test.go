@@ -50,7 +50,7 @@ func TestTheCauseBehindAnAliasIsKept(t *testing.T) {
 		"cluster.yaml", alias("broken", "broken.test")+alias("blocked", "blocked.test"))
 	s.check(`
 		broken.a.svc.cluster.local A => NOERROR aa | @ 5 CNAME broken.test.
-		blocked.a.svc.cluster.local A => REFUSED`)
+		blocked.a.svc.cluster.local A => NOERROR aa | @ 5 CNAME blocked.test.`)
 	s.awaitLog("plugin/errors: 0 broken.a.svc.cluster.local. A: no match of the template")
 }
 

@@ -23,15 +23,16 @@ func TestExplain(t *testing.T) {
 		"203.0.113.9 ptr Red/App": `the PTR guard refuses the claim of the Service red/trap to 203.0.113.9: no Pod in the slice's namespace holds the address
 			--ptr-allow 203.0.113.9
 			said NXDOMAIN`,
-		"old.test.red.svc.Z A red/app":    "autopath goes on to old.test.\nrewritten to www.example.test. A\nthe upstream 127.0.0.1:\nNOERROR\nA 192.0.2.1",
-		"web.red.svc.Z TXT infra/ingress": "belongs to no tenant\nhas no record of this type\nNOERROR",
-		"web.red.svc.Z A infra/agent":     "it is a node's address\nonly what all may see\nNXDOMAIN",
-		"web.red.svc.Z A red/twin":        "several Pods have the address\nwaited for the watch\nSERVFAIL",
-		"web.red.svc.Z A TRUSTED":         "--trusted-cidr\nA 10.96.1.1",
-		"web.red.svc.Z A infra/done":      `knows no Pod "infra/done"`,
-		"web.red.svc.Z A app":             "neither NAMESPACE/POD nor an address",
-		"web.red.svc.Z AA red/app":        "no type of record",
-		"web..red A red/app":              "not a domain name",
+		"new.example.test.red.svc.Z A red/app": "autopath goes on to new.example.test.\nA 192.0.2.2",
+		"old.test A red/app":                   "rewritten to www.example.test. A\nthe upstream 127.0.0.1:\nNOERROR\nA 192.0.2.1",
+		"web.red.svc.Z TXT infra/ingress":      "belongs to no tenant\nhas no record of this type\nNOERROR",
+		"web.red.svc.Z A infra/agent":          "it is a node's address\nonly what all may see\nNXDOMAIN",
+		"web.red.svc.Z A red/twin":             "several Pods have the address\nwaited for the watch\nSERVFAIL",
+		"web.red.svc.Z A TRUSTED":              "--trusted-cidr\nA 10.96.1.1",
+		"web.red.svc.Z A infra/done":           `knows no Pod "infra/done"`,
+		"web.red.svc.Z A app":                  "neither NAMESPACE/POD nor an address",
+		"web.red.svc.Z AA red/app":             "no type of record",
+		"web..red A red/app":                   "not a domain name",
 	} {
 		words := strings.Fields(tenantWords.Replace(question))
 		var text string

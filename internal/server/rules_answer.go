@@ -2,10 +2,12 @@ package server
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/internal/route"
 	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/internal/zone"
@@ -49,26 +51,14 @@ func (b *block) answerByRules(h *hop) step {
 			return result
 		}
 	}
-	if overrides(rule) {
-		// An endpoint outside the known ranges has a reverse name too.
-		if result := b.answerFromCluster(h); result != passed {
-			return result
+	name, before := h.name, h.reply.Count(wire.Answer)
+	result, fromCluster := b.answerFromRecords(h, &q, rule)
+	if result == answered || result == aliased {
+		// Of the cluster's records only dns-version has a TTL of its own.
+		plain := fromCluster && result == answered && h.Type != dns.TypeTXT && h.Type != dns.TypeANY
+		if c := r.TTLCap; c != nil && (!plain || !c.ClusterFits) && wire.Within(c.Zones, name) {
+			h.reply.CapTTLs(before, c.Success, c.Denial)
 		}
-		return b.answerFromOutside(h, rule)
-	}
-	if match := r.MatchTemplate(h.name, h.Type, h.Class); match.Template != nil {
-		return b.answerFromTemplate(h, match)
-	}
-	if r.AnswerHosts(&q) != route.Passed {
-		h.credit(byHosts)
-		return answered
-	}
-	result := b.answerFromExternal(h)
-	if result == passed {
-		result = b.answerFromCluster(h)
-	}
-	if result == passed && len(r.Files) > 0 {
-		result = r.answerFromFiles(h, &q)
 	}
 	if result == passed {
 		result = b.answerFromOutside(h, rule)
@@ -78,6 +68,28 @@ func (b *block) answerByRules(h *hop) step {
 		return answered
 	}
 	return result
+}
+
+// answerFromRecords gives a name to the block's own records.
+func (b *block) answerFromRecords(h *hop, q *route.Question, rule *policy.Rule) (result step, fromCluster bool) {
+	r := b.rules
+	if overrides(rule) { // an endpoint outside the known ranges has a reverse name too
+		return b.answerFromCluster(h), true
+	}
+	if match := r.MatchTemplate(h.name, h.Type, h.Class); match.Template != nil {
+		return b.answerFromTemplate(h, match), false
+	}
+	if r.AnswerHosts(q) != route.Passed {
+		h.credit(byHosts)
+		return answered, false
+	}
+	if result = b.answerFromExternal(h); result != passed {
+		return result, false
+	}
+	if result = b.answerFromCluster(h); result != passed || len(r.Files) == 0 {
+		return result, true
+	}
+	return b.answerFromFiles(h, q), false
 }
 
 func (req *request) protocol() string {
@@ -117,9 +129,13 @@ func (r *blockRules) guard(h *hop) step {
 	}
 	h.run.uncount(r.allowed)
 	h.run.count(r.table.server.ruleMetrics.acl[action].WithLabelValues(r.label, zone, ""))
-	if h.by = byACL; h.explaining() {
+	if h.explaining() {
 		h.note("an ACL of the zone %s stops the query", zone)
 	}
+	if h.depth > 0 {
+		return answered // the client may have the CNAMEs that led here
+	}
+	h.by = byACL
 	switch action {
 	case config.ACLDrop:
 		return silenced
@@ -135,12 +151,12 @@ func (r *blockRules) guard(h *hop) step {
 var errNoMatch = errors.New("no match of the template holds for this name, and it has no fallthrough")
 
 func (b *block) answerFromTemplate(h *hop, t route.TemplateMatch) step {
+	h.credit(byTemplate)
 	if t.Regexp == nil {
 		return h.fail(errNoMatch)
 	}
 	class, qtype := t.Words(h.Type, h.Class)
 	h.run.count(b.rules.table.server.ruleMetrics.templates.WithLabelValues(b.rules.label, t.Zone, "", class, qtype))
-	h.credit(byTemplate)
 	var why wire.Explanation
 	if t.ExtendedError != nil {
 		why = wire.NewExplanation(t.ExtendedError.Code, t.ExtendedError.Text)
@@ -163,8 +179,14 @@ func (b *block) answerFromTemplate(h *hop, t route.TemplateMatch) step {
 		return h.fail(err)
 	}
 	d := &draft{Msg: *m, why: why, rotate: b.Rotate}
-	if result := b.rules.table.extend(h, d); result != answered {
-		return result
+	isAddress := h.Type == dns.TypeA || h.Type == dns.TypeAAAA
+	for i := range slices.Backward(m.Answer) {
+		if i < len(m.Answer)-1 && !isAddress {
+			break
+		}
+		if result := b.rules.table.extend(h, d, i); result != answered {
+			return result
+		}
 	}
 	return h.emit(d)
 }
@@ -193,9 +215,10 @@ func (b *block) answerFromExternal(h *hop) step {
 	return answered
 }
 
-func (r *blockRules) answerFromFiles(h *hop, q *route.Question) step {
+func (b *block) answerFromFiles(h *hop, q *route.Question) step {
 	before := h.reply.Count(wire.Answer)
-	outcome, err := r.AnswerFile(q)
+	q.DO = h.DO
+	outcome, err := b.rules.AnswerFile(q)
 	switch {
 	case err != nil:
 		return h.fail(err)
@@ -205,10 +228,23 @@ func (r *blockRules) answerFromFiles(h *hop, q *route.Question) step {
 		h.reply.Fail(dns.RcodeServerFailure) // the cluster may yet have the name
 		return answered
 	}
-	if h.credit(byFile); outcome == route.Aliased {
-		return h.follow(q.Owner)
+	h.credit(byFile)
+	if outcome != route.Aliased {
+		return answered
 	}
-	return answered
+	// As in CoreDNS, a target that the file has meets no other directive. A policy still comes first.
+	result := h.follow(q.Owner)
+	if !q.TargetIsInFile() || h.depth >= maxAliases {
+		return result
+	}
+	switch rule, decided := b.decide(h); {
+	case !decided:
+		return waiting
+	case overrides(rule):
+		return result
+	}
+	h.depth, h.unsure, q.Name = h.depth+1, false, h.name
+	return b.answerFromFiles(h, q)
 }
 
 // fail answers SERVFAIL, and keeps the reason for the errors directive.

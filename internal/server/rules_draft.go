@@ -21,6 +21,8 @@ type draft struct {
 	rotate bool
 	// shuffled is set when its source gave a set a random order.
 	shuffled bool
+	// undecided is set for a SERVFAIL of Muster's own, which no CNAME before it may hide.
+	undecided bool
 }
 
 // maxAsides bounds the work of one run, since rules can lead back to themselves in more than one way.
@@ -33,7 +35,7 @@ var errTooInvolved = errors.New("rewrites, templates or CNAMEs lead round in a c
 func (t *table) aside(req *request, b *block, from stage, name wire.Name, depth int) (*draft, step) {
 	d := new(draft)
 	if req.run.asides++; req.run.asides > maxAsides || depth > maxAliases {
-		d.Rcode, req.err = dns.RcodeServerFailure, errTooInvolved
+		d.Rcode, d.undecided, req.err = dns.RcodeServerFailure, true, errTooInvolved
 		return d, answered
 	}
 	buf := borrowBuffer()
@@ -58,21 +60,16 @@ func (t *table) aside(req *request, b *block, from stage, name wire.Name, depth 
 	}
 	d.Msg, d.why, d.shuffled = *m, reply.Explanation(), reply.Rotated()
 	d.Rcode = reply.Rcode // without EDNS the message has no room for an extended one
+	d.undecided = d.Rcode == dns.RcodeServerFailure &&
+		(h.unsure || h.source == byKubernetes || h.source == byExternal || errors.Is(req.err, errTooInvolved))
 	d.Extra = slices.DeleteFunc(d.Extra, func(rr dns.RR) bool { return rr.Header().Rrtype == dns.TypeOPT })
 	return d, answered
 }
 
-// asideTarget is aside for the target of a CNAME. Unless an ACL steps in, its
-// source gets no credit, and its refusal is not of the client's own query.
+// asideTarget is aside for the target of a CNAME, whose source gets no credit.
 func (t *table) asideTarget(req *request, b *block, from stage, name wire.Name, depth int) (*draft, step) {
-	by := req.by
-	d, result := t.aside(req, b, from, name, depth)
-	if req.by != byACL {
-		if req.by = by; d.Rcode != dns.RcodeSuccess && d.Rcode != dns.RcodeNameError {
-			d.Rcode = dns.RcodeServerFailure
-		}
-	}
-	return d, result
+	defer func(by writer) { req.by = by }(req.by)
+	return t.aside(req, b, from, name, depth)
 }
 
 // emit adds a draft to the reply, as the answer for the hop's name.
@@ -83,6 +80,7 @@ func (h *hop) emit(d *draft) step {
 		return h.fail(err)
 	}
 	reply := h.reply
+	h.unsure = h.unsure || d.undecided
 	if d.Rcode != dns.RcodeSuccess && d.Rcode != dns.RcodeNameError && records.Size() == 0 {
 		reply.Fail(d.Rcode)
 	}
@@ -96,12 +94,13 @@ func (h *hop) emit(d *draft) step {
 	return answered
 }
 
-// extend follows the CNAME that a draft ends with, if it does, through the table.
-func (t *table) extend(h *hop, d *draft) step {
-	if len(d.Answer) == 0 || d.Rcode != dns.RcodeSuccess || h.Type == dns.TypeCNAME || h.Type == dns.TypeANY {
+// extend follows one of a draft's answers through the table, if it is a CNAME. A target that is
+// missing or fails leaves the code alone, as in CoreDNS: musl drops a good A answer beside a failed AAAA.
+func (t *table) extend(h *hop, d *draft, at int) step {
+	if at >= len(d.Answer) || d.Rcode != dns.RcodeSuccess || h.Type == dns.TypeCNAME || h.Type == dns.TypeANY {
 		return answered
 	}
-	cname, ok := d.Answer[len(d.Answer)-1].(*dns.CNAME)
+	cname, ok := d.Answer[at].(*dns.CNAME)
 	if !ok {
 		return answered
 	}
@@ -114,15 +113,12 @@ func (t *table) extend(h *hop, d *draft) step {
 	case result == passed: // a CNAME alone is an answer
 	case result != answered:
 		return result
-	case rest.Rcode != dns.RcodeSuccess && rest.Rcode != dns.RcodeNameError:
-		*d = draft{Msg: dns.Msg{MsgHdr: dns.MsgHdr{Rcode: rest.Rcode}}, why: rest.why}
+	case rest.undecided:
+		*d = draft{Msg: dns.Msg{MsgHdr: dns.MsgHdr{Rcode: rest.Rcode}}, why: rest.why, undecided: true}
 	default:
 		d.shuffled = d.shuffled || rest.shuffled
-		d.Answer, d.Extra = append(d.Answer, rest.Answer...), append(d.Extra, rest.Extra...)
-		if len(d.Ns) == 0 || len(rest.Answer) == 0 && len(rest.Ns) > 0 {
-			d.Ns = rest.Ns
-		}
-		d.Rcode, d.Truncated, d.RecursionAvailable = rest.Rcode, rest.Truncated, d.RecursionAvailable || rest.RecursionAvailable
+		d.Answer = slices.Concat(d.Answer[:at+1], rest.Answer, d.Answer[at+1:])
+		d.Truncated, d.RecursionAvailable = d.Truncated || rest.Truncated, d.RecursionAvailable || rest.RecursionAvailable
 	}
 	return answered
 }
@@ -148,7 +144,7 @@ func (b *block) answerRewritten(h *hop, w *route.Rewriting) step {
 		d.Rcode, result = h.unanswered(), answered // a rule may have another code for it
 	}
 	follow := func() bool {
-		result = t.extend(h, d)
+		result = t.extend(h, d, len(d.Answer)-1)
 		return result == answered
 	}
 	if result != answered || !w.Undo(&d.Msg, follow) {
@@ -172,29 +168,42 @@ func (b *block) searchesAfter(h *hop) []wire.Name {
 }
 
 // answerBySearch answers the hop's name, or else the first of the later ones that
-// exists. Each goes through the whole table, and so gets what the client itself
-// would. Only existence decides, so every type of query stops at the same name.
+// exists. As in CoreDNS, each stays in this block and meets no rewrite. Only
+// existence decides, so every type of query stops at the same name.
 func (b *block) answerBySearch(h *hop, later []wire.Name) step {
 	t := b.rules.table
 	first, result := t.aside(h.request, b, afterAutopath, wire.Name(h.name), h.depth)
 	if result != answered {
 		return result
 	}
-	by, found := h.by, first
+	// The hosts and template directives say SERVFAIL for a name that they lack.
+	lacks := func(d *draft) bool {
+		return d.Rcode == dns.RcodeNameError || d.Rcode == dns.RcodeServerFailure && (h.by == byHosts || h.by == byTemplate)
+	}
+	by, err, found := h.by, h.err, first
 	for _, name := range later {
-		if found.Rcode != dns.RcodeNameError {
+		if !lacks(found) {
 			break
 		}
 		if h.explaining() {
 			h.note("autopath goes on to %s", name)
 		}
-		if found, result = t.aside(h.request, t.match([]byte(name), h.Type), fromTheTop, name, h.depth+1); result != answered {
+		rule, decided := b.decide(&hop{request: h.request, name: []byte(name)})
+		if !decided {
+			return waiting
+		}
+		taker := b
+		if rule != nil { // a policy's upstreams must not get a stub domain's names
+			taker = t.match([]byte(name), h.Type)
+		}
+		h.by, h.err = byCore, nil
+		if found, result = t.aside(h.request, taker, afterAutopath, name, h.depth); result != answered {
 			break
 		}
 	}
 	switch {
-	case result == passed || found.Rcode == dns.RcodeNameError:
-		h.by = by
+	case result == passed || lacks(found):
+		h.by, h.err = by, err
 		return h.emit(first) // the client goes on by itself
 	case result != answered:
 		return result

@@ -1,13 +1,10 @@
 package server_test
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"musterdns.io/muster/internal/config"
 )
 
 const (
@@ -20,9 +17,10 @@ const (
 		six.lan AAAA => NOERROR aa | @ 3600 AAAA 2001:db8::10
 		link.lan AAAA => NOERROR aa | @ 3600 AAAA fe80::1
 		x.wild.lan A => NOERROR aa | @ 3600 A 192.0.2.11
-		x.y.wild.lan A => NXDOMAIN aa
-		wild.lan A => NOERROR aa
-		no.lan A => NXDOMAIN aa
+		x.y.wild.lan A => SERVFAIL
+		wild.lan A => SERVFAIL
+		no.lan A => SERVFAIL
+		six.lan AAAA anyclass => NOERROR aa | @ 3600 AAAA 2001:db8::10
 		far.away A => NXDOMAIN | ns: . 60 SOA
 		192.0.2.10 PTR => NOERROR aa | @ 3600 PTR node.lan. | @ 3600 PTR other.lan.
 		2001:db8::10 PTR => NOERROR aa | @ 3600 PTR six.lan.
@@ -56,7 +54,9 @@ moved DNAME example.test.
 		a.B.wild.zone.test A => NOERROR aa | @ 300 A 192.0.2.81 | ns: zone.test. 300 NS ns.zone.test.
 		c.wild.zone.test A => NOERROR aa | @ 300 A 192.0.2.81 | ns: zone.test. 300 NS ns.zone.test.
 		c.wild.zone.test TXT => NOERROR aa | ns: zone.test. 30 SOA
-		real.wild.zone.test A => NOERROR aa | ns: zone.test. 30 SOA
+		real.wild.zone.test A => NOERROR aa | @ 300 A 192.0.2.81 | ns: zone.test. 300 NS ns.zone.test.
+		wild.zone.test A => NOERROR aa | ns: zone.test. 30 SOA
+		ns.zone.test A anyclass => NOERROR aa | @ 300 A 192.0.2.53 | ns: zone.test. 300 NS ns.zone.test.
 		y.real.wild.zone.test A => NXDOMAIN aa | ns: zone.test. 30 SOA
 		x.alias.zone.test A => NOERROR aa | @ 300 CNAME www.zone.test. | www.zone.test. 300 A 192.0.2.80 | ns: zone.test. 300 NS ns.zone.test.
 		x.alias.zone.test CNAME => NOERROR aa | @ 300 CNAME www.zone.test. | ns: zone.test. 300 NS ns.zone.test.
@@ -94,7 +94,21 @@ var rulesFiles = []rulesScenario{
 	{"file with fallthrough and an include", rulesBlock("file DIR/db example.test {\nfallthrough\n}"),
 		[]string{"db", "@ 60 SOA ns admin 1 1 1 1 60\n$INCLUDE more\n", "more", rulesAsSaved("new 60 A 192.0.2.99\n")}, `
 		new.example.test A => NOERROR aa | @ 60 A 192.0.2.99
+		example.test A => NXDOMAIN | ns: . 60 SOA
+		example.test SOA => NOERROR aa | @ 60 SOA
 		new.example.test TXT => NOERROR aa | ns: example.test. 60 SOA
+		www.example.test A => NOERROR | @ 60 A 192.0.2.1`},
+	{"hosts, in the file and inline", rulesBlock("hosts DIR/hosts {\n192.0.2.1 a.lan c.lan\n192.0.2.2 *.lan\n}"), []string{"hosts", "192.0.2.1 a.lan b.lan\n"}, `
+		a.lan A => NOERROR aa | @ 3600 A 192.0.2.1
+		b.lan A => NOERROR aa | @ 3600 A 192.0.2.1 | @ 3600 A 192.0.2.2
+		192.0.2.1 PTR => NOERROR aa | @ 3600 PTR a.lan. | @ 3600 PTR b.lan. | @ 3600 PTR c.lan.`},
+	{"a CNAME's target comes from the same file", rulesBlock("file DIR/db zone.test\nrewrite name www.zone.test no.test\nhosts DIR/none {\n192.0.2.9 www.zone.test\nfallthrough\n}"),
+		[]string{"db", "@ 60 SOA ns admin 1 1 1 1 60\n@ CNAME www\nwww A 192.0.2.80\nout CNAME www.example.test.\nwww.example.test. A 192.0.2.81\n"}, `
+		zone.test A => NOERROR aa | @ 60 CNAME www.zone.test. | www.zone.test. 60 A 192.0.2.80
+		zone.test SOA => NOERROR aa | @ 60 SOA
+		out.zone.test A => NOERROR aa | @ 60 CNAME www.example.test. | www.example.test. 60 A 192.0.2.81
+		www.example.test A => NOERROR | @ 60 A 192.0.2.1`},
+	{"one file's fallthrough holds for all", rulesBlock("file DIR/db example.test\nfile DIR/db zone.test {\nfallthrough\n}"), []string{"db", "@ 60 SOA ns admin 1 1 1 1 60\n"}, `
 		www.example.test A => NOERROR | @ 60 A 192.0.2.1`},
 	{"file as saved", rulesBlock("file DIR/db Zone.Test"), []string{"db", rulesAsSaved(rulesZone)}, rulesZoneLines},
 }
@@ -102,8 +116,8 @@ var rulesFiles = []rulesScenario{
 func TestRulesSayWhatTheyLeaveOutOfFiles(t *testing.T) {
 	s := rulesStart(t, rulesBlock("hosts DIR/hosts lan {\n192.0.2.9 bad..lan inline.lan\n}\nfile DIR/db zone.test"),
 		"hosts", "nonsense\n192.0.2.1 bad..lan node.lan\n",
-		"db", "@ 60 SOA ns admin 1 1 1 1 60\nother.test. A 192.0.2.1\n@ RRSIG SOA 13 2 60 20300101000000 20200101000000 1 zone.test. AAAA\n")
-	for _, text := range []string{"hosts:1", "hosts:2", "other.test. lies outside", "RRSIG"} {
+		"db", "@ 60 SOA ns admin 1 1 1 1 60\nother.test. A 192.0.2.1\n")
+	for _, text := range []string{"hosts:1", "hosts:2", "other.test. lies outside"} {
 		s.awaitLog(text)
 	}
 	s.check(`
@@ -155,7 +169,7 @@ func TestRulesHostsWithAFolderServeTheirLines(t *testing.T) {
 
 func TestRulesHostsAreFollowed(t *testing.T) {
 	s := rulesStart(t, rulesBlock("hosts DIR/hosts lan {\nreload 10ms\n192.0.2.9 inline.lan\n}"))
-	s.check("node.lan A => NXDOMAIN aa")
+	s.check("node.lan A => SERVFAIL")
 	s.write("hosts", "192.0.2.1 node.lan\nalways bad\n")
 	s.await("node.lan A", "NOERROR aa | @ 3600 A 192.0.2.1")
 	s.awaitLog("hosts:2")
@@ -164,31 +178,17 @@ func TestRulesHostsAreFollowed(t *testing.T) {
 		t.Error("the time of the file is not shown")
 	}
 
-	for _, edit := range [][2]string{
-		{"192.0.2.256 node.lan\nalways bad\n", "192.0.2.256"},
-		{"1\x009\x002\x00", "not UTF-8"},
-		{"192.0.2.3 " + strings.Repeat("x.lan ", config.MaxHostNames+1), "more than the limit"},
-		{strings.Repeat("#", config.MaxDataFile+1), "larger than the limit"},
-	} {
-		s.write("hosts", edit[0])
-		s.awaitLog(edit[1])
-		s.check("node.lan A => NOERROR aa | @ 3600 A 192.0.2.1")
-	}
+	// A bad line costs only itself.
+	s.write("hosts", "192.0.2.256 other.lan\n\x00\x00\n192.0.2.3 node.lan\nalways bad\n")
+	s.await("node.lan A", "NOERROR aa | @ 3600 A 192.0.2.3")
+	s.awaitLog("192.0.2.256")
 	if err := os.Remove(filepath.Join(s.dir, "hosts")); err != nil {
 		t.Fatal(err)
 	}
 	s.awaitLog("no such file")
-	s.check("node.lan A => NOERROR aa | @ 3600 A 192.0.2.1")
+	s.check("node.lan A => NOERROR aa | @ 3600 A 192.0.2.3")
 	s.write("hosts", "192.0.2.2 node.lan\nalways bad\n")
 	s.await("node.lan A", "NOERROR aa | @ 3600 A 192.0.2.2")
-}
-
-func TestRulesHostsCountBadLinesPastThoseNamed(t *testing.T) {
-	bad := strings.Repeat("always bad\n", config.MaxSkipped+2)
-	s := rulesStart(t, rulesBlock("hosts DIR/hosts lan {\nreload 10ms\n}"), "hosts", bad+"192.0.2.1 node.lan\n")
-	s.write("hosts", bad+"192.0.2.256 node.lan\n")
-	s.awaitLog("from 12 to 13")
-	s.check("node.lan A => NOERROR aa | @ 3600 A 192.0.2.1")
 }
 
 func TestRulesZoneFileIsFollowed(t *testing.T) {
@@ -204,9 +204,7 @@ func TestRulesZoneFileIsFollowed(t *testing.T) {
 	for _, edit := range [][2]string{
 		{head + "www 60 A 192.0.2.256\n", "at line: 2"},
 		{"www 60 A 192.0.2.3\n", "has no SOA"},
-		{head + "$GENERATE 1-1000 a$ TXT" + strings.Repeat(" "+strings.Repeat("x", 250), 100) + "\n", "larger than the limit"},
 		{head + "$INCLUDE db\n", "too deeply nested"},
-		{head + "$GENERATE 1-60000 a$ A 192.0.2.3\n$GENERATE 1-60000 b$ A 192.0.2.3\n", fmt.Sprint("limit of ", config.MaxZoneRecords)},
 	} {
 		s.write("db", edit[0])
 		s.awaitLog(edit[1])

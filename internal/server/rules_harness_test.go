@@ -184,7 +184,7 @@ func (s *rulesServer) load(corefile string) (*config.Config, error) {
 	return c, nil
 }
 
-// rulesQuery reads NAME TYPE, and then any of CH, edns (4096 bytes, asking for the NSID), tcp and the client's address.
+// rulesQuery reads NAME TYPE, and then any of CH, anyclass, edns (4096 bytes, asking for the NSID), tcp and the client's address.
 func rulesQuery(question string) (*dns.Msg, *dns.Client) {
 	words := strings.Fields(question)
 	query, client := cases.Query(words[0]+" "+words[1]), &dns.Client{Timeout: testmuster.Patience, UDPSize: dns.MaxMsgSize}
@@ -192,6 +192,8 @@ func rulesQuery(question string) (*dns.Msg, *dns.Client) {
 		switch word {
 		case "CH":
 			query.Question[0].Qclass = dns.ClassCHAOS
+		case "anyclass":
+			query.Question[0].Qclass = dns.ClassANY
 		case "edns":
 			query.SetEdns0(4096, false).IsEdns0().Option = []dns.EDNS0{&dns.EDNS0_NSID{Code: dns.EDNS0NSID}}
 		case "tcp":

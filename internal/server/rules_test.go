@@ -1,6 +1,9 @@
 package server_test
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 // rulesScenario is a Corefile, the files beside it, and lines for rulesServer.check.
 type rulesScenario struct {
@@ -10,7 +13,7 @@ type rulesScenario struct {
 }
 
 func TestRulesScenarios(t *testing.T) {
-	for _, scenarios := range [][]rulesScenario{rulesSmall, rulesTemplates, rulesRewrites, rulesSearches, rulesFiles, rulesExternal} {
+	for _, scenarios := range [][]rulesScenario{rulesSmall, rulesCaps, rulesTemplates, rulesRewrites, rulesSearches, rulesFiles, rulesExternal} {
 		for _, scenario := range scenarios {
 			t.Run(scenario.name, func(t *testing.T) { rulesStart(t, scenario.corefile, scenario.files...).check(scenario.lines) })
 		}
@@ -71,9 +74,81 @@ var rulesSmall = []rulesScenario{
 		secret.test A edns => REFUSED | option 6869 | option 15 (Blocked)
 		secret.test A 127.0.0.2 => NOERROR aa | @ 5 A 10.96.1.2
 		open.example.test A => NOERROR aa | @ 5 A 10.96.1.1
-		to-db.a.svc.cluster.local A => REFUSED
-		out.a.svc.cluster.local A => REFUSED
-		made.test A => REFUSED`},
+		to-db.a.svc.cluster.local A => NOERROR aa | ns: cluster.local. 5 SOA
+		out.a.svc.cluster.local A => NOERROR aa | @ 5 CNAME www.example.test.
+		made.test A => NOERROR aa | @ 60 CNAME db.b.svc.cluster.local.`},
+	{name: "blocks that answer nothing", corefile: rulesBlock("") + `
+		idle.test:0 {
+			bind 127.0.0.1
+			reload
+			root DIR
+		}
+		logged.test:0 {
+			bind 127.0.0.1
+			errors
+		}
+		filed.test:0 {
+			bind 127.0.0.1
+			file DIR/db in.filed.test
+		}`, files: []string{"db", rulesZone}, lines: `
+		a.idle.test A => REFUSED
+		a.logged.test A => SERVFAIL
+		a.filed.test A => REFUSED`},
+	{name: "a long nsid is sent where it fits", corefile: rulesBlock("nsid " + strings.Repeat("x", 300)), lines: `
+		www.example.test A edns => NOERROR | @ 60 A 192.0.2.1 | option ` + strings.Repeat("78", 300)},
+}
+
+var rulesCaps = []rulesScenario{
+	{name: "cache caps every TTL", corefile: rulesBlock(`
+		cache {
+			success 100 4
+			denial 100 2
+		}
+		local
+		rewrite ttl long.lan 99
+		template IN A made.test {
+			answer "{{ .Name }} 60 CNAME www.example.test"
+		}
+		template IN A brief.test {
+			answer "{{ .Name }} 60 A 192.0.2.1"
+			additional "{{ .Name }} 3 TXT x"
+		}
+		hosts DIR/none lan {
+			192.0.2.9 node.lan long.lan
+		}
+		k8s_external ext.test
+		file DIR/db zone.test`), files: []string{"db", rulesZone}, lines: `
+		web.a.svc.cluster.local A => NOERROR aa | @ 4 A 10.96.1.1
+		web.a.svc.cluster.local AAAA => NOERROR aa | ns: cluster.local. 2 SOA
+		no.a.svc.cluster.local A => NXDOMAIN aa | ns: cluster.local. 2 SOA
+		dns-version.cluster.local TXT => NOERROR aa | @ 4 TXT "1.1.0"
+		made.test A => NOERROR aa | @ 4 CNAME www.example.test. | www.example.test. 4 A 192.0.2.1
+		brief.test A => NOERROR aa | @ 3 A 192.0.2.1 | extra: @ 3 TXT "x"
+		node.lan A => NOERROR aa | @ 4 A 192.0.2.9
+		192.0.2.9 PTR => NOERROR aa | @ 4 PTR long.lan. | @ 4 PTR node.lan.
+		long.lan A => NOERROR aa | @ 99 A 192.0.2.9
+		shop.a.ext.test A => NOERROR aa | @ 4 A 198.51.100.1 | @ 4 A 198.51.100.2
+		no.a.ext.test A => NXDOMAIN aa | ns: ext.test. 2 SOA
+		www.zone.test A => NOERROR aa | @ 4 A 192.0.2.80 | ns: zone.test. 4 NS ns.zone.test.
+		no.zone.test A => NXDOMAIN aa | ns: zone.test. 2 SOA
+		localhost A => NOERROR | @ 604800 A 127.0.0.1`},
+	{name: "cache caps what the cluster's TTL does not", corefile: rulesBlock("cache 30\nfile DIR/db zone.test"), files: []string{"db", rulesZone}, lines: `
+		lost.zone.test A => NXDOMAIN aa | @ 5 CNAME no.zone.test. | ns: zone.test. 5 SOA
+		x.child.zone.test A => NOERROR | ns: child.zone.test. 5 NS ns.child.zone.test. | extra: ns.child.zone.test. 5 A 192.0.2.54
+		dns-version.cluster.local TXT => NOERROR aa | @ 30 TXT "1.1.0"
+		out.a.svc.cluster.local A => NOERROR aa | @ 5 CNAME www.example.test. | www.example.test. 5 A 192.0.2.1`},
+	{name: "cache caps only its zones", corefile: rulesBlock(`cache 3 b.svc.cluster.local two.lan www.example.test
+		hosts DIR/none one.lan two.lan test {
+			192.0.2.9 a.one.lan a.two.lan www.example.test
+		}`), lines: `
+		web.a.svc.cluster.local A => NOERROR aa | @ 5 A 10.96.1.1
+		db.b.svc.cluster.local A => NOERROR aa | @ 3 A 10.96.1.2
+		out.a.svc.cluster.local A => NOERROR aa | @ 5 CNAME www.example.test. | www.example.test. 3 A 192.0.2.9
+		a.one.lan A => NOERROR aa | @ 3600 A 192.0.2.9
+		a.two.lan A => NOERROR aa | @ 3 A 192.0.2.9`},
+	{name: "cache caps the records of another block behind a CNAME", corefile: rulesBlock("cache 3") + "example.test:0 {\nbind 127.0.0.1\nforward . UPSTREAM\n}", lines: `
+		out.a.svc.cluster.local A => NOERROR aa | @ 3 CNAME www.example.test. | www.example.test. 3 A 192.0.2.1
+		www.example.test A => NOERROR | @ 60 A 192.0.2.1`},
 }
 
 var rulesTemplates = []rulesScenario{
@@ -98,6 +173,9 @@ var rulesTemplates = []rulesScenario{
 			match ^(.*)[.]to[.]test[.]$
 			answer "{{ .Name }} 60 CNAME {{ index .Match 1 }}"
 		}
+		template IN A first.test {
+			answer "{{ .Name }} 60 CNAME www.example.test" "{{ .Name }} 60 TXT x"
+		}
 		template IN A loop.test {
 			answer "{{ .Name }} 60 CNAME x.{{ .Name }}"
 		}`), lines: `
@@ -113,7 +191,9 @@ var rulesTemplates = []rulesScenario{
 		www.example.test.to.test A => NOERROR aa | @ 60 CNAME www.example.test. | www.example.test. 60 A 192.0.2.1
 		www.example.test.to.test CNAME => NOERROR aa | @ 60 CNAME www.example.test.
 		out.a.svc.cluster.local.to.test A => NOERROR aa | @ 60 CNAME out.a.svc.cluster.local. | out.a.svc.cluster.local. 5 CNAME www.example.test. | www.example.test. 60 A 192.0.2.1
-		no.a.svc.cluster.local.to.test A => NXDOMAIN aa | @ 60 CNAME no.a.svc.cluster.local. | ns: cluster.local. 5 SOA
+		no.a.svc.cluster.local.to.test A => NOERROR aa | @ 60 CNAME no.a.svc.cluster.local.
+		other.ip.test.to.test A => NOERROR aa | @ 60 CNAME other.ip.test.
+		first.test A => NOERROR aa | @ 60 CNAME www.example.test. | www.example.test. 60 A 192.0.2.1 | @ 60 TXT "x"
 		loop.test A => SERVFAIL`},
 }
 
@@ -168,7 +248,7 @@ var rulesRewrites = []rulesScenario{
 		rewrite continue cname prefix db.b gone.b`), lines: `
 		alias.example.test A => NOERROR | @ 60 CNAME web.a.svc.cluster.local. | web.a.svc.cluster.local. 5 A 10.96.1.1
 		www.example.test A => NOERROR | @ 60 A 192.0.2.1
-		to-db.a.svc.cluster.local A => NXDOMAIN aa | @ 5 CNAME gone.b.svc.cluster.local. | ns: cluster.local. 5 SOA`},
+		to-db.a.svc.cluster.local A => NOERROR aa | @ 5 CNAME gone.b.svc.cluster.local.`},
 	{name: "rewrite cname into a loop", corefile: rulesBlock("rewrite cname www.example.test out.a.svc.cluster.local"), lines: `
 		out.a.svc.cluster.local A => SERVFAIL`},
 }
@@ -192,16 +272,17 @@ var rulesSearches = []rulesScenario{
 		api.b.svc.cluster.local A 127.0.0.5 => NXDOMAIN aa | ns: cluster.local. 5 SOA
 		api.a.svc.cluster.local A 127.0.0.6 => NXDOMAIN aa | ns: cluster.local. 5 SOA
 		web.a.b.svc.cluster.local A 127.0.0.6 => NOERROR aa | @ 5 CNAME web.a.svc.cluster.local. | web.a.svc.cluster.local. 5 A 10.96.1.1`},
-	{name: "autopath by a file, through ACLs, rewrites and other blocks", corefile: rulesBlock(`
+	{name: "autopath by a file, through ACLs, and past rewrites and other blocks", corefile: rulesBlock(`
 		autopath DIR/resolv.conf
-		rewrite name moved.test new.example.test
+		rewrite name www.example.test new.example.test
+		hosts DIR/none test.svc.cluster.local
 		acl b.svc.cluster.local {
 			block
 		}`) + "stub.test:0 {\nbind 127.0.0.1\nhosts DIR/none {\n192.0.2.9 x.stub.test\n}\n}",
 		files: []string{"resolv.conf", "\ufeffsearch\tA.svc.cluster.local svc.cluster.local # ours\r\noptions ndots:5\r\n"}, lines: `
 		db.b.a.svc.cluster.local A => REFUSED
-		moved.test.a.svc.cluster.local A => NOERROR | @ 60 CNAME moved.test. | moved.test. 60 A 192.0.2.2
-		x.stub.test.a.svc.cluster.local A => NOERROR aa | @ 3600 CNAME x.stub.test. | x.stub.test. 3600 A 192.0.2.9`},
+		www.example.test.a.svc.cluster.local A => NOERROR | @ 60 CNAME www.example.test. | www.example.test. 60 A 192.0.2.1
+		x.stub.test.a.svc.cluster.local A => NXDOMAIN aa | ns: cluster.local. 5 SOA`},
 }
 
 var rulesExternal = []rulesScenario{

@@ -153,7 +153,8 @@ func TestRulesLeadToNoHiddenName(t *testing.T) {
 		db.example.test A RED => NXDOMAIN
 		db.example.test A NEW => SERVFAIL
 		alias.test A BLUE => NOERROR db.blue.svc.Z 10.96.2.1
-		alias.test A RED => NXDOMAIN db.blue.svc.Z
+		alias.test A RED => NOERROR db.blue.svc.Z
+		alias.test A NEW => SERVFAIL
 		db.blue.out.test A BLUE => NOERROR 198.51.100.1
 		db.blue.out.test A RED => NXDOMAIN
 		db.blue.out.test A NEW => SERVFAIL

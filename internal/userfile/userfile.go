@@ -15,16 +15,23 @@ import (
 
 // Read reads a file of at most limit bytes, but no pipe or terminal, which could hold a reload up for ever.
 func Read(path string, limit int64) ([]byte, error) {
+	if err := check(path, limit); err != nil {
+		return nil, err
+	}
+	return ReadOnce(path, limit)
+}
+
+func check(path string, limit int64) error {
 	switch info, err := os.Stat(path); {
 	case err != nil: // opening it says why
 	case info.IsDir():
-		return nil, fmt.Errorf("%q is a folder: name a file", path)
+		return fmt.Errorf("%q is a folder: name a file", path)
 	case !info.Mode().IsRegular():
-		return nil, fmt.Errorf("%q is not a regular file", path)
+		return fmt.Errorf("%q is not a regular file", path)
 	case info.Size() > limit:
-		return nil, tooLarge(path, limit)
+		return tooLarge(path, limit)
 	}
-	return ReadOnce(path, limit)
+	return nil
 }
 
 // ReadOnce is [Read] for a path that is not read again, and so may be a pipe.
@@ -64,7 +71,7 @@ func Plain(content []byte) ([]byte, error) {
 
 // ReadText is [Read], then [Plain].
 func ReadText(path string, limit int64) ([]byte, error) {
-	if path == os.DevNull { // as in hosts /dev/null
+	if path == os.DevNull {
 		return nil, nil
 	}
 	content, err := Read(path, limit)

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"iter"
 	"strings"
 
 	"github.com/miekg/dns"
@@ -60,4 +61,55 @@ func (r *Reply) Minimize() {
 		return
 	}
 	r.buf, r.counts, r.truncated = r.buf[:end], [3]uint16{Answer: r.counts[Answer]}, false
+}
+
+// ttlCap is what [Reply.CapTTLs] has asked for.
+type ttlCap struct {
+	success, denial uint32
+	from            uint16
+	set             bool
+}
+
+// CapTTLs has [Reply.Finish] give one TTL to all records after the first few answers: the least among
+// them, and at most the cap for that kind of reply. Of several calls, the first start and the lowest caps count.
+func (r *Reply) CapTTLs(answers int, success, denial uint32) {
+	if !r.ttlCap.set {
+		r.ttlCap = ttlCap{success, denial, uint16(answers), true}
+	}
+	r.ttlCap.success, r.ttlCap.denial = min(r.ttlCap.success, success), min(r.ttlCap.denial, denial)
+}
+
+// inconclusiveTTL is what CoreDNS's cache gives a referral, and a CNAME whose target is missing.
+const inconclusiveTTL = 5
+
+func (r *Reply) applyTTLCap() {
+	from := min(r.ttlCap.from, r.counts[Answer])
+	start, _ := r.skip(r.recordsStart(), from, dns.TypeNone)
+	authority, _ := r.skip(start, r.counts[Answer]-from, dns.TypeNone)
+	ttl := r.ttlCap.success
+	_, hasSOA := r.skip(authority, r.counts[Authority], dns.TypeSOA)
+	switch hasAnswers := authority > start; {
+	case r.Rcode == dns.RcodeNameError && hasAnswers, r.Rcode == dns.RcodeSuccess && !hasAnswers && !hasSOA && r.counts[Authority] > 0:
+		ttl = min(ttl, inconclusiveTTL)
+	case r.Rcode == dns.RcodeNameError || hasSOA:
+		ttl = r.ttlCap.denial
+	}
+	for field := range r.ttlFields(start) {
+		ttl = min(ttl, be.Uint32(field))
+	}
+	for field := range r.ttlFields(start) {
+		be.PutUint32(field, ttl)
+	}
+}
+
+// ttlFields yields the TTL of each record from an offset on.
+func (r *Reply) ttlFields(at int) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for ; at < len(r.buf); at += int(be.Uint16(r.buf[at-2:])) {
+			at += nameLen(r.buf[at:]) + fixedLen
+			if !yield(r.buf[at-6 : at-2]) {
+				return
+			}
+		}
+	}
 }

@@ -44,6 +44,7 @@ type Reply struct {
 	nsid      string
 
 	explanation Explanation
+	ttlCap      ttlCap
 }
 
 // Reset starts a reply to q of at most limit bytes, which is at least [MinUDP].
@@ -179,6 +180,9 @@ func (r *Reply) SRVTargets() iter.Seq[Owner] {
 
 // Finish completes the reply and returns its bytes.
 func (r *Reply) Finish() []byte {
+	if r.ttlCap.set {
+		r.applyTTLCap()
+	}
 	q, buf, additional := r.query, r.buf, r.counts[Additional]
 	if q.EDNS {
 		additional++
