@@ -41,7 +41,7 @@ func freeAddr(t *testing.T) string {
 // prometheus is a real one, which scrapes and evaluates twice a second.
 type prometheus struct{ addr string }
 
-func startPrometheus(t *testing.T, rules, target string) prometheus {
+func startPrometheus(t *testing.T, rules, target string, flags ...string) prometheus {
 	t.Helper()
 	dir, p := t.TempDir(), prometheus{freeAddr(t)}
 	config := writeFile(t, filepath.Join(dir, "prometheus.yaml"), fmt.Sprintf(`
@@ -51,8 +51,8 @@ scrape_configs:
 - {job_name: kube-dns, static_configs: [{targets: [%[2]q]}]}
 - {job_name: muster-node, static_configs: [{targets: [%[2]q]}], metric_relabel_configs: [{action: drop}]} # only for up
 `, writeFile(t, filepath.Join(dir, "rules.yaml"), rules), target))
-	process, err := child.Start("prometheus", exec.Command("prometheus", "--config.file", config,
-		"--storage.tsdb.path", filepath.Join(dir, "data"), "--web.listen-address", p.addr), filepath.Join(dir, "log"))
+	process, err := child.Start("prometheus", exec.Command("prometheus", append(flags, "--config.file", config,
+		"--storage.tsdb.path", filepath.Join(dir, "data"), "--web.listen-address", p.addr)...), filepath.Join(dir, "log"))
 	must(t, err)
 	t.Cleanup(process.Kill)
 	testmuster.Eventually(t, func() error {

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"math/bits"
 	"sync/atomic"
 	"time"
 
@@ -50,35 +49,22 @@ var typeIndex = func() (index [256]uint8) {
 	return index
 }()
 
-// The buckets are CoreDNS's, 8291 included. Those of time double from the first.
-var sizeBounds = [...]int{0, 100, 200, 300, 400, 511, 1023, 2047, 4095, 8291, 16000, 32000, 48000, 64000}
-
-const (
-	firstTimeBound = 250 * time.Microsecond
-	timeBounds     = 16
-)
-
 // series counts the queries of one block on one address, and outlives reloads.
 // Each UDP worker has its own counters, so cores do not share cache lines; a scrape sums them.
 type series struct {
-	shards [sharedShard + 1]atomic.Pointer[counters]
+	shards [2][sharedShard + 1]atomic.Pointer[counters] // by TCP
 }
 
 // sharedShard counts for everything but the UDP workers.
 const sharedShard = 16
 
+// counters take 9 KiB, so they are made for a shard's first query.
 type counters struct {
-	requests                  [2][2][len(countedTypes)]atomic.Uint64 // by TCP, IPv6 and type
+	requests                  [2][len(countedTypes)]atomic.Uint64 // by IPv6 and type
 	responses                 [writers][dns.RcodeBadVers + 1]atomic.Uint64
 	do                        atomic.Uint64
-	requestSize, responseSize [2]histogram // by TCP
-	duration                  histogram    // in nanoseconds
-}
-
-// histogram has room for either set of bounds, and for what lies above them.
-type histogram struct {
-	sum     atomic.Uint64
-	buckets [timeBounds + 1]atomic.Uint64
+	requestSize, responseSize sizeHistogram
+	duration                  timeHistogram
 }
 
 // count records a request that was answered with msg, and returns where to
@@ -93,23 +79,23 @@ func (t *table) count(req *request, reply *wire.Reply, msg []byte, shard int) *c
 	if s == nil || msg == nil {
 		return nil
 	}
-	c := s.shards[shard].Load()
+	slot := &s.shards[index(req.tcp)][shard]
+	c := slot.Load()
 	if c == nil {
-		s.shards[shard].CompareAndSwap(nil, new(counters))
-		c = s.shards[shard].Load()
+		slot.CompareAndSwap(nil, new(counters))
+		c = slot.Load()
 	}
 	var qtype uint8
 	if int(req.Type) < len(typeIndex) {
 		qtype = typeIndex[req.Type]
 	}
-	tcp := index(req.tcp)
-	c.requests[tcp][index(req.client.Addr().Is6())][qtype].Add(1)
+	c.requests[index(req.client.Addr().Is6())][qtype].Add(1)
 	c.responses[req.by][min(reply.Rcode, dns.RcodeBadVers)].Add(1)
 	if req.DO {
 		c.do.Add(1)
 	}
-	c.requestSize[tcp].observeSize(req.size)
-	c.responseSize[tcp].observeSize(len(msg))
+	c.requestSize.observe(req.size)
+	c.responseSize.observe(len(msg))
 	return c
 }
 
@@ -120,21 +106,11 @@ func index(second bool) int {
 	return 0
 }
 
-func (h *histogram) observeSize(size int) {
-	bucket := 1
-	for bucket < len(sizeBounds) && size > sizeBounds[bucket] {
-		bucket++
-	}
-	h.buckets[bucket].Add(1)
-	h.sum.Add(uint64(size))
-}
-
 func (c *counters) took(d time.Duration) { c.eachTook(1, d) }
 
 func (c *counters) eachTook(requests uint64, d time.Duration) {
 	if c != nil {
-		c.duration.buckets[min(bits.Len64(uint64(max(d-1, 0)/firstTimeBound)), timeBounds)].Add(requests)
-		c.duration.sum.Add(requests * uint64(d))
+		c.duration.observe(requests, d)
 	}
 }
 

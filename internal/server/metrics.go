@@ -2,6 +2,7 @@ package server
 
 import (
 	"maps"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -64,7 +65,7 @@ func newMetrics(s *Server) *metrics {
 		}, []string{"reason"}),
 		healthTime: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name: "coredns_health_request_duration_seconds", Help: "Time that /health took to answer.",
-			Buckets: prometheus.ExponentialBuckets(firstTimeBound.Seconds(), 10, 5),
+			Buckets: prometheus.ExponentialBuckets(firstTimeBound.Seconds(), 10, 5), NativeHistogramBucketFactor: nativeFactor,
 		}),
 		healthFailures: prometheus.NewCounter(prometheus.CounterOpts{
 			Name: "coredns_health_request_failures_total", Help: "Requests for /health that could not be answered.",
@@ -137,39 +138,32 @@ func collectZones(out chan<- prometheus.Metric, r *routing) {
 	out <- prometheus.MustNewConstMetric(syncedDesc, prometheus.GaugeValue, float64(index(r.synced())))
 }
 
-// sum adds one counter over all shards.
-func (s *series) sum(pick func(*counters) *atomic.Uint64) (total uint64) {
-	for i := range s.shards {
-		if c := s.shards[i].Load(); c != nil {
-			total += pick(c).Load()
+// used returns the shards that have counted a query, by TCP.
+func (s *series) used() (shards [2][]*counters) {
+	for tcp := range s.shards {
+		for i := range s.shards[tcp] {
+			if c := s.shards[tcp][i].Load(); c != nil {
+				shards[tcp] = append(shards[tcp], c)
+			}
 		}
 	}
-	return total
+	return shards
 }
 
 func (s *series) collect(out chan<- prometheus.Metric, server, zone string) {
 	labels := func(more ...string) []string { return append([]string{server, zone, ""}, more...) }
-	counter := func(desc *prometheus.Desc, pick func(*counters) *atomic.Uint64, more ...string) {
-		if total := s.sum(pick); total > 0 {
+	counter := func(desc *prometheus.Desc, shards []*counters, pick func(*counters) *atomic.Uint64, more ...string) {
+		var total uint64
+		for _, c := range shards {
+			total += pick(c).Load()
+		}
+		if total > 0 {
 			out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(total), labels(more...)...)
 		}
 	}
-	spread := func(desc *prometheus.Desc, pick func(*counters) *histogram, bounds []float64, unit float64, more ...string) {
-		buckets, count := map[float64]uint64{}, uint64(0)
-		for i := range len(bounds) + 1 {
-			if count += s.sum(func(c *counters) *atomic.Uint64 { return &pick(c).buckets[i] }); i < len(bounds) {
-				buckets[bounds[i]] = count
-			}
-		}
-		if sum := s.sum(func(c *counters) *atomic.Uint64 { return &pick(c).sum }); count > 0 {
-			out <- prometheus.MustNewConstHistogram(desc, count, float64(sum)*unit, buckets, labels(more...)...)
-		}
-	}
 
-	var sizes []float64
-	for _, bound := range sizeBounds {
-		sizes = append(sizes, float64(bound))
-	}
+	used := s.used()
+	var durations [][]atomic.Uint64
 	for tcp, proto := range []string{"udp", "tcp"} {
 		for family := range 2 {
 			for i, qtype := range countedTypes {
@@ -177,20 +171,27 @@ func (s *series) collect(out chan<- prometheus.Metric, server, zone string) {
 				if i > 0 {
 					name = dns.TypeToString[qtype]
 				}
-				counter(requestsDesc, func(c *counters) *atomic.Uint64 { return &c.requests[tcp][family][i] }, proto, strconv.Itoa(family+1), name)
+				counter(requestsDesc, used[tcp], func(c *counters) *atomic.Uint64 { return &c.requests[family][i] }, proto, strconv.Itoa(family+1), name)
 			}
 		}
-		spread(requestSizeDesc, func(c *counters) *histogram { return &c.requestSize[tcp] }, sizes, 1, proto)
-		spread(responseSizeDesc, func(c *counters) *histogram { return &c.responseSize[tcp] }, sizes, 1, proto)
+		var requests, responses [][]atomic.Uint64
+		for _, c := range used[tcp] {
+			requests = append(requests, c.requestSize[:])
+			responses = append(responses, c.responseSize[:])
+			durations = append(durations, c.duration[:])
+		}
+		sizeScale.collect(out, requestSizeDesc, requests, labels(proto)...)
+		sizeScale.collect(out, responseSizeDesc, responses, labels(proto)...)
 	}
+	timeScale.collect(out, durationDesc, durations, labels()...)
+
+	all := slices.Concat(used[:]...)
 	for by, plugin := range writerNames {
 		for rcode := range dns.RcodeBadVers + 1 {
-			counter(responsesDesc, func(c *counters) *atomic.Uint64 { return &c.responses[by][rcode] }, rcodeName(rcode), plugin)
+			counter(responsesDesc, all, func(c *counters) *atomic.Uint64 { return &c.responses[by][rcode] }, rcodeName(rcode), plugin)
 		}
 	}
-	counter(doDesc, func(c *counters) *atomic.Uint64 { return &c.do })
-	times := prometheus.ExponentialBuckets(firstTimeBound.Seconds(), 2, timeBounds)
-	spread(durationDesc, func(c *counters) *histogram { return &c.duration }, times, 1e-9)
+	counter(doDesc, all, func(c *counters) *atomic.Uint64 { return &c.do })
 }
 
 func rcodeName(rcode int) string {

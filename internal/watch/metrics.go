@@ -37,9 +37,12 @@ var (
 	limiterTime = requestHistogram("coredns_kubernetes_rest_client_rate_limiter_duration_seconds", "Time that requests waited for the rate limit.", "verb", "host")
 )
 
+// nativeFactor is CoreDNS's, as the classic buckets are.
+const nativeFactor = 1.05
+
 func requestHistogram(name, help string, labels ...string) latency {
 	return latency{prometheus.NewHistogramVec(prometheus.HistogramOpts{
-		Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.00025, 2, 16),
+		Name: name, Help: help, Buckets: prometheus.DefBuckets, NativeHistogramBucketFactor: nativeFactor,
 	}, labels)}
 }
 
@@ -71,7 +74,7 @@ func NewMetrics() *Metrics {
 		}),
 		programming: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "coredns_kubernetes_dns_programming_duration_seconds", Help: "Time from the change of a Pod or Service to its answer.",
-			Buckets: prometheus.ExponentialBuckets(0.001, 2, 20),
+			Buckets: prometheus.ExponentialBuckets(0.001, 2, 20), NativeHistogramBucketFactor: nativeFactor,
 		}, []string{"service_kind"}),
 	}
 }
