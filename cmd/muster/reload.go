@@ -24,14 +24,17 @@ const (
 
 // reloader replaces the configuration when its files change, or on request. It
 // runs on the main goroutine, so a reload and a shutdown never overlap.
+//
+// Its log lines begin as CoreDNS's do, since scripts wait for them and alerts match them.
 type reloader struct {
 	*process
 	timer *time.Timer
 
 	seen    string    // the digest at the last look
+	edited  bool      // the last look saw a change, which had yet to settle
 	wanted  bool      // a reload was asked for, and has neither succeeded nor failed
 	syncing time.Time // since when the next configuration has waited for its feeds
-	shown   string    // the digest in the metrics
+	begun   bool      // "Reloading" was logged, and "Reloading complete" has yet to follow
 	failure string    // what was last reported
 
 	failures prometheus.Counter
@@ -51,13 +54,15 @@ func newReloader(p *process, registry *prometheus.Registry) *reloader {
 		}, []string{"hash", "value"}),
 	}
 	registry.MustRegister(r.failures, r.healthy, r.version)
-	r.succeeded()
+	r.healthy.Set(1)
+	r.showDigest()
 	r.schedule(0)
 	return r
 }
 
 func (r *reloader) request() {
-	r.wanted, r.failure = true, ""
+	r.log.Info("SIGUSR1: Reloading")
+	r.wanted, r.begun = true, false
 	r.look()
 }
 
@@ -83,32 +88,35 @@ func (r *reloader) look() {
 		state = next.Digest
 	}
 	if state != r.seen && !r.wanted {
-		r.seen = state
+		r.seen, r.edited = state, true
 		r.timer.Reset(settle)
 		return
 	}
 	r.seen = state
 
-	if err == nil && (r.wanted || next.Digest != r.config.Digest) {
+	// The mending of a failed reload is a reload, even if it brings back what is in force.
+	due := err != nil || r.wanted || r.begun || next.Digest != r.config.Digest
+	if due && (r.edited || !r.begun) {
+		r.log.Info("Reloading")
+		r.begun, r.failure = true, ""
+	}
+	r.edited = false
+
+	if due && err == nil {
 		if err = r.replace(next); errors.Is(err, errSyncing) && time.Since(r.syncing) < syncPatience {
 			r.timer.Reset(max(settle, 10*cost))
 			return
 		}
 	}
+	signalled := r.wanted
 	if !errors.Is(err, errSyncing) {
 		r.wanted, r.syncing = false, time.Time{}
 		r.feeds.keepOnly(r.zones)
 	}
-	if err == nil {
+	if err != nil {
+		r.failed(err, signalled)
+	} else if due {
 		r.succeeded()
-	} else if err.Error() != r.failure {
-		r.failure = err.Error()
-		r.failures.Inc()
-		r.healthy.Set(0)
-		if errors.Is(err, errSyncing) {
-			err = fmt.Errorf("%w: %s", err, strings.Join(r.feeds.waiting(), "; "))
-		}
-		r.log.Error("reload failed; the configuration before stays in force", "error", err)
 	}
 	r.schedule(cost)
 }
@@ -134,7 +142,6 @@ func (r *reloader) replace(next *config.Config) error {
 		return err
 	}
 	r.level.Set(r.usualLevel())
-	r.log.Info("reloaded", "digest", next.Digest)
 	return nil
 }
 
@@ -148,11 +155,38 @@ func synced(zones map[config.Source]*zone.Zone) bool {
 }
 
 func (r *reloader) succeeded() {
-	r.failure = ""
+	r.begun = false
 	r.healthy.Set(1)
-	if r.config.Digest != r.shown {
-		r.shown = r.config.Digest
-		r.version.Reset()
-		r.version.WithLabelValues("sha256", r.shown).Set(1)
+	r.showDigest()
+	r.log.Info("Reloading complete")
+}
+
+// failed reports a failure once, though every look tries again.
+func (r *reloader) failed(err error, signalled bool) {
+	if err.Error() == r.failure {
+		return
 	}
+	r.failure = err.Error()
+	r.failures.Inc()
+	r.healthy.Set(0)
+	if errors.Is(err, errSyncing) {
+		err = fmt.Errorf("%w: %s", err, strings.Join(r.feeds.waiting(), "; "))
+	}
+	r.log.Error("Restart failed: " + err.Error())
+	cause := "plugin/reload: Corefile changed but reload failed: "
+	if signalled {
+		cause = "SIGUSR1: reload failed: "
+	}
+	r.log.Error(cause + err.Error() + "; the configuration before stays in force")
+}
+
+// showDigest names the configuration in force, if it came from files.
+func (r *reloader) showDigest() {
+	digest := r.config.Digest
+	if digest == "" {
+		return
+	}
+	r.version.Reset()
+	r.version.WithLabelValues("sha512", digest).Set(1)
+	r.log.Info("plugin/reload: Running configuration SHA512 = " + digest)
 }

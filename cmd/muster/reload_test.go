@@ -160,7 +160,7 @@ func TestABadCorefileKeepsTheOldOne(t *testing.T) {
 	await(t, m.Addr, marker(2))
 
 	files.set("Corefile", reloadable(3, "", "frobnicate"))
-	m.AwaitLog("[ERROR] reload failed")
+	m.AwaitLog("[ERROR] plugin/reload: Corefile changed but reload failed")
 	m.AwaitLog("Corefile:12")
 	awaitHealth(0, 1)
 	if out, status := execute(t, nil, args...); status != 1 || !strings.Contains(out, "Corefile:12") {

@@ -164,7 +164,11 @@ func (p *process) greet() {
 
 // drain goes on answering until clients have moved on, or an impatient signal comes.
 func (p *process) drain(stops <-chan os.Signal) {
-	p.log.Info("shutting down once queries have stopped", "lameduck", p.config.Lameduck)
+	// Rules that watch CoreDNS's log know both lines.
+	p.log.Info("SIGTERM: Shutting down servers then terminating, once queries have stopped")
+	if p.config.Lameduck > 0 {
+		p.log.Info("plugin/health: Going into lameduck mode for " + p.config.Lameduck.String())
+	}
 	p.grpc.Leave()
 	p.agent.Leave()
 	ctx, hurry := context.WithCancel(context.Background())

@@ -1,7 +1,7 @@
 package config
 
 import (
-	"crypto/sha256"
+	"crypto/sha512"
 	"encoding/hex"
 	"fmt"
 	"io"
@@ -60,7 +60,7 @@ func (l *loader) load(file string, content []byte) (*Config, error) {
 	l.shareTimeouts()
 	l.noteMemory(position{file, 1})
 
-	hash := sha256.New()
+	hash := sha512.New()
 	writeStatements(hash, blocks)
 	l.config.Digest = hex.EncodeToString(hash.Sum(nil))
 	return l.config, nil

@@ -2,7 +2,7 @@ package config
 
 import (
 	"bytes"
-	"crypto/sha256"
+	"crypto/sha512"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
@@ -35,7 +35,7 @@ func (s *kubeDNSSettings) read(dir string, c *Config) error {
 	if len(entries) > maxConfigMapFiles {
 		return fmt.Errorf("--config-dir %s has more than the limit of %d files", dir, maxConfigMapFiles)
 	}
-	digest := sha256.New()
+	digest := sha512.New()
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
 		// The kubelet removes the link of a deleted key only after its file.
