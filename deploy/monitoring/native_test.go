@@ -46,7 +46,7 @@ metadata:
   labels: {kubernetes.io/service-name: web}
   annotations: {endpoints.kubernetes.io/last-change-trigger-time: %q}
 addressType: IPv4
-endpoints: [{addresses: [10.244.0.7]}]
+endpoints: [{addresses: [10.244.0.%d]}]
 `
 
 // scrapeProtobuf returns the first series of each histogram.
@@ -83,9 +83,11 @@ func TestHistogramsAreNativeAndClassic(t *testing.T) {
 	muster.AwaitLog("] synced")
 	muster.AwaitStatus("/health", http.StatusOK)
 	cases.Check(t, muster.Addr, "nothing.default.svc.cluster.local A => NXDOMAIN")
-	// A slice is timed only if its Service has arrived before it.
+	// Only a change of a slice is timed.
+	changes := 0
 	testmuster.Eventually(t, func() error {
-		must(t, cluster.Apply(t.Context(), fmt.Appendf(nil, triggered, time.Now().Format(time.RFC3339Nano))))
+		changes++
+		must(t, cluster.Apply(t.Context(), fmt.Appendf(nil, triggered, time.Now().Format(time.RFC3339Nano), 1+changes%2)))
 		histograms := scrapeProtobuf(t, metrics)
 		for name := range nativeInCoreDNS {
 			if histograms[name].GetSampleCount() == 0 {
