@@ -60,8 +60,9 @@ func parse(args []string) (c command, err error) {
 	flags.SortFlags = false
 	flags.Usage = func() { fmt.Printf(usage, strings.Join(perf.Scenarios(), ", "), flags.FlagUsages()) }
 	flags.StringSliceVar(&sizes, "sizes", sizes, "the clusters: `names`, or SERVICES/ENDPOINTS")
-	flags.StringSliceVar(&c.Peers, "peers", perf.Peers(), "the cluster scenario's peers, by their `names`; may be empty")
+	flags.StringSliceVar(&c.Peers, "peers", perf.Peers(), "the cluster scenario's peers, by their `names`; may be empty. Other scenarios heed only coredns")
 	flags.StringVar(&c.Muster, "muster", "", "the server's `path` (default: beside this program, or on PATH)")
+	flags.StringVar(&c.Baseline, "baseline", "", "the `path` of another Muster, such as the last release, to compare with in cluster and miss")
 	paths := map[string]*string{}
 	for _, name := range perf.Programs() {
 		paths[name] = flags.String(name, "", "that peer's `path` (default: on PATH)")
@@ -70,6 +71,7 @@ func parse(args []string) (c command, err error) {
 	flags.IntVar(&c.Rounds, "rounds", 7, "rounds of load for each server, at the largest size")
 	flags.DurationVar(&c.RoundTime, "round-time", time.Second, "length of a round")
 	flags.DurationVar(&c.FloodTime, "flood-time", 45*time.Second, "length of the flood")
+	flags.DurationVar(&c.LoadTime, "load-time", 30*time.Second, "length of the load in force-tcp, tls, slow-upstream and connections")
 	flags.StringVar(&c.DataDir, "data", c.DataDir, "`folder` that keeps filled clusters between runs")
 	flags.BoolVar(&c.fill, "fill", false, "only fill the API server for each size")
 	flags.StringVar(&c.ProfileDir, "profiles", "", "save Muster's CPU and heap profiles in this `folder`")

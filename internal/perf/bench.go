@@ -48,6 +48,11 @@ func (b *bench) open() (err error) {
 	if b.Muster, err = findMuster(b.Muster); err != nil {
 		return err
 	}
+	if b.Baseline != "" {
+		if b.Baseline, err = findMuster(b.Baseline); err != nil {
+			return err
+		}
+	}
 	if b.cores, err = allowedCores(); err != nil {
 		return err
 	}

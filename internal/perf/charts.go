@@ -10,7 +10,7 @@ import (
 )
 
 // chartOrder gives each server its colour.
-var chartOrder = []string{musterName, coreDNSName, tunedName, kubeDNSName, knotName, echoName}
+var chartOrder = []string{musterName, coreDNSName, tunedName, kubeDNSName, knotName, echoName, baselineName}
 
 type drawing interface{ PNG() ([]byte, error) }
 

@@ -65,9 +65,7 @@ func clusterScenario(ctx context.Context, b *bench) (result Result, err error) {
 	}
 	result.Figures = append(clusterBars(result.Rows), atLeast("Services replaced a minute, %", churn, 0.9))
 	if b.size != barSize {
-		for i, figured := range result.Figures {
-			result.Figures[i] = Figure{Name: figured.Name, Value: figured.Value, Absent: figured.Absent}
-		}
+		result.Figures = withoutBars(result.Figures)
 	}
 	result.Figures = append(result.Figures, lists...)
 	return result, nil
@@ -140,7 +138,7 @@ func clusterBars(rows []Row) []Figure {
 		blank := judge(ours)
 		return Figure{Name: blank.Name, Bar: blank.Bar, Absent: peer}
 	}
-	return []Figure{
+	figures := []Figure{
 		against(echoName, func(r Row) Figure {
 			return atMost("CPU per query, Muster / UDP echo", ours.CPUMicros/r.CPUMicros, 1.25)
 		}),
@@ -158,4 +156,8 @@ func clusterBars(rows []Row) []Figure {
 		}),
 		under("Queries lost by Muster, %", max(ours.LossPercent, ours.Latency.LossPercent), 1),
 	}
+	if baseline := (Result{Rows: rows}).row(baselineName); baseline.Server != "" {
+		figures = append(figures, atMost("CPU per query, Muster / "+baselineName, cpuRatio(ours, baseline), 1))
+	}
+	return figures
 }

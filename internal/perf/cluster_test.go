@@ -25,7 +25,7 @@ func rowsAtTheBars() []Row {
 			Highest: Rate{PerSecond: 1e6 / cpu}, Latency: Latency{Percentiles: []Percentile{{99, p99}}},
 		}
 	}
-	return []Row{row(musterName, 5, 100, 60, 2), row(coreDNSName, 40, 300, 300, 2), row(knotName, 6, 100, 0, 1), row(echoName, 4, 50, 0, 1)}
+	return []Row{row(musterName, 5, 100, 60, 2), row(coreDNSName, 40, 300, 300, 2), row(knotName, 6, 100, 0, 1), row(echoName, 4, 50, 0, 1), row(baselineName, 5, 100, 60, 2)}
 }
 
 func TestEachClusterBarCanBeMissed(t *testing.T) {
@@ -34,6 +34,7 @@ func TestEachClusterBarCanBeMissed(t *testing.T) {
 		"Muster / UDP echo":           func(rows []Row) { rows[3].CPUMicros = 3.99 },
 		"Knot / Muster":               func(rows []Row) { rows[2].CPUMicros = 5.99 },
 		"CPU per query, CoreDNS":      func(rows []Row) { rows[1].CPUMicros = 39.9 },
+		"Muster / Baseline Muster":    func(rows []Row) { rows[4].RoundCPUMicros[0] = 4.99 },
 		"p99":                         func(rows []Row) { rows[0].Latency.Percentiles[0].Micros = 101 },
 		"Muster's peak RSS":           func(rows []Row) { rows[0].RestartRSSMegabytes, rows[1].RestartRSSMegabytes = 61, 400 },
 		"That peak RSS, CoreDNS":      func(rows []Row) { rows[1].RestartRSSMegabytes = 299 },

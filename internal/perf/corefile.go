@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -39,6 +40,14 @@ const stockCorefile = `.:%[1]d {
     loadbalance
 }
 `
+
+const stockConcurrency = "max_concurrent 1000"
+
+// forwardingCorefile is stockCorefile with another upstream, and other options for it.
+func forwardingCorefile(upstream string, options ...string) string {
+	lines := strings.ReplaceAll(strings.Join(options, "\n        "), "%", "%%")
+	return strings.NewReplacer("%[5]v", upstream, stockConcurrency, lines).Replace(stockCorefile)
+}
 
 // tunedCorefile buys speed with memory and freshness: it caches cluster names, has room for them all, and
 // leaves out what costs each query something, apart from metrics.
@@ -76,11 +85,21 @@ func probed(path string) func(context.Context, site) error {
 
 // stockMuster runs with the stock Corefile, and the given flags.
 func (b *bench) stockMuster(api *rest.Config, flags ...string) program {
+	return b.musterOn(stockCorefile, api, flags...)
+}
+
+// asBaseline has the other build of Muster run in the program's place.
+func (b *bench) asBaseline(muster program) program {
+	muster.name, muster.path = baselineName, b.Baseline
+	return muster
+}
+
+func (b *bench) musterOn(corefile string, api *rest.Config, flags ...string) program {
 	return program{
 		name: musterName, path: b.Muster, versionFlag: "--version",
 		configure: func(s site) ([]string, error) {
 			kubeconfig, kubeconfigErr := writeKubeconfig(s, api)
-			args, err := b.writeCorefile(s, stockCorefile, "")
+			args, err := b.writeCorefile(s, corefile, "")
 			return append(append(args, "--kubeconfig", kubeconfig, "--admin", s.admin.String()), flags...), errors.Join(err, kubeconfigErr)
 		},
 		ready: probed("/ready"),

@@ -14,8 +14,12 @@ import (
 
 // The failover run lasts long enough for the silent upstream to be marked down.
 const (
-	failoverNames = 800
+	failoverNames = 1000
 	failoverPause = 10 * time.Millisecond
+	// lateNames are the last ones, by which it is.
+	lateNames = 200
+	// Under an order, the second upstream is asked only once the first has had orderedTimeout.
+	orderedTimeout = 2 * time.Second
 )
 
 // failoverScenario asks for new names while the first of two upstreams is silent.
@@ -38,18 +42,24 @@ func failoverScenario(ctx context.Context, b *bench) (Result, error) {
 		if err != nil {
 			return Result{}, err
 		}
-		slowest, err := slowestAnswer(ctx, muster, queries)
+		times, err := answerTimes(ctx, muster, queries)
 		if muster.Kill(); err != nil {
 			return Result{}, fmt.Errorf("with the policy %s: %w", policy, err)
 		}
-		result.Figures = append(result.Figures, under("Slowest answer, "+policy+", ms", 1000*slowest.Seconds(), 1000))
+		limit := time.Second
+		if policy == "ordered" {
+			limit = orderedTimeout + time.Second/2
+		}
+		result.Figures = append(result.Figures,
+			under("Slowest answer, "+policy+", ms", 1000*slices.Max(times).Seconds(), 1000*limit.Seconds()),
+			under("Slowest answer once the first is down, "+policy+", ms", 1000*slices.Max(times[failoverNames-lateNames:]).Seconds(), 100))
 	}
 	result.Figures = append(result.Figures, atLeast("Names that reached the silent upstream", float64(silent.asked.Load()), 1))
 	return result, nil
 }
 
-// slowestAnswer sends each query once, at a steady pace. All must get an address.
-func slowestAnswer(ctx context.Context, s *server, queries []load.Query) (time.Duration, error) {
+// answerTimes sends each query once, at a steady pace. All must get an address.
+func answerTimes(ctx context.Context, s *server, queries []load.Query) ([]time.Duration, error) {
 	times := make([]time.Duration, len(queries))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, q := range queries {
@@ -63,5 +73,5 @@ func slowestAnswer(ctx context.Context, s *server, queries []load.Query) (time.D
 		time.Sleep(failoverPause)
 	}
 	err := group.Wait()
-	return slices.Max(times), err
+	return times, err
 }

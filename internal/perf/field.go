@@ -11,12 +11,13 @@ import (
 
 // The servers' names in a report.
 const (
-	musterName  = "Muster"
-	coreDNSName = "CoreDNS"
-	tunedName   = "CoreDNS, tuned"
-	kubeDNSName = "kube-dns with dnsmasq"
-	knotName    = "Knot"
-	echoName    = "UDP echo"
+	musterName   = "Muster"
+	baselineName = "Baseline Muster"
+	coreDNSName  = "CoreDNS"
+	tunedName    = "CoreDNS, tuned"
+	kubeDNSName  = "kube-dns with dnsmasq"
+	knotName     = "Knot"
+	echoName     = "UDP echo"
 )
 
 // entry is a server of the cluster scenario, before it starts.
@@ -100,6 +101,9 @@ type field []*entrant
 // startField starts every server. Those whose time to ready is judged start several times, in turns.
 func (b *bench) startField(ctx context.Context, starts int) (f field, err error) {
 	entries := []entry{{b.stockMuster(b.controlPlane.Config), b.mix, true}}
+	if b.Baseline != "" {
+		entries = append(entries, entry{b.asBaseline(entries[0].program), b.mix, true})
+	}
 	for _, p := range peers {
 		if slices.Contains(b.Peers, p.key) {
 			e, err := p.enter(b)

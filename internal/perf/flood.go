@@ -18,52 +18,45 @@ const (
 
 // floodScenario sends Muster names that never repeat, for an upstream that never answers, while a
 // trickle of cluster queries goes on.
-func floodScenario(ctx context.Context, b *bench) (Result, error) {
+func floodScenario(ctx context.Context, b *bench) (result Result, err error) {
 	silent, err := startUpstream(nil)
 	if err != nil {
 		return Result{}, err
 	}
 	defer silent.stop()
-	muster, err := b.start(ctx, b.muster("--upstream", silent.address.String()))
-	if err != nil {
-		return Result{}, err
-	}
-	defer muster.Kill()
-
-	var (
-		flooded int
-		trickle load.Trickled
-		rss     []float64
-	)
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) {
-		flooded, err = load.Flood(groupCtx, muster.dns, outsideDomain, floodRate, b.FloodTime)
-		return err
+	err = b.inPodMemory(ctx, b.muster("--upstream", silent.address.String()), &result, func(muster *server) ([]Figure, error) {
+		var (
+			flooded int
+			trickle load.Outcome
+		)
+		group, groupCtx := errgroup.WithContext(ctx)
+		group.Go(func() (err error) {
+			flooded, err = load.Flood(groupCtx, muster.dns, outsideDomain, floodRate, b.FloodTime)
+			return err
+		})
+		group.Go(func() (err error) {
+			trickle, err = load.Trickle(groupCtx, muster.dns, b.mix, trickleRate, b.FloodTime)
+			return err
+		})
+		group.Go(func() (err error) {
+			result.RSSMegabytes, err = sampleRSS(groupCtx, muster.PID(), int(b.FloodTime.Seconds()))
+			return err
+		})
+		if err := group.Wait(); err != nil {
+			return nil, err
+		} else if len(trickle.Millis) == 0 {
+			return nil, errNoAnswer
+		}
+		return []Figure{
+			atLeast("Unique names a second", float64(flooded)/b.FloodTime.Seconds(), 0.98*floodRate),
+			atLeast("Names that reached the upstream", float64(silent.asked.Load()), 1),
+			atMost("Highest RSS, last third / middle third", growth(result.RSSMegabytes), 1.05),
+			figure("Cluster queries sent", float64(trickle.Sent)),
+			atMost("Cluster queries lost", float64(trickle.Lost()), 0),
+			figure("Slowest cluster answer, ms", slices.Max(trickle.Millis)),
+		}, b.saveHeapProfile(ctx, "flood", muster)
 	})
-	group.Go(func() (err error) {
-		trickle, err = load.Trickle(groupCtx, muster.dns, b.mix, trickleRate, b.FloodTime)
-		return err
-	})
-	group.Go(func() (err error) {
-		rss, err = sampleRSS(groupCtx, muster.PID(), int(b.FloodTime.Seconds()))
-		return err
-	})
-	if err := group.Wait(); err != nil {
-		return Result{}, muster.blame(err)
-	}
-	peak, err := megabytes(muster.PID(), "VmHWM")
-	if err != nil {
-		return Result{}, muster.blame(err)
-	}
-	return Result{RSSMegabytes: rss, Figures: []Figure{
-		atLeast("Unique names a second", float64(flooded)/b.FloodTime.Seconds(), 0.98*floodRate),
-		atLeast("Names that reached the upstream", float64(silent.asked.Load()), 1),
-		atMost("Highest RSS, last third / middle third", growth(rss), 1.05),
-		figure("Peak RSS, MB", peak),
-		figure("Cluster queries sent", float64(trickle.Sent)),
-		atMost("Cluster queries lost", float64(trickle.Lost), 0),
-		figure("Slowest cluster answer, ms", 1000*trickle.Slowest.Seconds()),
-	}}, b.saveHeapProfile(ctx, "flood", muster)
+	return result, err
 }
 
 // sampleRSS reads a process's RSS now, and after each of so many seconds.

@@ -62,6 +62,9 @@ func (r Report) writeBars(w io.Writer) {
 		if result.Error != "" {
 			fmt.Fprintf(w, "\n**FAILED:** %s, %s:\n\n    %s\n", result.Scenario, result.Size.Name, strings.ReplaceAll(result.Error, "\n", "\n    "))
 		}
+		if result.Note != "" {
+			fmt.Fprintf(w, "\n**NOTE:** %s: %s\n", result.Scenario, result.Note)
+		}
 		for _, f := range result.Figures {
 			value, verdict := number(f.Value), "met"
 			if f.Absent != "" {

@@ -18,10 +18,12 @@ type Options struct {
 	Scenarios []string
 	// Sizes are the clusters. There must be one or more.
 	Sizes []Size
-	// Peers are names from [Peers], for the cluster scenario.
+	// Peers are names from [Peers], for the cluster scenario. Others heed only whether coredns is among them.
 	Peers []string
 	// Muster is the server's path. By default it is beside this program, or on PATH.
 	Muster string
+	// Baseline, if given, is the path of another build of Muster, as a peer in the cluster and miss scenarios.
+	Baseline string
 	// Programs gives paths for names from [Programs], which are otherwise sought on PATH.
 	Programs map[string]string
 	// PagedLists makes the real API server refuse streaming lists.
@@ -31,6 +33,8 @@ type Options struct {
 	RoundTime time.Duration
 	// FloodTime is how long the flood lasts.
 	FloodTime time.Duration
+	// LoadTime is how long the loads last of which Muster must lose none.
+	LoadTime time.Duration
 	// DataDir keeps filled clusters from one run to the next.
 	DataDir string
 	// ProfileDir, if given, receives Muster's CPU and heap profiles.
@@ -95,6 +99,8 @@ func (o Options) check() error {
 		return fmt.Errorf("a round must last at least %v", minRoundTime)
 	case o.FloodTime < minFloodTime:
 		return fmt.Errorf("a flood must last at least %v, to show whether memory settles", minFloodTime)
+	case o.LoadTime < keptInterval:
+		return fmt.Errorf("a load must last at least %v", keptInterval)
 	case o.DataDir == "":
 		return errors.New("a data folder is needed")
 	}

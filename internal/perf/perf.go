@@ -36,6 +36,11 @@ const everySize = "cluster"
 var scenarios = []scenario{
 	{everySize, clusterScenario, realAPI},
 	{"cache", cacheScenario, realAPI},
+	{"miss", missScenario, realAPI},
+	{"force-tcp", forceTCPScenario, realAPI},
+	{"tls", tlsScenario, realAPI},
+	{"slow-upstream", slowUpstreamScenario, realAPI},
+	{"connections", connectionsScenario, realAPI},
 	{"flood", floodScenario, realAPI},
 	{"push", pushScenario, realAPI},
 	{"failover", failoverScenario, realAPI},

@@ -26,7 +26,9 @@ type Result struct {
 	// StolenPercent is the share of the cores' time that a hypervisor took meanwhile.
 	StolenPercent float64 `json:"stolenPercent"`
 	// Error says why the scenario failed, if it did. Its figures are then incomplete.
-	Error   string   `json:"error,omitempty"`
+	Error string `json:"error,omitempty"`
+	// Note says how the run fell short of the method, if it did.
+	Note    string   `json:"note,omitempty"`
 	Rows    []Row    `json:"rows,omitempty"`
 	Figures []Figure `json:"figures"`
 	// RSSMegabytes is Muster's RSS at each second, if the scenario follows it.
@@ -134,6 +136,13 @@ func atMost(name string, value, limit float64) Figure {
 
 func atLeast(name string, value, limit float64) Figure {
 	return bar(name, value, "at least", limit, value >= limit)
+}
+
+func withoutBars(figures []Figure) (plain []Figure) {
+	for _, f := range figures {
+		plain = append(plain, Figure{Name: f.Name, Value: f.Value, Absent: f.Absent})
+	}
+	return plain
 }
 
 // Faults returns a line for each missing peer, failed scenario and missed bar.

@@ -126,6 +126,10 @@ func (b *bench) compareFor(ctx context.Context, count int, roundTime time.Durati
 	if err != nil {
 		return nil, err
 	}
+	return rowsOf(contenders, rounds)
+}
+
+func rowsOf(contenders []contender, rounds [][]round) ([]Row, error) {
 	rows := make([]Row, len(contenders))
 	for i, c := range contenders {
 		steady, steadyErr := c.server.megabytes("VmRSS")
@@ -155,6 +159,15 @@ func summarize(rounds []round) Row {
 	row.LossPercent = 100 * float64(sent-answered) / float64(sent)
 	row.GeneratorLimited = median(slack) < minGeneratorSlack
 	return row
+}
+
+// cpuRatio is the median of the rounds' ratios. The two servers' turns in a round met the same spells of the machine.
+func cpuRatio(ours, theirs Row) float64 {
+	var ratios []float64
+	for i, micros := range ours.RoundCPUMicros {
+		ratios = append(ratios, micros/theirs.RoundCPUMicros[i])
+	}
+	return median(ratios)
 }
 
 func median(values []float64) float64 {

@@ -35,6 +35,8 @@ type program struct {
 	name string
 	// path is the executable, or its name on PATH. versionFlag makes it print its version.
 	path, versionFlag string
+	// launcher, if given, is a command that becomes the rest of its command line.
+	launcher []string
 	// configure writes any files that the server needs, and returns its arguments.
 	configure func(site) ([]string, error)
 	// ready passes once the server answers from all of its data.
@@ -89,7 +91,8 @@ func (b *bench) startProcess(ctx context.Context, p program, behind netip.AddrPo
 			return err
 		}
 		// Pinned from its first instruction, a server sizes its threads for one core.
-		cmd := exec.Command("taskset", append([]string{"--cpu-list", strconv.Itoa(b.serverCore), path}, args...)...)
+		line := slices.Concat(p.launcher, []string{"taskset", "--cpu-list", strconv.Itoa(b.serverCore), path}, args)
+		cmd := exec.Command(line[0], line[1:]...)
 		// Muster reads its flags from the environment too, and the user's might name an upstream.
 		cmd.Env = slices.DeleteFunc(os.Environ(), func(setting string) bool { return strings.HasPrefix(setting, "MUSTER_") })
 		began := time.Now()

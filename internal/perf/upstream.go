@@ -2,10 +2,12 @@ package perf
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"net/netip"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/miekg/dns"
 
@@ -36,55 +38,84 @@ func outsideQueries() []load.Query {
 	return queries
 }
 
+// newNames are enough for a load that never asks for one twice.
+func newNames(perSecond int, duration time.Duration) []load.Query {
+	queries := make([]load.Query, int(float64(perSecond)*duration.Seconds())+1)
+	for i := range queries {
+		queries[i] = load.Query{Name: fmt.Sprintf("new-%d.region-1.%s", i, outsideDomain), Type: dns.TypeA, Answers: []string{fmt.Sprintf("198.51.100.%d", i%256)}}
+	}
+	return queries
+}
+
 // upstream stands in for the world outside the cluster.
 type upstream struct {
 	address netip.AddrPort
-	conn    *net.UDPConn
+	socket  io.Closer
+	known   map[dns.Question]load.Query
 	// asked counts the queries under outsideDomain, which leaves out health checks.
 	asked atomic.Int64
 }
 
-// startUpstream gives the queries their right answers. Given none, it is silent.
-func startUpstream(queries []load.Query) (*upstream, error) {
+func newUpstream(queries []load.Query, address netip.AddrPort, socket io.Closer) *upstream {
+	u := &upstream{address: address, socket: socket, known: map[dns.Question]load.Query{}}
+	for _, q := range queries {
+		u.known[dns.Question{Name: q.Name, Qtype: q.Type, Qclass: dns.ClassINET}] = q
+	}
+	return u
+}
+
+// startUpstream gives the queries their right answers, over UDP. Given none, it is silent.
+func startUpstream(queries []load.Query) (*upstream, error) { return startSlowUpstream(queries, 0) }
+
+// startSlowUpstream holds each answer back, without holding up the others.
+func startSlowUpstream(queries []load.Query, delay time.Duration) (*upstream, error) {
 	conn, err := net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
 		return nil, err
 	}
-	known := map[dns.Question]load.Query{}
-	for _, q := range queries {
-		known[dns.Question{Name: q.Name, Qtype: q.Type, Qclass: dns.ClassINET}] = q
-	}
-	u := &upstream{address: conn.LocalAddr().(*net.UDPAddr).AddrPort(), conn: conn}
-	go u.serve(known)
+	_ = conn.SetReadBuffer(4 << 20) // It shares its core with the generator. With less room, a server may have to ask again.
+	u := newUpstream(queries, conn.LocalAddr().(*net.UDPAddr).AddrPort(), conn)
+	go u.serve(conn, delay)
 	return u, nil
 }
 
-func (u *upstream) stop() { u.conn.Close() }
+func (u *upstream) stop() { u.socket.Close() }
 
-func (u *upstream) serve(known map[dns.Question]load.Query) {
+func (u *upstream) serve(conn *net.UDPConn, delay time.Duration) {
 	buffer := make([]byte, dns.DefaultMsgSize)
 	for {
-		n, from, err := u.conn.ReadFromUDPAddrPort(buffer)
+		n, from, err := conn.ReadFromUDPAddrPort(buffer)
 		if err != nil {
 			return
 		}
 		var request dns.Msg
-		if request.Unpack(buffer[:n]) != nil || len(request.Question) != 1 {
-			continue
-		}
-		question := request.Question[0]
-		question.Name = strings.ToLower(question.Name)
-		if dns.IsSubDomain(outsideDomain, question.Name) {
-			u.asked.Add(1)
-		}
-		if len(known) == 0 {
+		if request.Unpack(buffer[:n]) != nil {
 			continue
 		}
 		// A reply that cannot be made or sent shows as a query that the server could not answer.
-		if reply, err := replyTo(&request, known[question]).Pack(); err == nil {
-			_, _ = u.conn.WriteToUDPAddrPort(reply, from)
+		if reply := u.answer(&request); reply != nil && delay > 0 {
+			time.AfterFunc(delay, func() { _, _ = conn.WriteToUDPAddrPort(reply, from) })
+		} else if reply != nil {
+			_, _ = conn.WriteToUDPAddrPort(reply, from)
 		}
 	}
+}
+
+// answer returns nil for no reply.
+func (u *upstream) answer(request *dns.Msg) []byte {
+	if len(request.Question) != 1 {
+		return nil
+	}
+	question := request.Question[0]
+	question.Name = strings.ToLower(question.Name)
+	if dns.IsSubDomain(outsideDomain, question.Name) {
+		u.asked.Add(1)
+	}
+	if len(u.known) == 0 {
+		return nil
+	}
+	reply, _ := replyTo(request, u.known[question]).Pack()
+	return reply
 }
 
 func replyTo(request *dns.Msg, q load.Query) *dns.Msg {

@@ -23,7 +23,7 @@ const (
 )
 
 // palette is Okabe and Ito's, which the colour-blind can tell apart.
-var palette = []color.RGBA{{0, 114, 178, 255}, {213, 94, 0, 255}, {230, 159, 0, 255}, {204, 121, 167, 255}, {0, 158, 115, 255}, {110, 110, 110, 255}}
+var palette = []color.RGBA{{0, 114, 178, 255}, {213, 94, 0, 255}, {230, 159, 0, 255}, {204, 121, 167, 255}, {0, 158, 115, 255}, {110, 110, 110, 255}, {86, 180, 233, 255}}
 
 // Point is a place on a line.
 type Point = plotter.XY

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"sync"
 	"time"
 
 	"github.com/miekg/dns"
@@ -56,41 +55,26 @@ func Flood(ctx context.Context, server netip.AddrPort, domain string, perSecond 
 	})
 }
 
-// Trickled is what became of a trickle of queries.
-type Trickled struct {
-	Sent, Lost int
-	Slowest    time.Duration // Of those that were answered.
-}
-
-// Trickle sends queries at a low, steady rate, each from a new socket as a pod does, and checks
+// Trickle sends queries at a steady rate, each from a new socket as a pod does, and checks
 // every answer. No query is sent twice.
-func Trickle(ctx context.Context, server netip.AddrPort, w Workload, perSecond int, duration time.Duration) (Trickled, error) {
-	var mu sync.Mutex
-	var result Trickled
+func Trickle(ctx context.Context, server netip.AddrPort, w Workload, perSecond int, duration time.Duration) (Outcome, error) {
+	var outcomes recorder
 	asking, ctx := errgroup.WithContext(ctx)
-	sent, paceErr := pace(ctx, perSecond, duration, func(n int) error {
+	_, paceErr := pace(ctx, perSecond, duration, func(n int) error {
 		conn, err := dial(server, netip.Addr{})
 		if err != nil {
 			return err
 		}
 		asking.Go(func() error {
 			defer conn.Close()
-			start := time.Now()
-			err := ask(conn, w, n%len(w.queries), uint16(n))
-			mu.Lock()
-			defer mu.Unlock()
-			if isLost(err) {
-				result.Lost++
-				return nil
-			}
-			result.Slowest = max(result.Slowest, time.Since(start))
-			return err
+			asked := time.Now()
+			err := ask(conn, w, (w.first+n)%len(w.queries), uint16(n))
+			return outcomes.record(asked, err)
 		})
 		return nil
 	})
 	if err := asking.Wait(); err != nil {
-		return Trickled{}, err
+		return Outcome{}, err
 	}
-	result.Sent = sent
-	return result, paceErr
+	return outcomes.Outcome, paceErr
 }

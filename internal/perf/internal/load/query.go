@@ -67,7 +67,7 @@ func (q Query) check(reply []byte) error {
 	case !m.Response:
 		return errors.New("it is not a reply")
 	case m.Rcode != q.Rcode:
-		return fmt.Errorf("got %s instead of %s", dns.RcodeToString[m.Rcode], dns.RcodeToString[q.Rcode])
+		return rcodeError{m.Rcode, q.Rcode}
 	case !slices.Equal(m.Question, []dns.Question{{Name: q.Name, Qtype: q.Type, Qclass: dns.ClassINET}}):
 		return fmt.Errorf("it answers %v", m.Question)
 	case m.Truncated != q.Truncated:
@@ -120,7 +120,7 @@ type Workload struct {
 	rcodes  []byte
 	// echoed means that a reply should be the query itself.
 	echoed bool
-	// first is where Saturate begins.
+	// first is where Saturate and Trickle begin.
 	first int
 }
 

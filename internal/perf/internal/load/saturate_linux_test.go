@@ -54,13 +54,20 @@ func TestSaturateCountsLoss(t *testing.T) {
 func TestGeneratorsCatchWrongAnswers(t *testing.T) {
 	for want, spoil := range map[string]func(int, netip.AddrPort, *dns.Msg) bool{
 		"SERVFAIL instead of NOERROR": func(_ int, _ netip.AddrPort, m *dns.Msg) bool { m.Rcode = dns.RcodeServerFailure; return true },
+		"NXDOMAIN instead of NOERROR": func(_ int, _ netip.AddrPort, m *dns.Msg) bool { m.Rcode = dns.RcodeNameError; return true },
 		"got [] instead of":           func(_ int, _ netip.AddrPort, m *dns.Msg) bool { m.Answer = nil; return true },
 	} {
 		server, w := serve(t, spoil)
 		verifyErr := Verify(t.Context(), server, w, 1)
-		_, trickleErr := Trickle(t.Context(), server, w, 10, brief)
+		trickled, trickleErr := Trickle(t.Context(), server, w, 10, brief)
 		_, saturateErr := Saturate(t.Context(), server, w, brief)
-		for _, err := range []error{verifyErr, trickleErr, saturateErr} {
+		errs := []error{verifyErr, saturateErr}
+		if !strings.HasPrefix(want, "SERVFAIL") {
+			errs = append(errs, trickleErr)
+		} else if trickleErr != nil || trickled.Shed == 0 || trickled.Shed != trickled.Sent {
+			t.Errorf("SERVFAIL is not counted as shed: %+v, %v", trickled, trickleErr)
+		}
+		for _, err := range errs {
 			if err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want %q", err, want)
 			}
@@ -70,7 +77,7 @@ func TestGeneratorsCatchWrongAnswers(t *testing.T) {
 
 func TestTrickleCountsLoss(t *testing.T) {
 	server, w := serve(t, func(n int, _ netip.AddrPort, _ *dns.Msg) bool { return n != 0 })
-	if got, err := Trickle(t.Context(), server, w, 20, brief); err != nil || got.Lost != 1 {
+	if got, err := Trickle(t.Context(), server, w, 20, brief); err != nil || got.TimedOut != 1 || got.Lost() != 1 {
 		t.Errorf("with one reply withheld: %+v, %v", got, err)
 	}
 }

@@ -3,11 +3,9 @@ package load
 import (
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
 	"slices"
 	"time"
 )
@@ -76,8 +74,6 @@ func ask(conn *net.UDPConn, w Workload, i int, id uint16) error {
 	}
 	return fmt.Errorf("no answer to %v: %w", w.queries[i], err)
 }
-
-func isLost(err error) bool { return errors.Is(err, os.ErrDeadlineExceeded) }
 
 // dial connects a new socket to the server. The kernel chooses the source, unless one is given.
 func dial(server netip.AddrPort, source netip.Addr) (*net.UDPConn, error) {
