@@ -39,7 +39,7 @@ func TestAsKubeDNS(t *testing.T) {
 	m.AwaitLog("federations: this key has no effect")
 
 	files.set("stubDomains", `{"corp.test": ["192.0.2.256"]}`, "upstreamNameservers", fmt.Sprintf("[%q]", node.Addr))
-	m.AwaitLog(`stubDomains: corp.test: \"192.0.2.256\" is not a server's address`)
+	m.AwaitLog(`stubDomains: corp.test: "192.0.2.256" is not a server's address`)
 	cases.Check(t, m.Addr, configured)
 
 	files.set()

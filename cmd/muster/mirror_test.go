@@ -105,7 +105,7 @@ func TestANodeFollowsTheCentresCorefile(t *testing.T) {
 		}
 	}
 	withCorefile.Signal(syscall.SIGUSR1)
-	withCorefile.AwaitLog("] reloaded")
+	withCorefile.AwaitLog("] Reloading complete")
 	cases.Check(t, withCorefile.Addr, "web.shop.svc.other.test A => NOERROR | A 10.96.1.10")
 }
 
