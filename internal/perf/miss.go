@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// missRate is what CoreDNS keeps up with on one core, and so do the generator and the upstream on the other.
-	missRate = 5000
+	// missRate is what every peer keeps up with on one core, and so do the generator and the upstream on the other.
+	missRate = 3000
 	// fillTime at missRate is more names than CoreDNS's cache holds.
-	fillTime = 3 * time.Second
+	fillTime = 4 * time.Second
 )
 
 // missScenario gives every server the same steady rate of new names, for an upstream that answers at once.
