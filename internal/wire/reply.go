@@ -104,6 +104,12 @@ func (r *Reply) Add(s Section, owner Owner, rrtype uint16, ttl uint32, rdata []b
 	if !r.fits(2 + fixedLen + len(rdata)) {
 		return false
 	}
+	if len(rdata) == 4 { // the commonest record is two words
+		r.buf = be.AppendUint64(r.buf, uint64(pointerMark|owner)<<48|uint64(rrtype)<<32|dns.ClassINET<<16|uint64(ttl>>16))
+		r.buf = be.AppendUint64(r.buf, uint64(ttl)<<48|4<<32|uint64(be.Uint32(rdata)))
+		r.counts[s]++
+		return true
+	}
 	r.buf = be.AppendUint16(r.buf, pointerMark|uint16(owner))
 	r.appendBody(s, rrtype, ttl, rdata)
 	return true

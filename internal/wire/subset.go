@@ -2,7 +2,6 @@ package wire
 
 import (
 	"cmp"
-	"encoding/binary"
 	"math/bits"
 	"math/rand/v2"
 	"slices"
@@ -88,6 +87,9 @@ func (r *Reply) Rotate(from Mark) (first, end Owner) {
 			at = r.recordEnd(at)
 		}
 	}
+	if n < 2 {
+		return Owner(from.at), Owner(at)
+	}
 	split := from.at
 	for range r.Turn(n) {
 		split = r.recordEnd(split)
@@ -101,26 +103,30 @@ func (r *Reply) recordEnd(at int) int {
 	return at + int(be.Uint16(r.buf[at-2:]))
 }
 
-// rotate moves the first n bytes to the end, by swapping blocks (Gries and Mills).
+// rotate moves the first n bytes to the end. Until one side fits on the stack, which
+// in a reply of the usual sizes one does at once, it swaps blocks (Gries and Mills).
 func rotate(b []byte, n int) {
-	for 0 < n && n < len(b) {
+	var aside [640]byte
+	for n > len(aside) && len(b)-n > len(aside) {
 		size := min(n, len(b)-n)
-		swap(b[:size], b[n:n+size])
+		for at := 0; at < size; at += len(aside) {
+			chunk := aside[:copy(aside[:], b[at:size])]
+			copy(b[at:], b[n+at:][:len(chunk)])
+			copy(b[n+at:], chunk)
+		}
 		if size < n {
 			n -= size
 		}
 		b = b[size:]
 	}
-}
-
-func swap(a, b []byte) {
-	for ; len(a) >= 8 && len(b) >= 8; a, b = a[8:], b[8:] {
-		word := binary.NativeEndian.Uint64(a)
-		binary.NativeEndian.PutUint64(a, binary.NativeEndian.Uint64(b))
-		binary.NativeEndian.PutUint64(b, word)
-	}
-	for i := range a {
-		a[i], b[i] = b[i], a[i]
+	if rest := len(b) - n; n <= rest {
+		copy(aside[:], b[:n])
+		copy(b, b[n:])
+		copy(b[rest:], aside[:n])
+	} else {
+		copy(aside[:], b[n:])
+		copy(b[rest:], b[:n])
+		copy(b, aside[:rest])
 	}
 }
 

@@ -45,6 +45,19 @@ func TestASubsetIsTheAddressesThatFollowTheClient(t *testing.T) {
 	}
 }
 
+func TestRotateMovesAnyNumberOfBytes(t *testing.T) {
+	all := make([]byte, 3000)
+	for i := range all {
+		all[i] = byte(i % 251)
+	}
+	for n := range len(all) + 1 {
+		got := slices.Clone(all)
+		if rotate(got, n); !slices.Equal(got, slices.Concat(all[n:], all[:n])) {
+			t.Fatalf("a rotation by %d goes wrong", n)
+		}
+	}
+}
+
 func TestRotationKeepsRecordsOfAnySize(t *testing.T) {
 	firsts := map[string]bool{}
 	for range 500 {

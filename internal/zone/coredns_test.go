@@ -25,6 +25,7 @@ func TestWhatCoreDNSDeniesFallsThrough(t *testing.T) {
 		a.svc.cluster.local A => NOERROR
 		dns.cluster.local A => PASSED
 		ns.dns.cluster.local TXT => PASSED
+		ns.dns.cluster.local PTR => PASSED
 		dns-version.cluster.local A => PASSED
 		_tcp.web.a.svc.cluster.local SRV => PASSED
 		web.a.svc.cluster.local TXT => NOERROR

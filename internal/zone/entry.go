@@ -32,7 +32,7 @@ type entry struct {
 // labelHash returns a label's position. A dashed label has that of its address,
 // so that the members keep their order when an entry gains or loses its second index.
 func labelHash(label []byte) uint32 {
-	if bytes.Count(label, []byte("-")) > 1 {
+	if len(label) > 0 && label[0] <= 'f' && bytes.Count(label, []byte("-")) > 1 {
 		if addr, ok := ptr.ParseDashed(label); ok {
 			var buf [16]byte
 			return wire.Position(packAddr(&buf, addr))
@@ -157,11 +157,11 @@ func (e *entry) ofSize(size int) []ref {
 
 // labelled returns the members that have the label, ordered by address.
 func (e *entry) labelled(label []byte) []ref {
-	var buf labelBuf
 	refs := withHash(e.byLabel(), e.hashOf(label))
 	if len(refs) > 1 { // whoever writes a slice can make many labels share a hash
 		refs = e.narrow(refs, label)
 	}
+	var buf labelBuf
 	if len(refs) == 0 || !bytes.Equal(e.member(refs[0]).label(&buf), label) {
 		return nil
 	}

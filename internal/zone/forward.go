@@ -94,7 +94,7 @@ func (q *question) answerFixed(labels []byte) Outcome {
 		q.reply.Add(wire.Answer, q.owner, dns.TypeTXT, versionTTL, []byte(schemaVersion))
 	case string(labels) != wire.NameServerLabels:
 		return missing
-	case q.qtype == dns.TypeTXT:
+	case q.qtype == dns.TypeTXT || q.qtype == dns.TypePTR:
 		return empty
 	default:
 		q.addNameServer(wire.Answer, q.owner, addrSize(q.qtype))
@@ -164,6 +164,9 @@ func (a *Authority) hides(e *entry) bool {
 // answerService answers the name of a Service, or the depth labels below it.
 func (q *question) answerService(e *entry, below []byte, depth int) (Outcome, wire.Owner) {
 	switch {
+	case depth == 0 && e.kind == clusterIP && !q.HideEmpty: // most queries
+		q.answerClusterIP(e, nil, q.name)
+		return Answered, 0
 	case q.hides(e), depth > 0 && (e.kind == alias || e.kind == addressAlias):
 		return missing, 0
 	case e.kind == alias:

@@ -60,7 +60,7 @@ func (q *question) answerHeadless(e *entry, port, service []byte) {
 	if size := addrSize(q.qtype); size != 0 {
 		q.addMemberAddrs(wire.Answer, q.owner, e, e.ofSize(size), size, port)
 	} else if q.qtype == dns.TypeSRV {
-		q.addMemberSRVs(e, e.byLabel(), port, srvSet{weight: srvWeight(e.pairs(port)), service: service})
+		q.addMemberSRVs(e, e.byLabel(), port, &srvSet{weight: srvWeight(e.pairs(port)), service: service})
 	}
 }
 
@@ -73,7 +73,7 @@ func (q *question) answerMembers(e *entry, members []ref, service []byte) {
 		for _, r := range members[:min(len(members), manyPairs)] {
 			pairs += e.member(r).ports.count(nil)
 		}
-		q.addMemberSRVs(e, members, nil, srvSet{weight: srvWeight(pairs), service: service})
+		q.addMemberSRVs(e, members, nil, &srvSet{weight: srvWeight(pairs), service: service})
 	}
 }
 
@@ -132,6 +132,8 @@ func wrap(i, n int) int {
 type srvSet struct {
 	weight  uint16
 	service []byte
+	// room is for one record's data. Clearing it anew for each would cost more than to fill it.
+	room [6 + len(labelBuf{}) + wire.MaxName]byte
 }
 
 // srvWeight shares 100 among the pairs of address and port, as CoreDNS does.
@@ -143,8 +145,7 @@ const maxSeenPorts = 128
 // addSRVs adds a record for each selected port that the target has not had yet.
 // The target is the label, if there is one, under the Service.
 func (q *question) addSRVs(set *srvSet, label []byte, offered ports, port []byte, seen []uint16) []uint16 {
-	var buf [6 + len(labelBuf{}) + wire.MaxName]byte
-	rdata := binary.BigEndian.AppendUint16(buf[:2], set.weight)[:6]
+	rdata := binary.BigEndian.AppendUint16(set.room[:2], set.weight)[:6]
 	if len(label) > 0 {
 		rdata = wire.AppendLabel(rdata, label)
 	}
@@ -163,7 +164,7 @@ func (q *question) addSRVs(set *srvSet, label []byte, offered ports, port []byte
 
 // addMemberSRVs adds a record for each label and port, then the labels'
 // addresses. Equal labels are neighbours in members.
-func (q *question) addMemberSRVs(e *entry, members []ref, port []byte, set srvSet) {
+func (q *question) addMemberSRVs(e *entry, members []ref, port []byte, set *srvSet) {
 	if len(members) == 0 {
 		return
 	}
@@ -178,7 +179,7 @@ func (q *question) addMemberSRVs(e *entry, members []ref, port []byte, set srvSe
 			seen = seen[:0]
 		}
 		if first || m.part != e.member(members[at-1]).part {
-			seen, scanned = q.addSRVs(&set, m.label(&buf), m.ports, port, seen), len(m.ports)
+			seen, scanned = q.addSRVs(set, m.label(&buf), m.ports, port, seen), len(m.ports)
 		}
 		if !q.spend(scanned) {
 			break
@@ -188,6 +189,9 @@ func (q *question) addMemberSRVs(e *entry, members []ref, port []byte, set srvSe
 
 	// Glue may be cut too, so it goes in the order that the records had before their rotation.
 	first, end := q.reply.Rotate(from)
+	if q.reply.Truncated() {
+		return
+	}
 	previous := q.addMemberGlue(e, first, end, nil)
 	previous = q.addMemberGlue(e, 0, first, previous)
 	q.addMemberGlue(e, end, math.MaxUint16, previous)

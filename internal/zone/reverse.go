@@ -132,7 +132,9 @@ func (q *question) answerAddr(addr netip.Addr) bool {
 		return len(claims) > 0
 	}
 
-	slices.SortStableFunc(claims, func(a, b claim) int { return cmp.Or(a.rank()-b.rank(), compareKeys(a.key, b.key)) })
+	if len(claims) > 1 {
+		slices.SortStableFunc(claims, func(a, b claim) int { return cmp.Or(a.rank()-b.rank(), compareKeys(a.key, b.key)) })
+	}
 	for i, c := range claims {
 		if q.reply.Truncated() {
 			break
