@@ -2,7 +2,10 @@ package main_test
 
 import (
 	"errors"
+	"fmt"
+	"maps"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -10,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/testdns"
 	"musterdns.io/muster/internal/testmuster"
@@ -60,6 +65,18 @@ func output(t *testing.T, program string, args ...string) []string {
 	return strings.Split(strings.TrimSuffix(string(out), "\n"), "\n")
 }
 
+// lookUp returns a line of addresses for each name, from the C library of "gcc" or "musl-gcc".
+func lookUp(t *testing.T, compiler string, names ...string) []string {
+	t.Helper()
+	program := filepath.Join(t.TempDir(), "lookup")
+	args := []string{"-o", program, "testdata/resolvers/lookup.c"}
+	if compiler == "musl-gcc" {
+		args = append(args, "-static")
+	}
+	output(t, compiler, args...)
+	return output(t, program, names...)
+}
+
 func TestRealResolvers(t *testing.T) {
 	if !inPod(t) {
 		return
@@ -93,11 +110,6 @@ func TestRealResolvers(t *testing.T) {
 	}
 	names = append(names, "big.default")
 
-	compiled := func(compiler string, flags ...string) []string {
-		program := filepath.Join(t.TempDir(), "lookup")
-		output(t, compiler, append(flags, "-o", program, "testdata/resolvers/lookup.c")...)
-		return output(t, program, names...)
-	}
 	var fromGo []string
 	resolver := &net.Resolver{PreferGo: true}
 	for _, name := range names {
@@ -108,7 +120,7 @@ func TestRealResolvers(t *testing.T) {
 		fromGo = append(fromGo, strings.Join(addrs, " "))
 	}
 	for client, lines := range map[string][]string{
-		"glibc": compiled("gcc"), "musl": compiled("musl-gcc", "-static"), "Go": fromGo,
+		"glibc": lookUp(t, "gcc", names...), "musl": lookUp(t, "musl-gcc", names...), "Go": fromGo,
 		"c-ares": output(t, "node", append([]string{"testdata/resolvers/lookup.js"}, names...)...),
 	} {
 		for i, name := range names {
@@ -132,4 +144,75 @@ func TestRealResolvers(t *testing.T) {
 	if got := output(t, "getent", "hosts", "10.244.1.20"); !strings.HasSuffix(got[0], " db-0.db.shop.svc.cluster.local") {
 		t.Errorf("glibc finds the name %q", got)
 	}
+}
+
+// Each stub domain has an upstream with one quirk. CoreDNS gives both C libraries these answers.
+func TestRealResolversBehindOddUpstreams(t *testing.T) {
+	if !inPod(t) {
+		return
+	}
+	one := testdns.Address("192.0.2.1", 60)
+	many := func(q *testdns.Query) *dns.Msg {
+		if q.Question[0].Qtype != dns.TypeA {
+			return one(q)
+		}
+		return q.Reply(dns.RcodeSuccess, testdns.Addresses(q.Name(), 60, 40)...)
+	}
+	corefile := ""
+	for domain, handler := range map[string]testdns.Handler{
+		"host.test": testdns.Zone("short.host.test. 60 A 192.0.2.2"),
+		"aaaa-fails.test": func(q *testdns.Query) *dns.Msg {
+			if q.Question[0].Qtype == dns.TypeAAAA {
+				return q.Reply(dns.RcodeServerFailure)
+			}
+			return one(q)
+		},
+		"drops-edns.test": func(q *testdns.Query) *dns.Msg {
+			if q.IsEdns0() != nil {
+				return nil
+			}
+			return one(q)
+		},
+		"cuts.test": func(q *testdns.Query) *dns.Msg {
+			if msg := testdns.Pack(many(q)); q.Proto == "udp" && len(msg) > dns.MinMsgSize {
+				q.Write(msg[:dns.MinMsgSize])
+				return nil
+			}
+			return many(q)
+		},
+		"no-tcp.test": many,
+	} {
+		upstream := testdns.Start(t, handler)
+		if domain == "no-tcp.test" {
+			upstream.RefuseTCP()
+		}
+		corefile += fmt.Sprintf("forward %s %s\n", domain, upstream.Addr)
+	}
+	serveInPod(t, corefile, `{kind: Service, metadata: {name: pay, namespace: shop}, spec: {type: ExternalName, externalName: pay.aaaa-fails.test}}`)
+
+	want := map[string]string{"pay": "192.0.2.1", "short": "192.0.2.2", "a.drops-edns.test": "192.0.2.1"}
+	names := slices.Sorted(maps.Keys(want))
+	for _, compiler := range []string{"gcc", "musl-gcc"} {
+		lines := lookUp(t, compiler, append(names, "a.cuts.test", "a.no-tcp.test")...)
+		for i, name := range names {
+			if got := strings.TrimSpace(lines[i]); got != want[name] {
+				t.Errorf("with %s, %s resolves to %q, want %s", compiler, name, got, want[name])
+			}
+		}
+		// musl before 1.2.4 never tries TCP, and takes what the datagram holds.
+		if got := strings.Count(lines[len(names)], "198.18."); got != 40 && (compiler != "musl-gcc" || got < 28) {
+			t.Errorf("with %s, a cut datagram gives %d of 40 addresses: %s", compiler, got, lines[len(names)])
+		}
+		if got := strings.Count(lines[len(names)+1], "198.18."); got < 28 {
+			t.Errorf("with %s, an upstream without TCP gives %d of 40 addresses: %s", compiler, got, lines[len(names)+1])
+		}
+	}
+}
+
+// serveInPod serves the cluster of the cases, and more objects, with more lines in the Corefile's one block.
+func serveInPod(t *testing.T, lines, objects string) *testmuster.Process {
+	corefile := ".:53 {\nbind 127.0.0.1\nready 127.0.0.1:0\nprometheus 127.0.0.1:0\nkubernetes cluster.local\ncache 30\nloadbalance\n" + lines + "\n}\n"
+	m := testmuster.Run(t, "-conf", writeFile(t, filepath.Join(t.TempDir(), "Corefile"), corefile), "--manifests", manifests(t, objects))
+	m.AwaitStatus("/ready", http.StatusOK)
+	return m
 }
