@@ -123,6 +123,7 @@ func TestARealAPIServer(t *testing.T) {
 	})
 
 	t.Run("tenancy", func(t *testing.T) { testTenancy(t, c) })
+	t.Run("a terminating Pod", func(t *testing.T) { testTerminating(t, c) })
 
 	t.Run("an outage", func(t *testing.T) {
 		before := testmuster.Start(t, "--kubeconfig", c.Kubeconfig)

@@ -127,13 +127,13 @@ func (f *fields) service() (s zone.ServiceSpec, whole bool) {
 
 func (f *fields) holder() zone.Holder {
 	h := zone.Holder{Namespace: f.text()}
-	f.flags(&h.HostNetwork)
+	f.flags(&h.HostNetwork, &h.Terminating)
 	return h
 }
 
 func (f *fields) pod() zone.PodSpec {
 	p := zone.PodSpec{Namespace: f.text(), Name: f.text()}
-	f.flags(&p.HostNetwork)
+	f.flags(&p.HostNetwork, &p.Terminating)
 	p.Addrs = readList(f, nil, (*fields).addr)
 	return p
 }

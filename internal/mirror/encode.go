@@ -90,12 +90,12 @@ func (e *encoder) DeletePolicy(namespace, name string) {
 
 func (e *encoder) SetHolders(addr netip.Addr, holders []zone.Holder) {
 	e.put(kindHolders, appendList(e.body.addr(addr), holders, func(b body, h zone.Holder) body {
-		return b.text(h.Namespace).flags(h.HostNetwork)
+		return b.text(h.Namespace).flags(h.HostNetwork, h.Terminating)
 	}))
 }
 
 func encodePods(pods []zone.PodSpec) []byte {
 	return appendList(nil, pods, func(b body, p zone.PodSpec) body {
-		return appendList(b.text(p.Namespace).text(p.Name).flags(p.HostNetwork), p.Addrs, body.addr)
+		return appendList(b.text(p.Namespace).text(p.Name).flags(p.HostNetwork, p.Terminating), p.Addrs, body.addr)
 	}).record(nil, kindPods)
 }

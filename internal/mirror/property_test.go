@@ -87,6 +87,7 @@ func (t dice) slice() *zone.Slice {
 func (t dice) pod() zone.Pod {
 	return must(zone.NewPod(zone.PodSpec{
 		Namespace: t.namespace(), Name: t.name(), Addrs: t.pair(), HostNetwork: pick(t, false, false, true), Node: pick(t, "n1", "n1", "n2"),
+		Terminating: t.coin(),
 	}))
 }
 

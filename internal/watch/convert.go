@@ -184,7 +184,7 @@ func (f *Feed) convertPod(p *corev1.Pod) (zone.Pod, bool, error) {
 	if err != nil {
 		return zone.Pod{}, false, fmt.Errorf("podIP: %w", err)
 	}
-	spec := zone.PodSpec{Namespace: p.Namespace, Name: p.Name, Addrs: addrs, HostNetwork: p.Spec.HostNetwork}
+	spec := zone.PodSpec{Namespace: p.Namespace, Name: p.Name, Addrs: addrs, HostNetwork: p.Spec.HostNetwork, Terminating: p.DeletionTimestamp != nil}
 	if f.source.Nodes {
 		spec.Node = p.Spec.NodeName
 	}

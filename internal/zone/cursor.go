@@ -169,7 +169,7 @@ func (c *Cursor) advancePods(sink Sink) (nodes []string) {
 	}
 	for addr, leavers := range left {
 		var holders []Holder
-		for _, p := range c.marks.zone.podsAt(nil, bytesOf(addr)) {
+		for _, p := range c.marks.zone.podsShowing(nil, bytesOf(addr)) {
 			holders = append(holders, p.holder())
 		}
 		if c.seen.tells(holders) {

@@ -12,6 +12,7 @@ import (
 type Holder struct {
 	Namespace   string
 	HostNetwork bool
+	Terminating bool
 }
 
 // holderTable holds each Holder as a Pod with one address and no name, in the shard of that address.
@@ -30,7 +31,7 @@ func (t *holderTable) set(addr netip.Addr, holders []Holder) error {
 		}
 	}
 	for _, h := range holders {
-		p, err := NewPod(PodSpec{Namespace: h.Namespace, Addrs: []netip.Addr{addr}, HostNetwork: h.HostNetwork})
+		p, err := NewPod(PodSpec{Namespace: h.Namespace, Addrs: []netip.Addr{addr}, HostNetwork: h.HostNetwork, Terminating: h.Terminating})
 		if err != nil {
 			return err
 		}
@@ -54,11 +55,15 @@ func (z *Zone) withHolders(found []Pod, addr []byte) []Pod {
 		}
 	}
 	for _, own := range found[:named] {
-		if at := slices.IndexFunc(found[named:], func(p Pod) bool { return p.holder() == own.holder() }); at >= 0 {
+		at := slices.IndexFunc(found[named:], func(p Pod) bool { return p.holder() == own.holder() })
+		if at < 0 { // that a Pod terminates is told twice, and it must keep its identity in between
+			at = slices.IndexFunc(found[named:], func(p Pod) bool { return p.namespace() == own.namespace() && p.hostNetwork() == own.hostNetwork() })
+		}
+		if at >= 0 {
 			found = slices.Delete(found, named+at, named+at+1)
 		}
 	}
 	return found
 }
 
-func (p Pod) holder() Holder { return Holder{p.namespace(), p.hostNetwork()} }
+func (p Pod) holder() Holder { return Holder{p.namespace(), p.hostNetwork(), p.terminating()} }

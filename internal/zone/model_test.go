@@ -159,7 +159,10 @@ func (m *model) addMembers(rs records, claims map[netip.Addr][]modelClaim, s Ser
 
 func (m *model) podsAt(addr netip.Addr) (pods []PodSpec) {
 	for _, p := range m.pods {
-		if slices.Contains(p.Addrs, addr) {
+		takesOver := func(other PodSpec) bool {
+			return slices.Contains(other.Addrs, addr) && p.Terminating && !other.Terminating && (!p.HostNetwork || !other.HostNetwork)
+		}
+		if slices.Contains(p.Addrs, addr) && !slices.ContainsFunc(slices.Collect(maps.Values(m.pods)), takesOver) {
 			pods = append(pods, p)
 		}
 	}

@@ -19,6 +19,8 @@ type PodSpec struct {
 	HostNetwork bool
 	// Node is where the Pod runs. Only a server that feeds nodes keeps it.
 	Node string
+	// Terminating means that the Pod is being deleted, so a running Pod may have taken its addresses.
+	Terminating bool
 }
 
 // Pod is a Pod in compact, immutable form.
@@ -29,8 +31,9 @@ type Pod struct {
 
 const (
 	podHeader = 4
-	// onHostNetwork is a spare bit of the addresses' length.
+	// These are spare bits of the addresses' length.
 	onHostNetwork = 0x80
+	isTerminating = 0x40
 )
 
 // NewPod packs a Pod.
@@ -53,11 +56,15 @@ func NewPod(spec PodSpec) (Pod, error) {
 	if spec.HostNetwork {
 		header[0] |= onHostNetwork
 	}
+	if spec.Terminating {
+		header[0] |= isTerminating
+	}
 	return Pod{string(header[:]) + string(addrs) + strings.ToLower(spec.Namespace) + spec.Node + name}, nil
 }
 
 func (p Pod) hostNetwork() bool { return p.record[0]&onHostNetwork != 0 }
-func (p Pod) addrsEnd() int     { return podHeader + int(p.record[0]&^onHostNetwork) }
+func (p Pod) terminating() bool { return p.record[0]&isTerminating != 0 }
+func (p Pod) addrsEnd() int     { return podHeader + int(p.record[0]&^(onHostNetwork|isTerminating)) }
 func (p Pod) addrs() addrPair   { return addrPair(p.record[podHeader:p.addrsEnd()]) }
 func (p Pod) namespace() string { return p.record[p.addrsEnd():][:p.record[1]] }
 func (p Pod) node() string      { return p.record[p.addrsEnd()+int(p.record[1]):][:p.record[2]] }
@@ -96,9 +103,25 @@ func (t *podTable) shard(n uint32) iter.Seq[Pod] {
 	}
 }
 
-// podsAt appends the Pods that have the address. After an address is reused
+// podsAt returns the Pods that own the address, in the memory of room. A terminating Pod
+// gives way to a running one, unless both are on the host's network, and so share the address.
+func (z *Zone) podsAt(room []Pod, addr []byte) []Pod {
+	pods := z.podsShowing(room, addr)
+	if len(pods) < 2 {
+		return pods
+	}
+	var running, exclusive bool
+	for _, p := range pods {
+		if !p.terminating() {
+			running, exclusive = true, exclusive || !p.hostNetwork()
+		}
+	}
+	return slices.DeleteFunc(pods, func(p Pod) bool { return p.terminating() && (exclusive || running && !p.hostNetwork()) })
+}
+
+// podsShowing appends the Pods whose status has the address. After an address is reused
 // there can be two, until the old one is known to have finished.
-func (z *Zone) podsAt(found []Pod, addr []byte) []Pod {
+func (z *Zone) podsShowing(found []Pod, addr []byte) []Pod {
 	t := z.pods.Load()
 	if t == nil {
 		return z.withHolders(found, addr)

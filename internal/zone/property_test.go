@@ -68,7 +68,10 @@ func drawSlice(t *rapid.T) SliceSpec {
 }
 
 func drawPod(t *rapid.T) PodSpec {
-	return PodSpec{pick(t, "namespace", namespacePool...), pick(t, "pod", "p", "q"), drawPair(t), pick(t, "host network", false, false, true), ""}
+	return PodSpec{
+		Namespace: pick(t, "namespace", namespacePool...), Name: pick(t, "pod", "p", "q"), Addrs: drawPair(t),
+		HostNetwork: pick(t, "host network", false, false, true), Terminating: pick(t, "terminating", false, true),
+	}
 }
 
 // changes returns the actions that set, delete and replace one kind of object, in both the model and the zone.

@@ -50,7 +50,7 @@ func (s *Slice) spec(room []Member) (SliceSpec, []Member) {
 }
 
 func (p Pod) spec() PodSpec {
-	return PodSpec{Namespace: p.namespace(), Name: p.name(), Addrs: p.addrs().list(), HostNetwork: p.hostNetwork()}
+	return PodSpec{Namespace: p.namespace(), Name: p.name(), Addrs: p.addrs().list(), HostNetwork: p.hostNetwork(), Terminating: p.terminating()}
 }
 
 // list returns the ports in the order that they were packed in.
