@@ -51,6 +51,10 @@ func TestChartGivesWhatKustomizeGives(t *testing.T) {
 				t.Fatal("there is no Deployment")
 			}
 			checkStarts(t, want)
+			if want[server] != nil {
+				checkSnapshot(t, want.pod(t, server))
+			}
+			delete(want, tenancySettings) // a release has its values, and no other overlay to outlast
 			for key := range want {
 				if strings.HasPrefix(key, "CustomResourceDefinition/") {
 					t.Errorf("it has %s, so kubectl delete -k would take every policy with it", key)
@@ -96,8 +100,8 @@ func TestChartHasTheCurrentManifests(t *testing.T) {
 }
 
 func TestEveryFolderIsCompared(t *testing.T) {
-	// The first three are no installs. The rest are parts of variants.
-	known := []string{"kube-dns", "monitoring", "node-cleanup", "crds", "components/operator"}
+	// The first three are no installs. The last two have a test of their own. The rest are parts of variants.
+	known := []string{"kube-dns", "monitoring", "node-cleanup", "crds", "components/operator", "components/client-settings-v1", "components/client-settings-v1alpha1"}
 	for _, v := range variants {
 		known = append(known, v.folder)
 		for _, name := range v.components {

@@ -45,8 +45,10 @@ func startWithScheduler(t *testing.T) cluster {
 	t.Helper()
 	started, err := testcluster.Start(t.Context(), testcluster.Options{
 		ServiceCIDRs: "10.96.0.0/12",
-		// No kubelet would lift the taint that a new node gets.
-		APIServerFlags: []string{"--disable-admission-plugins=TaintNodesByCondition"},
+		APIServerFlags: []string{
+			"--disable-admission-plugins=TaintNodesByCondition", // no kubelet would lift the taint that a new node gets
+			"--runtime-config=admissionregistration.k8s.io/v1alpha1=true",
+		},
 	})
 	must(t, err)
 	t.Cleanup(started.Stop)
@@ -63,6 +65,11 @@ func startWithScheduler(t *testing.T) cluster {
 
 func TestPlacement(t *testing.T) {
 	c := startWithScheduler(t)
+	// This cluster's version alone would suggest v1beta1.
+	t.Run("the only admission API", func(t *testing.T) {
+		checkAdmissionAPI(t, c, "v1alpha1")
+		c.kubectl(t, "", "apply", "--dry-run=server", "-k", overlay(t, "base", "client-settings-v1alpha1"))
+	})
 	// The API server then warns of whatever breaks the restricted Pod Security Standard.
 	c.kubectl(t, "", "label", "namespace/kube-system", "pod-security.kubernetes.io/warn=restricted")
 	for _, folder := range []string{".", "kube-dns", "monitoring"} {
@@ -75,6 +82,8 @@ func TestPlacement(t *testing.T) {
 		!reflect.DeepEqual(a.TopologySpreadConstraints, b.TopologySpreadConstraints) || !reflect.DeepEqual(a.Tolerations, b.Tolerations) {
 		t.Error("base and kube-dns place their pods differently")
 	}
+
+	checkSnapshot(t, legacy.Spec.Template)
 
 	// A node is its name and its labels. Those named big have far more room, which draws pods.
 	const east, west = "topology.kubernetes.io/zone: east", "topology.kubernetes.io/zone: west"

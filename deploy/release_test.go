@@ -15,7 +15,7 @@ const ownPolicy = "apiVersion: musterdns.io/v1alpha1\nkind: DNSPolicy\nmetadata:
 func TestInstalling(t *testing.T) {
 	t.Parallel()
 	started, err := testcluster.Start(t.Context(), testcluster.Options{APIServerFlags: []string{
-		"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+		"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true,admissionregistration.k8s.io/v1alpha1=true",
 	}})
 	must(t, err)
 	t.Cleanup(started.Stop)
@@ -23,6 +23,7 @@ func TestInstalling(t *testing.T) {
 	must(t, err)
 	c := cluster{path, started.Kubeconfig}
 
+	t.Run("the newest admission API", func(t *testing.T) { checkAdmissionAPI(t, c, "v1beta1") })
 	t.Run("helm", func(t *testing.T) { testRelease(t, c) })
 	t.Run("kustomize", func(t *testing.T) {
 		c.kubectl(t, "", "delete", "--ignore-not-found", server, "Service/kube-dns")
@@ -38,6 +39,8 @@ func TestInstalling(t *testing.T) {
 		c.kubectl(t, "", "delete", "-k", variants["operator with policies"].path(t))
 		c.kubectl(t, "", "get", "dnspolicy/mine")
 	})
+	t.Run("one overlay after another", func(t *testing.T) { testOverlayPairs(t, c) })
+	t.Run("from the last release", func(t *testing.T) { testUpgrade(t, c) })
 }
 
 func testRelease(t *testing.T, c cluster) {
@@ -58,15 +61,8 @@ func testRelease(t *testing.T, c cluster) {
 	}
 	live := func() manifest {
 		t.Helper()
-		list := parse(t, c.kubectl(t, "", "get", "deployments,daemonsets,services,secrets,clusterroles,poddisruptionbudgets",
-			"--selector=app.kubernetes.io/name in (muster, muster-node, muster-operator)", "--output=yaml"))
-		items, err := list["List/"].ToList()
-		must(t, err)
-		m := manifest{}
-		for _, item := range items.Items {
-			m[item.GetKind()+"/"+item.GetName()] = &item
-		}
-		return m
+		return c.get(t, "deployments,daemonsets,services,secrets,clusterroles,poddisruptionbudgets",
+			"--selector=app.kubernetes.io/name in (muster, muster-node, muster-operator)")
 	}
 	expect := func(m manifest, keys ...string) {
 		t.Helper()

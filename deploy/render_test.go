@@ -118,7 +118,7 @@ func helm(t *testing.T, kubeconfig, input string, args ...string) (string, error
 
 func tryChart(t *testing.T, values string) (string, error) {
 	t.Helper()
-	return helm(t, os.DevNull, values, "template", "muster", "chart", "--values=-")
+	return helm(t, os.DevNull, values, "template", "muster", "chart", "--values=-", "--kube-version=1.34.0")
 }
 
 func chart(t *testing.T, values string) manifest {
@@ -154,12 +154,34 @@ func checkStarts(t *testing.T, m manifest) {
 		if err != nil {
 			t.Fatalf("%s with %q: %v", key, container.Args, err)
 		}
-		role := decode[rbacv1.ClusterRole](t, m, "ClusterRole/muster")
-		if source := loaded.Clusters()[0].Source; (source.Pods || source.Identities) &&
-			!slices.ContainsFunc(role.Rules, func(r rbacv1.PolicyRule) bool { return slices.Contains(r.Resources, "pods") }) {
-			t.Errorf("%s with %q watches Pods, which its role does not allow", key, container.Args)
+	}
+	for key, object := range m {
+		if object.GetKind() != "ClusterRole" || !strings.Contains(m.text(t, key), "clusterdnspolicies") {
+			continue
+		}
+		if !slices.ContainsFunc(decode[rbacv1.ClusterRole](t, m, key).Rules, func(r rbacv1.PolicyRule) bool {
+			return slices.Contains(r.Resources, "pods") && slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "watch")
+		}) {
+			t.Errorf("%s may read policies, and not the Pods to which they apply", key)
 		}
 	}
+}
+
+// checkSnapshot expects a replica to keep one, in a folder that it may write and that outlasts its container.
+func checkSnapshot(t *testing.T, pod corev1.PodTemplateSpec) {
+	t.Helper()
+	container := pod.Spec.Containers[0]
+	env := map[string]string{}
+	for _, variable := range container.Env {
+		env[variable.Name] = variable.Value
+	}
+	for _, mount := range container.VolumeMounts {
+		if mount.MountPath == filepath.Dir(env["MUSTER_SNAPSHOT"]) && !mount.ReadOnly &&
+			slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name && v.EmptyDir != nil }) {
+			return
+		}
+	}
+	t.Errorf("a replica with %v and %v keeps no snapshot", container.Env, container.VolumeMounts)
 }
 
 func checkProbe(container corev1.Container, probe *corev1.Probe, kind config.EndpointKind, loaded *config.Config) error {

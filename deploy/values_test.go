@@ -21,6 +21,8 @@ import (
 const (
 	server = "Deployment/muster"
 	agents = "DaemonSet/muster-node"
+
+	tenancySettings = "ConfigMap/muster-tenancy"
 )
 
 // siteValues sets every value of the server that goes with flags.
@@ -65,7 +67,7 @@ func TestValues(t *testing.T) {
 				"image: registry.example:5000/muster:1.0", "imagePullPolicy: Always", "- name: registry", "--domain=corp.local",
 				"--upstream=192.0.2.1,[2001:db8::1]:5353,tls://192.0.2.2%dns.example", "!=/etc/resolv.conf", "--stub-domain=corp.example=192.0.2.53,192.0.2.54",
 				"replicas: 5", "memory: 2Gi", "memory: 70Mi", "pool: system", "kubernetes.io/os: linux", "key: system", "key: CriticalAddonsOnly", "!nodeAffinity",
-				"--ttl=5", "MUSTER_DEBUG", "team: net", "note: a", "--ptr-guard=verified", "--ptr-allow=192.0.2.0/24",
+				"--ttl=5", "MUSTER_DEBUG", "MUSTER_SNAPSHOT", "team: net", "note: a", "--ptr-guard=verified", "--ptr-allow=192.0.2.0/24",
 				"--tenancy=audit", "!enforce", "--pod-cidr=10.244.0.0/16,fd00:244::/56", "--trusted-cidr=10.0.0.0/24",
 			},
 			agents: {
@@ -77,18 +79,31 @@ func TestValues(t *testing.T) {
 		}},
 		"kubeadm's Corefile": {
 			corefile("  health {\n lameduck 5s\n }\n  ready\n  kubernetes cluster.local {\n pods verified\n }") + "nodeLocal: {variant: LinkLocal, address: 169.254.0.53, certificates: External}",
-			has{server: {"port: 8181", "port: 8080", "name: mirror-certs", "downwardAPI"}, agents: {"--conf=", "--intercept=169.254.0.53"}},
+			has{server: {"port: 8181", "port: 8080", "name: mirror-certs", "downwardAPI", "MUSTER_SNAPSHOT"}, agents: {"--conf=", "--intercept=169.254.0.53"}},
 		},
 		"a Corefile with CRLF, tabs and its own ports": {
 			corefile("\t# ready :1\r\n\tready\t:8000 # probe\r\n\thealth :8001\r\n\tkubernetes\r"),
-			has{server: {"port: 8000", "port: 8001"}, "ClusterRole/muster": {"!pods"}},
+			has{server: {"port: 8000", "port: 8001"}},
 		},
 		"health that the kubelet cannot reach": {corefile("ready\r\nhealth localhost:8080\nkubernetes"), has{server: {"!livenessProbe"}}},
-		"Pods for the guard":                   {"guard: {mode: Verified}", has{"ClusterRole/muster": {"pods"}}},
-		"Pods for a flag":                      {"extraArgs: [--query-log]\nguard: {mode: Disabled}", has{server: {"--ptr-guard=off"}}},
+		"two zones in a Corefile": {
+			corefile("ready\nkubernetes\n}\nopen.local:53 {\nkubernetes {\n labels open\n}"), has{server: {"!MUSTER_SNAPSHOT"}},
+		},
+		"one zone in two blocks": {corefile("ready\nkubernetes\n}\nold.local:53 {\nkubernetes"), has{server: {"MUSTER_SNAPSHOT"}}},
+		"no snapshot":            {"env: [{name: MUSTER_SNAPSHOT, value: ''}]", has{server: {"!/var/lib/muster/snapshot"}}},
+		"no guard":               {"extraArgs: [--query-log]\nguard: {mode: Disabled}", has{server: {"--ptr-guard=off"}}},
 		"others' Service, CRDs and scaling": {
 			"replicas: null\nservice: {create: false}\npolicies: {enabled: true}\ncrds: {create: false}",
 			has{server: {"!replicas", "!\n    k8s-app:", "\n        k8s-app:"}, "Service/kube-dns": {"!kind"}, "CustomResourceDefinition/dnspolicies.musterdns.io": {"!kind"}},
+		},
+		"agents inherit what would leak": {
+			"extraArgs: [--ttl=5, --allow-from, 10.0.0.0/8, --stub-domain=corp.example=192.0.2.53]\nenv: [{name: MUSTER_ALLOW_FROM, value: 10.1.0.0/16}]\n" +
+				"nodeLocal: {variant: Intercept, certificates: External}",
+			has{agents: {"!--ttl", "- --allow-from\n        - 10.0.0.0/8", "--stub-domain=corp.example=", "value: 10.1.0.0/16", "!key: MUSTER_ALLOW_FROM"}},
+		},
+		"agents have their own": {
+			"extraArgs: [--allow-from=10.0.0.0/8]\nnodeLocal: {variant: Intercept, certificates: External, extraArgs: [--allow-from=10.1.0.0/16]}",
+			has{agents: {"!10.0.0.0/8", "--allow-from=10.1.0.0/16"}},
 		},
 		"cert-manager": {"nodeLocal: {variant: Intercept, certificates: CertManager}", has{
 			"Certificate/muster-mirror-server": {"dnsNames:\n  - " + certs.ServerName + "\n", "server auth", "secretName: muster-mirror-server"},

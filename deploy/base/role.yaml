@@ -13,9 +13,9 @@ metadata:
   labels:
     app.kubernetes.io/name: muster
 rules:
-# Add pods to this rule for --pods verified or --ptr-guard verified. The tenancy and policy components add them.
+# A client's address tells its Pod, and so its tenant and its DNSPolicy. Pods are watched only if something needs them.
 - apiGroups: [""]
-  resources: [services, namespaces]
+  resources: [services, namespaces, pods]
   verbs: [list, watch]
 - apiGroups: [discovery.k8s.io]
   resources: [endpointslices]

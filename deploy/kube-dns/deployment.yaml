@@ -18,6 +18,7 @@ spec:
         app.kubernetes.io/name: muster
         k8s-app: kube-dns
       annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: snapshot # or its node would never be scaled away
         prometheus.io/port: "10054"
         prometheus.io/scrape: "true"
     spec:
@@ -42,6 +43,7 @@ spec:
         - --lameduck=5s
         env:
         - {name: PROMETHEUS_PORT, value: "10055"}
+        - {name: MUSTER_SNAPSHOT, value: /var/lib/muster/snapshot}
         ports:
         - {name: dns, containerPort: 53, protocol: UDP}
         - {name: dns-tcp, containerPort: 53, protocol: TCP}
@@ -49,6 +51,7 @@ spec:
         - {name: kubedns-metrics, containerPort: 10055, protocol: TCP}
         volumeMounts:
         - {name: kube-dns-config, mountPath: /kube-dns-config, readOnly: true}
+        - {name: snapshot, mountPath: /var/lib/muster}
         resources:
           requests: {cpu: 100m, memory: 70Mi}
           limits: {memory: 170Mi}
@@ -73,6 +76,8 @@ spec:
       volumes:
       - name: kube-dns-config
         configMap: {name: kube-dns, optional: true}
+      - name: snapshot # it outlasts a crash and a reboot, and goes with the pod
+        emptyDir: {}
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:

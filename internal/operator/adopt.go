@@ -10,7 +10,8 @@ import (
 // optionalFields are those of deploy/base's pods that even the first spec may do without, as a [fieldSet].
 const optionalFields = `{"f:spec": {"f:template": {"f:spec": {
 	"f:affinity": {"f:nodeAffinity": {"f:preferredDuringSchedulingIgnoredDuringExecution": {}}},
-	"f:containers": {"k:{\"name\":\"muster\"}": {"f:livenessProbe": {}}}}}}}`
+	"f:containers": {"k:{\"name\":\"muster\"}": {"f:livenessProbe": {},
+		"f:env": {"k:{\"name\":\"MUSTER_SNAPSHOT\"}": {".": {}, "f:name": {}, "f:value": {}}}}}}}}}`
 
 // adopt takes a Deployment or a DaemonSet from whoever installed it, and changes none of its values.
 //

@@ -22,19 +22,27 @@ func installByHand(t *testing.T, components ...string) {
 
 // A liveness probe that stayed would have the kubelet kill every replica, once the rollout had replaced them all.
 func TestAnAdoptedDeploymentLosesWhatTheSpecDrops(t *testing.T) {
-	spec := "{placement: {allowSpot: true}, corefile: " + quote(".:53 {\n  ready\n  kubernetes cluster.local\n}") + "}"
-	for name, specs := range map[string][]string{"at once": {spec}, "later": {"{}", spec}} {
+	spec := "{placement: {allowSpot: true}, corefile: " + quote(twoZones) + "}"
+	for name, earlier := range map[string][]string{"at once": nil, "later": {"{}"}} {
 		t.Run(name, func(t *testing.T) {
 			reset(t)
 			installByHand(t)
 			merge(t, &appsv1.Deployment{}, serverName, "{spec: {template: {spec: {imagePullSecrets: [{name: registry}]}}}}")
 			o := start(t)
-			for _, spec := range specs {
+			for _, spec := range earlier {
 				install(t, spec)
 			}
+			setSpec(t, spec)
+			await(t, "Accepted", "AcceptedWithWarnings", "no snapshot")
+			setReady(t, serverName, 1000)
+			await(t, "UpToDate", "UpToDate")
+			await(t, "Ready", "Serving")
 			pod := server(t).Spec
 			if probe := pod.Containers[0].LivenessProbe; probe != nil || pod.Affinity.NodeAffinity != nil {
 				t.Errorf("the pod still has %v or %v", probe, pod.Affinity.NodeAffinity)
+			}
+			if env := pod.Containers[0].Env; len(env) > 0 {
+				t.Errorf("the pod still has %v, and would not start", env)
 			}
 			if len(pod.ImagePullSecrets) != 1 {
 				t.Error("the pull secret is gone")
@@ -51,7 +59,7 @@ func TestAdoptedAgentsCanBeRemoved(t *testing.T) {
 	install(t, "{nodeLocal: {variant: Intercept}}")
 	install(t, "{}")
 	await(t, "NodeLocal", "CleaningUp")
-	if pod := server(t).Spec; len(pod.Volumes) > 0 {
+	if pod := server(t).Spec; len(pod.Volumes) != 1 || pod.Volumes[0].Name != "snapshot" {
 		t.Errorf("the replicas still mount %v", pod.Volumes)
 	}
 	if pod := fetch[appsv1.DaemonSet](t, agentName).Spec.Template.Spec; pod.Containers[0].ReadinessProbe != nil || len(pod.Volumes) > 0 {

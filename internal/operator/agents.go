@@ -46,9 +46,11 @@ func (p *pass) applyAgents(ctx context.Context) error {
 // variables, which have one family, and go stale when a Service is made anew.
 func (p *plan) agents(dns []string, mirror string) (*unstructured.Unstructured, error) {
 	addresses := strings.NewReplacer("$(KUBE_DNS_SERVICE_HOST)", strings.Join(dns, ","), "$(MUSTER_MIRROR_SERVICE_HOST)", mirror)
-	// An agent takes Muster's own settings from the centre, and refuses most of them.
+	// An agent takes Muster's own settings from the centre, and refuses most of them. Who may ask is not among those.
 	env := maps.Clone(p.env)
-	maps.DeleteFunc(env, func(name, _ string) bool { return strings.HasPrefix(name, settingPrefix) })
+	maps.DeleteFunc(env, func(name, _ string) bool {
+		return strings.HasPrefix(name, settingPrefix) && name != "MUSTER_ALLOW_FROM"
+	})
 	object := p.objects.find("DaemonSet", agentName).DeepCopy()
 	return object, editPods(object, func(pod *corev1.PodTemplateSpec) {
 		args := pod.Spec.Containers[0].Args

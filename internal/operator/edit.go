@@ -47,6 +47,10 @@ func setFlag(container *corev1.Container, name string, values ...string) {
 	}
 }
 
+func unsetEnv(container *corev1.Container, name string) {
+	container.Env = slices.DeleteFunc(container.Env, func(v corev1.EnvVar) bool { return v.Name == name })
+}
+
 // merged returns one map with another's entries on top.
 func merged[M ~map[K]V, K comparable, V any](under, over M) M {
 	all := M{}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -22,23 +23,34 @@ func refusef(format string, args ...any) error { return refusal{fmt.Errorf(forma
 
 func isRefusal(err error) bool { return errors.As(err, new(refusal)) }
 
+var hostsDirective = regexp.MustCompile(`(?im)^[^#\n]*\bhosts\b`)
+
 // importConfig reads the configuration of a CoreDNS or kube-dns pod, as a Corefile and its variables.
 // It refuses what it cannot carry over, so that no name is lost in silence.
 func importConfig(ctx context.Context, c client.Reader, pod *corev1.PodSpec) (corefile string, env map[string]string, err error) {
 	for _, container := range pod.Containers {
+		servesHosts := true // as kube-dns's dnsmasq does
 		switch flags := flagsOf(container); {
 		case flags["conf"] != nil:
 			corefile, err = importCoreDNS(ctx, c, pod, container)
+			servesHosts = hostsDirective.MatchString(corefile)
 		case flags["dns-port"] != nil || flags["config-dir"] != nil || flags["domain"] != nil:
 			corefile, err = importKubeDNS(ctx, c, pod, container)
 		default:
 			continue
 		}
 		if pod.DNSConfig != nil && len(pod.DNSConfig.Nameservers) > 0 && strings.Contains(corefile, config.NodeResolvConf) {
-			return "", nil, refusef("its %s has the nameservers of its dnsConfig, and Muster's has the node's", config.NodeResolvConf)
+			err = refusef("its %s has the nameservers of its dnsConfig, and Muster's has the node's", config.NodeResolvConf)
 		}
+		if err == nil && servesHosts && len(pod.HostAliases) > 0 {
+			err = refusef("it serves the names of its hostAliases, which Muster's pods lack")
+		}
+		// The variables outlast a refusal: with spec.corefile they still hold, MUSTER_TENANCY among them.
 		env, envErr := importEnv(container, corefile)
-		return corefile, env, errors.Join(err, envErr)
+		if err := errors.Join(err, envErr); err != nil {
+			return "", env, err
+		}
+		return corefile, env, nil
 	}
 	return "", nil, refusef("none of its containers has the arguments of CoreDNS or kube-dns")
 }

@@ -30,30 +30,28 @@ func overlay(t *testing.T, kustomization string) []byte {
 
 func TestRenderingIsKustomizes(t *testing.T) {
 	for _, push := range []bool{false, true} {
-		for _, tenancy := range []string{"Disabled", "Enforce"} {
-			for _, variant := range []v1alpha1.NodeLocalVariant{v1alpha1.NodeLocalDisabled, v1alpha1.NodeLocalIntercept, v1alpha1.NodeLocalLinkLocal} {
-				names := components(v1alpha1.ClusterDNSSpec{Push: push, Tenancy: v1alpha1.Tenancy{Mode: tenancy}, NodeLocal: v1alpha1.NodeLocal{Variant: variant}})
-				got, err := render(names...)
-				must(t, err)
-				text := "resources: [base]\ncomponents:\n"
-				for _, name := range names {
-					text += "- components/" + name + "\n"
+		for _, variant := range []v1alpha1.NodeLocalVariant{v1alpha1.NodeLocalDisabled, v1alpha1.NodeLocalIntercept, v1alpha1.NodeLocalLinkLocal} {
+			names := components(v1alpha1.ClusterDNSSpec{Push: push, NodeLocal: v1alpha1.NodeLocal{Variant: variant}})
+			got, err := render(names...)
+			must(t, err)
+			text := "resources: [base]\ncomponents:\n"
+			for _, name := range names {
+				text += "- components/" + name + "\n"
+			}
+			documents := strings.Split(string(overlay(t, text)), "\n---\n")
+			if len(documents) != len(got) {
+				t.Errorf("%s: %d objects, want %d", names, len(got), len(documents))
+			}
+			watched, err := managed()
+			must(t, err)
+			for _, document := range documents {
+				want := new(unstructured.Unstructured)
+				must(t, yaml.Unmarshal([]byte(document), want))
+				if own := got.find(want.GetKind(), want.GetName()); !equality.Semantic.DeepEqual(own, want) {
+					t.Errorf("%s:\ngot  %v\nwant %v", names, own, want)
 				}
-				documents := strings.Split(string(overlay(t, text)), "\n---\n")
-				if len(documents) != len(got) {
-					t.Errorf("%s: %d objects, want %d", names, len(got), len(documents))
-				}
-				watched, err := managed()
-				must(t, err)
-				for _, document := range documents {
-					want := new(unstructured.Unstructured)
-					must(t, yaml.Unmarshal([]byte(document), want))
-					if own := got.find(want.GetKind(), want.GetName()); !equality.Semantic.DeepEqual(own, want) {
-						t.Errorf("%s:\ngot  %v\nwant %v", names, own, want)
-					}
-					if watched.find(want.GetKind(), want.GetName()) == nil {
-						t.Errorf("%s is not watched", describe(want))
-					}
+				if watched.find(want.GetKind(), want.GetName()) == nil {
+					t.Errorf("%s is not watched", describe(want))
 				}
 			}
 		}
@@ -79,7 +77,7 @@ func TestAgentsTakeTheirArguments(t *testing.T) {
 		{NodeLocal: v1alpha1.NodeLocal{Variant: v1alpha1.NodeLocalIntercept}, Corefile: stockCorefile, Tenancy: v1alpha1.Tenancy{Mode: "Enforce"}},
 		{NodeLocal: v1alpha1.NodeLocal{Variant: v1alpha1.NodeLocalLinkLocal}},
 	} {
-		p, err := newPlan(spec, testImage, &predecessor{corefile: stockCorefile, Env: map[string]string{"UPSTREAM": "192.0.2.1", "MUSTER_PTR_GUARD": "off"}})
+		p, err := newPlan(spec, testImage, &predecessor{corefile: stockCorefile, Env: map[string]string{"UPSTREAM": "192.0.2.1", "MUSTER_PTR_GUARD": "off", "MUSTER_ALLOW_FROM": "10.0.0.0/8"}})
 		must(t, err)
 		agents, err := p.agents([]string{"10.96.0.10", "fd00::a"}, "10.96.0.11")
 		must(t, err)
@@ -90,9 +88,39 @@ func TestAgentsTakeTheirArguments(t *testing.T) {
 			}
 			args := slices.Clone(c.Args)
 			args[slices.Index(args, "--node-name=$(NODE_NAME)")] = "--node-name=a"
-			if _, err := config.LoadSealed(args, env, pod.Annotations[corefileAnnotation]); err != nil {
-				t.Errorf("%q: %v", args, err)
+			loaded, err := config.LoadSealed(args, env, pod.Annotations[corefileAnnotation])
+			if err != nil || len(loaded.AllowFrom) != 1 || len(env) != len(c.Env) {
+				t.Errorf("%q with %v: an error (%v), no --allow-from, or a variable twice", args, c.Env, err)
 			}
 		}))
+	}
+}
+
+// twoZones has directives that watch different objects, and no health.
+const twoZones = ".:53 {\n  ready\n  kubernetes cluster.local\n}\nopen.local:53 {\n  kubernetes {\n    labels open\n  }\n}"
+
+func TestReplicasKeepASnapshotIfTheyCan(t *testing.T) {
+	const oneZone = ".:53 {\n  ready\n  kubernetes cluster.local\n}"
+	own := []corev1.EnvVar{{Name: snapshotVariable, Value: "/var/lib/muster/snapshot"}}
+	for name, test := range map[string]struct {
+		corefile string
+		previous *predecessor
+		want     []corev1.EnvVar
+	}{
+		"flags":      {"", nil, own},
+		"a Corefile": {oneZone, nil, own},
+		"imported":   {"", &predecessor{corefile: oneZone, Env: map[string]string{snapshotVariable: "/old/snapshot"}}, own},
+		"two zones":  {twoZones, nil, nil},
+	} {
+		p, err := newPlan(v1alpha1.ClusterDNSSpec{Corefile: test.corefile}, testImage, test.previous)
+		must(t, err)
+		must(t, editPods(p.objects.find("Deployment", serverName), func(pod *corev1.PodTemplateSpec) {
+			if got := pod.Spec.Containers[0].Env; !slices.Equal(got, test.want) {
+				t.Errorf("%s: the variables are %v", name, got)
+			}
+		}))
+		if warns := strings.Contains(strings.Join(p.config.Warnings, "\n"), "no snapshot"); warns != (test.want == nil) {
+			t.Errorf("%s: the warnings are %q", name, p.config.Warnings)
+		}
 	}
 }

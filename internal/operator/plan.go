@@ -33,6 +33,7 @@ const (
 	defaultDomain = "cluster.local"
 	// settingPrefix starts the variables that stand for the server's flags.
 	settingPrefix      = "MUSTER_"
+	snapshotVariable   = "MUSTER_SNAPSHOT"
 	corefileAnnotation = "musterdns.io/corefile"
 	corefileDir        = "/etc/muster/corefile"
 )
@@ -79,15 +80,7 @@ func newPlan(spec v1alpha1.ClusterDNSSpec, defaultImage string, previous *predec
 	if previous != nil { // kubeadm refuses to upgrade a cluster that has two Deployments with this label.
 		unstructured.RemoveNestedField(deployment.Object, "metadata", "labels", dnsLabel)
 	}
-	if !hasTenancy(spec) {
-		// A DNSPolicy needs Pods too, and may appear at any time. The server watches them only if something does.
-		err = patch(p.objects.find("ClusterRole", serverName), `[{op: add, path: /rules/-, value: {apiGroups: [""], resources: [pods], verbs: [list, watch]}}]`)
-	}
-	return p, err
-}
-
-func hasTenancy(spec v1alpha1.ClusterDNSSpec) bool {
-	return spec.Tenancy.Mode != "" && flagValue(spec.Tenancy.Mode) != "off"
+	return p, nil
 }
 
 func hasAgents(spec v1alpha1.ClusterDNSSpec) bool {
@@ -98,12 +91,10 @@ func flagValue(mode string) string {
 	return strings.Replace(strings.ToLower(mode), "disabled", "off", 1)
 }
 
+// components leaves out tenancy, which is a flag here: that component's ConfigMap would outlast the spec.
 func components(spec v1alpha1.ClusterDNSSpec) (names []string) {
 	if spec.Push {
 		names = append(names, "push")
-	}
-	if hasTenancy(spec) {
-		names = append(names, "tenancy")
 	}
 	if hasAgents(spec) {
 		names = append(names, "node-local")
@@ -119,7 +110,10 @@ func (p *plan) configure(pod *corev1.PodTemplateSpec, env map[string]string) {
 	container := &pod.Spec.Containers[0]
 	container.Image = p.image
 	for _, name := range slices.Sorted(maps.Keys(env)) {
-		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: env[name]})
+		if name != snapshotVariable { // An imported one names a volume that these pods lack.
+			unsetEnv(container, name)
+			container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: env[name]})
+		}
 	}
 	if p.corefile == "" {
 		if len(p.spec.Upstreams) > 0 {
@@ -162,7 +156,8 @@ func (p *plan) configureCentre(pod *corev1.PodTemplateSpec) {
 
 // check has the server's own loader read what a container is given, and points its probes at what that will serve.
 func (p *plan) check(container *corev1.Container) (err error) {
-	if p.config, err = config.LoadSealed(container.Args, p.env, p.corefile); err != nil && p.corefile == "" {
+	p.config, err = p.load(container)
+	if err != nil && p.corefile == "" {
 		return refusef("the server would not start: %w", err)
 	}
 	if err == nil && p.corefile != "" {
@@ -172,6 +167,28 @@ func (p *plan) check(container *corev1.Container) (err error) {
 		return refusef("the server cannot run with %s: %w. %s", p.origin, err, p.advice())
 	}
 	return nil
+}
+
+// load takes the snapshot from a container that could not start with one. A snapshot holds one zone, and a Corefile may have several.
+func (p *plan) load(container *corev1.Container) (*config.Config, error) {
+	load := func() (*config.Config, error) {
+		env := map[string]string{}
+		for _, variable := range container.Env {
+			env[variable.Name] = variable.Value
+		}
+		return config.LoadSealed(container.Args, env, p.corefile)
+	}
+	loaded, withSnapshot := load()
+	if withSnapshot == nil {
+		return loaded, nil
+	}
+	unsetEnv(container, snapshotVariable)
+	loaded, err := load()
+	if err != nil {
+		return nil, err
+	}
+	loaded.Warnings = append(loaded.Warnings, fmt.Sprintf("the replicas keep no snapshot: %v", withSnapshot))
+	return loaded, nil
 }
 
 func (p *plan) advice() string {

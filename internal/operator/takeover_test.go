@@ -79,7 +79,7 @@ func TestTakeoverAndHandBack(t *testing.T) {
 	const spec = "scaling: {linear: {min: 2}}, nodeLocal: {variant: Intercept}"
 	setSpec(t, "{"+spec+"}")
 	await(t, "Takeover", "TakingOver", "deployment/coredns")
-	if pod := server(t); pod.Annotations[corefileAnnotation] != stockCorefile || len(pod.Spec.Containers[0].Env) != 2 {
+	if pod := server(t); pod.Annotations[corefileAnnotation] != stockCorefile || len(pod.Spec.Containers[0].Env) != 3 {
 		t.Errorf("the pod is %+v", pod)
 	}
 	setReady(t, serverName, 1)
@@ -178,6 +178,7 @@ data:
   stubDomains: "\ufeff{\"corp.example\": [\"192.0.2.1\", \"[2001:db8::1]:5353\"]}\r\n"
   upstreamNameservers: '["192.0.2.2:54"]'
   other: ".:53 {\n}"
+  hosts: ".:53 {\n hosts\n}"
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -187,6 +188,7 @@ data: {stubDomains: '{"a.example": ["192.0.2.1\n}"]}'}
 	pod := func(configMap, mount, args, more string) string {
 		return fmt.Sprintf("{volumes: [{name: v, configMap: {name: %s}}], containers: [{name: c, args: %s, volumeMounts: [{name: v, %s}]}, %s]}", configMap, args, mount, more)
 	}
+	const aliases = "{hostAliases: [{ip: 192.0.2.7, hostnames: [db.corp.example]}], "
 	const kubedns, dir = "[--domain=example.test., --dns-port=10053, --config-dir=/config, --v=2]", "mountPath: /config"
 	for _, test := range []struct{ pod, want string }{
 		{
@@ -196,6 +198,9 @@ data: {stubDomains: '{"a.example": ["192.0.2.1\n}"]}'}
 		{pod("missing", dir, kubedns, ""), "example.test. .=[/etc/resolv.conf]"},
 		{"{dnsConfig: {nameservers: [192.0.2.9]}, " + pod("missing", dir, kubedns, "")[1:], "dnsConfig"},
 		{"{dnsConfig: {nameservers: [192.0.2.9]}, " + pod("kube-dns", dir, kubedns, "")[1:], ".=[192.0.2.2:54]"},
+		{aliases + pod("kube-dns", dir, kubedns, "")[1:], "hostAliases"},
+		{aliases + pod("kube-dns", dir, "[-conf=/config/hosts]", "")[1:], "hostAliases"},
+		{aliases + pod("kube-dns", dir, "[-conf=/config/other]", "")[1:], "loaded"},
 		{pod("odd", dir, kubedns, ""), "neither a domain nor a server"},
 		{pod("kube-dns", dir, kubedns, "{name: dnsmasq, args: [--address=/a.example/192.0.2.1]}"), "dnsmasq's --address"},
 		{pod("kube-dns", "mountPath: /Corefile, subPath: other", "[-conf, Corefile]", ""), "loaded"},

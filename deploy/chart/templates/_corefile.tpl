@@ -19,6 +19,13 @@ old pods if the new ones fail, where a shared ConfigMap would reach all of them 
   {{- with regexFind $pattern (first .) }}{{ regexReplaceAll $pattern . "${1}" | default $default }}{{ end -}}
 {{- end -}}
 
+{{- /* (TEXT) prints something if its kubernetes directives may watch different objects. A snapshot holds one zone, so the server would not start. */ -}}
+{{- define "muster.corefileHasSeveralZones" -}}
+  {{- $directives := regexFindAll `(?im)^[ \t]*kubernetes(\s|$)` . -1 -}}
+  {{- $options := `(?im)(^|\{)[ \t]*(labels|namespace_labels|noendpoints|endpoint_pod_names|endpoint|kubeconfig|apiserver_qps|apiserver_burst)\b` -}}
+  {{- if and (gt (len $directives) 1) (regexMatch $options .) }}true{{ end -}}
+{{- end -}}
+
 {{- /* (CONTAINER TEXT) points a central replica's probes at what its Corefile serves. */ -}}
 {{- define "muster.corefileProbes" -}}
   {{- $container := first . }}{{ $text := last . -}}

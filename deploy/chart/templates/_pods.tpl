@@ -21,6 +21,19 @@
   {{- end -}}
 {{- end -}}
 
+{{- /* (CONTAINER NAME) removes a variable. */ -}}
+{{- define "muster.unsetEnv" -}}
+  {{- $container := first . }}{{ $name := last . }}{{ $others := list -}}
+  {{- range $container.env }}{{ if ne .name $name }}{{ $others = append $others . }}{{ end }}{{ end -}}
+  {{- $_ := set $container "env" $others -}}
+{{- end -}}
+
+{{- /* (CONTAINER VARIABLE) adds a variable, in place of any of that name. */ -}}
+{{- define "muster.setEnv" -}}
+  {{- include "muster.unsetEnv" (list (first .) (last .).name) -}}
+  {{- include "muster.append" (list (first .) "env" (list (last .))) -}}
+{{- end -}}
+
 {{- /* (CONTEXT POD IMAGE RESOURCES) sets what every pod has. */ -}}
 {{- define "muster.pod" -}}
   {{- $c := first . }}{{ $pod := index . 1 }}{{ $image := index . 2 -}}

@@ -4,16 +4,11 @@
   {{- include "muster.kustomize" (list . "base") -}}
   {{- if $v.push.enabled }}{{ include "muster.kustomize" (list . "components/push") }}{{ end -}}
   {{- if ne $v.tenancy.mode "Disabled" }}{{ include "muster.kustomize" (list . "components/tenancy") }}{{ end -}}
+  {{- /* The values alone set the mode, by a flag. Left behind by keep, this would go on enforcing. */ -}}
+  {{- $_ := unset .objects "ConfigMap/muster-tenancy" -}}
   {{- if ne $v.nodeLocal.variant "Disabled" }}{{ include "muster.agents" . }}{{ end -}}
   {{- include "muster.deployment" . -}}
   {{- include "muster.service" . -}}
-
-  {{- /* These settings watch Pods, wherever they are given. The tenancy and policy components have the rule already. */ -}}
-  {{- $settings := toJson (list $v.guard.mode $v.extraArgs $v.env (regexFind `(?im)^[^#\n]*\bpods[ \t"]+verified` $v.corefile)) -}}
-  {{- if and (regexMatch "(?i)verified|query[-_]log|tenancy" $settings) (eq $v.tenancy.mode "Disabled") (not $v.policies.enabled) -}}
-    {{- $rule := dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "list" "watch") -}}
-    {{- include "muster.append" (list (get .objects "ClusterRole/muster") "rules" (list $rule)) -}}
-  {{- end -}}
 {{- end -}}
 
 {{- define "muster.deployment" -}}
@@ -24,14 +19,17 @@
   {{- include "muster.pod" (list . $spec.template $v.image $v.resources) -}}
   {{- include "muster.place" (list . $spec.template) -}}
   {{- include "muster.resolver" (list . $spec.template) -}}
-  {{- with $v.corefile }}{{ include "muster.corefileProbes" (list $container .) }}{{ end -}}
+  {{- with $v.corefile -}}
+    {{- include "muster.corefileProbes" (list $container .) -}}
+    {{- if include "muster.corefileHasSeveralZones" . }}{{ include "muster.unsetEnv" (list $container "MUSTER_SNAPSHOT") }}{{ end -}}
+  {{- end -}}
   {{- include "muster.flag" (list $container "ptr-guard" (list (lower $v.guard.mode | replace "disabled" "off"))) -}}
   {{- include "muster.flag" (list $container "ptr-allow" $v.guard.allow) -}}
   {{- include "muster.flag" (list $container "tenancy" (without (list (lower $v.tenancy.mode)) "disabled")) -}}
   {{- include "muster.flag" (list $container "pod-cidr" $v.tenancy.podCIDRs) -}}
   {{- include "muster.flag" (list $container "trusted-cidr" $v.tenancy.trustedCIDRs) -}}
   {{- include "muster.append" (list $container "args" $v.extraArgs) -}}
-  {{- include "muster.append" (list $container "env" $v.env) -}}
+  {{- range $v.env }}{{ include "muster.setEnv" (list $container .) }}{{ end -}}
 {{- end -}}
 
 {{- define "muster.service" -}}
@@ -46,6 +44,24 @@
     {{- $_ = unset .objects "Service/kube-dns" -}}
     {{- /* kubeadm refuses to upgrade a cluster that has two Deployments with this label. The pods keep it. */ -}}
     {{- $_ = unset (get .objects "Deployment/muster").metadata.labels "k8s-app" -}}
+  {{- end -}}
+{{- end -}}
+
+{{- /* (CONTEXT CONTAINER) gives an agent those of the replicas' flags that the mirror does not carry, and without which it would leak. */ -}}
+{{- define "muster.inheritFlags" -}}
+  {{- $v := (first .).Values }}{{ $container := last . -}}
+  {{- range $flag := list "allow[-_]from" "stub[-_]domain" -}}
+    {{- $pattern := printf "(?im)^--?%s(=|$)" $flag -}}
+    {{- if not (regexMatch $pattern (join "\n" $v.nodeLocal.extraArgs)) -}}
+      {{- range $i, $arg := $v.extraArgs -}}
+        {{- if regexMatch $pattern $arg -}}
+          {{- include "muster.append" (list $container "args" (slice $v.extraArgs $i (add $i (ternary 1 2 (contains "=" $arg))))) -}}
+        {{- end -}}
+      {{- end -}}
+    {{- end -}}
+  {{- end -}}
+  {{- range $v.env -}}
+    {{- if has .name (list "MUSTER_ALLOW_FROM" "MUSTER_STUB_DOMAIN") }}{{ include "muster.setEnv" (list $container .) }}{{ end -}}
   {{- end -}}
 {{- end -}}
 
@@ -65,6 +81,7 @@
   {{- end -}}
   {{- include "muster.pod" (list . $pod $v.image $v.nodeLocal.resources) -}}
   {{- include "muster.resolver" (list . $pod) -}}
+  {{- include "muster.inheritFlags" (list . $container) -}}
   {{- include "muster.append" (list $container "args" $v.nodeLocal.extraArgs) -}}
   {{- if eq $v.nodeLocal.certificates "Helm" -}}
     {{- include "muster.add" (list . (include "muster.secrets" .)) -}}

@@ -4,7 +4,7 @@ the copy that hack/generate-chart keeps in manifests/, and then applies the valu
 
 Every helper takes this context or a part of it, changes it in place, and prints nothing. An object's key is KIND/NAME.
 */ -}}
-{{- $c := dict "Values" .Values "Files" .Files "Chart" .Chart "Release" .Release "objects" dict -}}
+{{- $c := dict "Values" .Values "Files" .Files "Chart" .Chart "Release" .Release "Capabilities" .Capabilities "objects" dict -}}
 {{- $v := .Values -}}
 {{- include "muster.checkValues" $c -}}
 {{- include "muster.checkCluster" $c -}}
@@ -18,7 +18,7 @@ Every helper takes this context or a part of it, changes it in place, and prints
   {{- include "muster.kustomize" (list $c "components/policy") -}}
 {{- end -}}
 {{- if $v.policies.clientSettings -}}
-  {{- include "muster.kustomize" (list $c "components/client-settings") -}}
+  {{- include "muster.clientSettings" $c -}}
 {{- end -}}
 {{- /* They are not in Helm's crds/ folder, which an upgrade ignores. */ -}}
 {{- if and $v.crds.create (or $v.policies.enabled $v.operator.enabled) -}}

@@ -14,8 +14,8 @@ patches:
     - {op: replace, path: /spec/template/spec/containers/0/resources/limits/memory, value: 1Gi}
     - {op: add, path: /spec/template/spec/securityContext/fsGroup, value: 65532}
     - op: add
-      path: /spec/template/spec/containers/0/volumeMounts
-      value: [{name: mirror-certs, mountPath: /etc/muster/mirror/server, readOnly: true}]
+      path: /spec/template/spec/containers/0/volumeMounts/-
+      value: {name: mirror-certs, mountPath: /etc/muster/mirror/server, readOnly: true}
     - op: add
-      path: /spec/template/spec/volumes
-      value: [{name: mirror-certs, secret: {secretName: muster-mirror-server, defaultMode: 288}}] # 0440
+      path: /spec/template/spec/volumes/-
+      value: {name: mirror-certs, secret: {secretName: muster-mirror-server, defaultMode: 288}} # 0440

@@ -19,6 +19,8 @@ spec:
       labels:
         app.kubernetes.io/name: muster
         k8s-app: kube-dns
+      annotations:
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: snapshot # or its node would never be scaled away
     spec:
       serviceAccountName: muster
       priorityClassName: system-cluster-critical
@@ -37,6 +39,13 @@ spec:
         args:
         - --upstream=/etc/resolv.conf
         - --lameduck=5s
+        # Applying an overlay replaces all arguments, and leaves other overlays' objects alone. So a setting
+        # that must outlast that is in a ConfigMap. An argument stands above both, and the second above the first.
+        envFrom:
+        - configMapRef: {name: muster-settings, optional: true} # the site's own: nothing here makes it
+        - configMapRef: {name: muster-tenancy, optional: true}
+        env:
+        - {name: MUSTER_SNAPSHOT, value: /var/lib/muster/snapshot}
         ports:
         - {name: dns, containerPort: 53, protocol: UDP}
         - {name: dns-tcp, containerPort: 53, protocol: TCP}
@@ -61,6 +70,11 @@ spec:
           capabilities:
             drop: [ALL]
             add: [NET_BIND_SERVICE] # the image does not start without it, whatever the port
+        volumeMounts:
+        - {name: snapshot, mountPath: /var/lib/muster}
+      volumes:
+      - name: snapshot # it outlasts a crash and a reboot, and goes with the pod
+        emptyDir: {}
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:

@@ -44,6 +44,11 @@ spec:
         env:
         - name: NODE_NAME
           valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+        # The mirror does not carry these two. Without them an agent would answer anyone, and send private names upstream.
+        - name: MUSTER_ALLOW_FROM
+          valueFrom: {configMapKeyRef: {name: muster-settings, key: MUSTER_ALLOW_FROM, optional: true}}
+        - name: MUSTER_STUB_DOMAIN
+          valueFrom: {configMapKeyRef: {name: muster-settings, key: MUSTER_STUB_DOMAIN, optional: true}}
         # No ports are listed: on the host's network each would be a hostPort, and two pods could not overlap.
         resources:
           requests: {cpu: 25m, memory: 50Mi}
