@@ -19,6 +19,9 @@ type feeds struct {
 	log     *slog.Logger
 	metrics *watch.Metrics
 
+	// keeper is nil without --snapshot.
+	keeper *mirror.Keeper
+
 	mu      sync.Mutex
 	running map[config.Source]*feed
 	// On a node, these stand in for every source.
@@ -54,6 +57,9 @@ func (f *feeds) open(c *config.Config) (map[config.Source]*zone.Zone, error) {
 		}
 		if f.running[cluster.Source] == nil {
 			z := zone.New()
+			if f.keeper != nil && cluster.Source.Manifests == "" {
+				z.Assume(f.keeper.LastPolicies())
+			}
 			w, err := watch.New(cluster.Source, z, f.log, f.metrics)
 			if err != nil {
 				return nil, err

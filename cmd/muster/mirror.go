@@ -48,6 +48,7 @@ func newMirroring(p *process, registry *prometheus.Registry) (_ *mirroring, err 
 		if m.keeper, err = mirror.NewKeeper(flags.Snapshot, p.log, registry); err != nil {
 			return nil, err
 		}
+		p.feeds.keeper = m.keeper
 	}
 	switch {
 	case flags.IsNode():
@@ -55,6 +56,7 @@ func newMirroring(p *process, registry *prometheus.Registry) (_ *mirroring, err 
 			return nil, err
 		}
 		z := zone.New()
+		z.Assume(m.keeper.LastPolicies())
 		m.node = mirror.NewNode(mirror.NodeOptions{
 			Addrs: flags.Addrs, Name: flags.NodeName, Certs: m.certs, Store: zone.NewReplica(z),
 			Settle: m.settle, Synced: z.MarkSynced, Log: p.log, Registry: registry,

@@ -146,7 +146,7 @@ func TestNodesAndSnapshotsOfARealAPIServer(t *testing.T) {
 			if miss, hit := firstTTL(t, m.Addr, "late.shop.svc.cluster.local A"), firstTTL(t, m.Addr, "web.shop.svc.cluster.local A"); miss != 1 || hit != 30 {
 				t.Errorf("a miss lasts %d s, and a hit %d s", miss, hit)
 			}
-			sees(t, m, "shop api.red.svc.cluster.local A => NXDOMAIN\nshop own.test A => REFUSED")
+			sees(t, m, "shop api.red.svc.cluster.local A => NXDOMAIN\nshop own.test A => SERVFAIL\nblog own.test A => REFUSED")
 			awaitGauge(t, m, "muster_snapshot_in_use", aboveZero)
 		}
 		if hours := centre.Metric("muster_snapshot_age_seconds") / 3600; hours < 23 || hours > 24 {

@@ -4,12 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/miekg/dns"
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"musterdns.io/muster/internal/cases"
 	"musterdns.io/muster/internal/testcluster"
@@ -140,8 +143,105 @@ func TestPoliciesFromAnAPIServer(t *testing.T) {
 
 	// The answer that is cached goes with the permission.
 	c.apply(t, fmt.Sprintf(general, "blocked: [www.test]"))
-	await("shop in.corp.test A => SERVFAIL\nblog out.corp.test A => 192.0.2.1")
+	await("shop in.corp.test A => SERVFAIL\nblog out.corp.test A => SERVFAIL\nnowhere out.corp.test A => 192.0.2.1")
+
+	t.Run("what cannot be read", func(t *testing.T) {
+		c.apply(t, fmt.Sprintf(general, fmt.Sprintf("blocked: [www.test], allowedServers: [{cidr: 127.0.0.1/32, ports: [%d]}]", stub.Addr.Port())))
+		c.remove(t, fmt.Sprintf(own, "blog", ""))
+		testUnreadPolicies(t, c)
+	})
 
 	c.remove(t, crds)
 	await(before)
+}
+
+// testUnreadPolicies takes a cluster that blocks www.test, and in which shop has the stub domain corp.test.
+func testUnreadPolicies(t *testing.T, c cluster) {
+	outside, files, certs := testdns.Start(t, testdns.Address("192.0.2.1", 60)), t.TempDir(), mirrorCerts(t)
+	role := func(user string, resources ...string) string {
+		kubeconfig, err := c.KubeconfigFor(t.Context(), user, rbacv1.PolicyRule{
+			APIGroups: []string{"*"}, Verbs: []string{"list", "watch"}, Resources: append(resources, "services", "namespaces", "endpointslices"),
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return kubeconfig
+	}
+	launch := func(kubeconfig, snapshot string, more ...string) *testmuster.Process {
+		if snapshot != "" {
+			more = append(more, "--snapshot", filepath.Join(files, snapshot))
+		}
+		return testmuster.Launch(t, append(more, "--kubeconfig", kubeconfig, "--upstream", outside.Addr.String(), "--admin", "127.0.0.1:0", "--http", "localhost:0")...)
+	}
+	// Nothing is awaited: the very first query must get these answers.
+	check := func(m *testmuster.Process, lines string) {
+		t.Helper()
+		if err := policyVerify(m.Addr, lines); err != nil {
+			t.Error(err)
+		}
+	}
+	explains := func(m *testmuster.Process, name, step string) {
+		t.Helper()
+		if _, body := m.Get("/explain?from=" + policyClients["shop"] + "&name=" + name); !strings.Contains(body, step) {
+			t.Errorf("explain says %s", body)
+		}
+		reply, err := cases.Exchange("udp", m.Addr, cases.Query(name+" A").SetEdns0(1232, false))
+		if err != nil || !strings.Contains(reply.String(), "EDE: 14") {
+			t.Errorf("the reply is %v: %v", reply, err)
+		}
+	}
+	const (
+		open    = "shop open.test A => 192.0.2.1\n"
+		blocked = "shop www.test A => NXDOMAIN\n"
+		inside  = "shop kubernetes.default.svc.cluster.local A => 10.96.0.1\n"
+	)
+	stock, podless := role("stock", "pods"), role("podless", "dnspolicies", "clusterdnspolicies")
+
+	whole := launch(c.Kubeconfig, "whole")
+	check(whole, "shop in.corp.test A => 192.0.2.2\n"+blocked+open)
+	whole.AwaitLog("wrote the snapshot")
+	none := launch(stock, "none")
+	check(none, open)
+	none.AwaitLog("wrote the snapshot")
+	stop(t, whole, none)
+	writeFile(t, filepath.Join(files, "revoked"), string(fileText(t, filepath.Join(files, "whole"))))
+
+	revoked := launch(stock, "revoked")
+	check(revoked, blocked+"shop in.corp.test A => 192.0.2.2\n"+open)
+
+	centre := launch(podless, "", asCentre(certs)...)
+	node := testmuster.Start(t, append(asNode(certs, centre), "--upstream", outside.Addr.String())...)
+	for _, m := range []*testmuster.Process{centre, node} {
+		m.AwaitStatus("/ready", http.StatusOK)
+		check(m, blocked+open+inside)
+	}
+
+	c.StopAPIServer()
+	restored, empty, bare, lost := launch(c.Kubeconfig, "whole"), launch(stock, "none"), launch(stock, ""), launch(c.Kubeconfig, "lost")
+	check(empty, open)
+	check(restored, blocked+open+"blog out.corp.test A => 192.0.2.1")
+	check(bare, open)
+	bare.AwaitLog("forwarding as if there were no policies")
+	check(restored, "shop in.corp.test A => SERVFAIL\nnowhere in.corp.test A => SERVFAIL")
+	restored.AwaitStatus("/ready", http.StatusOK)
+	check(restored, blocked+open+inside+"shop in.corp.test A => SERVFAIL\nblog out.corp.test A => 192.0.2.1")
+	check(lost, "shop in.corp.test A => SERVFAIL\nshop www.test A => SERVFAIL")
+	explains(lost, "www.test", "ClusterDNSPolicies have not been read")
+	explains(centre, "in.corp.test", "DNSPolicy shop/p spec.stubDomains[0] may apply, but Pods have not been read")
+	for _, m := range []*testmuster.Process{centre, node} {
+		check(m, "shop in.corp.test A => SERVFAIL")
+		awaitGauge(t, m, "muster_policy_unread", aboveZero)
+	}
+
+	if err := c.StartAPIServer(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	for _, m := range []*testmuster.Process{restored, lost} {
+		testmuster.Eventually(t, func() error { return policyVerify(m.Addr, "shop in.corp.test A => 192.0.2.2\n"+blocked+open) })
+	}
+	for _, q := range outside.Queries() {
+		if q.Name() == "in.corp.test." || q.Name() == "www.test." {
+			t.Errorf("the default upstream was asked for %s", q.Name())
+		}
+	}
 }

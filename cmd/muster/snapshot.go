@@ -30,6 +30,7 @@ func (m *mirroring) standIn(ctx context.Context) {
 	if s == nil || m.now().live.Zone.Synced() {
 		return
 	}
+	s.Zone.Assume(m.keeper.LastPolicies())
 	if err := m.revise(func(in *inForce) { in.restored = s }); err != nil {
 		m.p.log.Error("cannot answer from the snapshot", "error", err)
 		return

@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"context"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -85,8 +86,12 @@ func (b *broadcast) advance() (woken int) {
 	b.cursorMu.Lock()
 	defer b.cursorMu.Unlock()
 	var e encoder
+	before := b.cursor.Unread()
 	nodes := b.cursor.Advance(&e)
 	b.mu.Lock()
+	if before&^b.cursor.Unread()&zone.UnreadPods != 0 {
+		nodes = slices.Collect(maps.Keys(b.byNode))
+	}
 	for _, node := range nodes {
 		for _, s := range b.byNode[node] {
 			s.podsChanged.Store(true)
@@ -161,10 +166,15 @@ func (b *broadcast) wholeSince(offset uint64) ([]byte, uint64) {
 	return b.whole, b.wholeAt
 }
 
+// podsOn returns no record if the zone knows no better than the node, which then keeps the Pods that it has.
 func (b *broadcast) podsOn(node string) []byte {
 	b.cursorMu.Lock()
 	defer b.cursorMu.Unlock()
-	return encodePods(b.cursor.PodsOn(node))
+	pods := b.cursor.PodsOn(node)
+	if len(pods) == 0 && b.cursor.Unread()&zone.UnreadPods != 0 {
+		return nil
+	}
+	return encodePods(pods)
 }
 
 func (b *broadcast) join(s *stream) (leave func()) {

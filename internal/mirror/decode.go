@@ -64,8 +64,11 @@ func (d *decoder) read(k kind, f *fields) (act func()) {
 		all := readList(f, nil, (*fields).prefix)
 		return func() { store.SetServiceRanges(all) }
 	case kindPolicy:
-		p := zone.Policy{Namespace: f.text(), Name: f.text(), Spec: f.text()}
+		p := f.policy()
 		return func() { store.SetPolicy(p) }
+	case kindUnread:
+		u := f.unread()
+		return func() { store.SetUnread(u) }
 	case kindSlice:
 		s := zone.SliceSpec{Namespace: f.text(), Name: f.text(), Service: f.text()}
 		var hasHosts bool
@@ -123,6 +126,21 @@ func (f *fields) service() (s zone.ServiceSpec, whole bool) {
 	s.ExternalName, s.ClusterIPs, s.Ports = f.text(), readList(f, nil, (*fields).addr), readList(f, nil, (*fields).port)
 	s.ExternalAddrs, s.ExternalHost = readList(f, nil, (*fields).addr), f.optionalName()
 	return s, whole
+}
+
+func (f *fields) policy() zone.Policy {
+	return zone.Policy{Namespace: f.text(), Name: f.text(), Spec: f.text()}
+}
+
+func (f *fields) unread() (u zone.Unread) {
+	var set [3]bool
+	f.flags(&set[0], &set[1], &set[2])
+	for i, part := range [...]zone.Unread{zone.UnreadCluster, zone.UnreadNamespaces, zone.UnreadPods} {
+		if set[i] {
+			u |= part
+		}
+	}
+	return u
 }
 
 func (f *fields) holder() zone.Holder {

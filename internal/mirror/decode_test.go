@@ -37,7 +37,8 @@ func survive(t *testing.T, input []byte) {
 		if err != nil {
 			t.Fatalf("%q makes a zone whose file is refused: %v", input, err)
 		}
-		if again := encodeBytes(State{Zone: back.Zone, Settings: back.Settings}); !bytes.Equal(file, again) {
+		ofZone := func(file []byte) [][]byte { return requiredRecords(file[fileHeader : len(file)-sha256.Size]) }
+		if again := encodeBytes(State{Zone: back.Zone, Settings: back.Settings}); !slices.EqualFunc(ofZone(file), ofZone(again), bytes.Equal) {
 			t.Fatalf("%q makes the file\n%q\nwhich comes back as\n%q", input, file, again)
 		}
 	}

@@ -88,10 +88,16 @@ func (e *encoder) DeletePolicy(namespace, name string) {
 	e.put(kindDeletePolicy, e.body.text(namespace).text(name))
 }
 
+func (e *encoder) SetUnread(u zone.Unread) {
+	e.put(kindUnread, e.body.flags(u&zone.UnreadCluster != 0, u&zone.UnreadNamespaces != 0, u&zone.UnreadPods != 0))
+}
+
 func (e *encoder) SetHolders(addr netip.Addr, holders []zone.Holder) {
-	e.put(kindHolders, appendList(e.body.addr(addr), holders, func(b body, h zone.Holder) body {
-		return b.text(h.Namespace).flags(h.HostNetwork, h.Terminating)
-	}))
+	e.put(kindHolders, e.body.holders(addr, holders))
+}
+
+func (b body) holders(addr netip.Addr, all []zone.Holder) body {
+	return appendList(b.addr(addr), all, func(b body, h zone.Holder) body { return b.text(h.Namespace).flags(h.HostNetwork, h.Terminating) })
 }
 
 func encodePods(pods []zone.PodSpec) []byte {

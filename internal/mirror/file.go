@@ -40,6 +40,9 @@ func encodeFile(out io.Writer, s State, taken time.Time) error {
 	w := bufio.NewWriter(io.MultiWriter(out, sum))
 	e := encoder{out: binary.BigEndian.AppendUint32([]byte(fileMagic), fileVersion), spill: w}
 	e.put(kindOrigin, e.body.number(uint64(taken.UnixMilli())).text(s.Scope))
+	if !s.Settings.needsHolders() {
+		s.Zone.TellLastPods(lastPodsEncoder{&e})
+	}
 	e.whole(s.Settings, s.Zone.Picture(s.Settings.needsHolders()))
 	e.flush()
 	if err := w.Flush(); err != nil {

@@ -25,9 +25,12 @@ const (
 	kindDeleteNamespace kind = 10
 	kindDeletePolicy    kind = 11
 	kindDeleteService   kind = 12
+	// kindUnread is sent only while something is missing, and once after. A reader that skipped it would leak names.
+	kindUnread kind = 13
 
-	// This is only in files.
-	kindOrigin kind = 32
+	// These are only in files.
+	kindOrigin      kind = 32
+	kindLastHolders kind = 128
 
 	// These are only in streams.
 	kindHello     kind = 64

@@ -64,9 +64,6 @@ func (s *stream) run(version uint64, from position) error {
 		}
 		select {
 		case <-s.wake:
-			if s.podsChanged.Swap(false) {
-				err = s.send(b.podsOn(s.node))
-			}
 		case <-beats.C:
 			err = s.send(s.heartbeat())
 		case <-ctx.Done():
@@ -107,6 +104,9 @@ func (s *stream) resync(ctx context.Context, beats <-chan time.Time) (uint64, er
 	defer func() { <-c.resyncs }()
 	c.metrics.started.WithLabelValues(startResync).Inc()
 	whole, offset := s.broadcast.wholeSince(arrival)
+	if err := s.sendPods(); err != nil {
+		return 0, err
+	}
 	deadline := time.Now().Add(resyncSilences * c.silence)
 	for part := range slices.Chunk(whole, piece) {
 		if err := s.send(part); err != nil {
@@ -121,6 +121,9 @@ func (s *stream) resync(ctx context.Context, beats <-chan time.Time) (uint64, er
 // catchUp sends the log as far as it goes now, which is the end of a record.
 func (s *stream) catchUp(offset uint64) (uint64, error) {
 	rest, logged := s.broadcast.since(offset)
+	if err := s.sendPods(); err != nil {
+		return 0, err
+	}
 	for end := offset + uint64(len(rest)); logged; rest, logged = s.broadcast.since(offset) {
 		size := min(end-offset, piece)
 		if size == 0 {
@@ -134,6 +137,14 @@ func (s *stream) catchUp(offset uint64) (uint64, error) {
 		}
 	}
 	return 0, errBehind
+}
+
+// sendPods comes between the taking of records and their sending, since those may say that Pods are known now.
+func (s *stream) sendPods() error {
+	if !s.podsChanged.Swap(false) {
+		return nil
+	}
+	return s.send(s.broadcast.podsOn(s.node))
 }
 
 func (s *stream) heartbeat() []byte {

@@ -50,6 +50,7 @@ func (*fleet) DeleteService(_, _ string)                   {}
 func (*fleet) SetServiceRanges([]netip.Prefix)             {}
 func (*fleet) SetPolicy(zone.Policy)                       {}
 func (*fleet) DeletePolicy(_, _ string)                    {}
+func (*fleet) SetUnread(zone.Unread)                       {}
 func (*fleet) SetHolders(netip.Addr, []zone.Holder)        {}
 func (*fleet) SetPods([]zone.PodSpec)                      {}
 func (*fleet) Begin()                                      {}

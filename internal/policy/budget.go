@@ -23,6 +23,7 @@ const (
 	oversized  = "(too large)"
 	overBudget = "(over budget)"
 	awaited    = "(awaited)" // it was over the budget, and has to be read again
+	surplus    = "(too many)"
 )
 
 func weigh(specJSON string) int {

@@ -31,8 +31,9 @@ func TestTheHeaviestNamespacesLoseTheirHeaviestPolicies(t *testing.T) {
 		modest admin.test A => NXDOMAIN
 		a p13.test A => NXDOMAIN
 		b p13.test A => NXDOMAIN
-		a p12.test A => no rule
-		b p12.test A => no rule`)
+		a p12.test A => SERVFAIL
+		b p12.test A => SERVFAIL
+		modest p12.test A => no rule`)
 	if p := s.Problems(); len(p) != 2*13 || p[0].Reason != TooLarge || !strings.Contains(p[0].Message, "24 MiB") {
 		t.Errorf("the problems are %v", p)
 	}
@@ -41,7 +42,7 @@ func TestTheHeaviestNamespacesLoseTheirHeaviestPolicies(t *testing.T) {
 	if first, again := Fit(held), Fit(held); !first || !again {
 		t.Error("room has come free, and no text is asked for")
 	}
-	check(t, Compile(Undated(held), options, s), "a p13.test A => NXDOMAIN\na p12.test A => no rule")
+	check(t, Compile(Undated(held), options, s), "a p13.test A => NXDOMAIN\na p12.test A => SERVFAIL")
 }
 
 func TestEveryReaderFitsTheSame(t *testing.T) {
@@ -103,7 +104,7 @@ func TestEarlierBlocksAreBounded(t *testing.T) {
 		policies[i].Spec = oversized
 		s = Compile(policies, options, s)
 	}
-	check(t, s, fmt.Sprintf("n%d x0.test A => NXDOMAIN\nn%d x0.test A => no rule", fitting-1, fitting))
+	check(t, s, fmt.Sprintf("n%d x0.test A => NXDOMAIN\nn%d x0.test A => SERVFAIL", fitting-1, fitting))
 
 	// A deletion frees its part.
 	for _, spec := range []string{blockingMost("x"), oversized, "{"} {

@@ -10,7 +10,8 @@
 //
 // Where two objects of one scope claim a name, the first by name has it. No rule
 // applies inside a cluster domain. A bad rule is left out and reported, and
-// neither lifts a block nor allows anything.
+// neither lifts a block nor allows anything. Its names get SERVFAIL, and so do those
+// that rules may cover which have not been read: none reaches the default upstreams.
 //
 // A Set is immutable, and [Set.Decide] neither locks nor allocates.
 package policy

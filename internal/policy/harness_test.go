@@ -69,7 +69,7 @@ func check(t *testing.T, s *Set, lines string) {
 			got = rule.String()
 		case len(m.Answer) > 0 && m.Answer[0].Header().Name != m.Question[0].Name:
 			got = "the owner " + m.Answer[0].Header().Name
-		case len(m.Answer) == 0 && rule.Action != Fail && (len(m.Ns) != 1 || !dns.IsSubDomain(m.Ns[0].Header().Name, m.Question[0].Name)):
+		case len(m.Answer) == 0 && m.Rcode != dns.RcodeServerFailure && (len(m.Ns) != 1 || !dns.IsSubDomain(m.Ns[0].Header().Name, m.Question[0].Name)):
 			got = "a denial without its SOA"
 		default:
 			got = cases.Summary(m)

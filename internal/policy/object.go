@@ -20,8 +20,11 @@ type object struct {
 	scope *scope
 	spec  spec
 	// claims holds the scope's rules so far, but for blocks.
-	claims   map[pattern]*Rule
-	stubs    []*Rule
+	claims map[pattern]*Rule
+	stubs  []*Rule
+	// failures take the names that no usable rule of the scope has, and withheld counts those of unreadable parts.
+	failures []*Rule
+	withheld int
 	problems int
 }
 
@@ -134,12 +137,16 @@ func (o *object) addStubDomain(field string, stub v1alpha1.StubDomain) error {
 
 func (o *object) addUpstreams() {
 	var servers []netip.AddrPort
+	before := o.problems
 	each(o, "upstreams", maxServers, func(field string, text v1alpha1.Server) error {
 		servers = o.appendServer(servers, field, text)
 		return nil
 	})
-	r := &Rule{Action: Forward, Fallback: true, Origin: o.origin("spec.upstreams"), pattern: pattern{wire.Root, true, true}}
-	if len(servers) > 0 && o.claim(r) {
+	r := &Rule{Action: Forward, Fallback: true, Origin: o.origin("spec.upstreams"), pattern: everyName}
+	if len(servers) == 0 && o.problems > before {
+		r.Action = Fail
+		o.failures = append(o.failures, r)
+	} else if len(servers) > 0 && o.claim(r) {
 		o.connect(r, servers)
 		o.scope.fallbacks.add(r)
 	}

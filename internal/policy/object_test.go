@@ -49,27 +49,35 @@ func TestRecords(t *testing.T) {
 func TestABadEntryAffectsOnlyItself(t *testing.T) {
 	record := func(fields string) string { return "records: [{name: x.test, " + fields + "}]" }
 	for bad, want := range map[string]string{
-		record("type: A, values: [10.0.0.256]"):          `spec.records[0] Invalid "10.0.0.256" is not an address of type A`,
-		record("type: A, values: 10.0.0.1"):              "spec.records[0] Invalid values cannot be a string",
-		record("type: A, value: [10.0.0.1]"):             `spec.records[0] Invalid unknown field "value"`,
-		record("type: A, values: [10.0.0.1], ttl: -1"):   "spec.records[0] Invalid a ttl",
-		record("type: NS, values: [a.test]"):             "spec.records[0] Invalid the type must be",
-		record("type: SRV, values: [443 a.test]"):        `spec.records[0] Invalid "443 a.test" does not have the form`,
-		record("type: MX, values: [65536 a.test]"):       `spec.records[0] Invalid "65536" is not a number`,
-		record("type: CNAME, values: [10.0.0.1]"):        `spec.records[0] Invalid "10.0.0.1" is an address`,
-		record("type: CNAME, values: [.]"):               `spec.records[0] Invalid "." is not a domain name`,
-		"records: {name: x.test}":                        "spec.records Invalid it cannot be a mapping",
-		`aliases: [{name: "x\ntest", service: a}]`:       `spec.aliases[0] Invalid "x\ntest" is not a domain name`,
-		"aliases: [{name: x.test, service: a.b}]":        `spec.aliases[0] Invalid "a.b" in "a" is not`,
-		`stubDomains: [{domain: "*.test", servers: []}]`: "spec.stubDomains[0] Invalid a stub domain covers",
-		"upstreams: [dns.test]":                          `spec.upstreams[0] Invalid "dns.test" is not an IP address`,
-		`upstreams: ["::ffff:10.20.0.1"]`:                `spec.upstreams[0] Invalid "::ffff:10.20.0.1" is not`,
-		"upstreams: [0.0.0.0]":                           "spec.upstreams[0] Invalid 0.0.0.0 is not the address of one server",
-		"allowedServers: [{cidr: 0.0.0.0/0}]":            `spec Invalid it has no field "allowedServers"`,
+		record("type: A, values: [10.0.0.256]"):           `spec.records[0] Invalid "10.0.0.256" is not an address of type A`,
+		record("type: A, values: 10.0.0.1"):               "spec.records[0] Invalid values cannot be a string",
+		record("type: A, value: [10.0.0.1]"):              `spec.records[0] Invalid unknown field "value"`,
+		record("type: A, values: [10.0.0.1], ttl: -1"):    "spec.records[0] Invalid a ttl",
+		record(`type: A, values: [10.0.0.1], ttl: "300"`): "spec.records[0] Invalid ttl cannot be a string",
+		record("type: NS, values: [a.test]"):              "spec.records[0] Invalid the type must be",
+		record("type: SRV, values: [443 a.test]"):         `spec.records[0] Invalid "443 a.test" does not have the form`,
+		record("type: MX, values: [65536 a.test]"):        `spec.records[0] Invalid "65536" is not a number`,
+		record("type: CNAME, values: [10.0.0.1]"):         `spec.records[0] Invalid "10.0.0.1" is an address`,
+		record("type: CNAME, values: [.]"):                `spec.records[0] Invalid "." is not a domain name`,
+		"records: {name: x.test}":                         "spec.records Invalid it cannot be a mapping",
+		`aliases: [{name: "x\ntest", service: a}]`:        `spec.aliases[0] Invalid "x\ntest" is not a domain name`,
+		"aliases: [{name: x.test, service: a.b}]":         `spec.aliases[0] Invalid "a.b" in "a" is not`,
+		`stubDomains: [{domain: "*.test", servers: []}]`:  "spec.stubDomains[0] Invalid a stub domain covers",
+		"upstreams: [dns.test]":                           `spec.upstreams[0] Invalid "dns.test" is not an IP address`,
+		`upstreams: ["::ffff:10.20.0.1"]`:                 `spec.upstreams[0] Invalid "::ffff:10.20.0.1" is not`,
+		"upstreams: [0.0.0.0]":                            "spec.upstreams[0] Invalid 0.0.0.0 is not the address of one server",
+		"allowedServers: [{cidr: 0.0.0.0/0}]":             `spec Invalid it has no field "allowedServers"`,
 	} {
 		s := compile(t, "/allow", allowAll, "a/bad", "{blocked: [own.test], "+bad+"}", "a/good", "{records: [{name: good.test, type: TXT, values: [v]}]}")
 		checkProblems(t, s, "a/bad "+want)
-		check(t, s, "a own.test A => NXDOMAIN\na x.test A => no rule\na good.test TXT => NOERROR | TXT \"v\"")
+		x, other := "SERVFAIL", "no rule"
+		if strings.HasPrefix(bad, "upstreams") {
+			other = "SERVFAIL"
+		} else if !strings.Contains(bad, "x.test") && !strings.Contains(bad, "*.test") {
+			x = "no rule"
+		}
+		check(t, s, fmt.Sprintf("a own.test A => NXDOMAIN\na x.test A => %s\na x.example A => %s\nb x.test A => no rule", x, other))
+		check(t, s, `a good.test TXT => NOERROR | TXT "v"`)
 	}
 }
 
@@ -80,7 +88,7 @@ func TestABadGrantAllowsNothing(t *testing.T) {
 	} {
 		s := compile(t, "/p", "{allowedServers: "+bad+"}", "a/p", "{upstreams: [10.20.0.1]}")
 		checkProblems(t, s, "p spec", "a/p spec.upstreams[0] ServerNotAllowed")
-		check(t, s, "a x.test A => no rule")
+		check(t, s, "a x.test A => SERVFAIL\nb x.test A => no rule")
 	}
 }
 
@@ -101,7 +109,7 @@ func TestLimits(t *testing.T) {
 		names = append(names, fmt.Sprintf("n%d.test", i))
 	}
 	s := compile(t, "/p", "{blocked: ["+strings.Join(names, ",")+"], records: ["+strings.Repeat("7,", 100)+"]}")
-	check(t, s, "? n4095.test A => NXDOMAIN\n? n4096.test A => no rule")
+	check(t, s, "? n4095.test A => NXDOMAIN\n? n4096.test A => SERVFAIL\n? n4097.test A => no rule")
 	if problems := s.Problems(); len(problems) != maxProblems || problems[0].Reason != TooLarge {
 		t.Errorf("got %v", problems)
 	}

@@ -74,6 +74,14 @@ func Admit(all []Dated) (held []Dated, refused []Problem) {
 	return held, refused
 }
 
+// Surplus returns what stands for a policy that [Admit] has refused, so that the names that it may cover do not leak.
+func Surplus(namespace, name string) Dated {
+	return Dated{Policy: zone.Policy{Namespace: namespace, Name: name, Spec: surplus}}
+}
+
+// IsSurplus reports whether the policy is from [Surplus].
+func (d Dated) IsSurplus() bool { return d.Spec == surplus }
+
 func specLimit(p zone.Policy) int {
 	if p.Namespace == "" {
 		return maxSpecBytes

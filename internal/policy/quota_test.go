@@ -80,7 +80,7 @@ func TestANamespacesRulesAreBounded(t *testing.T) {
 	}
 	s := Compile(policies, options, nil)
 	checkProblems(t, s, "a/3 spec.blocked TooLarge the policies of a namespace may have 8192 entries")
-	check(t, s, "a y4095.test A => NXDOMAIN\na z0.test A => no rule\nb z0.test A => NXDOMAIN")
+	check(t, s, "a y4095.test A => NXDOMAIN\na z0.test A => SERVFAIL\na z4095.test A => SERVFAIL\nb z0.test A => NXDOMAIN")
 
 	// The verdict is the same with the text and without.
 	policies[3].Spec += strings.Repeat(" ", maxNamespacedSpecBytes)

@@ -6,11 +6,14 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
+
+	"musterdns.io/muster/internal/zone"
 )
 
 var (
 	objectsDesc  = prometheus.NewDesc("muster_policies", "Policies that the server has read.", []string{"kind"}, nil)
 	problemsDesc = prometheus.NewDesc("muster_policy_problems", "Parts of policies that are not in force.", []string{"kind", "reason"}, nil)
+	unreadDesc   = prometheus.NewDesc("muster_policy_unread", "1 while names get SERVFAIL because this resource has not been read.", []string{"resource"}, nil)
 )
 
 // Reporter logs the problems of policies, and is a Prometheus collector of their number.
@@ -50,6 +53,7 @@ func (r *Reporter) Report(s *Set) {
 func (r *Reporter) Describe(ch chan<- *prometheus.Desc) {
 	ch <- objectsDesc
 	ch <- problemsDesc
+	ch <- unreadDesc
 }
 
 // Collect implements [prometheus.Collector].
@@ -60,11 +64,20 @@ func (r *Reporter) Collect(ch chan<- prometheus.Metric) {
 	objects, problems := map[string]float64{}, map[[2]string]float64{}
 	if s != nil {
 		for _, p := range s.policies {
-			objects[Origin{Namespace: p.Namespace}.Kind()]++
+			if p.Spec != surplus {
+				objects[Origin{Namespace: p.Namespace}.Kind()]++
+			}
 		}
 	}
 	for _, p := range s.Problems() {
 		problems[[2]string{p.Kind(), p.Reason}]++
+	}
+	for resource, part := range map[string]zone.Unread{"clusterdnspolicies": zone.UnreadCluster, "dnspolicies": zone.UnreadNamespaces, "pods": zone.UnreadPods} {
+		value := 0.0
+		if s.Unread()&part != 0 && (part != zone.UnreadPods || s.Namespaced()) {
+			value = 1
+		}
+		ch <- prometheus.MustNewConstMetric(unreadDesc, prometheus.GaugeValue, value, resource)
 	}
 	for _, kind := range []string{"ClusterDNSPolicy", "DNSPolicy"} {
 		ch <- prometheus.MustNewConstMetric(objectsDesc, prometheus.GaugeValue, objects[kind], kind)

@@ -21,11 +21,12 @@ const (
 	Records                   // static records
 	Alias                     // a CNAME to a Service
 	Forward                   // the rule's Group is asked
-	Fail                      // SERVFAIL, for a stub domain that has no usable server: its names must not leak
+	Fail                      // SERVFAIL, for a rule that cannot be used: its names must not leak
+	Unread                    // SERVFAIL, since policies have not been read
 )
 
 func (a Action) String() string {
-	return [...]string{"none", "block", "records", "alias", "forward", "fail"}[a]
+	return [...]string{"none", "block", "records", "alias", "forward", "fail", "unread"}[a]
 }
 
 // Rule is one entry of a policy, or all of its records for one name.
@@ -74,13 +75,23 @@ func (o Origin) Object() string {
 
 func (o Origin) String() string { return o.Kind() + " " + o.Object() + " " + o.Field }
 
+var (
+	explainUnread   = wire.NewExplanation(dns.ExtendedErrorCodeNotReady, "DNS policies have not been read")
+	explainUnusable = wire.NewExplanation(dns.ExtendedErrorCodeOther, "a DNS policy that may cover this name cannot be used")
+)
+
 // Answer completes a reply that spells name at owner, for any action but
 // [Forward]. If it added a CNAME that is still to be followed, it returns the target.
 func (r *Rule) Answer(reply *wire.Reply, name []byte, owner wire.Owner, qtype uint16) (target wire.Owner, aliased bool) {
 	// Without RA or AA, some resolvers take a denial for a lame server's.
 	reply.RA = true
-	if r.Action == Fail || r.Action == Forward {
+	if r.Action == Fail || r.Action == Unread || r.Action == Forward {
 		reply.Fail(dns.RcodeServerFailure)
+		if r.Action == Unread {
+			reply.Explain(explainUnread)
+		} else {
+			reply.Explain(explainUnusable)
+		}
 		return 0, false
 	}
 	reply.AA = reply.AA || owner == wire.Asked

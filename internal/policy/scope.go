@@ -12,6 +12,8 @@ import (
 // scope is the merged policies of one namespace, or those of the cluster.
 type scope struct {
 	blocks, names, fallbacks table
+	// leftOut fails every name, if a part of a policy is left out whose names are not known.
+	leftOut table
 
 	sources  []zone.Policy
 	entries  int // of their lists
@@ -38,7 +40,7 @@ func (sc *scope) isOf(policies []zone.Policy) bool {
 }
 
 func (sc *scope) empty() bool {
-	return len(sc.blocks.nodes)+len(sc.names.nodes)+len(sc.fallbacks.nodes) == 0
+	return len(sc.blocks.nodes)+len(sc.names.nodes)+len(sc.fallbacks.nodes)+len(sc.leftOut.nodes) == 0
 }
 
 // compileScope merges policies, which are in order. A namespace's come after the cluster's.
@@ -51,15 +53,22 @@ func (s *Set) compileScope(namespace string, policies []zone.Policy, old *scope)
 		sc.owner = sc.forwarder.Owner(namespace)
 	}
 	claims := map[pattern]*Rule{}
-	var stubs []*Rule
+	var stubs, failures []*Rule
 	for _, p := range policies {
 		o := object{set: s, scope: sc, Policy: p, claims: claims}
 		o.compile(old.lastBlocks[p.Name])
-		stubs = append(stubs, o.stubs...)
+		stubs, failures = append(stubs, o.stubs...), append(failures, o.failures...)
 	}
 	// At one name, records and aliases come before a stub domain, whoever wrote them.
 	for _, stub := range stubs {
 		sc.names.add(stub)
+	}
+	for _, failure := range failures {
+		if failure.Fallback {
+			sc.fallbacks.add(failure)
+		} else {
+			sc.names.add(failure)
+		}
 	}
 	return sc
 }

@@ -53,6 +53,9 @@ type Set struct {
 	problems   []Problem
 	// earlierBlocks is the sum of the scopes'.
 	earlierBlocks int
+	// These are from [Set.Lacking].
+	unread       zone.Unread
+	anyNamespace table
 }
 
 // Compile returns the set of these policies. It takes over each namespace of
@@ -104,7 +107,9 @@ func Compile(policies []zone.Policy, options Options, previous *Set) *Set {
 }
 
 // Empty reports whether no client has a rule.
-func (s *Set) Empty() bool { return s == nil || !s.namespaced && s.cluster.empty() }
+func (s *Set) Empty() bool {
+	return s == nil || !s.namespaced && s.cluster.empty() && s.unread&zone.UnreadPolicies == 0
+}
 
 // Namespaced reports whether a namespace has a rule, so that it matters who asks.
 func (s *Set) Namespaced() bool { return s != nil && s.namespaced }
@@ -128,8 +133,13 @@ func (s *Set) Decide(namespace string, name []byte) *Rule {
 	if s == nil || s.options.inDomain(name) {
 		return nil
 	}
+	if s.unread&zone.UnreadPolicies != 0 && s.cluster.blocks.find(name) == nil && !s.options.inRange(name) {
+		return unreadRule
+	}
 	own := cmp.Or(s.namespaces[namespace], &noRules)
-	for _, t := range [...]*table{&s.cluster.blocks, &own.blocks, &own.names, &s.cluster.names, &own.fallbacks, &s.cluster.fallbacks} {
+	for _, t := range [...]*table{
+		&s.cluster.blocks, &own.blocks, &own.names, &s.cluster.names, &own.leftOut, &s.cluster.leftOut, &own.fallbacks, &s.cluster.fallbacks,
+	} {
 		if rule := t.find(name); rule != nil {
 			if s.options.inRange(name) {
 				return nil

@@ -104,8 +104,9 @@ func TestForwardingNeedsAGrant(t *testing.T) {
 		a six.test A => DNSPolicy a/p spec.stubDomains[2]
 		a x.port.test A => SERVFAIL
 		a corp.test A => ClusterDNSPolicy p spec.stubDomains[0]
-		a else.test A => ClusterDNSPolicy p spec.upstreams`)
-	check(t, Compile(given(t, "a/p", own), options, s), "a ok.test A => SERVFAIL\na else.test A => no rule")
+		a else.test A => SERVFAIL
+		b else.test A => ClusterDNSPolicy p spec.upstreams`)
+	check(t, Compile(given(t, "a/p", own), options, s), "a ok.test A => SERVFAIL\na else.test A => SERVFAIL")
 }
 
 // many returns policies for n namespaces.

@@ -42,22 +42,27 @@ var fields = []string{"blocked", "records", "aliases", "stubDomains", "upstreams
 
 // readSpec reports whether every field is one that it knows.
 func (o *object) readSpec() (known bool) {
-	switch {
+	var given spec
+	switch err := decode([]byte(o.Spec), &given); {
 	case o.Spec == oversized || len(o.Spec) > specLimit(o.Policy):
 		o.problem("spec", TooLarge, "it has more than %d KiB", specLimit(o.Policy)>>10)
-		return false
 	case o.Spec == overBudget:
 		o.problem("spec", TooLarge, "all DNSPolicies together may weigh %d MiB, and this namespace has more than its share: shorten or delete some", budget>>20)
-		return false
 	case o.Spec == awaited:
 		o.problem("spec", TooLarge, "it was past the budget of all DNSPolicies, and counts once it has been read again")
-		return false
-	}
-	var given spec
-	if err := decode([]byte(o.Spec), &given); o.Spec != "" && err != nil {
+	case o.Spec == surplus: // [Admit] has told of it
+	case o.Spec != "" && err != nil:
 		o.problem("spec", Invalid, "%v", err)
+		o.withhold("spec", json.RawMessage(o.Spec), true)
 		return false
+	default:
+		return o.readFields(given)
 	}
+	o.withholdAll("spec")
+	return false
+}
+
+func (o *object) readFields(given spec) (known bool) {
 	own := "client"
 	if o.Namespace == "" {
 		own = "allowedServers"
@@ -69,12 +74,15 @@ func (o *object) readSpec() (known bool) {
 		switch {
 		case i < 0:
 			o.problem("spec", Invalid, "it has no field %.64q, only %s", key, strings.Join(names, ", "))
-			known = false
 		case o.spec[names[i]] != nil:
 			o.problem("spec", Invalid, "it has %s twice", names[i])
-			known = false
 		default:
 			o.spec[names[i]] = given[key]
+			continue
+		}
+		known = false
+		if !strings.EqualFold(key, "client") && !strings.EqualFold(key, "allowedServers") {
+			o.withhold("spec", given[key], true)
 		}
 	}
 	return known
@@ -83,17 +91,27 @@ func (o *object) readSpec() (known bool) {
 // each hands the entries of a list to add, and reports whether all could be read.
 func each[T any](o *object, list string, limit int, add func(field string, entry T) error) (whole bool) {
 	raw, path := o.spec[list], "spec."+list
+	withhold := func(field string, parts ...json.RawMessage) {
+		for _, part := range parts {
+			if list != "upstreams" && list != "allowedServers" { // which name no names
+				o.withhold(field, part, list == "blocked" || list == "stubDomains")
+			}
+		}
+	}
 	var entries []json.RawMessage
 	if err := decode(raw, &entries); raw != nil && err != nil {
 		o.problem(path, Invalid, "%v", err)
+		withhold(path, raw)
 		return false
 	}
 	if whole = len(entries) <= limit; !whole {
 		o.problem(path, TooLarge, "it has %d entries, and only the first %d count", len(entries), limit)
+		withhold(path, entries[limit:]...)
 	}
 	entries = entries[:min(len(entries), limit)]
 	if room := maxEntries - o.scope.entries; o.Namespace != "" && len(entries) > room {
 		o.problem(path, TooLarge, "the policies of a namespace may have %d entries, and only the first %d of these count", maxEntries, room)
+		withhold(path, entries[room:]...)
 		entries = entries[:room]
 	}
 	o.scope.entries += len(entries)
@@ -106,6 +124,7 @@ func each[T any](o *object, list string, limit int, add func(field string, entry
 		}
 		if err != nil {
 			o.problem(field, Invalid, "%v", err)
+			withhold(field, raw)
 			whole = false
 		}
 	}
@@ -132,7 +151,9 @@ func decode[T any](raw []byte, into *T) error {
 // HasRules reports whether a DNSPolicy's spec says anything to the server, as opposed to new pods.
 func HasRules(specJSON string) bool {
 	var given spec
-	_ = json.Unmarshal([]byte(specJSON), &given) // what cannot be read has no rule
+	if err := json.Unmarshal([]byte(specJSON), &given); err != nil {
+		return specJSON != "" // what cannot be read may have any
+	}
 	for key := range given {
 		if !strings.EqualFold(key, "client") {
 			return true

@@ -5,6 +5,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/miekg/dns"
 
@@ -24,7 +25,10 @@ type livePolicies struct {
 	complete atomic.Bool
 	// compiled is what the next compile can reuse.
 	compiled atomic.Pointer[policy.Set]
-	stop     context.CancelFunc
+	// waitUntil is when queries cease to wait for what is unread, in Unix nanoseconds.
+	waitUntil atomic.Int64
+	unread    zone.Unread // at the last compile
+	stop      context.CancelFunc
 }
 
 // compilePolicies gives each table the policies of its cluster. They follow the zone once they are started.
@@ -61,20 +65,26 @@ func (s *Server) newPolicies(r *routing, t *table) *livePolicies {
 	return p
 }
 
-func (p *livePolicies) compile(s *Server) {
-	synced := p.zone.Synced()
+// compile returns the set that it has put in force, even if that is empty.
+func (p *livePolicies) compile(s *Server) (set *policy.Set) {
+	synced, unread := p.zone.Synced(), p.zone.Unread()
+	if !synced && unread&^p.unread != 0 {
+		p.waitUntil.Store(time.Now().Add(policyPatience).UnixNano())
+	}
+	p.unread = unread
 	defer func() {
 		if cause := recover(); cause != nil {
 			s.panicked(cause, debug.Stack())
 		}
-		set := p.compiled.Load()
-		if set.Empty() {
-			set = nil
+		if set = p.compiled.Load().Lacking(unread); set.Empty() {
+			p.inForce.Store(nil)
+		} else {
+			p.inForce.Store(set)
 		}
-		p.inForce.Store(set)
 		p.complete.Store(synced)
 	}()
 	p.compiled.Store(policy.Compile(p.zone.Policies(), p.options, p.compiled.Load()))
+	return set
 }
 
 // startPolicies has the policies of the routing in force follow their zones, until it is closed.
@@ -87,8 +97,8 @@ func (s *Server) startPolicies(r *routing) {
 			defer changes.Close()
 			for all := true; ctx.Err() == nil; _, all = changes.Take() {
 				if all {
-					if p.compile(s); i == 0 && ctx.Err() == nil {
-						s.policyReport.Report(p.compiled.Load())
+					if set := p.compile(s); i == 0 && ctx.Err() == nil {
+						s.policyReport.Report(set)
 					}
 				}
 				select {
@@ -100,8 +110,10 @@ func (s *Server) startPolicies(r *routing) {
 	}
 }
 
-// lagging reports whether the zone has policies that have never been in force.
-func (p *livePolicies) lagging() bool { return !p.complete.Load() && len(p.zone.Policies()) > 0 }
+// lagging reports whether the policies of the synced zone have yet to be put in force.
+func (p *livePolicies) lagging() bool {
+	return !p.complete.Load() && (len(p.zone.Policies()) > 0 || p.inForce.Load() != nil)
+}
 
 // decide returns the rule for the hop's name, or nil. Unless it returns true, the request has to wait.
 func (b *block) decide(h *hop) (*policy.Rule, bool) {
@@ -114,7 +126,16 @@ func (b *block) decide(h *hop) (*policy.Rule, bool) {
 			return nil, false
 		}
 	}
-	return h.policies.Decide(namespace, h.name), true
+	var rule *policy.Rule
+	if namespace == "" && h.policies.Namespaced() && h.policies.Unread()&zone.UnreadPods != 0 {
+		rule = t.decideWithoutPods(h)
+	} else {
+		rule = h.policies.Decide(namespace, h.name)
+	}
+	if rule != nil && h.policies.Unread() != 0 && (rule.Action == policy.Unread || rule.Namespace != "" && namespace == "") {
+		return rule, !t.awaitPolicies(h.request)
+	}
+	return rule, true
 }
 
 // expectsPod reports whether an unknown client may be about to be known.
@@ -132,8 +153,11 @@ func (b *block) answerFromOutside(h *hop, rule *policy.Rule) step {
 	if rule == nil || rule.Fallback && b.hasStubFor(h.name) {
 		return b.answerFromUpstreams(h, b.forwards)
 	}
+	if rule.Namespace != "" && h.who.Namespace(b.table.cluster.Zone) == "" {
+		return h.failWithoutPods(rule)
+	}
 	if h.explaining() {
-		h.note("%s applies: %s", rule, rule.Action)
+		h.noteRule(rule)
 	}
 	if rule.Action == policy.Forward {
 		// A group of a policy has cache entries of its own, which no other client's query can find.

@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"fmt"
+	"net/netip"
 	"testing"
 	"time"
 
@@ -113,4 +114,47 @@ func TestAnAddressThatStaysUnknownWaitsForAPolicyOnce(t *testing.T) {
 	s.await("www.example.test A RED => NXDOMAIN")
 	s.check("www.example.test A NEW => NOERROR 192.0.2.1\nnew.example.test A NEW => NOERROR 192.0.2.2")
 	s.checkMetric(1, "muster_identity_waits_total")
+}
+
+func TestUnreadPoliciesFailOutsideNamesAlone(t *testing.T) {
+	for name, rules := range map[string]string{"without rules": "", "with rules": "any"} {
+		t.Run(name, func(t *testing.T) {
+			s := tenantStart(t, 0, tenantBlock(rules))
+			service, err := zone.NewService(zone.ServiceSpec{Namespace: "infra", Name: "out", ExternalName: "www.example.test"})
+			s.must(err)
+			s.zone().SetService(service)
+			s.check("www.example.test A RED => NOERROR 192.0.2.1") // which the cache has from now on
+			s.zone().SetUnread(zone.UnreadCluster)
+			s.await("www.example.test A RED => SERVFAIL")
+			s.check(`
+				out.infra.svc.Z A RED => SERVFAIL
+				web.red.svc.Z A RED => NOERROR 10.96.1.1
+				nope.red.svc.Z A RED => NXDOMAIN
+				10.96.1.1 PTR RED => NOERROR web.red.svc.Z`)
+			s.zone().SetUnread(0)
+			s.check("www.example.test A RED => NOERROR 192.0.2.1")
+		})
+	}
+}
+
+func TestClientsWhosePodsAreUnread(t *testing.T) {
+	s := tenantStart(t, 0, tenantBlock(""))
+	last := zone.LastPolicies{Policies: []zone.Policy{
+		{Namespace: "red", Name: "p", Spec: `{"records":[{"name":"www.example.test","type":"A","values":["192.0.2.8"]}]}`},
+		{Namespace: "greedy", Name: "p", Spec: `{"upstreams":["192.0.2.53"]}`},
+	}}
+	for addr, namespace := range map[string]string{"127.0.1.21": "red", "127.0.1.22": "blue", "127.0.1.23": "greedy"} {
+		s.must(last.SetHolders(netip.MustParseAddr(addr), []zone.Holder{{Namespace: namespace}}))
+	}
+	s.zone().Assume(last)
+	s.await("www.example.test A NEW => SERVFAIL")
+	s.check(`
+		new.example.test A NEW => NOERROR 192.0.2.2
+		www.example.test A RED => NOERROR 192.0.2.8
+		www.example.test A BLUE => NOERROR 192.0.2.1
+		www.example.test A OUTSIDER => NOERROR 192.0.2.1
+		www.example.test A 127.0.1.21 => SERVFAIL
+		new.example.test A 127.0.1.21 => NOERROR 192.0.2.2
+		www.example.test A 127.0.1.22 => NOERROR 192.0.2.1
+		new.example.test A 127.0.1.23 => SERVFAIL`)
 }

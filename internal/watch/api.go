@@ -45,6 +45,7 @@ type apiFeed struct {
 	// authorized is closed once Services have been read. An API server that has
 	// just started denies everything, so a denial means nothing before that.
 	authorized chan struct{}
+	unread     unreadParts
 }
 
 // followed is a resource of any kind.
@@ -145,6 +146,7 @@ func (a *apiFeed) followPods(ctx context.Context) { a.follow(ctx, a.pods(), nil)
 func (a *apiFeed) pods() *resource[*corev1.Pod, zone.Pod] {
 	pods := newResource(a.link(a.core, "pods", a.source.Labels), a.convertPod, podStore(a.zone))
 	pods.fields, pods.pageSize = "status.phase!=Succeeded,status.phase!=Failed", 250
+	pods.onList = a.unread.podsListed
 	return pods
 }
 

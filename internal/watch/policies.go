@@ -2,7 +2,10 @@ package watch
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -10,7 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
-	"musterdns.io/muster/internal/policy"
+	"musterdns.io/muster/api/v1alpha1"
 	"musterdns.io/muster/internal/sleep"
 	"musterdns.io/muster/internal/zone"
 )
@@ -21,43 +24,61 @@ func (a *apiFeed) addPolicyTasks(tasks map[string]func(context.Context)) error {
 	if err != nil {
 		return fmt.Errorf("API server address: %w", err)
 	}
+	presumable := a.unread.start(a.zone)
 	identities := newIdentities(a)
+	for _, p := range a.zone.Policies() { // a snapshot's
+		identities.note(p)
+	}
 	tasks["clusterdnspolicies"] = func(ctx context.Context) {
-		a.followPolicies(ctx, client, "clusterdnspolicies", a.zone.ReplaceClusterPolicies, convertPolicy)
+		var presuming sync.WaitGroup
+		defer presuming.Wait()
+		if presumable {
+			presuming.Go(func() { a.presumeNoPolicies(ctx) })
+		}
+		a.followPolicies(ctx, client, "clusterdnspolicies", zone.UnreadCluster, a.zone.ReplaceClusterPolicies)
 	}
 	tasks["dnspolicies"] = func(ctx context.Context) {
 		defer identities.follow(ctx)()
-		a.followPolicies(ctx, client, "dnspolicies", a.zone.ReplaceNamespacePolicies, func(o *policyObject) (policy.Dated, bool, error) {
-			p, held, err := convertPolicy(o)
-			identities.note(p.Policy)
-			return p, held, err
+		a.followPolicies(ctx, client, "dnspolicies", zone.UnreadNamespaces, func(all []zone.Policy) {
+			for _, p := range all {
+				identities.note(p)
+			}
+			a.zone.ReplaceNamespacePolicies(all)
 		})
 	}
 	return nil
 }
 
-func (a *apiFeed) followPolicies(ctx context.Context, client *rest.RESTClient, name string,
-	publish func([]zone.Policy), convert func(*policyObject) (policy.Dated, bool, error),
-) {
+func (a *apiFeed) followPolicies(ctx context.Context, client *rest.RESTClient, name string, kind zone.Unread, publish func([]zone.Policy)) {
 	l := a.link(client, name, "")
 	l.pageSize = 10 // each may have more than a megabyte
 	held := &policyStore{Feed: a.Feed, resource: name, publish: publish, relist: func() { l.outdated.Store(true) }}
-	policies := newResource(l, convert, held.store())
-	var listed bool
+	policies := newResource(l, convertPolicy, held.store())
+	// known is set while the zone has a list of the kind, which may be a snapshot's.
+	known := slices.ContainsFunc(a.zone.Policies(), func(p zone.Policy) bool { return (p.Namespace == "") == (kind == zone.UnreadCluster) })
 	var reported metav1.StatusReason
 	policies.onList = func() {
 		if reported != "" {
 			a.log.Info("policies can be read now", "resource", name, "objects", len(held.held))
 		}
-		listed, reported = true, ""
+		known, reported = true, ""
+		a.unread.read(kind)
 	}
-	a.followOptional(ctx, policies, l, func(err error) {
+	look := func(ctx context.Context) error {
+		err := l.look(ctx)
+		// The authorizer comes first, so its refusal or failure hides that there is no CRD.
+		if hides := apierrors.IsForbidden(err) && known || apierrors.IsInternalError(err); hides && isClosed(a.authorized) && a.lacksCRD(ctx, client, name) {
+			return apierrors.NewNotFound(v1alpha1.GroupVersion.WithResource(name).GroupResource(), "")
+		}
+		return err
+	}
+	a.followOptional(ctx, policies, l, look, func(err error) {
 		reason := apierrors.ReasonForError(err)
 		switch mend := "allow list and watch on " + name + ".musterdns.io"; {
 		case reason == reported:
-		case !listed && apierrors.IsForbidden(err):
+		case !known && apierrors.IsForbidden(err):
 			a.log.Info("the role may not read this kind of policy, so none applies", "resource", name)
-		case !listed:
+		case !known:
 			a.log.Debug("this kind of policy is not installed", "resource", name)
 		case apierrors.IsForbidden(err):
 			// The objects are still there, and a slip in a role must not lift their blocks.
@@ -65,24 +86,37 @@ func (a *apiFeed) followPolicies(ctx context.Context, client *rest.RESTClient, n
 		default:
 			a.log.Info("this kind of policy is no longer installed", "resource", name)
 			held.replace(nil)
-			listed = false
+			known = false
 		}
-		if reported = reason; !listed {
+		if reported = reason; !known {
 			a.forget(name)
 		}
+		a.unread.read(kind)
 	})
+}
+
+// lacksCRD reports whether discovery, which any role may read, says that a kind of policy is not served.
+func (a *apiFeed) lacksCRD(ctx context.Context, client *rest.RESTClient, name string) bool {
+	ctx, cancel := context.WithTimeout(ctx, a.grace)
+	defer cancel()
+	text, err := client.Get().MaxRetries(0).DoRaw(ctx)
+	var served metav1.APIResourceList
+	if err != nil || json.Unmarshal(text, &served) != nil {
+		return apierrors.IsNotFound(err)
+	}
+	return !slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == name })
 }
 
 // followOptional keeps a resource in step that may be forbidden or not be served.
 // While it is, absent is told so after each look, and the first sync does not wait.
 // After any other failure it waits only so long: cluster names matter more.
-func (a *apiFeed) followOptional(ctx context.Context, r followed, l *link, absent func(error)) {
+func (a *apiFeed) followOptional(ctx context.Context, r followed, l *link, look func(context.Context) error, absent func(error)) {
 	delay := reconnect.DelayWithReset(clock.RealClock{}, time.Minute)
 	var deniedSince, failingSince time.Time
 	var wasRead bool
 	for pause := a.recheck / 32; ctx.Err() == nil; {
 		authorized := isClosed(a.authorized)
-		err := l.look(ctx)
+		err := look(ctx)
 		switch {
 		case err == nil:
 			deniedSince, wasRead, pause = time.Time{}, true, a.recheck/32
@@ -98,10 +132,14 @@ func (a *apiFeed) followOptional(ctx context.Context, r followed, l *link, absen
 		case failingSince.IsZero():
 			failingSince = time.Now()
 		case time.Since(failingSince) > a.patience && a.awaits(l.need):
-			a.log.Error("objects that policies need cannot be read; answering without them until they can be", "resource", l.name)
+			a.log.Error("objects that policies need cannot be read; names that they may cover get the last known rule, or SERVFAIL", "resource", l.name)
 			a.met(l.need)
 		}
 		switch {
+		case !denied(err) && !authorized: // the end of an outage must not find it in a long pause
+			paused, cancel := context.WithTimeout(ctx, delay())
+			a.awaitAuthorized(paused)
+			cancel()
 		case !denied(err), wasRead && time.Since(deniedSince) < a.revoked:
 			sleep.For(ctx, delay())
 		case !authorized:

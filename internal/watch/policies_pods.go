@@ -3,6 +3,7 @@ package watch
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -33,13 +34,14 @@ func newIdentities(a *apiFeed) *identities {
 // note is told of each DNSPolicy before the zone is. If the first sync is still
 // to come, it will wait for Pods: a new replica must not answer without the policy.
 func (i *identities) note(p zone.Policy) {
-	if i.source.Pods || isClosed(i.needed) || !policy.HasRules(p.Spec) {
+	if isClosed(i.needed) || p.Namespace == "" || !policy.HasRules(p.Spec) {
 		return
 	}
 	i.once.Do(func() {
+		i.unread.needPods()
 		i.mu.Lock()
 		defer i.mu.Unlock()
-		if _, listed := i.current[i.link.name]; !listed && !i.zone.Synced() {
+		if _, listed := i.current[i.link.name]; !listed && !i.source.Pods && !i.zone.Synced() {
 			i.waiting[i.link.need] = "not listed yet, and a DNSPolicy needs them"
 		}
 		close(i.needed)
@@ -70,7 +72,7 @@ func (i *identities) run(ctx context.Context) {
 			}
 			stop()
 		}()
-		i.followOptional(early, i.pods, i.link, func(error) { warn() })
+		i.followOptional(early, i.pods, i.link, i.link.look, func(error) { warn() })
 	}
 	select {
 	case <-ctx.Done():
@@ -80,11 +82,14 @@ func (i *identities) run(ctx context.Context) {
 	i.log.Info("watching Pods, to tell whom the policies of namespaces apply to")
 	alarm := &podAlarm{followed: i.pods}
 	defer alarm.clear()
-	i.followOptional(ctx, alarm, i.link, func(error) {
+	// On a running server the first policy takes effect with the list of Pods, unless that does not come.
+	defer time.AfterFunc(i.patience, i.unread.podsAreLate).Stop()
+	i.followOptional(ctx, alarm, i.link, i.link.look, func(error) {
+		i.unread.podsAreDenied()
 		if !alarm.raised {
 			alarm.raised = true
 			podsForbidden.Inc()
-			i.log.Error("Pods cannot be read, so DNSPolicies do not reach their namespaces' pods", "mend", "allow list and watch on pods")
+			i.log.Error("Pods cannot be read, so unknown clients get SERVFAIL for the names in any DNSPolicy", "mend", "allow list and watch on pods")
 		}
 	})
 }

@@ -82,6 +82,11 @@ func (f *fixture) awaitPolicies(want ...string) {
 	f.until(fmt.Sprint("the policies are ", want), func() bool { return slices.Equal(f.policies(), want) })
 }
 
+func (f *fixture) awaitUnread(want zone.Unread) {
+	f.t.Helper()
+	f.until(fmt.Sprintf("%03b is unread", want), func() bool { return f.zone.Unread() == want })
+}
+
 func roleFor(t *testing.T, c *testcluster.Cluster, more ...string) Source {
 	t.Helper()
 	kubeconfig, err := c.KubeconfigFor(t.Context(), "policy-reader", rbacv1.PolicyRule{
@@ -126,7 +131,7 @@ func TestASlowLookForPoliciesCutsNoOtherWatch(t *testing.T) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()
-	running.Go(func() { a.followOptional(ctx, nil, l, nil) })
+	running.Go(func() { a.followOptional(ctx, nil, l, l.look, nil) })
 	f.awaitLog("resource=dnspolicies")
 }
 
@@ -138,6 +143,11 @@ func TestPoliciesComeAndGoWithTheirCRDs(t *testing.T) {
 	if log := f.logged(); strings.Contains(log, "polic") {
 		t.Errorf("missing CRDs were logged: %s", log)
 	}
+
+	// An authorization webhook that is down hides that there is no CRD.
+	hidden := start(t, Source{Server: failing(t, c, "dnspolicies").URL})
+	hidden.until("synced", hidden.zone.Synced)
+	hidden.awaitUnread(0)
 
 	uninstall := installPolicies(t, c)
 	apply(t, c, clusterPolicy+ownPolicy, "{blocked: [c.test]}", "default", "{client: {mode: Append}}")
@@ -165,7 +175,9 @@ func TestPoliciesAndWhatTheyNeed(t *testing.T) {
 	defer remove(t, c, pod, "default", "ruled", "Running", "10.9.0.1", 91)
 	const known = "10-9-0-1.default.pod.cluster.local A => NOERROR | A 10.9.0.1"
 
-	for _, resource := range []string{"clusterdnspolicies", "dnspolicies", "pods"} {
+	for resource, unread := range map[string]zone.Unread{
+		"clusterdnspolicies": zone.UnreadCluster, "dnspolicies": zone.UnreadNamespaces | zone.UnreadPods, "pods": zone.UnreadPods,
+	} {
 		t.Run("the first sync waits for "+resource, func(t *testing.T) {
 			p := failing(t, c, resource)
 			f := start(t, Source{Server: p.URL})
@@ -182,10 +194,12 @@ func TestPoliciesAndWhatTheyNeed(t *testing.T) {
 			periods.patience = time.Millisecond
 			f := startTimed(t, Source{Server: p.URL}, periods)
 			f.until("synced", f.zone.Synced)
-			f.awaitLog(`answering without them until they can be" resource=` + resource)
+			f.awaitLog(`or SERVFAIL" resource=` + resource)
+			f.awaitUnread(unread)
 			p.fault.Store(nil)
 			f.awaitPolicies(clusterBlock, ownBlock)
 			f.await(known)
+			f.awaitUnread(0)
 		})
 	}
 
@@ -199,9 +213,11 @@ func TestPoliciesAndWhatTheyNeed(t *testing.T) {
 		if log := f.logged(); strings.Count(log, "may not read") != 2 || strings.Contains(log, "WARN") || strings.Contains(log, "ERROR") {
 			t.Errorf("a stock role gives the log %s", log)
 		}
+		f.awaitUnread(0)
 		roleFor(t, c, "dnspolicies", "clusterdnspolicies")
 		f.awaitPolicies(clusterBlock, ownBlock)
-		f.awaitLog("DNSPolicies do not reach")
+		f.awaitLog("unknown clients get SERVFAIL")
+		f.awaitUnread(zone.UnreadPods)
 		if got := testutil.ToFloat64(podsForbidden); got != 1 {
 			t.Errorf("the gauge is %v", got)
 		}
@@ -209,9 +225,11 @@ func TestPoliciesAndWhatTheyNeed(t *testing.T) {
 		roleFor(t, c, "dnspolicies", "clusterdnspolicies", "pods")
 		f.await(known)
 		f.until("the gauge is 0", func() bool { return testutil.ToFloat64(podsForbidden) == 0 })
+		f.awaitUnread(0)
 
 		roleFor(t, c)
 		f.until("both kinds are reported", func() bool { return strings.Count(f.logged(), "the last ones stay in force") == 2 })
+		f.awaitUnread(zone.UnreadPods)
 		f.awaitPolicies(clusterBlock, ownBlock)
 	})
 
@@ -261,6 +279,16 @@ func TestOnlyTheOldestPoliciesOfANamespaceAreHeld(t *testing.T) {
 		f.awaitPolicies(holding(0, 16)...)
 		f.awaitLog(`object=crowd/p17 reason="only the 16 oldest DNSPolicies of a namespace count`)
 	}
+
+	// One that has rules leaves a trace, so that its names do not leak.
+	ruled := strings.Replace(numbered, "spec: {}", "spec: {blocked: [a.test]}", 1)
+	apply(t, c, ruled, 17)
+	early.awaitPolicies(slices.Insert(holding(0, 16), 16, "crowd/p17 (too many)")...)
+	apply(t, c, ruled, 18)
+	early.awaitPolicies(slices.Insert(holding(0, 16), 0, "crowd/(several) (too many)")...)
+	remove(t, c, ruled, 17)
+	remove(t, c, ruled, 18)
+	early.awaitPolicies(holding(0, 16)...)
 
 	remove(t, c, numbered, 0)
 	for _, f := range []*fixture{early, late} {
@@ -312,7 +340,7 @@ func TestAListOfPoliciesHoldsFewOfThoseThatItRefuses(t *testing.T) {
 	collect := (&policyStore{Feed: f.Feed, resource: "dnspolicies"}).store().collect
 	var all []policy.Dated
 	for i := range 10_000 {
-		if all = collect(all, policy.Dated{Policy: zone.Policy{Namespace: "crowd", Name: fmt.Sprint(i)}}); len(all) > 16+collectStep {
+		if all = collect(all, policy.Dated{Policy: zone.Policy{Namespace: "crowd", Name: fmt.Sprint(i)}}); len(all) > 17+collectStep {
 			t.Fatalf("%d are held", len(all))
 		}
 	}

@@ -41,6 +41,9 @@ func (c *Cursor) Picture() *Picture {
 	return &p
 }
 
+// Unread returns what was missing when the cursor last looked.
+func (c *Cursor) Unread() Unread { return c.seen.unread }
+
 // PodsOn returns the Pods of a node as the cursor last saw them.
 func (c *Cursor) PodsOn(node string) (pods []PodSpec) {
 	for _, n := range slices.Compact(slices.Sorted(slices.Values(c.shards[node]))) {
@@ -74,6 +77,10 @@ func (c *Cursor) Advance(sink Sink) (nodes []string) {
 		sink.SetServiceRanges(*ranges)
 	}
 	c.advancePolicies(sink)
+	if unread := z.unreadToTell(); unread != seen.unread {
+		seen.unread = unread
+		sink.SetUnread(unread)
+	}
 	nodes = c.advancePods(sink)
 	c.advanceServices(sink, dirty)
 	if all {

@@ -23,6 +23,8 @@ type Sink interface {
 	SetServiceRanges([]netip.Prefix)
 	SetPolicy(Policy)
 	DeletePolicy(namespace, name string)
+	// SetUnread says what is missing to apply policies. A whole zone that does not say so lacks nothing.
+	SetUnread(Unread)
 	// SetHolders replaces the holders of an address.
 	SetHolders(netip.Addr, []Holder)
 }
@@ -34,6 +36,7 @@ type Picture struct {
 	namespaces  map[string]Namespace
 	ranges      *ptr.Ranges
 	policies    []Policy
+	unread      Unread
 	pods        *podTable // without its index
 }
 
@@ -44,7 +47,7 @@ func (z *Zone) Picture(everyHolder bool) *Picture {
 	defer z.mu.Unlock()
 	p := &Picture{
 		everyHolder: everyHolder, entries: make(map[string]*entry, z.stats.Services),
-		namespaces: z.declared(), ranges: z.serviceRanges.Load(), policies: z.Policies(),
+		namespaces: z.declared(), ranges: z.serviceRanges.Load(), policies: z.Policies(), unread: z.unreadToTell(),
 	}
 	for key, e := range z.services.All() {
 		if e.Service != nil {
@@ -82,6 +85,9 @@ func (t *podTable) copyShards() *podTable {
 // Tell gives a sink the whole picture, in an order that depends on nothing else.
 // Namespaces come first, so that no Service is seen without its tenant.
 func (p *Picture) Tell(sink Sink) {
+	if p.unread != 0 {
+		sink.SetUnread(p.unread)
+	}
 	for _, name := range slices.Sorted(maps.Keys(p.namespaces)) {
 		sink.SetNamespace(p.namespaces[name])
 	}
@@ -93,6 +99,10 @@ func (p *Picture) Tell(sink Sink) {
 	for _, key := range slices.Sorted(maps.Keys(p.entries)) {
 		room = tellService(sink, nil, p.entries[key], room)
 	}
+	p.tellAllHolders(sink)
+}
+
+func (p *Picture) tellAllHolders(sink Sink) {
 	var used []uint32
 	for n := range uint32(podShards) {
 		if p.pods.shards[n].Load() != nil {

@@ -51,3 +51,46 @@ func (z *Zone) editPolicies(drop func(Policy) bool, add ...Policy) {
 		z.mark(everyKey)
 	}
 }
+
+// kind returns the part of [Unread] that stands for the policy's kind.
+func (p Policy) kind() Unread {
+	if p.Namespace == "" {
+		return UnreadCluster
+	}
+	return UnreadNamespaces
+}
+
+// SetPolicy is part of [Sink].
+func (r *Replica) SetPolicy(p Policy) {
+	switch {
+	case r.whole != nil:
+		r.whole.policies = append(r.whole.policies, p)
+	case r.told&p.kind() != 0:
+		r.DeletePolicy(p.Namespace, p.Name)
+		r.early = append(r.early, p)
+	default:
+		r.zone.SetPolicy(p)
+	}
+}
+
+// DeletePolicy is part of [Sink].
+func (r *Replica) DeletePolicy(namespace, name string) {
+	if gone := (Policy{Namespace: namespace, Name: name}); r.told&gone.kind() != 0 {
+		r.early = slices.DeleteFunc(r.early, func(p Policy) bool { return comparePolicies(p, gone) == 0 })
+	} else {
+		r.zone.DeletePolicy(namespace, name)
+	}
+}
+
+// SetUnread is part of [Sink]. Of a kind of policy that the other zone lacks, the zone keeps what it has.
+func (r *Replica) SetUnread(u Unread) {
+	if r.whole != nil {
+		r.whole.unread = u
+		return
+	}
+	read := r.told &^ u
+	isRead := func(p Policy) bool { return read&p.kind() != 0 }
+	r.zone.editPolicies(isRead, slices.DeleteFunc(slices.Clone(r.early), func(p Policy) bool { return !isRead(p) })...)
+	r.told, r.early = u, slices.Clone(slices.DeleteFunc(r.early, isRead))
+	r.zone.SetUnread(u & (r.zone.Unread() | UnreadPods))
+}

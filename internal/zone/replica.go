@@ -18,15 +18,18 @@ type Replica struct {
 	staged []*Slice
 	whole  *retelling // nil unless between Begin and End
 	pods   []Pod      // ordered by namespace and name
-	err    error
+	// told is what the other zone lacks, and early the policies that it has told of a kind before it ceased to lack it.
+	told  Unread
+	early []Policy
+	err   error
 }
 
 // retelling is what has been told since Begin.
 type retelling struct {
 	services   map[uint32]struct{} // by entry.id
 	namespaces []Namespace
-	cluster    []Policy
-	namespaced []Policy
+	policies   []Policy
+	unread     Unread
 	holders    *holderTable
 }
 
@@ -55,8 +58,8 @@ func (r *Replica) End() {
 		return
 	}
 	z.holders.Store(told.holders)
-	z.ReplaceClusterPolicies(told.cluster)
-	z.ReplaceNamespacePolicies(told.namespaced)
+	r.told, r.early = UnreadPolicies, told.policies
+	r.SetUnread(told.unread)
 	z.mu.Lock()
 	for key, e := range z.services.All() {
 		if _, kept := told.services[e.id]; !kept {
@@ -148,21 +151,6 @@ func (r *Replica) DeleteService(namespace, name string) {
 func (r *Replica) SetServiceRanges(all []netip.Prefix) {
 	r.zone.SetServiceRange(ServiceRange{Prefixes: slices.Clone(all)})
 }
-
-// SetPolicy is part of [Sink].
-func (r *Replica) SetPolicy(p Policy) {
-	switch {
-	case r.whole == nil:
-		r.zone.SetPolicy(p)
-	case p.Namespace == "":
-		r.whole.cluster = append(r.whole.cluster, p)
-	default:
-		r.whole.namespaced = append(r.whole.namespaced, p)
-	}
-}
-
-// DeletePolicy is part of [Sink].
-func (r *Replica) DeletePolicy(namespace, name string) { r.zone.DeletePolicy(namespace, name) }
 
 // SetHolders is part of [Sink].
 func (r *Replica) SetHolders(addr netip.Addr, holders []Holder) {

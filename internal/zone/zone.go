@@ -20,6 +20,8 @@ type Zone struct {
 	holders       atomic.Pointer[holderTable] // nil except in a [Replica]
 	serviceRanges atomic.Pointer[ptr.Ranges]
 	policies      atomic.Pointer[[]Policy]
+	unread        atomic.Uint32               // an [Unread]
+	lastPods      atomic.Pointer[holderTable] // from [Zone.Assume], until Pods are read
 	subscribers   atomic.Pointer[[]*Subscriber]
 
 	synced   atomic.Bool

@@ -1,0 +1,65 @@
+package mirror
+
+import (
+	"bufio"
+	"cmp"
+	"io"
+	"net/netip"
+	"os"
+
+	"musterdns.io/muster/internal/zone"
+)
+
+// lastPodsEncoder writes the holders of addresses for [Keeper.LastPolicies] alone, so that no cluster answer depends on them.
+type lastPodsEncoder struct{ *encoder }
+
+func (e lastPodsEncoder) SetHolders(addr netip.Addr, holders []zone.Holder) {
+	e.put(kindLastHolders, e.body.holders(addr, holders))
+}
+
+// LastPolicies returns what the file says of policies, whatever its age and scope: old rules leak less than none.
+// Without a file that is whole, or without a keeper, all is unread.
+func (k *Keeper) LastPolicies() zone.LastPolicies {
+	if k != nil {
+		if last, err := readLastPolicies(k.path); err == nil { // Restore reports what is wrong with the file
+			return last
+		}
+	}
+	return zone.LastPolicies{Unread: zone.UnreadAll}
+}
+
+func readLastPolicies(path string) (last zone.LastPolicies, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return last, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return last, err
+	}
+	in, err := checkFile(io.NewSectionReader(file, 0, info.Size()))
+	if err != nil {
+		return last, err
+	}
+	records := recordReader{in: bufio.NewReader(in), limit: maxRecord}
+	for {
+		k, f, err := records.next()
+		if err != nil || k == kindEnd {
+			return last, err
+		}
+		switch k {
+		case kindPolicy:
+			last.Policies = append(last.Policies, f.policy())
+		case kindUnread:
+			last.Unread = f.unread()
+		case kindHolders, kindLastHolders:
+			if addr, holders := f.addr(), readList(f, nil, (*fields).holder); f.err == nil {
+				err = last.SetHolders(addr, holders)
+			}
+		}
+		if err = cmp.Or(err, f.err); err != nil {
+			return last, err
+		}
+	}
+}

@@ -1,0 +1,69 @@
+package policy
+
+import (
+	"golang.org/x/net/publicsuffix"
+
+	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/internal/zone"
+)
+
+var unreadRule = &Rule{Action: Unread}
+
+// Lacking returns the set as it applies while some parts are missing.
+func (s *Set) Lacking(parts zone.Unread) *Set {
+	if s == nil || parts == 0 {
+		return s
+	}
+	lacking := *s
+	if lacking.unread = parts; parts&zone.UnreadPods == 0 {
+		return &lacking
+	}
+	for _, own := range s.namespaces {
+		for _, t := range [...]*table{&own.blocks, &own.names, &own.fallbacks} {
+			for name, n := range t.nodes {
+				if isPublicSuffix(name) {
+					continue
+				}
+				for _, rule := range [...]*Rule{n.self, n.below} {
+					if rule != nil {
+						lacking.anyNamespace.add(rule)
+					}
+				}
+			}
+		}
+	}
+	return &lacking
+}
+
+// isPublicSuffix reports whether a name is the root, or one under which anybody can register, such as com or co.uk.
+func isPublicSuffix(name wire.Name) bool {
+	if name == wire.Root {
+		return true
+	}
+	text := name.String()
+	text = text[:len(text)-1]
+	suffix, icann := publicsuffix.PublicSuffix(text)
+	return icann && suffix == text && text != "home.arpa" // which is for private use (RFC 8375)
+}
+
+// Unread returns the parts that are missing.
+func (s *Set) Unread() zone.Unread {
+	if s == nil {
+		return 0
+	}
+	return s.unread
+}
+
+// DecideForAny is [Set.Decide] for a client that may be in any namespace, while Pods are unread. A namespace's
+// rule that it returns is one that may apply, and must not be followed. It returns none for a namespace's upstreams,
+// or for a rule on a whole public suffix: with those, one tenant would fail the names of all.
+func (s *Set) DecideForAny(name []byte) *Rule {
+	rule := s.Decide("", name)
+	if rule != nil && (rule.Action == Block || rule.Action == Unread) || s.options.inDomain(name) {
+		return rule
+	}
+	if own := s.anyNamespace.find(name); own != nil && !s.options.inRange(name) {
+		return own
+	}
+	return rule
+}
