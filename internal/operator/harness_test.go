@@ -56,7 +56,9 @@ func TestMain(m *testing.M) {
 
 var startCluster = sync.OnceValue(func() (err error) {
 	ctx := context.Background()
-	if cluster, err = testcluster.Start(ctx, testcluster.Options{}); err != nil {
+	if cluster, err = testcluster.Start(ctx, testcluster.Options{APIServerFlags: []string{
+		"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+	}}); err != nil {
 		return err
 	}
 	if err := installOperator(ctx); err != nil {

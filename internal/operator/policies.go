@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -29,7 +30,10 @@ type policyReporter struct {
 	cache client.Reader
 	// namespaced and cluster have a [brief] of each policy.
 	namespaced, cluster toolscache.SharedIndexInformer
+	targets             *targets
 	recorder            events.EventRecorder
+	// poll is for the admission policy of spec.client, whose kind may not be served, and so is not watched.
+	poll time.Duration
 	// specs has the texts that briefs lack, of those policies that are within the servers' limits.
 	specs map[edition]string
 	// compiled spares the work on namespaces that no change affects.
@@ -37,14 +41,19 @@ type policyReporter struct {
 }
 
 func (r *policyReporter) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
-	if !toolscache.WaitForCacheSync(ctx.Done(), r.namespaced.HasSynced, r.cluster.HasSynced) {
+	if !toolscache.WaitForCacheSync(ctx.Done(), r.namespaced.HasSynced, r.cluster.HasSynced, r.targets.services.HasSynced, r.targets.namespaces.HasSynced) {
 		return reconcile.Result{}, nil
 	}
+	r.targets.asked.Clear()
 	briefs := map[client.ObjectKey]*brief{}
 	var all []policy.Dated
+	var withClient []*brief
 	for _, object := range slices.Concat(r.namespaced.GetStore().List(), r.cluster.GetStore().List()) {
 		b := object.(*brief)
 		briefs[client.ObjectKeyFromObject(b)], all = b, append(all, b.dated)
+		if b.hasClient {
+			withClient = append(withClient, b)
+		}
 	}
 	if len(all) == 0 {
 		r.specs, r.compiled = nil, nil
@@ -62,7 +71,7 @@ func (r *policyReporter) Reconcile(ctx context.Context, _ reconcile.Request) (re
 	}
 	r.compiled = policy.Compile(policy.Undated(held), options, r.compiled)
 	problems := map[client.ObjectKey][]policy.Problem{}
-	for _, p := range slices.Concat(refused, r.compiled.Problems()) {
+	for _, p := range slices.Concat(refused, r.compiled.Problems(), r.compiled.Ineffective(r.targets.finds), r.clientProblems(ctx, withClient)) {
 		key := client.ObjectKey{Namespace: p.Namespace, Name: p.Name}
 		problems[key] = append(problems[key], p)
 	}
@@ -75,7 +84,28 @@ func (r *policyReporter) Reconcile(ctx context.Context, _ reconcile.Request) (re
 	if err != nil {
 		return retry(ctx, err)
 	}
+	if len(withClient) > 0 {
+		return reconcile.Result{RequeueAfter: r.poll}, nil
+	}
 	return reconcile.Result{RequeueAfter: restingPoll}, nil // ServiceCIDRs are not watched.
+}
+
+// clientProblems returns one for each of these policies, unless their spec.client is known to be applied.
+func (r *policyReporter) clientProblems(ctx context.Context, all []*brief) (problems []policy.Problem) {
+	if len(all) == 0 {
+		return nil
+	}
+	message := "it needs the MutatingAdmissionPolicy " + clientSettings + " and its binding: an administrator installs them with the component client-settings"
+	if admits, err := admitsClientSettings(ctx, r.client); admits {
+		return nil
+	} else if err != nil {
+		message = fmt.Sprintf("the MutatingAdmissionPolicy %s cannot be read: %v", clientSettings, err)
+	}
+	for _, b := range all {
+		origin := policy.Origin{Namespace: b.Namespace, Name: b.Name, Field: "spec.client"}
+		problems = append(problems, policy.Problem{Origin: origin, Reason: "NoAdmissionPolicy", Message: message})
+	}
+	return problems
 }
 
 // complete gives the policies the texts that they lack, and forgets all others. It
@@ -137,7 +167,7 @@ func (r *policyReporter) writeStatus(ctx context.Context, b *brief, problems []p
 		if err := r.cache.Get(ctx, client.ObjectKey{Name: b.Namespace}, namespaceMetadata()); client.IgnoreNotFound(err) != nil {
 			return err
 		} else if err != nil {
-			problems = append(problems, policy.Problem{Origin: policy.Origin{Field: "spec.client.mode"}, Reason: "ReplaceNotAllowed",
+			problems = slices.Insert(problems, 0, policy.Problem{Origin: policy.Origin{Field: "spec.client.mode"}, Reason: "ReplaceNotAllowed",
 				Message: fmt.Sprintf("Replace needs an administrator to label the namespace %s=true", v1alpha1.AllowReplaceLabel)})
 		}
 	}

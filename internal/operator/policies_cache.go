@@ -29,9 +29,10 @@ type brief struct {
 	metav1.TypeMeta
 	metav1.ObjectMeta
 	// dated has the weight of any spec, but the text only of a short one.
-	dated    policy.Dated
-	replaces bool
-	status   v1alpha1.PolicyStatus
+	dated policy.Dated
+	// hasClient is set with spec.client, and replaces if its mode is Replace.
+	hasClient, replaces bool
+	status              v1alpha1.PolicyStatus
 }
 
 func (b *brief) DeepCopyObject() runtime.Object {
@@ -49,7 +50,8 @@ func wholeBrief(object client.Object) *brief {
 	switch p := object.(type) {
 	case *v1alpha1.DNSPolicy:
 		spec, _ = json.Marshal(p.Spec)
-		b.status, b.replaces = p.Status, p.Spec.Client != nil && p.Spec.Client.Mode == v1alpha1.ClientReplace
+		b.status, b.hasClient = p.Status, p.Spec.Client != nil
+		b.replaces = b.hasClient && p.Spec.Client.Mode == v1alpha1.ClientReplace
 	case *v1alpha1.ClusterDNSPolicy:
 		spec, _ = json.Marshal(p.Spec)
 		b.status = p.Status

@@ -2,6 +2,7 @@ package operator
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -55,7 +56,13 @@ metadata: {name: shop}
 	merge(t, &v1alpha1.ClusterDNSPolicy{}, "stub", "{spec: {allowedServers: [{cidr: 192.0.2.0/24}]}}")
 	namespaced("stub", "Accepted")
 	merge(t, &corev1.Namespace{}, "shop", "{metadata: {labels: {musterdns.io/allow-replace: 'true'}}}")
+	namespaced("default", "NoAdmissionPolicy", "spec.client")
+	admission, err := os.ReadFile("../../deploy/components/client-settings/mutation.yaml")
+	must(t, err)
+	must(t, cluster.Apply(t.Context(), admission))
 	namespaced("default", "Accepted")
+	must(t, cluster.Delete(t.Context(), admission))
+	namespaced("default", "NoAdmissionPolicy")
 	install(t, "{domain: example.test}")
 	clusterWide("CoversCluster")
 
@@ -72,6 +79,35 @@ metadata: {name: shop}
 	}
 	awaitEvent(t, "shop", "Warning", "TooMany")
 	o.checkIdle()
+}
+
+func TestRulesThatDoNothingAreTold(t *testing.T) {
+	reset(t)
+	const (
+		own     = "---\n{apiVersion: musterdns.io/v1alpha1, kind: DNSPolicy, metadata: {name: %s, namespace: red}, spec: {%s}}\n"
+		service = "---\n{apiVersion: v1, kind: Service, metadata: {name: web, namespace: %s}, spec: {clusterIP: None}}\n"
+		tenant  = "---\n{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {musterdns.io/tenant: %[1]s}}}\n"
+	)
+	create(t, fmt.Sprintf(tenant, "red")+fmt.Sprintf(tenant, "blue"))
+	objects := "{apiVersion: musterdns.io/v1alpha1, kind: ClusterDNSPolicy, metadata: {name: p}, spec: {allowedServers: [{cidr: 192.0.2.0/24}]}}\n" +
+		fmt.Sprintf(own, "alias", "aliases: [{name: web.test, service: web}]") +
+		fmt.Sprintf(own, "peek", "aliases: [{name: peek.test, service: web, serviceNamespace: blue}]") +
+		fmt.Sprintf(own, "loop", "records: [{name: a.test, type: CNAME, values: [b.test]}, {name: b.test, type: CNAME, values: [a.test]}]") +
+		fmt.Sprintf(own, "stub", "blocked: [corp.test], stubDomains: [{domain: corp.test, servers: [192.0.2.1]}]")
+	objects += fmt.Sprintf(service, "blue")
+	create(t, objects)
+	defer func() { must(t, cluster.Delete(t.Context(), []byte(objects))) }()
+	start(t)
+	for name, reason := range map[string]string{"alias": "ServiceNotFound", "peek": "ServiceNotFound", "loop": "Loop", "stub": "Blocked"} {
+		awaitVerdict(t, blocking("red", name, 0), reason)
+	}
+
+	create(t, fmt.Sprintf(service, "red"))
+	awaitVerdict(t, blocking("red", "alias", 0), "Accepted")
+	must(t, cluster.Delete(t.Context(), fmt.Appendf(nil, service, "red")))
+	awaitVerdict(t, blocking("red", "alias", 0), "ServiceNotFound")
+	merge(t, &corev1.Namespace{}, "blue", "{metadata: {labels: {musterdns.io/shared: 'true'}}}")
+	awaitVerdict(t, blocking("red", "peek", 0), "Accepted")
 }
 
 func TestAPolicyPastTheBudgetIsTold(t *testing.T) {

@@ -76,7 +76,7 @@ func Run(ctx context.Context, cluster *rest.Config, options Options) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(addReconciler(mgr, options), addPolicyReporter(mgr)); err != nil {
+	if err := errors.Join(addReconciler(mgr, options), addPolicyReporter(mgr, options)); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)
@@ -106,18 +106,26 @@ func addReconciler(mgr manager.Manager, options Options) error {
 	return addController(mgr, "clusterdns", r, sources, &v1alpha1.ClusterDNS{})
 }
 
-func addPolicyReporter(mgr manager.Manager) error {
+func addPolicyReporter(mgr manager.Manager, options Options) error {
 	c, err := client.NewWithWatch(mgr.GetConfig(), client.Options{HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper()})
 	if err != nil {
 		return err
 	}
 	namespaced, namespacedErr := newPolicyInformer(c, &v1alpha1.DNSPolicy{}, &v1alpha1.DNSPolicyList{})
 	cluster, clusterErr := newPolicyInformer(c, &v1alpha1.ClusterDNSPolicy{}, &v1alpha1.ClusterDNSPolicyList{})
-	if err := errors.Join(namespacedErr, clusterErr); err != nil {
+	names, namesErr := metadata.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err := errors.Join(namespacedErr, clusterErr, namesErr); err != nil {
 		return err
 	}
-	r := &policyReporter{client: c, cache: mgr.GetCache(), namespaced: namespaced, cluster: cluster, recorder: mgr.GetEventRecorder(fieldManager)}
-	sources := []source.Source{ownInformer{"DNSPolicies", namespaced, anyChange}, ownInformer{"ClusterDNSPolicies", cluster, anyChange}}
+	targets, err := newTargets(names)
+	if err != nil {
+		return err
+	}
+	r := &policyReporter{
+		client: c, cache: mgr.GetCache(), namespaced: namespaced, cluster: cluster, targets: targets,
+		recorder: mgr.GetEventRecorder(fieldManager), poll: cmp.Or(options.poll, 30*time.Second),
+	}
+	sources := []source.Source{ownInformer{"DNSPolicies", namespaced, anyChange}, ownInformer{"ClusterDNSPolicies", cluster, anyChange}, targets}
 	return addController(mgr, "dnspolicy", r, sources, &v1alpha1.ClusterDNS{}, namespaceMetadata())
 }
 

@@ -11,6 +11,10 @@ const (
 	Conflict         = "Conflict"
 	// TooMany is of an object that a server never holds, and so is not among the reasons that a Set counts.
 	TooMany = "TooMany"
+	// These are from [Set.Ineffective].
+	Blocked         = "Blocked"
+	Loop            = "Loop"
+	ServiceNotFound = "ServiceNotFound"
 )
 
 var reasons = []string{Invalid, TooLarge, CoversCluster, ServerNotAllowed, Conflict}

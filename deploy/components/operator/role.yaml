@@ -26,6 +26,11 @@ rules:
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create, patch]
+# Whether a policy's spec.client is in force.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings]
+  resourceNames: [muster-client-settings]
+  verbs: [get]
 # Scaling.
 - apiGroups: [""]
   resources: [nodes]

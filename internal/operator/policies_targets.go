@@ -1,0 +1,108 @@
+package operator
+
+import (
+	"context"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/metadata"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"musterdns.io/muster/api/v1alpha1"
+)
+
+const (
+	tenantLabel = v1alpha1.GroupName + "/tenant"
+	sharedLabel = v1alpha1.GroupName + "/shared"
+	// clientSettings is the name of the admission policy that applies spec.client, and of its binding.
+	clientSettings = "muster-client-settings"
+)
+
+// target is what is kept of a Service or a Namespace.
+type target struct {
+	metav1.PartialObjectMetadata
+	tenant string
+	shared bool
+}
+
+func shrinkTarget(whole *metav1.PartialObjectMetadata) *target {
+	t := &target{tenant: whole.Labels[tenantLabel], shared: strings.EqualFold(whole.Labels[sharedLabel], "true")}
+	t.Namespace, t.Name, t.ResourceVersion = whole.Namespace, whole.Name, whole.ResourceVersion
+	return t
+}
+
+// targets finds the Services that policies point to.
+type targets struct {
+	services, namespaces toolscache.SharedIndexInformer
+	// asked has the key of each object that the latest pass looked for. A change to any other starts none.
+	asked sync.Map
+}
+
+func newTargets(c metadata.Interface) (_ *targets, err error) {
+	informer := func(resource string) (toolscache.SharedIndexInformer, error) {
+		return newShrinkingInformer(c.Resource(corev1.SchemeGroupVersion.WithResource(resource)), &metav1.PartialObjectMetadata{}, 250, shrinkTarget)
+	}
+	t := new(targets)
+	if t.services, err = informer("services"); err == nil {
+		t.namespaces, err = informer("namespaces")
+	}
+	return t, err
+}
+
+func (t *targets) String() string { return "the Services of policies" }
+
+// Start makes it a source.
+func (t *targets) Start(ctx context.Context, q queue) error {
+	changed := func(object any) {
+		key, _ := toolscache.DeletionHandlingMetaNamespaceKeyFunc(object) // a target has one
+		if _, asked := t.asked.Load(key); asked {
+			wake(q)
+		}
+	}
+	for _, informer := range []toolscache.SharedIndexInformer{t.services, t.namespaces} {
+		handler := toolscache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, object any) { changed(object) }}
+		if _, err := informer.AddEventHandler(handler); err != nil {
+			return err
+		}
+		go informer.RunWithContext(ctx)
+	}
+	return nil
+}
+
+func (t *targets) get(informer toolscache.SharedIndexInformer, key string) (found target, exists bool) {
+	t.asked.Store(key, true)
+	if object, exists, _ := informer.GetStore().GetByKey(key); exists { // this store has no errors
+		return *object.(*target), true
+	}
+	return found, false
+}
+
+// finds is a [policy.ServiceFinder]. Another tenant's Service counts as missing, or a status would tell that it exists.
+func (t *targets) finds(from, namespace, name string) bool {
+	service, exists := t.get(t.services, namespace+"/"+name)
+	own, _ := t.get(t.namespaces, from)
+	home, known := t.get(t.namespaces, namespace)
+	return exists && (own.tenant == "" || service.shared || known && (home.tenant == "" || home.tenant == own.tenant || home.shared))
+}
+
+// admitsClientSettings reports whether the API server has what applies spec.client, in whichever version it serves.
+func admitsClientSettings(ctx context.Context, c client.Client) (bool, error) {
+	for _, kind := range []string{"MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"} {
+		mapping, err := c.RESTMapper().RESTMapping(schema.GroupKind{Group: "admissionregistration.k8s.io", Kind: kind})
+		if err == nil {
+			var object metav1.PartialObjectMetadata
+			object.SetGroupVersionKind(mapping.GroupVersionKind)
+			err = c.Get(ctx, client.ObjectKey{Name: clientSettings}, &object)
+		}
+		if notServed(err) {
+			return false, nil
+		} else if err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}

@@ -1,0 +1,80 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"musterdns.io/muster/internal/wire"
+)
+
+// maxChain is the longest chain of CNAMEs that a server follows.
+const maxChain = 11
+
+// ServiceFinder reports whether the pods of one namespace, or with none the cluster's, can resolve a Service.
+type ServiceFinder func(from, namespace, name string) bool
+
+// Ineffective returns the rules that are valid, and yet give no client what they say. They depend on other
+// objects, and a server need do nothing about them, so they are not among [Set.Problems].
+func (s *Set) Ineffective(finds ServiceFinder) (problems []Problem) {
+	judge := func(sc *scope) {
+		for _, n := range sc.names.nodes {
+			for _, rule := range slices.Compact([]*Rule{n.self, n.below}) {
+				if rule == nil || rule.Action == Fail {
+					continue
+				}
+				if reason, message := s.whyIneffective(rule, finds); reason != "" {
+					problems = append(problems, Problem{rule.Origin, reason, message})
+				}
+			}
+		}
+	}
+	judge(s.cluster)
+	for _, sc := range s.namespaces {
+		judge(sc)
+	}
+	slices.SortFunc(problems, func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Field, b.Field))
+	})
+	return problems
+}
+
+func (s *Set) whyIneffective(rule *Rule, finds ServiceFinder) (reason, message string) {
+	// A block takes all below its name too, so a name below tells of both. No rule has the label "*".
+	name := rule.name
+	if rule.below {
+		name = anyOwner[:2] + name
+	}
+	if first := s.Decide(rule.Namespace, []byte(name)); first != nil && first.Action == Block {
+		return Blocked, fmt.Sprintf("%s blocks it", first)
+	}
+	last := rule
+	for length := 1; last.target != ""; length++ {
+		next := s.Decide(rule.Namespace, []byte(last.target))
+		switch namespace, service, isService := s.options.serviceOf(last.target); {
+		case length > maxChain:
+			return Loop, fmt.Sprintf("its CNAMEs lead round in a circle, or are more than %d", maxChain)
+		case isService && !finds(rule.Namespace, namespace, service):
+			return ServiceNotFound, fmt.Sprintf("there is no Service %s/%s that its pods may see", namespace, service)
+		case next == nil:
+			return "", ""
+		case next.Action == Block:
+			return Blocked, fmt.Sprintf("%s blocks its target %s", next, last.target)
+		}
+		last = next
+	}
+	return "", ""
+}
+
+// serviceOf returns the Service that a name belongs to.
+func (o *Options) serviceOf(name wire.Name) (namespace, service string, ok bool) {
+	for _, domain := range o.Domains {
+		if front, under := strings.CutSuffix(name.String(), ".svc."+domain.String()); under {
+			if labels := strings.Split(front, "."); len(labels) > 1 {
+				return labels[len(labels)-1], labels[len(labels)-2], true
+			}
+		}
+	}
+	return "", "", false
+}
