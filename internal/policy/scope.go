@@ -15,6 +15,9 @@ type scope struct {
 	// leftOut fails every name, if a part of a policy is left out whose names are not known.
 	leftOut table
 
+	// indexed is what a namespace adds to [Set.DecideForAny].
+	indexed []*Rule
+
 	sources  []zone.Policy
 	entries  int // of their lists
 	problems []Problem
@@ -69,6 +72,9 @@ func (s *Set) compileScope(namespace string, policies []zone.Policy, old *scope)
 		} else {
 			sc.names.add(failure)
 		}
+	}
+	if namespace != "" {
+		sc.indexed = sc.named()
 	}
 	return sc
 }

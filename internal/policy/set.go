@@ -53,9 +53,8 @@ type Set struct {
 	problems   []Problem
 	// earlierBlocks is the sum of the scopes'.
 	earlierBlocks int
-	// These are from [Set.Lacking].
-	unread       zone.Unread
-	anyNamespace table
+	anyNamespace  table
+	unread        zone.Unread // from [Set.Lacking]
 }
 
 // Compile returns the set of these policies. It takes over each namespace of
@@ -95,6 +94,9 @@ func Compile(policies []zone.Policy, options Options, previous *Set) *Set {
 			compiled = s.compileScope(namespace, own, compiled)
 		}
 		s.namespaces[namespace] = compiled
+		for _, rule := range compiled.indexed {
+			s.anyNamespace.add(rule)
+		}
 		s.namespaced = s.namespaced || !compiled.empty()
 		s.problems = append(s.problems, compiled.problems...)
 	}

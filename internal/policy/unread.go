@@ -15,24 +15,26 @@ func (s *Set) Lacking(parts zone.Unread) *Set {
 		return s
 	}
 	lacking := *s
-	if lacking.unread = parts; parts&zone.UnreadPods == 0 {
-		return &lacking
-	}
-	for _, own := range s.namespaces {
-		for _, t := range [...]*table{&own.blocks, &own.names, &own.fallbacks} {
-			for name, n := range t.nodes {
-				if isPublicSuffix(name) {
-					continue
-				}
-				for _, rule := range [...]*Rule{n.self, n.below} {
-					if rule != nil {
-						lacking.anyNamespace.add(rule)
-					}
-				}
+	lacking.unread = parts
+	return &lacking
+}
+
+// named returns a namespace's rules that are for names of its own choice, and not for nearly all.
+func (sc *scope) named() (rules []*Rule) {
+	for _, t := range [...]*table{&sc.blocks, &sc.names, &sc.fallbacks} {
+		for name, n := range t.nodes {
+			if isPublicSuffix(name) {
+				continue
+			}
+			if n.self != nil {
+				rules = append(rules, n.self)
+			}
+			if n.below != nil && n.below != n.self {
+				rules = append(rules, n.below)
 			}
 		}
 	}
-	return &lacking
+	return rules
 }
 
 // isPublicSuffix reports whether a name is the root, or one under which anybody can register, such as com or co.uk.
@@ -54,7 +56,7 @@ func (s *Set) Unread() zone.Unread {
 	return s.unread
 }
 
-// DecideForAny is [Set.Decide] for a client that may be in any namespace, while Pods are unread. A namespace's
+// DecideForAny is [Set.Decide] for a client that may be in any namespace. A namespace's
 // rule that it returns is one that may apply, and must not be followed. It returns none for a namespace's upstreams,
 // or for a rule on a whole public suffix: with those, one tenant would fail the names of all.
 func (s *Set) DecideForAny(name []byte) *Rule {

@@ -122,7 +122,7 @@ func (b *block) decide(h *hop) (*policy.Rule, bool) {
 		return nil, true
 	}
 	if h.policies.Namespaced() {
-		if namespace = h.who.Namespace(t.cluster.Zone); namespace == "" && t.expectsPod(h.request) && h.awaitPod(t.server, t.cluster) {
+		if namespace = h.who.Namespace(t.cluster.Zone); namespace == "" && t.expectsPod(h) && h.awaitPod(t.server, t.cluster) {
 			return nil, false
 		}
 	}
@@ -139,10 +139,21 @@ func (b *block) decide(h *hop) (*policy.Rule, bool) {
 }
 
 // expectsPod reports whether an unknown client may be about to be known.
-func (t *table) expectsPod(req *request) bool {
+func (t *table) expectsPod(h *hop) bool {
 	z := t.cluster.Zone
-	return !req.who.Waited && t.cluster.PodRanges.Contains(req.who.Addr) && z.HasPods() && !z.Restored() &&
-		!t.server.podWaiters.isStranger(req.who.Addr, req.now)
+	return !h.who.Waited && z.HasPods() && !z.Restored() && t.mayBeNewPod(h) && !t.server.podWaiters.isStranger(h.who.Addr, h.now)
+}
+
+// mayBeNewPod goes by the pod ranges. Without any, an address that no Pod has may be one, but waits only for a name that a namespace lists.
+func (t *table) mayBeNewPod(h *hop) bool {
+	if len(t.cluster.PodRanges) > 0 {
+		return t.cluster.PodRanges.Contains(h.who.Addr)
+	}
+	if rule := h.policies.DecideForAny(h.name); rule == nil || rule.Namespace == "" {
+		return false
+	}
+	_, known := t.cluster.Zone.LastNamespaceAt(h.who.Addr)
+	return !known
 }
 
 // overrides reports whether a rule, which may be nil, comes before the configuration's own sources.

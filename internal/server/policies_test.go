@@ -108,6 +108,20 @@ func TestAPodsFirstQueryGetsItsPolicy(t *testing.T) {
 	}
 }
 
+func TestAPodsFirstQueryGetsItsPolicyWithoutPodRanges(t *testing.T) {
+	s := tenantServer{newRulesServer(t, nil, "cluster.yaml", tenantCluster)}
+	s.SetPodPatience(forever)
+	s.apply(tenantBlock(""))
+	s.setPolicy("red", `{"blocked":["www.example.test"]}`)
+	s.await("www.example.test A RED => NXDOMAIN")
+	reply := s.send("www.example.test A", "NEW")
+	s.awaitParked(1)
+	s.check("new.example.test A NEW => NOERROR 192.0.2.2\nwww.example.test A NODE => NOERROR 192.0.2.1")
+	if s.addPod("red", "first", "NEW"); reply() != "NXDOMAIN" {
+		t.Error("the query went round the policy")
+	}
+}
+
 func TestAnAddressThatStaysUnknownWaitsForAPolicyOnce(t *testing.T) {
 	s := tenantStart(t, time.Millisecond, tenantBlock(""))
 	s.setPolicy("red", `{"blocked":["www.example.test"]}`)
