@@ -22,9 +22,10 @@ func dependencies(t *testing.T, pkg string) []string {
 func TestImportsGoOneWay(t *testing.T) {
 	// These are in order: each may depend on those before it.
 	base := []string{"internal/wire", "internal/ptr", "internal/zone", "internal/config"}
-	forAll := []string{"internal/limit", "internal/sleep", "internal/userfile"}
+	forAll := []string{"internal/limit", "internal/logqueue", "internal/sleep", "internal/userfile"}
 	for pkg, allowed := range map[string][]string{
 		"internal/limit":    nil,
+		"internal/logqueue": nil,
 		"internal/sleep":    nil,
 		"internal/userfile": nil,
 		"internal/wire":     nil,

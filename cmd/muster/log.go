@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"unicode"
+
+	"google.golang.org/grpc/grpclog"
 )
 
 // lineHandler writes lines as CoreDNS does, with a level in brackets and no
@@ -33,6 +35,12 @@ func newLogger(out io.Writer, level slog.Leveler) *slog.Logger {
 		return a
 	}
 	return slog.New(lineHandler{slog.NewTextHandler(&w.line, &slog.HandlerOptions{Level: level, ReplaceAttr: attributesOnly}), w})
+}
+
+// captureLibraryLogs takes the lines that libraries would write straight to standard error, where they could block.
+func captureLibraryLogs(log *slog.Logger) {
+	slog.SetDefault(log)
+	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, slog.NewLogLogger(log.Handler(), slog.LevelError).Writer()))
 }
 
 func (h lineHandler) Handle(ctx context.Context, r slog.Record) error {

@@ -13,6 +13,7 @@ import (
 
 	"musterdns.io/muster/internal/build"
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/logqueue"
 )
 
 const usage = `Muster is a DNS server for Kubernetes.
@@ -37,7 +38,9 @@ except kube-dns's, -dns.port, -p, and those that only print.
 func main() {
 	debug.SetTraceback("single") // the image's file capability turns Go's default off
 	if err := run(os.Args[1:], os.Stdout); err != nil {
-		fmt.Fprintln(os.Stderr, "muster:", oneLine(err.Error()))
+		stderr := logqueue.New(os.Stderr)
+		fmt.Fprintln(stderr, "muster:", oneLine(err.Error()))
+		stderr.Flush()
 		os.Exit(1)
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"musterdns.io/muster/internal/build"
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/grpcapi"
+	"musterdns.io/muster/internal/logqueue"
 	"musterdns.io/muster/internal/node"
 	"musterdns.io/muster/internal/server"
 	"musterdns.io/muster/internal/zone"
@@ -59,7 +60,11 @@ func serve(flags *config.Flags, out io.Writer) error {
 	if flags.Quiet {
 		p.level.Set(slog.LevelWarn) // until it has started
 	}
-	p.log = newLogger(out, &p.level)
+	// The query log has a queue of its own, so that it cannot crowd out these lines.
+	logQueue := logqueue.New(out)
+	defer logQueue.Flush()
+	p.log = newLogger(logQueue, &p.level)
+	captureLibraryLogs(p.log)
 	for _, name := range flags.StrayVariables(os.Environ()) {
 		p.log.Warn("this variable sets no flag, and has no effect (see muster --help)", "variable", name)
 	}
@@ -76,7 +81,7 @@ func serve(flags *config.Flags, out io.Writer) error {
 		return err
 	}
 	p.server = server.New(server.Options{
-		Log: p.log, Registry: registry, Waiting: p.feeds.waiting, CacheBytes: c.CacheBytes, QueryLog: out, Version: build.Read(version).Version,
+		Log: p.log, LogQueue: logQueue, Registry: registry, Waiting: p.feeds.waiting, CacheBytes: c.CacheBytes, QueryLog: out, Version: build.Read(version).Version,
 	})
 	defer p.server.Close()
 	if err := p.apply(c, zones); err != nil {

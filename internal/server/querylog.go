@@ -79,5 +79,5 @@ func (t *table) logJSON(req *request, reply *wire.Reply, msg []byte) {
 		entry.Rcode, entry.Answers = rcodeName(reply.Rcode), reply.Count(wire.Answer)
 	}
 	line, _ := json.Marshal(entry) // each of its fields has an encoding
-	t.server.queryLog.add(append(line, '\n'))
+	t.server.queryLog.Add(append(line, '\n'))
 }

@@ -13,12 +13,13 @@ import (
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/logqueue"
 	"musterdns.io/muster/internal/wire"
 )
 
 // errorLog writes the lines of the errors directive, in CoreDNS's form.
 type errorLog struct {
-	out     *lineQueue
+	out     *logqueue.Queue
 	log     *slog.Logger // says whether debug lines are wanted
 	tallies []errorTally
 }
@@ -31,7 +32,7 @@ type errorTally struct {
 	timer *time.Timer // nil between periods
 }
 
-func newErrorLog(spec *config.Errors, out *lineQueue, log *slog.Logger) *errorLog {
+func newErrorLog(spec *config.Errors, out *logqueue.Queue, log *slog.Logger) *errorLog {
 	if spec == nil {
 		return nil
 	}
@@ -97,5 +98,5 @@ func (l *errorLog) write(level slog.Level, text string) {
 	if strings.ContainsFunc(text, unicode.IsControl) {
 		text = strconv.Quote(text)
 	}
-	l.out.add(fmt.Appendf(nil, "[%s] plugin/errors: %s\n", levelNames[level], text))
+	l.out.Add(fmt.Appendf(nil, "[%s] plugin/errors: %s\n", levelNames[level], text))
 }

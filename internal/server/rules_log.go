@@ -25,7 +25,7 @@ func (r *blockRules) logQuery(req *request, reply *wire.Reply, msg []byte) {
 			for _, part := range rule.Format {
 				line = r.appendField(append(line, part.Text...), part.Field, req, reply, msg)
 			}
-			r.table.server.queryLog.add(append(line, '\n'))
+			r.table.server.queryLog.Add(append(line, '\n'))
 		}
 		return
 	}

@@ -73,7 +73,11 @@ func (m *ruleMetrics) Collect(out chan<- prometheus.Metric) {
 	for _, counters := range append(m.acl[:], m.templates, m.searches, m.localhost) {
 		counters.Collect(out)
 	}
-	out <- prometheus.MustNewConstMetric(droppedLinesDesc, prometheus.CounterValue, float64(m.server.queryLog.dropped.Load()))
+	dropped := m.server.queryLog.Dropped()
+	if queue := m.server.options.LogQueue; queue != nil {
+		dropped += queue.Dropped()
+	}
+	out <- prometheus.MustNewConstMetric(droppedLinesDesc, prometheus.CounterValue, float64(dropped))
 
 	entries, newest := map[string]int{}, 0.0
 	for _, set := range m.server.routing.Load().rules {

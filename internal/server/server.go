@@ -19,13 +19,16 @@ import (
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/forward"
 	"musterdns.io/muster/internal/limit"
+	"musterdns.io/muster/internal/logqueue"
 	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/internal/zone"
 )
 
 // Options are the settings that last as long as a Server.
 type Options struct {
-	Log *slog.Logger
+	// Log must not block. LogQueue is what it writes to, if its dropped lines are to be counted.
+	Log      *slog.Logger
+	LogQueue *logqueue.Queue
 	// Registry is what /metrics serves. The server adds its own metrics.
 	Registry *prometheus.Registry
 	// Waiting says why the zones have not synced, for /ready.
@@ -51,7 +54,7 @@ type Server struct {
 	running sync.WaitGroup
 
 	goMetrics    goMetrics
-	queryLog     *lineQueue
+	queryLog     *logqueue.Queue
 	ruleMetrics  *ruleMetrics
 	policyReport *policy.Reporter
 	tenancy      *tenancyReport
@@ -76,15 +79,14 @@ func New(options Options) *Server {
 	s := &Server{options: options, log: options.Log, listeners: map[config.Listen]*listener{}, sites: map[string]*site{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.metrics, s.kubeDNS = newMetrics(s), newKubeDNSMetrics(options.Registry)
-	s.queryLog, s.ruleMetrics = &lineQueue{out: cmp.Or[io.Writer](options.QueryLog, os.Stdout)}, newRuleMetrics(s)
-	s.tenancy, s.podPatience = newTenancyReport(options.Registry), podPatience
+	s.queryLog, s.ruleMetrics = logqueue.New(cmp.Or[io.Writer](options.QueryLog, os.Stdout)), newRuleMetrics(s)
+	s.tenancy, s.podPatience = newTenancyReport(options.Registry, s.log), podPatience
 	s.policyReport = policy.NewReporter(s.log)
 	s.conns.limit = maxConnections(limit.ForClients(), limit.Descriptors())
 	s.forwarder = forward.New(forward.Options{CacheBytes: options.CacheBytes, Log: s.log, OnPanic: s.metrics.panics.Inc, Resolve: s.resolveHost})
 	s.routing.Store(new(routing))
 	options.Registry.MustRegister(s.metrics, s.ruleMetrics, s.policyReport, s.forwarder, &s.goMetrics, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s.running.Go(s.audit)
-	s.running.Go(s.logFindings)
 	return s
 }
 
@@ -180,7 +182,9 @@ func (s *Server) heard(now time.Time) {
 func (s *Server) Close() {
 	s.cancel()
 	s.forwarder.Close()
-	allowASecond(func() bool { return s.parked.Load() > 0 })
+	for deadline := time.Now().Add(time.Second); s.parked.Load() > 0 && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
 	s.mu.Lock()
 	closeAbsent(s.listeners, nil)
 	closeAbsent(s.sites, nil)
@@ -188,14 +192,7 @@ func (s *Server) Close() {
 	s.routing.Swap(new(routing)).close()
 	s.mu.Unlock()
 	s.running.Wait()
-	allowASecond(s.queryLog.busy)
-}
-
-// allowASecond waits while something is busy, but not for long.
-func allowASecond(busy func() bool) {
-	for deadline := time.Now().Add(time.Second); busy() && time.Now().Before(deadline); {
-		time.Sleep(time.Millisecond)
-	}
+	s.queryLog.Flush()
 }
 
 // panicked counts a panic, and logs one a second at most, since a packet may have caused it.

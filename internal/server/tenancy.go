@@ -2,6 +2,7 @@ package server
 
 import (
 	"hash/maphash"
+	"log/slog"
 	"net/netip"
 	"sync"
 	"time"
@@ -25,20 +26,10 @@ type tenancyReport struct {
 	waitsIdentified, waitsInVain, waitsShed counter
 	unlogged                                counter
 
-	// findings go to a goroutine, since the log may block.
-	findings chan finding
-	mu       sync.Mutex
-	since    time.Time
-	logged   map[findingKey]struct{}
-}
-
-// finding is an answer that enforcing would change.
-type finding struct {
-	zone   *zone.Zone
-	client netip.Addr
-	name   wire.Name
-	how    string
-	hidden bool
+	log    *slog.Logger
+	mu     sync.Mutex
+	since  time.Time
+	logged map[findingKey]struct{}
 }
 
 type findingKey struct {
@@ -49,7 +40,7 @@ type findingKey struct {
 
 var findingSeed = maphash.MakeSeed()
 
-func newTenancyReport(registry prometheus.Registerer) *tenancyReport {
+func newTenancyReport(registry prometheus.Registerer, log *slog.Logger) *tenancyReport {
 	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
 		vector := prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 		registry.MustRegister(vector)
@@ -61,7 +52,7 @@ func newTenancyReport(registry prometheus.Registerer) *tenancyReport {
 	r := &tenancyReport{
 		waitsIdentified: waits.WithLabelValues("identified"), waitsInVain: waits.WithLabelValues("timeout"), waitsShed: waits.WithLabelValues("shed"),
 		unlogged: counters("muster_query_log_limited_total", "Queries that --query-log-rate kept out of the log.").WithLabelValues(),
-		findings: make(chan finding, maxFindings), logged: map[findingKey]struct{}{},
+		log:      log, logged: map[findingKey]struct{}{},
 	}
 	for _, mode := range []zone.Tenancy{zone.TenancyAudit, zone.TenancyEnforce} {
 		r.hidden[mode], r.unidentified[mode] = hidden.WithLabelValues(mode.String()), unidentified.WithLabelValues(mode.String())
@@ -100,14 +91,15 @@ func (r *tenancyReport) add(cluster *zone.Authority, c *zone.Client, name []byte
 	if !r.isNew(key) {
 		return
 	}
-	f := finding{cluster.Zone, c.Addr, wire.Name(name), "subscription", c.Hidden}
+	message, how := "tenancy audit: enforce would fail this query, since its client is in --pod-cidr and is no known Pod", "subscription"
+	if c.Hidden {
+		message = "tenancy audit: enforce would hide a name from this client"
+	}
 	if qtype != dns.TypeNone {
-		f.how = dns.Type(qtype).String()
+		how = dns.Type(qtype).String()
 	}
-	select {
-	case r.findings <- f:
-	default:
-	}
+	namespace, pod := cluster.Zone.PodAt(c.Addr)
+	r.log.Warn(message, "client", c.Addr, "namespace", namespace, "pod", pod, "name", wire.Name(name).String(), "type", how)
 }
 
 func (r *tenancyReport) isNew(key findingKey) bool {
@@ -122,20 +114,4 @@ func (r *tenancyReport) isNew(key findingKey) bool {
 	}
 	r.logged[key] = struct{}{}
 	return true
-}
-
-func (s *Server) logFindings() {
-	for {
-		select {
-		case f := <-s.tenancy.findings:
-			message := "tenancy audit: enforce would fail this query, since its client is in --pod-cidr and is no known Pod"
-			if f.hidden {
-				message = "tenancy audit: enforce would hide a name from this client"
-			}
-			namespace, pod := f.zone.PodAt(f.client)
-			s.log.Warn(message, "client", f.client, "namespace", namespace, "pod", pod, "name", f.name.String(), "type", f.how)
-		case <-s.ctx.Done():
-			return
-		}
-	}
 }
