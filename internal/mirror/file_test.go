@@ -128,6 +128,19 @@ func TestAgeLimits(t *testing.T) {
 	}
 }
 
+func TestAStartRemovesWhatKilledWritesLeft(t *testing.T) {
+	dir := t.TempDir()
+	for _, name := range []string{"snapshot", "snapshot" + scratchMark + "1", "other" + scratchMark + "1"} {
+		if err := os.WriteFile(filepath.Join(dir, name), nil, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	must(NewKeeper(filepath.Join(dir, "snapshot"), quiet, nil))
+	if left := must(os.ReadDir(dir)); len(left) != 2 || left[1].Name() != "snapshot" {
+		t.Errorf("the folder has %v", left)
+	}
+}
+
 func TestTheKeeper(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "snapshot")

@@ -46,7 +46,8 @@ type Keeper struct {
 	failing  bool
 }
 
-// NewKeeper fails if the path can never hold a snapshot. It neither reads nor writes one.
+// NewKeeper fails if the path can never hold a snapshot. It neither reads nor writes one, but removes the
+// unfinished ones of earlier processes. Should an overlapping agent be writing one just then, it writes again.
 func NewKeeper(path string, log *slog.Logger, registry prometheus.Registerer) (*Keeper, error) {
 	if info, err := os.Stat(filepath.Dir(path)); err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("--snapshot: there is no folder %s", filepath.Dir(path))
@@ -55,6 +56,7 @@ func NewKeeper(path string, log *slog.Logger, registry prometheus.Registerer) (*
 		return nil, fmt.Errorf("--snapshot: %s is not a regular file: name a file in a folder that may be written", path)
 	}
 	k, m := &Keeper{path: path, log: log}, metricSet{promauto.With(registry)}
+	k.sweep(0)
 	k.taken.Store(new(time.Time))
 	m.gauge("muster_snapshot_age_seconds", "Age of the state in the snapshot that was last written or restored; 0 if there is none.",
 		func() float64 { return secondsSince(*k.taken.Load()) })
@@ -138,9 +140,8 @@ func (k *Keeper) look(s State) (pause time.Duration) {
 
 // write replaces the file in one step. Two agents may do so at once, as they overlap in an upgrade.
 func (k *Keeper) write(s State, taken time.Time) (size int64, err error) {
-	dir, scratch := filepath.Dir(k.path), filepath.Base(k.path)+scratchMark
-	sweep(dir, scratch)
-	file, err := os.CreateTemp(dir, scratch) // which its owner alone may read
+	k.sweep(time.Minute)
+	file, err := os.CreateTemp(filepath.Dir(k.path), filepath.Base(k.path)+scratchMark) // which its owner alone may read
 	if err != nil {
 		return 0, err
 	}
@@ -157,14 +158,15 @@ func (k *Keeper) write(s State, taken time.Time) (size int64, err error) {
 	return size, os.Rename(file.Name(), k.path)
 }
 
-// sweep removes what processes left that were killed while they wrote.
-func sweep(dir, prefix string) {
+// sweep removes what processes left that were killed while they wrote, if it is at least so old.
+func (k *Keeper) sweep(age time.Duration) {
+	dir, prefix := filepath.Dir(k.path), filepath.Base(k.path)+scratchMark
 	entries, _ := os.ReadDir(dir) // the write reports what is wrong with the folder
 	for _, entry := range entries {
 		if !strings.HasPrefix(entry.Name(), prefix) {
 			continue
 		}
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > time.Minute {
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()).Abs() >= age {
 			_ = os.Remove(filepath.Join(dir, entry.Name()))
 		}
 	}

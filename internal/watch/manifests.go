@@ -37,6 +37,9 @@ func (f *Feed) openManifests() error {
 	if len(files) == 0 {
 		return fmt.Errorf("manifests %s: the folder has no .yaml, .yml or .json file", f.source.Manifests)
 	}
+	if !slices.ContainsFunc(files, func(file manifestFile) bool { return file.info.Size() > 0 }) {
+		return fmt.Errorf("manifests: %s is empty, as after a command that failed: to serve no objects, leave a comment in it", files[0].path)
+	}
 	if err := m.load(files); err != nil {
 		return err
 	}
