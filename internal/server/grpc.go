@@ -70,8 +70,10 @@ func (s *Server) Locate(name wire.Name, client netip.Addr) (cluster *zone.Author
 		}
 	}
 	if a := b.cluster; a != nil && a.Tenancy != zone.TenancyOff {
-		if selector, ok := a.Select(name); ok && a.Withholds(client, selector.Service) {
-			s.tenancy.add(a, &zone.Client{Addr: client, Hidden: true}, []byte(name), dns.TypeNone)
+		if selector, ok := a.Select(name); ok {
+			who := zone.Client{Addr: client}
+			a.Check(&who, selector.Service)
+			s.tenancy.add(a, &who, []byte(name), dns.TypeNone)
 		}
 	}
 	return b.cluster, true

@@ -65,7 +65,9 @@ func (t *table) logJSON(req *request, reply *wire.Reply, msg []byte) {
 	}
 	now := time.Now()
 	if !l.limiter.AllowN(now, 1) {
-		t.server.tenancy.unlogged.Inc()
+		if len(l.Hidden) == 0 { // or the count would tell a tenant which names exist
+			t.server.tenancy.unlogged.Inc()
+		}
 		return
 	}
 	entry := loggedQuery{

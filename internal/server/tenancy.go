@@ -46,7 +46,7 @@ func newTenancyReport(registry prometheus.Registerer, log *slog.Logger) *tenancy
 		registry.MustRegister(vector)
 		return vector
 	}
-	hidden := counters("muster_tenancy_hidden_total", "Queries and subscriptions that another tenant's name was hidden from, or in an audit would have been.", "mode")
+	hidden := counters("muster_tenancy_hidden_total", "Queries and subscriptions in a namespace that the client may not see, existing or not. In an audit, those that enforcing would change.", "mode")
 	unidentified := counters("muster_tenancy_unidentified_total", "Queries from a pod range whose answer depended on a Pod that was not known.", "mode")
 	waits := counters("muster_identity_waits_total", "Queries that had to wait for the watch to learn of their Pod, by how that ended.", "outcome")
 	r := &tenancyReport{
@@ -62,7 +62,7 @@ func newTenancyReport(registry prometheus.Registerer, log *slog.Logger) *tenancy
 
 // observe counts and logs a request after its last run. One that is dropped has no msg.
 func (t *table) observe(req *request, reply *wire.Reply, msg []byte) {
-	if req.who.Hidden || req.who.Unidentified {
+	if req.who.Outside || req.who.Hidden || req.who.Unidentified {
 		t.server.tenancy.add(t.cluster, &req.who, req.Name(), req.Type)
 	}
 	if t.queryLog != nil {
@@ -72,13 +72,14 @@ func (t *table) observe(req *request, reply *wire.Reply, msg []byte) {
 
 // add reports what tenancy did to a query, or with no type to a subscription.
 func (r *tenancyReport) add(cluster *zone.Authority, c *zone.Client, name []byte, qtype uint16) {
-	if c.Hidden {
+	// Tenants may be able to read the metrics. An audit hides nothing from them, but otherwise no count may depend on what is hidden.
+	if c.Hidden && cluster.Tenancy == zone.TenancyAudit || c.Outside && cluster.Tenancy == zone.TenancyEnforce {
 		r.hidden[cluster.Tenancy].Inc()
 	}
 	if c.Unidentified {
 		r.unidentified[cluster.Tenancy].Inc()
 	}
-	if cluster.Tenancy != zone.TenancyAudit {
+	if cluster.Tenancy != zone.TenancyAudit || !c.Hidden && !c.Unidentified {
 		return
 	}
 	key := findingKey{namespace: c.Namespace(cluster.Zone)}

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -194,7 +195,7 @@ func TestAReplyIsTheSameWhetherOrNotOtherTenantsExist(t *testing.T) {
 	for i := range servers {
 		servers[i] = newRulesServer(t, nil)
 		servers[i].SetPodPatience(0)
-		servers[i].flags = []string{"--tenancy", "enforce", "--pod-cidr", "10.244.0.0/16", "--ptr-allow", "198.51.100.0/24"}
+		servers[i].flags = []string{"--tenancy", "enforce", "--pod-cidr", "10.244.0.0/16", "--ptr-allow", "198.51.100.0/24", "--query-log", "--query-log-filter", "hidden=true", "--query-log-rate", "100"}
 		servers[i].upstream.Handle(testdns.Zone(append(rulesOutside, "1.2.0.192.in-addr.arpa. 60 PTR real.example.test.")...))
 	}
 	rapid.Check(t, func(t *rapid.T) {
@@ -224,7 +225,28 @@ func TestAReplyIsTheSameWhetherOrNotOtherTenantsExist(t *testing.T) {
 			}
 		}
 	})
-	if with, without := servers[0].metric("muster_tenancy_hidden_total"), servers[1].metric("muster_tenancy_hidden_total"); with <= without {
+	if with, without := strings.Count(servers[0].log.String(), `"hidden":true`), strings.Count(servers[1].log.String(), `"hidden":true`); with <= without {
 		t.Errorf("%v names were hidden with the other tenants, and %v without: the worlds do not differ", with, without)
 	}
+	if with, without := counts(t, servers[0]), counts(t, servers[1]); with != without {
+		t.Errorf("the metrics tell the worlds apart:\nwith the others:\n%s\nwithout:\n%s", with, without)
+	}
+}
+
+// counts returns the counters that queries move, as text. Those of the cache and the upstreams follow the clock too.
+func counts(t *testing.T, s *rulesServer) string {
+	families, err := s.registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var text strings.Builder
+	for _, family := range families {
+		if !regexp.MustCompile(`^(muster_(tenancy|identity|query_log)|coredns_(dns_requests|autopath|acl|template))`).MatchString(family.GetName()) {
+			continue
+		}
+		for _, m := range family.GetMetric() {
+			fmt.Fprintln(&text, family.GetName(), m.GetCounter().GetValue())
+		}
+	}
+	return text.String()
 }

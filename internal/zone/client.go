@@ -17,6 +17,8 @@ type Client struct {
 
 	// Hidden is set once something that exists was kept from the client, or in an audit would have been.
 	Hidden bool
+	// Outside is set once the client has asked in a namespace that it may not see. It tells nothing of what exists there.
+	Outside bool
 	// Unidentified is set once the answer depended on which Pod the client is, and that was not known.
 	Unidentified bool
 

@@ -75,6 +75,12 @@ func (q *question) withholds(namespace string, exists bool) bool {
 	if !q.limited() || !q.outside(namespace) {
 		return false
 	}
+	q.client.Outside = true
+	return q.hide(namespace, exists)
+}
+
+// hide reports whether something outside the client's view is treated as missing.
+func (q *question) hide(namespace string, exists bool) bool {
 	if exists {
 		if q.client.Hidden = true; q.client.noting() {
 			q.noteHidden(namespace)
@@ -117,10 +123,10 @@ func (q *question) service(key string) *entry {
 	return e
 }
 
-// withholdsEntry is withholds for a Service that exists.
+// withholdsEntry is withholds for a Service that was found by an address, and so not asked for.
 func (q *question) withholdsEntry(e *entry) bool {
 	namespace, _ := splitKey(e.key)
-	return !e.shared && q.withholds(namespace, true)
+	return !e.shared && q.limited() && q.outside(namespace) && q.hide(namespace, true)
 }
 
 // hasNamespace reports whether a namespace has a name for this client. It has
@@ -170,10 +176,8 @@ func (q *question) putOff(surelyOurs bool) Outcome {
 	return q.unsynced(false)
 }
 
-// Withholds reports whether a Service exists and lies outside a client's view, in an audit too.
-func (a *Authority) Withholds(client netip.Addr, service Key) bool {
-	c := Client{Addr: client}
-	q := question{Authority: a, client: &c}
+// Check notes in a client what tenancy would note if it asked for a Service.
+func (a *Authority) Check(client *Client, service Key) {
+	q := question{Authority: a, client: client}
 	q.service(string(service))
-	return c.Hidden
 }
