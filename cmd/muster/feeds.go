@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -94,6 +96,20 @@ func (f *feeds) current(source config.Source) func() time.Time {
 		return f.node.Current
 	}
 	return f.running[source].Current
+}
+
+// contact returns when all the feeds that read an API server were last known to follow it, if there are any.
+// One that has not synced counts only if none has, since it may be a reload's, and not yet in use.
+func (f *feeds) contact() (oldest time.Time, ok bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	anySynced := slices.ContainsFunc(slices.Collect(maps.Values(f.running)), func(feed *feed) bool { return feed.zone.Synced() })
+	for source, feed := range f.running {
+		if last := feed.Contact(); source.Manifests == "" && feed.zone.Synced() == anySynced && (!ok || last.Before(oldest)) {
+			oldest, ok = last, true
+		}
+	}
+	return oldest, ok
 }
 
 // waiting says what keeps any feed from having synced.

@@ -20,6 +20,7 @@ import (
 	"musterdns.io/muster/internal/logqueue"
 	"musterdns.io/muster/internal/node"
 	"musterdns.io/muster/internal/server"
+	"musterdns.io/muster/internal/watch"
 	"musterdns.io/muster/internal/zone"
 )
 
@@ -81,7 +82,8 @@ func serve(flags *config.Flags, out io.Writer) error {
 		return err
 	}
 	p.server = server.New(server.Options{
-		Log: p.log, LogQueue: logQueue, Registry: registry, Waiting: p.feeds.waiting, CacheBytes: c.CacheBytes, QueryLog: out, Version: build.Read(version).Version,
+		Log: p.log, LogQueue: logQueue, Registry: registry, Waiting: p.feeds.waiting, Contact: p.feeds.contact, Namespace: watch.OwnNamespace(),
+		CacheBytes: c.CacheBytes, QueryLog: out, Version: build.Read(version).Version,
 	})
 	defer p.server.Close()
 	if err := p.apply(c, zones); err != nil {

@@ -34,7 +34,9 @@ func (s *Server) Query(ctx context.Context, msg []byte, client netip.AddrPort) (
 }
 
 // Ready reports whether /ready passes.
-func (s *Server) Ready() bool { return !s.draining() && s.routing.Load().synced() }
+func (s *Server) Ready() bool {
+	return !s.draining() && s.routing.Load().synced() && s.outdated.Load() == nil
+}
 
 // Admits reports whether --allow-from lets a client in.
 func (s *Server) Admits(client netip.Addr) bool {

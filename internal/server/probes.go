@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -22,6 +23,9 @@ func (s *Server) serveHealth(w http.ResponseWriter, _ *http.Request) {
 
 func (s *Server) serveReady(body string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
+		if age, ok := s.dataAge(); ok {
+			w.Header().Set(dataAgeHeader, strconv.Itoa(int(age.Seconds())))
+		}
 		if reason := s.unready(); reason != "" {
 			http.Error(w, reason, http.StatusServiceUnavailable)
 		} else {
@@ -32,11 +36,13 @@ func (s *Server) serveReady(body string) http.HandlerFunc {
 
 // unready says why the server should not be sent queries, if there is a reason.
 func (s *Server) unready() string {
-	switch {
+	switch peer := s.outdated.Load(); {
 	case s.draining():
 		return "shutting down"
 	case !s.routing.Load().synced():
 		return strings.Join(append([]string{"kubernetes has not synced"}, s.options.Waiting()...), "\n")
+	case peer != nil:
+		return "this replica has lost the API server, and the one at " + peer.String() + " has not"
 	case s.unbound():
 		return "not answering the intercepted address yet"
 	}

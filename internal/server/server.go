@@ -33,6 +33,10 @@ type Options struct {
 	Registry *prometheus.Registry
 	// Waiting says why the zones have not synced, for /ready.
 	Waiting func() []string
+	// Contact returns when the zones were last known to follow the API server, if that is what they follow.
+	Contact func() (time.Time, bool)
+	// Namespace is the replica's own, whose Services lead to the others.
+	Namespace string
 	// CacheBytes bounds the cache of forwarded answers.
 	CacheBytes int64
 	// QueryLog takes the lines of --query-log, and of the log and errors directives. It is standard output if nil.
@@ -68,6 +72,8 @@ type Server struct {
 	// lastQuery is when a query last came, in Unix nanoseconds. It is zero, and not kept, until the server drains.
 	lastQuery atomic.Int64
 	lastPanic atomic.Int64
+	// outdated is a replica that has the API server while this one has lost it, or nil.
+	outdated atomic.Pointer[netip.Addr]
 
 	mu        sync.Mutex // held to change what follows
 	listeners map[config.Listen]*listener
@@ -87,6 +93,7 @@ func New(options Options) *Server {
 	s.routing.Store(new(routing))
 	options.Registry.MustRegister(s.metrics, s.ruleMetrics, s.policyReport, s.forwarder, &s.goMetrics, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s.running.Go(s.audit)
+	s.running.Go(s.compareWithPeers)
 	return s
 }
 

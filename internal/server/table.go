@@ -75,10 +75,11 @@ type routing struct {
 	policies    []*livePolicies
 	groups      []*forward.Group
 	rules       map[*config.Rules]*ruleSet
+	readyURL    func(peer netip.Addr) string
 }
 
 func (s *Server) compile(c *config.Config, zones map[config.Source]*zone.Zone) (*routing, error) {
-	r := &routing{tables: map[config.Listen]*table{}}
+	r := &routing{tables: map[config.Listen]*table{}, readyURL: readyURLOf(c.Endpoints)}
 	authorities := map[*config.Cluster]*zone.Authority{}
 	for _, cluster := range c.Clusters() {
 		if authorities[cluster] == nil {

@@ -20,6 +20,8 @@ type timing struct {
 	// A watch is asked to last between one and one and a half times renew. A
 	// healthy server ends it then, even when nothing has changed.
 	renew time.Duration
+	// heartbeat is the pause between two checks that the server can be reached.
+	heartbeat time.Duration
 	// grace is how late a server may be before it counts as silent.
 	grace time.Duration
 	// revoked is how long a resource that was readable must be denied before we do without it.
@@ -31,7 +33,8 @@ type timing struct {
 }
 
 var defaultTiming = timing{
-	renew: 30 * time.Second, grace: 10 * time.Second, revoked: 30 * time.Second, recheck: time.Minute, patience: 20 * time.Second,
+	heartbeat: 3 * time.Second,
+	renew:     30 * time.Second, grace: 10 * time.Second, revoked: 30 * time.Second, recheck: time.Minute, patience: 20 * time.Second,
 }
 
 // reconnect waits at most 5 s. Its jitter keeps replicas from listing all at once.
@@ -86,6 +89,7 @@ func (f *Feed) openAPI(t timing) error {
 		for _, task := range tasks {
 			running.Go(func() { task(ctx) })
 		}
+		running.Go(func() { a.beat(ctx) })
 		running.Wait()
 		c.hangUp()
 	}
@@ -112,6 +116,7 @@ func (a *apiFeed) followSlices(ctx context.Context) {
 			"mend", "allow list and watch on endpointslices.discovery.k8s.io")
 		a.follow(ctx, endpoints, nil)
 		a.forget(endpoints.name)
+		endpoints.stopCounting()
 	})
 }
 

@@ -26,6 +26,7 @@ import (
 // client reaches the three API groups that DNS reads, over one connection.
 type client struct {
 	core, discovery, networking *rest.RESTClient
+	http                        *http.Client
 	// hangUp closes the connection, for when it seems dead.
 	hangUp func()
 }
@@ -54,7 +55,7 @@ func newClient(source Source) (*client, error) {
 		return nil, fmt.Errorf("API server credentials: %w", err)
 	}
 
-	c := &client{hangUp: dialer.CloseAll}
+	c := &client{http: httpClient, hangUp: dialer.CloseAll}
 	for version, slot := range map[schema.GroupVersion]**rest.RESTClient{
 		corev1.SchemeGroupVersion: &c.core, discoveryv1.SchemeGroupVersion: &c.discovery, networkingv1.SchemeGroupVersion: &c.networking,
 	} {

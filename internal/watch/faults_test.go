@@ -61,9 +61,12 @@ func TestADeletionDuringAnOutageIsSeen(t *testing.T) {
 		remove(t, c, service+slice, "outage", "goes", "10.96.3.2", "w", "10.6.0.1")
 		remove(t, c, pod, "outage", "p", "Running", "10.6.0.1", 6)
 		f.until("the data has aged", func() bool { return f.metrics.ages()["services"] > time.Second })
+		// The server replies, but the watches are not open.
+		f.until("contact is lost", func() bool { return time.Since(f.Contact()) > time.Second })
 		f.check(before)
 
 		p.fault.Store(nil)
+		f.until("contact is back", func() bool { return time.Since(f.Contact()) < time.Second })
 		f.until("the deletions are seen", func() bool {
 			f.check("stays.outage.svc.cluster.local A => NOERROR | A 10.96.3.1")
 			return f.verify(`

@@ -30,6 +30,9 @@ type Feed struct {
 	waiting map[string]string    // what has not synced yet, and why
 	current map[string]time.Time // when each resource was last known to be up to date
 	warned  map[string]bool
+	// watching counts each resource's open watches, and contact is the last heartbeat while all had one.
+	watching map[string]int
+	contact  time.Time
 }
 
 // New prepares a feed. It reads manifests at once, and contacts no API server.
@@ -46,6 +49,7 @@ func newFeed(source Source, z *zone.Zone, log *slog.Logger, metrics *Metrics, t 
 	f := &Feed{
 		source: source, zone: z, log: log, metrics: metrics,
 		waiting: map[string]string{}, current: map[string]time.Time{}, warned: map[string]bool{},
+		watching: map[string]int{}, contact: time.Now(),
 	}
 	if source.Manifests != "" {
 		return f, f.openManifests()

@@ -31,6 +31,14 @@ func (w *guardedWatch) Stop()                          { w.stop() }
 func (w *guardedWatch) relay(ctx context.Context, raw watch.Interface) {
 	defer close(w.events)
 	defer raw.Stop()
+	if !w.listing {
+		w.countWatch(1)
+	}
+	defer func() {
+		if !w.listing {
+			w.countWatch(-1)
+		}
+	}()
 	started := time.Now()
 	alarm := time.NewTimer(max(w.term, w.renew) + w.grace)
 	defer alarm.Stop()
@@ -99,8 +107,9 @@ func (w *guardedWatch) inspect(event watch.Event, alarm *time.Timer) watch.Event
 		w.changing = true
 	}
 	if event.Type == watch.Bookmark {
-		if object, ok := event.Object.(metav1.Object); ok && object.GetAnnotations()[metav1.InitialEventsAnnotationKey] == "true" {
+		if object, ok := event.Object.(metav1.Object); ok && object.GetAnnotations()[metav1.InitialEventsAnnotationKey] == "true" && w.listing {
 			w.listing = false
+			w.countWatch(1)
 			// The reflector takes a watch that lasts under a second for a failure.
 			alarm.Reset(max(w.renew/6, 2*time.Second))
 		}

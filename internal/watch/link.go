@@ -147,6 +147,9 @@ func (l *link) report(ctx context.Context, err error) {
 	if apierrors.IsForbidden(err) {
 		err = fmt.Errorf("the role needs list and watch on %s: %w", l.name, err)
 	}
+	if l.optional && denied(err) {
+		l.stopCounting() // no replica can read it, so this one is not behind the others
+	}
 	l.explain(l.need, err.Error())
 	if l.dispensable && !denied(err) && isClosed(l.authorized) {
 		l.met(l.need)

@@ -116,7 +116,7 @@ func (p *proxy) point(t *testing.T, c *testcluster.Cluster) {
 	backend.ModifyResponse = func(r *http.Response) error {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if !strings.Contains(r.Request.URL.Path, "musterdns.io") { // custom resources are JSON
+		if !strings.Contains(r.Request.URL.Path, "musterdns.io") && r.Request.URL.Path != "/version" { // these are JSON
 			p.types = append(p.types, r.Header.Get("Content-Type"))
 		}
 		return nil
