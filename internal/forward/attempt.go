@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,7 +49,8 @@ type attempt struct {
 	id      uint16
 	resends uint8
 	// fallback is a reply that will do, should the next form of the query bring none.
-	fallback *reply
+	fallback  *reply
+	roundTrip time.Duration // of the first incomplete reply
 	// What has been tried already.
 	triedPlain, triedTCP, triedLarge bool
 	// cameBack is set when the query has returned to this server, which failed it.
@@ -63,6 +65,13 @@ func (a *attempt) start() {
 	a.began, a.tcp = time.Now(), a.tcp || a.to.onlyTCP()
 	a.timer = f.after(min(a.stagger, a.timeout), a.wake)
 	a.send()
+}
+
+// simplify makes the query one that every server takes, as far as its answer stays the same.
+func (a *attempt) simplify() {
+	if a.tcp = false; !a.query.do && a.query.options == "" {
+		a.query.size = 0
+	}
 }
 
 // send sends the query in its present form. It may end the attempt.
@@ -97,8 +106,11 @@ func (a *attempt) wake() {
 	switch {
 	case a.fallback == nil:
 		a.listener.slow(a)
-	case a.fallback.incomplete && !a.needsWhole:
-		a.failed(errTimeout) // the client can use a part, or ask over TCP itself
+	case !a.fallback.incomplete:
+	case !a.needsWhole: // the client can use a part, or ask over TCP itself
+		a.failed(errTimeout)
+	case a.tcp && a.heardSince.IsZero(): // a firewall may drop TCP; if it is only slow, the next attempt waits
+		a.failed(errTimeout)
 	}
 }
 
@@ -121,7 +133,7 @@ func (a *attempt) receive(r *reply) {
 		a.triedPlain, a.query.size, a.fallback = true, 0, r
 		a.send()
 	case r.incomplete && !a.tcp && !r.failed():
-		a.fallback = r
+		a.fallback, a.roundTrip = r, cmp.Or(a.roundTrip, time.Since(a.began))
 		a.fetchRest(errTruncated)
 	default:
 		a.succeed(r)
@@ -152,7 +164,7 @@ func (a *attempt) fetchRest(err error) {
 		a.giveUp(err)
 		return
 	}
-	a.timer.Reset(min(a.stagger, a.timeout-time.Since(a.began)))
+	a.timer.Reset(min(a.stagger+2*a.roundTrip, a.timeout-time.Since(a.began)))
 	a.send()
 }
 

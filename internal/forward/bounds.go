@@ -2,7 +2,9 @@ package forward
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
+	"syscall"
 )
 
 // What each kind of work may have of the spare memory: one for so many bytes.
@@ -46,8 +48,10 @@ type waiterBound struct {
 func (f *Forwarder) initBounds() {
 	f.waiters.own.parent, f.waiters.namespaces.parent = &f.waiters.all, &f.waiters.all
 	f.waiters.limit = f.defaultWaiters()
-	sockets := min(int(f.options.Memory/bytesPerSocket), f.options.Descriptors/descriptorShare)
-	f.datagrams.limit, f.streams.limit = max(sockets, 2*tlsWeight), max(sockets, 2*tlsWeight)
+	affordable := max(int(f.options.Memory/bytesPerSocket), 2*tlsWeight)
+	sockets := min(affordable, max(f.options.Descriptors/descriptorShare, 2*tlsWeight))
+	f.datagrams.limit, f.streams.limit = sockets, sockets
+	f.tlsWeight = (tlsWeight*sockets + affordable - 1) / affordable // where descriptors are scarcer, TLS costs no more
 }
 
 func (f *Forwarder) defaultWaiters() int { return int(f.options.Memory / bytesPerWaiter) }
@@ -122,3 +126,11 @@ func (b *socketBound) release(held *int, weight int) {
 }
 
 var errNoSocket = errors.New("no socket is left: the memory limit or the descriptor limit is too low for so many upstreams")
+
+// orNoSocket marks an error that is our own, and says nothing of the upstream.
+func orNoSocket(err error) error {
+	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+		return fmt.Errorf("%w: %w", errNoSocket, err)
+	}
+	return err
+}

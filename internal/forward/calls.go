@@ -41,15 +41,16 @@ func (u *upstream) dispatch(msg []byte, c calls, answered func(id uint16)) {
 		return
 	}
 	id := be.Uint16(msg)
-	f.mu.Lock()
-	a, sent := c[id]
+	var a *attempt
+	var sent bool
 	var question string
-	if a != nil {
-		question = a.query.question
-	} else if sent {
-		answered(id)
-	}
-	f.unlock()
+	f.locked(func() {
+		if a, sent = c[id]; a != nil {
+			question = a.query.question
+		} else if sent {
+			answered(id)
+		}
+	})
 	if sent && a == nil {
 		return // another attempt was quicker
 	}

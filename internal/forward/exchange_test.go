@@ -26,7 +26,7 @@ func TestFailover(t *testing.T) {
 	}{
 		"healthy":          {first: one, want: "NOERROR 192.0.2.1"},
 		"NXDOMAIN":         {first: nxdomain, want: "NXDOMAIN SOA"},
-		"silent":           {first: testdns.Silent, stagger: soon, change: func(s *config.Forward) { s.Timeout = time.Second }, want: "NOERROR 192.0.2.2", secondAsked: 1},
+		"silent":           {first: testdns.Silent, change: func(s *config.Forward) { s.Timeout = time.Second }, want: "NOERROR 192.0.2.2", secondAsked: 1},
 		"slow":             {first: testdns.Delay(3*soon, one), stagger: time.Millisecond, want: "NOERROR 192.0.2.1"},
 		"referral":         {first: refers, want: "NOERROR 192.0.2.2", secondAsked: 1},
 		"both refer":       {first: refers, second: refers, want: "NOERROR NS", secondAsked: 1},
@@ -72,6 +72,22 @@ func TestAnyUpstreamWillDoWithoutAnOrder(t *testing.T) {
 	for range 2 {
 		g.expect(www, "NOERROR 192.0.2.2")
 	}
+}
+
+func TestARefusedRepeatDoesNotEndTheWait(t *testing.T) {
+	var busy atomic.Bool
+	refused, backup := make(chan struct{}), testdns.Start(t, two)
+	g := newRig(t, Options{Stagger: time.Millisecond}).group(ordered(testdns.Start(t, func(q *testdns.Query) *dns.Msg {
+		if q.IsProbe() || q.IsEdns0() != nil {
+			return testdns.Gate(refused, testdns.Delay(soon, one))(q)
+		}
+		if !busy.Swap(true) {
+			defer close(refused)
+		}
+		return q.Reply(dns.RcodeRefused)
+	}), backup), nil)
+	g.expect(www, "NOERROR 192.0.2.1")
+	equal(t, "queries to the backup", backup.Count(), 0)
 }
 
 func TestDefaultStagger(t *testing.T) {

@@ -43,6 +43,8 @@ type flight struct {
 	// turns counts the attempts that went by the order, and so not the repeats.
 	turns int
 	open  []*attempt
+	// marked is the repeat that was sent to an upstream which loops, or nil.
+	marked *attempt
 	// rejected is the first reply that sent us on to another upstream.
 	rejected *outcome
 	landed   bool
@@ -119,7 +121,6 @@ func (fl *flight) newAttempt(to member) *attempt {
 		tcp: fl.key.tcp && !spec.PreferUDP, needsWhole: fl.key.tcp,
 		stagger: fl.route.stagger(len(fl.order)), timeout: spec.Timeout,
 	}
-	a.query.marked = to.looped.Load()
 	fl.open = append(fl.open, a)
 	return a
 }
@@ -141,9 +142,11 @@ func (fl *flight) slow(a *attempt) {
 		fl.askNext()
 	case spec.MaxAttempts == 0 && len(fl.open) < maxOverlap && a.mayBeLost():
 		again := fl.newAttempt(a.to)
-		again.repeat, again.heardSince, again.tcp = true, fl.started, false
-		if !again.query.do && again.query.options == "" {
-			again.query.size = 0
+		again.repeat, again.heardSince = true, fl.started
+		if a.to.looped.Load() {
+			again.query.marked, fl.marked = true, again
+		} else {
+			again.simplify()
 		}
 		again.start()
 	}
@@ -152,9 +155,12 @@ func (fl *flight) slow(a *attempt) {
 // ended takes an attempt's outcome.
 func (fl *flight) ended(a *attempt, o outcome) {
 	fl.open = slices.DeleteFunc(fl.open, func(other *attempt) bool { return other == a })
-	if o.replied && !fl.route.failsOver(&o) {
+	switch {
+	case o.replied && !fl.route.failsOver(&o):
 		fl.land(o)
 		return
+	case a.repeat && !a.cameBack && slices.ContainsFunc(fl.open, func(first *attempt) bool { return first.to == a.to }):
+		return // a busy upstream may refuse the repeat, and yet answer
 	}
 	if o.replied {
 		// Another try there would only say the same.

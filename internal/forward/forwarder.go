@@ -84,6 +84,7 @@ type Forwarder struct {
 	lookups            int
 	waiters            waiterBound
 	datagrams, streams socketBound
+	tlsWeight          int
 	// ended holds the Pendings that are to be resumed once mu is released.
 	ended []*Pending
 	// active holds the routes that have flights, for Close.
@@ -154,10 +155,15 @@ func (f *Forwarder) unlock() {
 func (f *Forwarder) after(wait time.Duration, work func()) *time.Timer {
 	return time.AfterFunc(wait, func() {
 		defer f.survive(new(error))
-		f.mu.Lock()
-		defer f.unlock()
-		work()
+		f.locked(work)
 	})
+}
+
+// locked runs work under mu, which even a panic releases.
+func (f *Forwarder) locked(work func()) {
+	f.mu.Lock()
+	defer f.unlock()
+	work()
 }
 
 // instant is a time as its distance from the Forwarder's start.

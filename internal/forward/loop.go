@@ -18,8 +18,8 @@ import (
 // A query that comes back to its own route joins its own flight, and so never multiplies. It would
 // wait there until the timeout, and nobody would learn why. So each upstream is probed.
 //
-// One that sends the probe back may well answer other names itself, and stays in use. Its queries are
-// marked by the case of their letters, which relays keep. A marked query that joins its flight fails at once.
+// One that sends the probe back may well answer other names itself, and stays in use. The early repeat of
+// a query to it is marked by the case of its letters, which relays keep. If that joins its own flight, the attempt has failed.
 
 // startProbes is how often a first probe is sent without a reply. It may be lost
 // only because our own listener, at the loop's end, is not open yet.
@@ -56,11 +56,10 @@ func isMarked(name []byte) bool {
 
 // cameBack reports whether a query that would join the flight is the flight's own.
 func (fl *flight) cameBack(spelled []byte) bool {
-	at := slices.IndexFunc(fl.open, func(a *attempt) bool { return a.query.marked })
-	if at < 0 || !isMarked(spelled) {
+	if fl.marked == nil || !isMarked(spelled) {
 		return false
 	}
-	fl.open[at].cameBack = true
+	fl.marked.cameBack = true
 	return true
 }
 
@@ -71,7 +70,7 @@ type loopProbes struct {
 	prefix string
 
 	mu     sync.Mutex
-	active map[string]loopProbe // by first label
+	active map[wire.Name]loopProbe // by name
 }
 
 type loopProbe struct {
@@ -80,19 +79,18 @@ type loopProbe struct {
 }
 
 func newLoopProbes() *loopProbes {
-	return &loopProbes{prefix: "muster-loop-" + strings.ToLower(rand.Text()[:8]), active: map[string]loopProbe{}}
+	return &loopProbes{prefix: "muster-loop-" + strings.ToLower(rand.Text()[:8]), active: map[wire.Name]loopProbe{}}
 }
 
 // recognise reports whether name is a probe that is back on its own route, and tells its
-// sender. Anywhere else, or after its end, a probe is a name like any other.
+// sender. Anywhere else, rewritten, or after its end, a probe is a name like any other.
 func (p *loopProbes) recognise(name []byte, on *route) bool {
 	if len(name) <= len(p.prefix) || string(name[1:1+len(p.prefix)]) != p.prefix {
 		return false
 	}
-	label, _ := wire.NextLabel(name)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	probe := p.active[string(label)]
+	probe := p.active[wire.Name(name)]
 	if probe.from == on {
 		probe.returned(ErrLoop)
 	}
@@ -108,11 +106,11 @@ func (p *loopProbes) probe(u *upstream) (looped, replied bool) {
 	}
 	ctx, cancel := context.WithCancelCause(u.ctx)
 	p.mu.Lock()
-	p.active[label] = loopProbe{u.route, cancel}
+	p.active[name] = loopProbe{u.route, cancel}
 	p.mu.Unlock()
 	err := u.probe(ctx, probeQuery(name, dns.TypeHINFO, true), u.route.spec.Timeout)
 	p.mu.Lock()
-	delete(p.active, label)
+	delete(p.active, name)
 	p.mu.Unlock()
 	cancel(nil)
 	return errors.Is(context.Cause(ctx), ErrLoop), err == nil

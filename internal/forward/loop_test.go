@@ -3,6 +3,7 @@ package forward
 import (
 	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -25,19 +26,19 @@ func (a asker) serve(q *testdns.Query) *dns.Msg {
 }
 
 // looping returns a group whose first probe is lost, as when our listener opens late.
-func looping(t *testing.T, policy config.Policy, others ...*testdns.Upstream) (*rig, asker, *testdns.Upstream) {
-	r, u := newRig(t, Options{LoopRecheck: soon}), testdns.Start(t, testdns.Silent)
+func looping(t *testing.T, stagger time.Duration, policy config.Policy, others ...*testdns.Upstream) (*rig, asker, *testdns.Upstream) {
+	r, u := newRig(t, Options{LoopRecheck: soon, Stagger: stagger}), testdns.Start(t, testdns.Silent)
 	spec := ordered(append([]*testdns.Upstream{u}, others...)...)
 	spec.From, spec.Timeout, spec.Policy = wire.MustName("example.test"), 2*time.Second, policy
 	return r, r.group(spec, nil), u
 }
 
 // coredns#2087.
-func TestALoopFailsAtOnceAndDoesNotMultiply(t *testing.T) {
+func TestALoopIsKnownAndDoesNotMultiply(t *testing.T) {
 	for _, name := range []string{"own listener", "through a relay", "through another group"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r, g, u := looping(t, config.Ordered)
+			r, g, u := looping(t, soon, config.Ordered)
 			switch name {
 			case "own listener":
 				u.Handle(g.serve)
@@ -51,8 +52,10 @@ func TestALoopFailsAtOnceAndDoesNotMultiply(t *testing.T) {
 			r.awaitMetric(1, "muster_forward_upstream_looped", "to="+u.Addr.String())
 			r.awaitLog("/run/systemd/resolve/resolv.conf")
 			before := asked(u, www)
-			equal(t, "known for a loop", errors.Is(g.expect(www, "SERVFAIL").Err, ErrLoop), true)
-			equal(t, "queries", asked(u, www)-before, 1)
+			// In a loop of two lines either may be the one to know.
+			err := g.expect(www, "SERVFAIL").Err
+			equal(t, "known for a loop", errors.Is(err, ErrLoop) || err == nil && name == "through another group", true)
+			equal(t, "queries, with the repeat", asked(u, www)-before, 2)
 
 			u.Handle(one)
 			g.expect(www, "NOERROR 192.0.2.1")
@@ -72,10 +75,11 @@ func asked(u *testdns.Upstream, name string) (times int) {
 
 func TestNamesThatLoopCostNoOthers(t *testing.T) {
 	t.Parallel()
-	r, g, u := looping(t, config.Ordered)
+	r, g, u := looping(t, soon, config.Ordered)
 	open := make(chan struct{})
+	var caseMatters atomic.Bool
 	u.Handle(func(q *testdns.Query) *dns.Msg {
-		if q.Name() == www {
+		if q.Name() == www && (q.Question[0].Name == www || !caseMatters.Load()) {
 			return testdns.Gate(open, testdns.Zone(www+" 60 CNAME db.example.test.", "db.example.test. 60 A 192.0.2.1"))(q)
 		}
 		return g.serve(q)
@@ -89,17 +93,19 @@ func TestNamesThatLoopCostNoOthers(t *testing.T) {
 		equal(t, "target", render(t, www, pending.Wait(t.Context())).Answer[0].(*dns.CNAME).Target, "db.example.test.")
 	}
 	equal(t, "up", r.metric("muster_forward_upstream_up"), 1)
+	caseMatters.Store(true)
+	eventually(t, "a server that minds the case answers", func() bool { return g.ask(www).Records != nil })
 }
 
 func TestAnotherUpstreamAnswersForOneThatLoops(t *testing.T) {
-	for policy, want := range map[config.Policy]int{config.Ordered: 10, config.Random: 0} {
-		r, g, u := looping(t, policy, testdns.Start(t, two))
+	for policy, want := range map[config.Policy]bool{config.Ordered: true, config.Random: false} {
+		r, g, u := looping(t, time.Second, policy, testdns.Start(t, two))
 		u.Handle(g.serve)
 		r.awaitMetric(1, "muster_forward_upstream_looped")
-		for range 10 {
+		for range 3 {
 			g.expect(www, "NOERROR 192.0.2.2")
 		}
-		equal(t, "queries", asked(u, www), want)
+		equal(t, "asked", asked(u, www) > 0, want)
 	}
 }
 
@@ -124,6 +130,21 @@ func TestAProbeOnAnotherLineIsNoLoop(t *testing.T) {
 	})), nil)
 	<-probed
 	g.expect(www, "NOERROR 192.0.2.1")
+	equal(t, "looped", r.metric("muster_forward_upstream_looped"), 0)
+}
+
+func TestARewrittenProbeIsNoLoop(t *testing.T) {
+	r, g, u := looping(t, never, config.Ordered)
+	probed := make(chan struct{}, 1)
+	u.Handle(func(q *testdns.Query) *dns.Msg {
+		if renamed, ok := strings.CutSuffix(q.Name(), ".example.test."); ok {
+			defer signal(probed)
+			return q.Reply(g.resolve(question(renamed+".new.test.", q.Question[0].Qtype)).Rcode)
+		}
+		return one(q)
+	})
+	<-probed
+	g.expect("www.new.test.", "NOERROR 192.0.2.1")
 	equal(t, "looped", r.metric("muster_forward_upstream_looped"), 0)
 }
 

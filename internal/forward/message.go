@@ -98,11 +98,14 @@ func parseReply(question string, msg []byte) (*reply, error) {
 	if flags&(wire.FlagQR|wire.OpcodeMask) != wire.FlagQR {
 		return nil, errMismatch
 	}
-	if rcode := int(flags & 0xf); be.Uint16(msg[4:]) == 0 && isFailure(rcode) {
-		// Servers reject a query with a bare header. Without a question it is never cached.
-		return &reply{answer: answer{flags: flags &^ wire.FlagTC, kind: rejection}, code: rcode}, nil
-	}
 	body := msg[wire.HeaderLen:]
+	// Servers reject a query, or truncate their reply, with a bare header. Without a question it is never cached.
+	switch rcode, bare := int(flags&0xf), be.Uint16(msg[4:]) == 0 || len(body) == 0; {
+	case bare && isFailure(rcode):
+		return &reply{answer: answer{flags: flags &^ wire.FlagTC, kind: rejection}, code: rcode}, nil
+	case bare && flags&wire.FlagTC != 0:
+		return &reply{answer: answer{flags: flags, kind: unsure}, code: rcode, incomplete: true}, nil
+	}
 	if be.Uint16(msg[4:]) != 1 || len(body) < len(question) {
 		return nil, errMismatch
 	}

@@ -204,8 +204,6 @@ func (p *Pending) Wait(ctx context.Context) Result {
 		return result
 	case <-ctx.Done():
 	}
-	p.group.f.mu.Lock()
-	p.abandon(ctx.Err())
-	p.group.f.unlock()
+	p.group.f.locked(func() { p.abandon(ctx.Err()) })
 	return <-results
 }

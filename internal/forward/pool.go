@@ -40,7 +40,7 @@ func (p *pool) proto() string {
 
 func (p *pool) weight() int {
 	if p.serverName != "" {
-		return tlsWeight
+		return p.route.f.tlsWeight
 	}
 	return 1
 }
@@ -84,7 +84,7 @@ func (p *pool) grow() {
 // dialled is called when a connection has been set up, or has failed.
 func (p *pool) dialled(s *stream, err error) {
 	if p.dials--; err != nil {
-		p.pipeline(err)
+		p.pipeline(orNoSocket(err))
 		return
 	}
 	if p.streams == nil {
@@ -97,9 +97,11 @@ func (p *pool) dialled(s *stream, err error) {
 	}
 }
 
-// pipeline is for when no new connection is to be had, for that cause. The waiting queries go behind others, or fail.
+// pipeline is for when no new connection is to be had, for that cause. The queries that
+// the dials under way will not serve go behind others, or fail.
 func (p *pool) pipeline(cause error) {
-	for left := len(p.queue); left > 0 && p.waiting(); left-- { // a failure may add to the queue
+	p.queue = slices.DeleteFunc(p.queue, func(a *attempt) bool { return a.carrier != carrier(p) })
+	for left := len(p.queue) - p.dials; left > 0 && p.waiting(); left-- { // a failure may add to the queue
 		if a, s := p.queue[0], p.leastBusy(); s != nil {
 			p.idle = slices.DeleteFunc(p.idle, func(other *stream) bool { return other == s })
 			s.send(a)

@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"errors"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -104,6 +105,23 @@ func TestQueriesArePipelinedWhenDescriptorsRunOut(t *testing.T) {
 	close(open)
 	await()
 	equal(t, "connections", u.Conns(), 6)
+}
+
+func TestAFailedDialFailsOnlyOneQuery(t *testing.T) {
+	u := testdns.Start(t, one)
+	spec := overTLS(u)
+	g := newRig(t, Options{}).group(spec, nil)
+	var results [3]probeResult
+	g.f.locked(func() {
+		to := g.route.members.Load().list[0]
+		p := &pool{upstream: to.upstream, dials: len(results)}
+		for i := range results {
+			results[i] = make(probeResult, 1)
+			p.queue = append(p.queue, &attempt{to: to, listener: results[i], probe: true, tcp: true, carrier: p, timer: time.NewTimer(never)})
+		}
+		p.dialled(nil, errors.New("reset"))
+	})
+	equal(t, "failed", [3]int{len(results[0]), len(results[1]), len(results[2])}, [3]int{1, 0, 0})
 }
 
 func TestMaxIdleConnsLimitsOnlyIdleOnes(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/miekg/dns"
 
@@ -63,7 +64,11 @@ func TestUpstreamsThatTakeNoEDNS(t *testing.T) {
 				}
 				return one(q)
 			})
-			g := newRig(t, Options{Stagger: soon}).group(ordered(u), nil)
+			var options Options
+			if name == "silence" {
+				options.Stagger = soon
+			}
+			g := newRig(t, options).group(ordered(u), nil)
 			equal(t, "without EDNS", summary(t, www, g.askAs(manner{})), "NOERROR 192.0.2.1")
 			equal(t, "with EDNS", g.askAs(manner{edns: true}).Records != nil, c.rescued)
 		})
@@ -85,8 +90,9 @@ func withoutTCP(t *testing.T, silent bool, handler testdns.Handler) config.Forwa
 }
 
 func TestUpstreamsWithoutTCP(t *testing.T) {
+	t.Parallel()
 	for _, silent := range []bool{false, true} {
-		r := newRig(t, Options{Stagger: 5 * soon})
+		r := newRig(t, Options{Stagger: time.Second})
 		g := r.group(withoutTCP(t, silent, one), nil)
 		equal(t, "a client over TCP", summary(t, www, g.askAs(manner{tcp: true})), "NOERROR 192.0.2.1")
 
@@ -97,10 +103,17 @@ func TestUpstreamsWithoutTCP(t *testing.T) {
 		part := g.askAs(manner{edns: true})
 		equal(t, "a part", part.Truncated && part.Records.Count(wire.Answer) > 200, true)
 		equal(t, "entries", r.metric("coredns_cache_entries"), 0)
-		if !silent {
-			equal(t, "a part is no use over TCP", errors.Is(g.askAs(manner{tcp: true}).Err, errTruncated), true)
-		}
 	}
+}
+
+func TestAClientOnTCPGetsAllOrNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Options{Stagger: soon})
+	spec := withoutTCP(t, true, testdns.Zone(testdns.Addresses(www, 60, 100)...))
+	spec.PreferUDP = true
+	equal(t, "answers", r.group(spec, nil).askAs(manner{tcp: true}).Records.Count(wire.Answer), 100)
+	spec = withoutTCP(t, false, testdns.Zone(testdns.Addresses(www, 60, 400)...))
+	equal(t, "a part is no use", errors.Is(r.group(spec, nil).askAs(manner{tcp: true}).Err, errTruncated), true)
 }
 
 func TestUpstreamWithoutUDP(t *testing.T) {

@@ -94,6 +94,7 @@ func TestLargeRepliesArriveWhole(t *testing.T) {
 		"truncated":           testdns.Zone(records...),
 		"oversized":           overUDP(func(q *testdns.Query, whole []byte) { q.Write(whole) }),
 		"cut within a record": overUDP(func(q *testdns.Query, whole []byte) { whole[2] |= wire.FlagTC >> 8; q.Write(whole[:509]) }),
+		"a header with TC":    overUDP(func(q *testdns.Query, whole []byte) { whole[2] |= wire.FlagTC >> 8; q.Write(whole[:wire.HeaderLen]) }),
 		"cut without TC":      overUDP(func(q *testdns.Query, whole []byte) { q.Write(whole[:512]) }),
 		"cut between records": overUDP(func(q *testdns.Query, whole []byte) { q.Write(whole[:wire.HeaderLen+len(www)+5+16*20]) }),
 	} {

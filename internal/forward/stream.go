@@ -32,26 +32,25 @@ type stream struct {
 func (s *stream) serve() {
 	p, r := s.pool, s.pool.route
 	conn, err := s.connect()
-	r.f.mu.Lock()
+	r.f.locked(func() {
+		if err != nil {
+			r.f.streams.release(&r.sockets.streams, p.weight())
+		}
+		s.conn, s.born = conn, time.Now()
+		s.heard = s.born
+		p.dialled(s, err)
+	})
 	if err != nil {
-		r.f.streams.release(&r.sockets.streams, p.weight())
-	}
-	s.conn, s.born = conn, time.Now()
-	s.heard = s.born
-	p.dialled(s, err)
-	if r.f.unlock(); err != nil {
 		return
 	}
-	stop := context.AfterFunc(r.f.ctx, s.interrupt)
+	defer conn.Close()
+	defer context.AfterFunc(r.f.ctx, s.interrupt)()
 	err = s.read()
-	stop()
-
-	r.f.mu.Lock()
-	p.drain(s)
-	r.f.streams.release(&r.sockets.streams, p.weight())
-	s.lose(fmt.Errorf("the connection ended: %w", err))
-	r.f.unlock()
-	conn.Close()
+	r.f.locked(func() {
+		p.drain(s)
+		r.f.streams.release(&r.sockets.streams, p.weight())
+		s.lose(fmt.Errorf("the connection ended: %w", err))
+	})
 }
 
 func (s *stream) connect() (net.Conn, error) {

@@ -54,7 +54,9 @@ func (u *upstream) chooseSocket() (*udpSocket, error) {
 	fresh := s != nil && len(s.calls) < socketQueries && time.Since(s.born) < socketLife
 	if !fresh && r.f.datagrams.take(&r.sockets.datagrams, 1, r.sockets.ofNamespace, s == nil) {
 		metrics.connMisses.WithLabelValues(proxyName, u.series, "udp").Inc()
-		return u.openUDP()
+		if opened, err := u.openUDP(); s == nil || !errors.Is(err, errNoSocket) {
+			return opened, err
+		}
 	}
 	if s == nil || len(s.calls) >= maxSocketQueries {
 		return nil, errNoSocket
@@ -72,7 +74,7 @@ func (u *upstream) openUDP() (*udpSocket, error) {
 	conn, err := net.DialUDP("udp", local, net.UDPAddrFromAddrPort(u.addr))
 	if err != nil {
 		r.f.datagrams.release(&r.sockets.datagrams, 1)
-		return nil, err
+		return nil, orNoSocket(err)
 	}
 	s := &udpSocket{upstream: u, conn: conn, born: time.Now(), calls: calls{}}
 	s.raw, _ = conn.SyscallConn()                    // it fails only for a nil socket
@@ -149,9 +151,7 @@ func (s *udpSocket) serve() {
 			datagrams.Put(buf)
 			buf = nil
 		case !errors.Is(readErr, syscall.EINTR):
-			s.route.f.mu.Lock()
-			s.fail(os.NewSyscallError("read", readErr))
-			s.route.f.unlock()
+			s.route.f.locked(func() { s.fail(os.NewSyscallError("read", readErr)) })
 		}
 	}
 }

@@ -47,9 +47,7 @@ func (r *route) startUpstream(at endpoint) *upstream {
 	r.f.metrics.declare(u.label)
 	r.f.spawn(func() {
 		u.watchLoop()
-		r.f.mu.Lock()
-		defer r.f.unlock()
-		u.pool.retire()
+		r.f.locked(u.pool.retire)
 	})
 	return u
 }
@@ -66,9 +64,7 @@ func (c probeResult) ended(_ *attempt, o outcome) { c <- o }
 func (u *upstream) probe(ctx context.Context, q query, timeout time.Duration) error {
 	f, result := u.route.f, make(probeResult, 1)
 	a := &attempt{to: member{upstream: u}, listener: result, query: q, probe: true, heardSince: time.Now(), stagger: timeout, timeout: timeout}
-	f.mu.Lock()
-	a.start()
-	f.unlock()
+	f.locked(a.start)
 	select {
 	case o := <-result:
 		if o.replied {
@@ -76,9 +72,7 @@ func (u *upstream) probe(ctx context.Context, q query, timeout time.Duration) er
 		}
 		return o.err
 	case <-ctx.Done():
-		f.mu.Lock()
-		defer f.unlock()
-		a.stop()
+		f.locked(a.stop)
 		return ctx.Err()
 	}
 }
