@@ -53,8 +53,6 @@ type attempt struct {
 	roundTrip time.Duration // of the first incomplete reply
 	// What has been tried already.
 	triedPlain, triedTCP, triedLarge bool
-	// cameBack is set when the query has returned to this server, which failed it.
-	cameBack bool
 }
 
 func (a *attempt) start() {
@@ -125,8 +123,6 @@ func (a *attempt) mayBeLost() bool {
 func (a *attempt) receive(r *reply) {
 	a.to.markUp()
 	switch {
-	case a.cameBack && r.failed():
-		a.end(outcome{err: ErrLoop, replied: true})
 	case a.fallback != nil && a.fallback.incomplete && r.failed():
 		a.fetchRest(errTruncated)
 	case a.query.size > 0 && !a.triedPlain && r.refusesEDNS():

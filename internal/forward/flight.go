@@ -2,6 +2,7 @@ package forward
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 
@@ -159,7 +160,7 @@ func (fl *flight) ended(a *attempt, o outcome) {
 	case o.replied && !fl.route.failsOver(&o):
 		fl.land(o)
 		return
-	case a.repeat && !a.cameBack && slices.ContainsFunc(fl.open, func(first *attempt) bool { return first.to == a.to }):
+	case a.repeat && !errors.Is(o.err, ErrLoop) && slices.ContainsFunc(fl.open, func(first *attempt) bool { return first.to == a.to }):
 		return // a busy upstream may refuse the repeat, and yet answer
 	}
 	if o.replied {
@@ -213,6 +214,9 @@ func (fl *flight) abort() {
 // land ends the flight, and gives its outcome to the waiters and the cache.
 func (fl *flight) land(o outcome) {
 	fl.abort()
+	if o.err != nil || o.answer.failed() {
+		fl.rememberFailure()
+	}
 	if f := fl.route.f; o.err != nil && f.ctx.Err() == nil {
 		f.failed.add(fl.waiters[0].client, keyName(fl.key.entry), o.err)
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/miekg/dns"
 
@@ -54,13 +55,36 @@ func isMarked(name []byte) bool {
 	return slices.Equal(lower, name)
 }
 
-// cameBack reports whether a query that would join the flight is the flight's own.
+// cameBack reports whether a query that would join the flight is the flight's own. If so, that attempt has failed.
 func (fl *flight) cameBack(spelled []byte) bool {
 	if fl.marked == nil || !isMarked(spelled) {
 		return false
 	}
-	fl.marked.cameBack = true
+	if fl.marked.listener != nil {
+		fl.marked.end(outcome{err: ErrLoop, replied: true})
+	}
 	return true
+}
+
+// maxLoopFailures bounds a route's memory of them.
+const maxLoopFailures = 4096
+
+// rememberFailure has a question fail at once for a while, if an upstream loops. In a loop through two lines
+// or replicas, the other's next attempt would start a new flight here, and so on for ever.
+func (fl *flight) rememberFailure() {
+	r := fl.route
+	if !slices.ContainsFunc(fl.order, func(u member) bool { return u.looped.Load() }) {
+		return
+	}
+	if r.loopFailures == nil || len(r.loopFailures) == maxLoopFailures {
+		r.loopFailures = map[string]time.Time{}
+	}
+	r.loopFailures[fl.key.entry] = time.Now().Add(r.spec.Timeout)
+}
+
+func (r *route) hasJustLooped(key []byte) bool {
+	until, ok := r.loopFailures[string(key)]
+	return ok && time.Now().Before(until)
 }
 
 // loopProbes are the probes under way. A probe goes straight to one upstream, under a name
@@ -119,10 +143,16 @@ func (p *loopProbes) probe(u *upstream) (looped, replied bool) {
 // watchLoop probes at the start, after a failure, and for as long as the upstream loops.
 func (u *upstream) watchLoop() {
 	f := u.route.f
-	for tries := 1; ; tries++ {
+	for tries, lost := 1, 0; ; tries++ {
 		looped, replied := f.probes.probe(u)
 		if u.ctx.Err() != nil {
 			return
+		}
+		// Behind a Service, a probe may go round among the other replicas.
+		if lost++; looped || replied {
+			lost = 0
+		} else if lost < startProbes {
+			looped = u.looped.Load()
 		}
 		switch was := u.looped.Swap(looped); {
 		case looped && !was:

@@ -2,6 +2,7 @@ package forward
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -54,14 +55,48 @@ func TestALoopIsKnownAndDoesNotMultiply(t *testing.T) {
 			before := asked(u, www)
 			// In a loop of two lines either may be the one to know.
 			err := g.expect(www, "SERVFAIL").Err
-			equal(t, "known for a loop", errors.Is(err, ErrLoop) || err == nil && name == "through another group", true)
-			equal(t, "queries, with the repeat", asked(u, www)-before, 2)
+			equal(t, fmt.Sprint("known for a loop, with the error ", err), errors.Is(err, ErrLoop) || err == nil && name == "through another group", true)
+			equal(t, "at most the query and its repeat", asked(u, www)-before <= 2, true)
 
 			u.Handle(one)
-			g.expect(www, "NOERROR 192.0.2.1")
+			g.expect("next.example.test.", "NOERROR 192.0.2.1")
+			eventually(t, "the name that looped works", func() bool { return g.ask(www).Records != nil })
 			r.awaitLog("no longer loops")
 		})
 	}
+}
+
+// Each failure sends the other line on to its second upstream, which leads back here.
+func TestALoopOfTwoLinesEnds(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Options{LoopRecheck: soon, Stagger: soon})
+	var lines [2]asker
+	var upstreams [4]*testdns.Upstream
+	for i := range upstreams {
+		upstreams[i] = testdns.Start(t, testdns.Silent)
+	}
+	for i := range lines {
+		spec := ordered(upstreams[2*i], upstreams[2*i+1])
+		spec.Timeout = 2 * time.Second
+		lines[i] = r.group(spec, nil)
+	}
+	for i, u := range upstreams {
+		u.Handle(lines[1-i/2].serve)
+	}
+	r.awaitMetric(4, "muster_forward_upstream_looped")
+	lines[0].expect(www, "SERVFAIL")
+	eventually(t, "the name is no longer asked", func() bool {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		for _, line := range lines {
+			for key := range line.route.flights {
+				if keyName(key.entry) == string(wire.MustName(www)) {
+					return false
+				}
+			}
+		}
+		return true
+	})
 }
 
 func asked(u *testdns.Upstream, name string) (times int) {

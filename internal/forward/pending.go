@@ -48,6 +48,8 @@ func (g *Group) miss(key []byte, q *Question, m miss, found *entry) (_ Result, _
 		return g.orStale(&m, servFail(errClosed)), nil, false
 	case fl == nil && m.caches && f.cache.get(key) != found:
 		return Result{}, nil, true
+	case fl == nil && r.hasJustLooped(key):
+		return g.orStale(&m, servFail(ErrLoop)), nil, false
 	case fl == nil:
 	case fl.cameBack(q.Spelled):
 		return servFail(ErrLoop), nil, false

@@ -48,6 +48,8 @@ type route struct {
 	sockets    *socketShare
 	turn       int
 	lastLookup time.Time
+	// loopFailures has the time until which each question fails, by its cache key.
+	loopFailures map[string]time.Time
 }
 
 // init gives a route its empty tables, and its part in the bounds.
