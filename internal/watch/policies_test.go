@@ -298,7 +298,7 @@ func TestOnlyTheOldestPoliciesOfANamespaceAreHeld(t *testing.T) {
 
 // An API server takes long over so many bytes, and the test above shows that a new list follows when one is asked for.
 func TestPoliciesPastTheBudgetHaveNoText(t *testing.T) {
-	f, err := open(t, fromText(t, ""))
+	f, err := open(t, fromText(t, "# none"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -333,7 +333,7 @@ func TestPoliciesPastTheBudgetHaveNoText(t *testing.T) {
 }
 
 func TestAListOfPoliciesHoldsFewOfThoseThatItRefuses(t *testing.T) {
-	f, err := open(t, fromText(t, ""))
+	f, err := open(t, fromText(t, "# none"))
 	if err != nil {
 		t.Fatal(err)
 	}
