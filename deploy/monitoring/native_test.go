@@ -17,6 +17,7 @@ import (
 
 	"musterdns.io/muster/internal/cases"
 	"musterdns.io/muster/internal/testcluster"
+	"musterdns.io/muster/internal/testdns"
 	"musterdns.io/muster/internal/testmuster"
 	"musterdns.io/muster/internal/testnode"
 )
@@ -26,6 +27,8 @@ var nativeInCoreDNS = map[string]int{
 	"coredns_dns_request_duration_seconds":                         16,
 	"coredns_dns_request_size_bytes":                               14,
 	"coredns_dns_response_size_bytes":                              14,
+	"coredns_forward_request_duration_seconds":                     16,
+	"coredns_proxy_request_duration_seconds":                       16,
 	"coredns_health_request_duration_seconds":                      5,
 	"coredns_kubernetes_dns_programming_duration_seconds":          20,
 	"coredns_kubernetes_rest_client_rate_limiter_duration_seconds": 11,
@@ -78,11 +81,12 @@ func TestHistogramsAreNativeAndClassic(t *testing.T) {
 	must(t, err)
 	defer cluster.Stop()
 	metrics := freeAddr(t)
-	corefile := fmt.Sprintf(".:0 {\n bind 127.0.0.1\n health 127.0.0.1:0\n prometheus %s\n kubernetes cluster.local {\n apiserver_qps 100\n }\n}\n", metrics)
+	corefile := fmt.Sprintf(".:0 {\n bind 127.0.0.1\n health 127.0.0.1:0\n prometheus %s\n kubernetes cluster.local {\n apiserver_qps 100\n }\n forward . %s\n}\n",
+		metrics, testdns.Start(t, testdns.Address("192.0.2.1", 60)).Addr)
 	muster := testmuster.Run(t, "-conf", writeFile(t, filepath.Join(t.TempDir(), "Corefile"), corefile), "--kubeconfig", cluster.Kubeconfig)
 	muster.AwaitLog("] synced")
 	muster.AwaitStatus("/health", http.StatusOK)
-	cases.Check(t, muster.Addr, "nothing.default.svc.cluster.local A => NXDOMAIN")
+	cases.Check(t, muster.Addr, "nothing.default.svc.cluster.local A => NXDOMAIN\nexample.test A => NOERROR | A 192.0.2.1")
 	// Only a change of a slice is timed.
 	changes := 0
 	testmuster.Eventually(t, func() error {
