@@ -69,7 +69,7 @@ func (l *loader) load(file string, content []byte) (*Config, error) {
 // writeStatements writes what some statements say, without their layout and comments.
 func writeStatements(w io.Writer, list []*statement) {
 	for _, s := range list {
-		fmt.Fprintf(w, "%q{", s.words)
+		fmt.Fprintf(w, "%d %q{", s.at.line, s.words) // as in CoreDNS, a new comment line is enough to force a reload
 		writeStatements(w, s.body)
 		fmt.Fprint(w, "}")
 	}

@@ -150,8 +150,8 @@ func TestCorefilesOfDistributionsLoadHoweverTheyAreSaved(t *testing.T) {
 		for saving, save := range savings {
 			saved := corefileLoad(t, save(text))
 			corefileSame(t, name+" with "+saving, saved, clean)
-			if saved.Digest != clean.Digest && saving != "capitals" {
-				t.Errorf("%s with %s has another digest", name, saving)
+			if same := saved.Digest == clean.Digest; same == (saving == "comments") && saving != "capitals" {
+				t.Errorf("%s with %s has the same digest: %t", name, saving, same)
 			}
 		}
 	}
