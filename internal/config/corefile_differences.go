@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"musterdns.io/muster/internal/ptr"
-	"musterdns.io/muster/internal/zone"
 )
 
 // Report is what an operator should know about a Corefile that loads.
@@ -101,14 +100,10 @@ var directiveDifferences = []struct {
 	{"cache", cacheDifferences},
 	{"reload", always("There is no jitter, and a change may be seen before the interval is over.")},
 	{"loadbalance", always("A set of addresses starts at a random member, and is not shuffled.")},
-	{"hosts", always("Without fallthrough an unknown name is NXDOMAIN, and not SERVFAIL.", "An edit that adds a bad line keeps the old entries.")},
-	{"acl", always("The rules also hold for each target of a CNAME and each name that autopath tries, and one that is blocked refuses the whole query.")},
-	{"autopath", always("Each later name is answered by its own block, with that block's rewrites and ACLs.")},
-	{"template", always("A final CNAME is followed for every type, and the end of the chain sets the code.")},
-	{"k8s_external", always("An arbitrary label under a Service is NXDOMAIN, and headless gives endpoint names only to headless Services.")},
+	{"template", always("A final CNAME is followed for every type.")},
 	{"log", always("Sizes are the bytes on the wire. Lines are dropped, and counted, once 1 MiB of them waits for standard output.")},
 	{"errors consolidate", always("Errors are in Muster's words, so a pattern may no longer match. A timeout still ends in i/o timeout.")},
-	{"file", always("Any change to a zone file is taken, with or without a new serial.", "A signed zone is served without its signatures.")},
+	{"file", always("Any change to a zone file is taken, with or without a new serial.")},
 	{"chaos", always("The version is Muster's unless the directive gives one, and the only authors are those that it gives.")},
 	{"debug", always("A panic is still recovered.")},
 	{"multisocket", always("It sets the number of UDP sockets, and TCP has one. With no number there is one for each core, up to eight, as without it.")},
@@ -117,17 +112,15 @@ var directiveDifferences = []struct {
 func clusterDifferences(b *serverBlock) []string {
 	a := &b.shared.Cluster.Authority
 	n := notes{
-		"A name with names below it, such as _tcp.SERVICE, is NODATA, and a missing name is NXDOMAIN, for every type.",
-		"An ExternalName gives its CNAME for every type, and the end of the chain sets the code. A loop is SERVFAIL.",
-		"The zone's NS is always ns.dns, which has the addresses of the kube-dns Service.",
-		"SRV names need their underscores. Slices of type FQDN, and slices with no Service, give no records.",
-		"Addresses start at a random member, with or without loadbalance.",
+		"Unless it falls through, a name that only has names below it, such as _tcp.SERVICE, is NODATA.",
+		"The zone's NS is always ns.dns, which has the addresses of the Service in front of the server.",
+		"Of several endpoints in slices of type FQDN, only the first gives a CNAME.",
+		"Addresses start at a random member, with or without loadbalance. A truncated reply gives each client a steady subset of its own.",
 	}
-	n.add(a.Pods != zone.PodsDisabled, "Pod names take no extra labels.")
-	n.add(len(a.Reverse) > 0, "An address with named endpoints has those PTRs, and otherwise one dashed name, the same on every replica.")
+	n.add(len(a.Reverse) > 0, "A slice with no Service gives no PTR.")
 	n.add(len(a.Reverse) > 0 && a.Guard.Mode != ptr.Off,
 		"The PTR guard is on: a hand-made endpoint gives its address no PTR unless --ptr-allow covers it. --ptr-guard off undoes that.")
-	n.add(len(a.Reverse) > 0 && len(a.Fallthrough) > 0, "An unknown address in a known service range, or in --pod-cidr, is NXDOMAIN and does not fall through.")
+	n.add(len(a.Reverse) > 0 && len(a.Fallthrough) > 0, "An unknown address in --service-cidr or --pod-cidr, if those are given, is NXDOMAIN and does not fall through.")
 	return n
 }
 
@@ -157,10 +150,9 @@ func cacheDifferences(b *serverBlock) []string {
 		if anyCovers(c.Zones, a.Domains[0]) {
 			n.add(!disabled, "Cluster answers are never cached, so a change shows at once and their TTLs do not count down.")
 			n.add(ttl < max(c.Success.MinTTL, c.Denial.MinTTL), "Cluster answers keep their TTL of %d s, below the cache's minimum.", a.TTL)
-			n.add(ttl > c.Denial.MaxTTL, "The cluster's denials keep their TTL of %d s, above the cache's cap for denials.", a.TTL)
 		}
 	}
-	n.add(len(rules.Templates)+len(rules.Files) > 0, "Answers of template and file are never cached, and keep their own TTLs.")
+	n.add(len(rules.Templates)+len(rules.Files) > 0, "Answers of template and file are never cached.")
 	if len(b.shared.Forwards) == 0 {
 		return n
 	}

@@ -26,10 +26,10 @@ func (b *serverBlock) capTTLs() {
 	if cluster == nil {
 		return
 	}
-	// What holds for every cluster name is settled here. It then costs a query nothing, and reaches agents and gRPC clients.
+	// What holds for the cluster's domains is settled here, for its PTRs too. It then costs a query nothing, and reaches agents and gRPC clients.
 	a := &cluster.Authority
 	uncached := func(zone wire.Name) bool { return !anyCovers(c.Zones, zone) }
-	if !slices.ContainsFunc(a.Domains, uncached) && !slices.ContainsFunc(a.Reverse, uncached) {
+	if !slices.ContainsFunc(a.Domains, uncached) {
 		a.TTL = min(a.TTL, max(caps.Success, caps.Denial))
 	}
 	caps.ClusterFits = a.TTL <= min(caps.Success, caps.Denial)

@@ -57,18 +57,13 @@ func (t *table) followAliases(h *hop, b *block, name []byte) step {
 }
 
 // answerTarget is visit for the target of a CNAME. As in CoreDNS, the cluster
-// has the first word on an internal one, before rewrites, templates and hosts.
+// has the first word on an internal one, before rewrites, ACLs, templates and hosts.
 func (b *block) answerTarget(h *hop, internal bool) step {
 	if !internal || b.rules == nil {
 		return b.visit(h)
 	}
 	if h.explaining() {
 		h.noteHop(b)
-	}
-	if len(b.rules.ACLs) > 0 {
-		if result := b.rules.guard(h); result != passed {
-			return result
-		}
 	}
 	if result := b.answerFromCluster(h); result != passed {
 		return result

@@ -74,7 +74,7 @@ var rulesSmall = []rulesScenario{
 		secret.test A edns => REFUSED | option 6869 | option 15 (Blocked)
 		secret.test A 127.0.0.2 => NOERROR aa | @ 5 A 10.96.1.2
 		open.example.test A => NOERROR aa | @ 5 A 10.96.1.1
-		to-db.a.svc.cluster.local A => NOERROR aa | ns: cluster.local. 5 SOA
+		to-db.a.svc.cluster.local A => NOERROR aa | @ 5 CNAME db.b.svc.cluster.local. | db.b.svc.cluster.local. 5 A 10.96.1.2
 		out.a.svc.cluster.local A => NOERROR aa | @ 5 CNAME www.example.test.
 		made.test A => NOERROR aa | @ 60 CNAME db.b.svc.cluster.local.`},
 	{name: "blocks that answer nothing", corefile: rulesBlock("") + `
