@@ -12,9 +12,10 @@ import (
 const (
 	// bytesPerConnection is the spare memory that allows one TCP connection, which holds about half of it.
 	bytesPerConnection = 16 << 10
-	// maxWriting bounds the writes in progress, each of which holds a buffer.
-	// Only clients that do not read can make it so many.
+	// maxWriting bounds the writes that wait for their clients, each of which holds a buffer.
 	maxWriting = 64
+	// maxPipelines bounds the buffers in use. A write that waits may hold up a second one on its connection.
+	maxPipelines = 2*maxWriting + 32
 	// maxOwed bounds the bytes of forwarded replies that wait to be written, on all connections.
 	maxOwed = 4 << 20
 	// maxUnread bounds the bytes that the kernel holds for clients, on all connections. The pod is charged for them.
@@ -38,6 +39,8 @@ type connections struct {
 	owed, unread atomic.Int64
 	size         atomic.Int32 // of open
 	evicted      atomic.Uint64
+	// pipelines has a token for each in use.
+	pipelines chan struct{}
 
 	mu   sync.Mutex
 	open map[*stream]bool

@@ -108,7 +108,7 @@ func TestUnreadRepliesAreBounded(t *testing.T) {
 	})
 }
 
-func TestAClosedConnectionEvictsNoOther(t *testing.T) {
+func TestOnlyAWriteThatWaitsEvictsAnother(t *testing.T) {
 	f := start(t, "")
 	l := f.listeners[f.routing.Load().order[0]]
 	closed := &stream{listener: l, conn: f.dial("tcp").Conn.(*net.TCPConn)}
@@ -121,7 +121,11 @@ func TestAClosedConnectionEvictsNoOther(t *testing.T) {
 	if closed.write([]byte{0, 0}); f.conns.evicted.Load() != 0 {
 		t.Error("a reply that could not be sent took a place")
 	}
-	if askOn(t, f.dial("tcp")); f.conns.evicted.Load() != 1 {
+	if askOn(t, f.dial("tcp")); f.conns.evicted.Load() != 0 {
+		t.Error("a reply that was taken at once took a place")
+	}
+	slow := &stream{listener: l, conn: f.dial("tcp").Conn.(*net.TCPConn)}
+	if slow.writeSlowly([]byte{0, 0}); f.conns.evicted.Load() != 1 {
 		t.Errorf("a reply past the limit closed %d connections", f.conns.evicted.Load())
 	}
 }

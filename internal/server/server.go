@@ -89,6 +89,7 @@ func New(options Options) *Server {
 	s.tenancy, s.podPatience = newTenancyReport(options.Registry, s.log), podPatience
 	s.policyReport = policy.NewReporter(s.log)
 	s.conns.limit = maxConnections(limit.ForClients(), limit.Descriptors())
+	s.conns.pipelines = make(chan struct{}, maxPipelines)
 	s.forwarder = forward.New(forward.Options{CacheBytes: options.CacheBytes, Log: s.log, OnPanic: s.metrics.panics.Inc, Resolve: s.resolveHost})
 	s.routing.Store(new(routing))
 	options.Registry.MustRegister(s.metrics, s.ruleMetrics, s.policyReport, s.forwarder, &s.goMetrics, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))

@@ -149,3 +149,12 @@ func queuedBytes(conn *net.TCPConn) (bytes int) {
 	})
 	return bytes
 }
+
+// writeAtOnce returns how much a connection takes without waiting. After an error that is nothing.
+func writeAtOnce(conn *net.TCPConn, data []byte) (sent int) {
+	_ = onSocket(conn, func(fd int) (err error) {
+		sent, err = unix.Write(fd, data)
+		return err
+	})
+	return max(sent, 0)
+}

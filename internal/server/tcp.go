@@ -120,7 +120,8 @@ var pipelines = sync.Pool{New: func() any { return new(pipeline) }}
 
 // answer answers a message, and those that have come behind it. It reports whether the connection may have more.
 func (s *stream) answer(msg []byte) bool {
-	for {
+	for tokens := s.listener.server.conns.pipelines; ; {
+		tokens <- struct{}{}
 		p := pipelines.Get().(*pipeline)
 		more := s.answerInto(p, msg)
 		for more && p.used < flushAt && !s.mustPause() && hasMessage(s.in) {
@@ -130,6 +131,7 @@ func (s *stream) answer(msg []byte) bool {
 		s.write(p.out[:p.used])
 		p.used = 0
 		pipelines.Put(p)
+		<-tokens
 		for s.mustPause() {
 			s.paused += nap()
 		}

@@ -12,19 +12,26 @@ func (s *stream) write(framed []byte) {
 	}
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
+	s.active.Store(time.Now().UnixNano())
+	if sent := writeAtOnce(s.conn, framed); sent == len(framed) || s.writeSlowly(framed[sent:]) {
+		s.listener.server.conns.wrote(s, len(framed))
+	}
+}
+
+// writeSlowly waits for a client that is behind. Only such a write counts against maxWriting,
+// or a busy core, where many are begun and not yet ended, would cost prompt clients their connections.
+func (s *stream) writeSlowly(rest []byte) bool {
 	now := time.Now()
-	s.active.Store(now.UnixNano())
 	if s.conn.SetWriteDeadline(now.Add(s.listener.table.Load().tcp.Write)) != nil {
-		return // it is closed, and must not cost another connection its place
+		return false // it is closed, and must not cost another connection its place
 	}
 	s.listener.server.conns.beginWrite(s, now)
-	_, err := s.conn.Write(framed)
-	s.listener.server.conns.endWrite(s)
+	defer s.listener.server.conns.endWrite(s)
+	_, err := s.conn.Write(rest)
 	if err != nil {
 		s.abort() // part of a reply may have gone out, so nothing can follow it
-		return
 	}
-	s.listener.server.conns.wrote(s, len(framed))
+	return err == nil
 }
 
 // deliver queues the reply of a parked request. It never waits for the client,

@@ -18,6 +18,8 @@ func sharePort(string, string, syscall.RawConn) error { return nil }
 
 func queuedBytes(*net.TCPConn) int { return 0 }
 
+func writeAtOnce(*net.TCPConn, []byte) int { return 0 }
+
 type udpSocket struct{ conn *net.UDPConn }
 
 func newUDPSocket(conn *net.UDPConn, _ bool, buffer int) (*udpSocket, error) {
