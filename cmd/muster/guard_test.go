@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
@@ -64,11 +66,13 @@ func TestTheGuardBesideARealController(t *testing.T) {
 		headlessService("mallory", "kept", selects)+headlessService("mallory", "manual", "")+
 		runningPod("mallory", "own", "10.1.0.66", "")+runningPod("mallory", "host", "10.240.0.1", "hostNetwork: true, hostname: evil, subdomain: kept"))
 
-	standard := testmuster.Start(t, "--kubeconfig", c.Kubeconfig)
+	dir := mirrorCerts(t)
+	standard := testmuster.Start(t, asCentre(dir, "--kubeconfig", c.Kubeconfig)...)
+	agent := testmuster.Start(t, asNode(dir, standard)...)
 	verified := testmuster.Start(t, "--kubeconfig", c.Kubeconfig, "--pods", "verified", "--ptr-allow", "10.1.0.0/16,203.0.113.0/24")
 	const genuine = `
-		10.1.0.9 PTR => NOERROR | PTR db-0.db.shop.svc.cluster.local.
-		10.1.0.2 PTR => NOERROR | PTR 10-1-0-2.client.shop.svc.cluster.local.
+		10.1.0.9 PTR => NOERROR | PTR 10-1-0-9.client.shop.svc.cluster.local. | PTR db-0.db.shop.svc.cluster.local.
+		10.1.0.2 PTR => NOERROR | PTR 10-1-0-2.client.shop.svc.cluster.local. | PTR 10-1-0-2.db.shop.svc.cluster.local.
 		evil.kept.mallory.svc.cluster.local A => NOERROR | A 10.240.0.1
 		`
 	await(t, standard.Addr, genuine+"10.240.0.1 PTR => NOERROR | PTR evil.kept.mallory.svc.cluster.local.")
@@ -76,7 +80,7 @@ func TestTheGuardBesideARealController(t *testing.T) {
 
 	// Under verified no forgery may show even for a moment, so it is asked throughout.
 	const unclaimed = "192.0.2.1 PTR => REFUSED\n192.0.2.2 PTR => REFUSED\n192.0.2.3 PTR => REFUSED\n192.0.2.4 PTR => REFUSED\n192.0.2.5 PTR => REFUSED\n" +
-		"192.0.2.6 PTR => REFUSED\n2001:db8::1 PTR => REFUSED\n10.1.0.9 PTR => NOERROR | PTR db-0.db.shop.svc.cluster.local."
+		"192.0.2.6 PTR => REFUSED\n2001:db8::1 PTR => REFUSED\n10.1.0.9 PTR => NOERROR | PTR 10-1-0-9.client.shop.svc.cluster.local. | PTR db-0.db.shop.svc.cluster.local."
 	stop, stopped := make(chan struct{}), make(chan error)
 	go func() {
 		for {
@@ -139,6 +143,61 @@ func TestTheGuardBesideARealController(t *testing.T) {
 	await(t, standard.Addr, unclaimed+"\n203.0.113.1 PTR => REFUSED")
 	await(t, verified.Addr, last+"203.0.113.1 PTR => NOERROR | PTR evil.manual.mallory.svc.cluster.local.")
 	verified.AwaitLog(`slice=mallory/stolen address=10.1.0.9 claims=1 reason="a Pod in another namespace holds the address"`)
+
+	t.Run("a forgery that is repeated", func(t *testing.T) { testRepeatedForgery(t, c, client, standard, agent) })
+}
+
+func testRepeatedForgery(t *testing.T, c cluster, client kubernetes.Interface, replica, agent *testmuster.Process) {
+	expect := func(lines string) {
+		t.Helper()
+		await(t, replica.Addr, lines)
+		await(t, agent.Addr, lines)
+	}
+	c.apply(t, headlessService("mallory", "again", "selector: {app: none}"))
+	// forge returns once the controller has undone the forgery, and reports whether it was seen with a PTR, and without.
+	forge := func(n int) (believed, refused bool) {
+		name := fmt.Sprint("again-", n)
+		c.apply(t, strings.Replace(forgery(name, "again", "192.0.2.7", ""), "evil", name, 1))
+		forward := name + ".again.mallory.svc.cluster.local A => NOERROR | A 192.0.2.7"
+		testmuster.Eventually(t, func() error {
+			for _, m := range []*testmuster.Process{replica, agent} {
+				believed = believed || cases.Verify(m.Addr, "192.0.2.7 PTR => NOERROR | PTR "+name+".again.mallory.svc.cluster.local.") == nil
+			}
+			refused = refused || cases.Verify(agent.Addr, forward+"\n192.0.2.7 PTR => REFUSED\n"+forward) == nil
+			s, err := client.DiscoveryV1().EndpointSlices("mallory").Get(t.Context(), name, metav1.GetOptions{})
+			if apierrors.IsNotFound(err) || err == nil && len(s.Endpoints) == 0 {
+				return nil
+			}
+			return errors.Join(errors.New("the forgery stands"), err)
+		})
+		return believed, refused
+	}
+
+	// Between the forgeries, a real Pod of the same namespace flaps, and another's comes back at its address.
+	flapping, returning := runningPod("mallory", "own", "10.1.0.66", ""), runningPod("shop", "db-1", "10.1.0.10", "hostname: db-1, subdomain: db")
+	for n, refusals := 0, 0; refusals < 3; n++ {
+		if n == 60 {
+			t.Fatal("the forgery is never refused")
+		}
+		distrusted := strings.Contains(replica.Log(), `once they have lasted" namespace=mallory`)
+		began := time.Now()
+		believed, refused := forge(n)
+		if distrusted && believed && time.Since(began) < 5*time.Second { // a controller that is further behind lets it prove itself
+			t.Fatalf("forgery %d has its PTR", n)
+		}
+		if distrusted && refused {
+			refusals++
+		}
+		if n%2 == 0 {
+			c.apply(t, strings.Replace(flapping, `"True"`, `"False"`, 1)+returning)
+			expect("10.1.0.66 PTR => REFUSED\n10.1.0.10 PTR => NOERROR | PTR 10-1-0-10.client.shop.svc.cluster.local. | PTR db-1.db.shop.svc.cluster.local.")
+			c.remove(t, returning)
+			expect("10.1.0.10 PTR => REFUSED")
+			c.apply(t, flapping)
+			expect("10-1-0-66.kept.mallory.svc.cluster.local A => NOERROR | A 10.1.0.66")
+			cases.Check(t, agent.Addr, "10.1.0.66 PTR => NOERROR | PTR 10-1-0-66.kept.mallory.svc.cluster.local.")
+		}
+	}
 }
 
 func TestGuardModes(t *testing.T) {
@@ -166,7 +225,7 @@ func TestGuardModes(t *testing.T) {
 		198.51.100.7 PTR => NOERROR | PTR outside.trap.mallory.svc.cluster.local.
 		198.51.100.8 PTR => REFUSED
 		10.96.9.9 PTR => NXDOMAIN
-		10.244.1.21 PTR => NOERROR | PTR db-1.db.shop.svc.cluster.local.
+		10.244.1.21 PTR => NOERROR | PTR 10-1-0-10.client.shop.svc.cluster.local. | PTR db-1.db.shop.svc.cluster.local.
 		example.com.svc.cluster.local A => NXDOMAIN
 		com.svc.cluster.local A => NXDOMAIN
 		db.prod.svc.svc.cluster.local A => NXDOMAIN

@@ -104,7 +104,7 @@ func (d *decoder) read(k kind, f *fields) (act func()) {
 
 func (d *decoder) group(f *fields) (g zone.Group) {
 	var named, zoned bool
-	f.flags(&g.Unready, &named, &zoned)
+	f.flags(&g.Unready, &named, &zoned, &g.Distrusted)
 	g.Ports = readList(f, nil, (*fields).port)
 	first := len(d.members)
 	d.members = readList(f, d.members, func(f *fields) (m zone.Member) {

@@ -54,7 +54,7 @@ func (b body) group(g zone.Group) body {
 	for _, m := range g.Members {
 		named, zoned = named || m.Hostname != "", zoned || m.Zone != ""
 	}
-	return appendList(appendList(b.flags(g.Unready, named, zoned), g.Ports, body.port), g.Members, func(b body, m zone.Member) body {
+	return appendList(appendList(b.flags(g.Unready, named, zoned, g.Distrusted), g.Ports, body.port), g.Members, func(b body, m zone.Member) body {
 		if b = b.addr(m.Addr); named {
 			b = b.text(m.Hostname)
 		}

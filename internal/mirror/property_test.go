@@ -72,7 +72,7 @@ func (t dice) service() *zone.Service {
 func (t dice) slice() *zone.Slice {
 	s := zone.SliceSpec{Namespace: t.namespace(), Name: pick(t, "x", "y", "z"), Service: t.name(), Managed: t.coin()}
 	for range pick(t, 1, 1, 2) {
-		group := zone.Group{Ports: some(t, 2, portPool), Unready: pick(t, false, false, true)}
+		group := zone.Group{Ports: some(t, 2, portPool), Unready: pick(t, false, false, true), Distrusted: pick(t, false, false, true)}
 		for _, addr := range some(t, 3, addrPool) {
 			group.Members = append(group.Members, zone.Member{Addr: addr, Hostname: pick(t, "", "w"), Zone: pick(t, "", "east")})
 		}

@@ -103,6 +103,10 @@ func (a *apiFeed) followServices(ctx context.Context) {
 }
 
 func (a *apiFeed) followSlices(ctx context.Context) {
+	a.zone.DistrustShortClaims(func(namespace string) {
+		a.log.Warn("a namespace keeps claiming an address anew, as a forger of reverse names would; under --ptr-guard standard such claims now count only once they have lasted",
+			"namespace", namespace)
+	})
 	slices := newResource(a.link(a.discovery, "endpointslices", a.source.Labels), a.convertSlice, sliceStore(a.zone))
 	slices.pageSize, slices.optional = 100, true // a slice may hold 1,000 endpoints
 

@@ -77,6 +77,7 @@ func (f *Feed) convertSlice(s *discoveryv1.EndpointSlice) (*zone.Slice, bool, er
 	}
 	byName := strings.EqualFold(string(s.AddressType), string(discoveryv1.AddressTypeFQDN))
 	var hosts []zone.Host
+	var notReady []netip.Addr
 	var odd error
 	group := zone.Group{Members: make([]zone.Member, 0, len(s.Endpoints))}
 	for _, p := range s.Ports {
@@ -98,10 +99,14 @@ func (f *Feed) convertSlice(s *discoveryv1.EndpointSlice) (*zone.Slice, bool, er
 			for at := first; f.source.Topology && at < len(group.Members); at++ {
 				group.Members[at].Zone = ptr.Deref(e.Zone, "")
 			}
+		} else if len(e.Addresses) > 0 { // the controller writes one
+			if addr, err := netip.ParseAddr(e.Addresses[0]); err == nil {
+				notReady = append(notReady, addr)
+			}
 		}
 	}
 	slice, err := zone.NewSlice(zone.SliceSpec{
-		Namespace: s.Namespace, Name: s.Name, Service: service, Groups: []zone.Group{group}, Hosts: hosts,
+		Namespace: s.Namespace, Name: s.Name, Service: service, Groups: []zone.Group{group}, Hosts: hosts, NotReady: notReady,
 		// DNS ignores letter case and the controller does not, so it never sees a slice of "WEB".
 		Managed: s.Labels[discoveryv1.LabelManagedBy] == sliceController && s.DeletionTimestamp == nil && service == strings.ToLower(service),
 	})

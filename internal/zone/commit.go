@@ -29,7 +29,7 @@ func (z *Zone) newChange(old *entry, svc *Service, all []*Slice) change {
 		_, taken = z.claimants.Load(id)
 		taken = taken || id == 0
 	}
-	return change{old, newEntry(old, id, svc, all)}
+	return change{old, newEntry(old, id, svc, z.distrust.review(old, svc, all))}
 }
 
 // keyLists is room for the address keys of an entry and of its successor.

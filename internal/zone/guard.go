@@ -32,7 +32,7 @@ func (a *Authority) hear(addr netip.Addr, packed []byte, claims []claim, pods []
 
 // controllerAnswers reports whether Kubernetes' controller would remove this claim if it were forged.
 func (c claim) controllerAnswers() bool {
-	return c.member.part != nil && c.member.managed && c.controlled
+	return c.member.part != nil && c.member.managed && !c.member.distrusted && c.controlled
 }
 
 func (h *hearing) judge(c claim) ptr.Verdict {
@@ -52,6 +52,8 @@ type Refusal struct {
 	Slice   string
 	Addr    netip.Addr
 	Verdict ptr.Verdict
+	// Distrusted is set for a claim that its namespace keeps making anew.
+	Distrusted bool
 }
 
 // Refusals yields every claim that the guard refuses now. It walks the whole zone.
@@ -95,7 +97,7 @@ func (a *Authority) refusalsIn(e *entry, s *Slice, owned map[string]bool, yield 
 				}
 				h.evidence.Owned = owned[c.member.addr()]
 			}
-			if verdict := h.judge(c); verdict != ptr.Accepted && !yield(Refusal{s.id, addr, verdict}) {
+			if verdict := h.judge(c); verdict != ptr.Accepted && !yield(Refusal{s.id, addr, verdict, p.distrusted}) {
 				return false
 			}
 		}

@@ -148,7 +148,7 @@ func (q *question) answerAddr(addr netip.Addr) bool {
 
 func (q *question) noteRefusal(c claim, addr netip.Addr, verdict ptr.Verdict) {
 	namespace, service := splitKey(c.key)
-	reason, allow := Refusal{Addr: addr, Verdict: verdict}.Reason(q.Guard.Mode)
+	reason, allow := Refusal{Addr: addr, Verdict: verdict, Distrusted: c.member.distrusted}.Reason(q.Guard.Mode)
 	q.client.note("the PTR guard refuses the claim of the Service " + namespace + "/" + service + " to " + addr.String() +
 		": " + reason + " (" + allow + " would allow it)")
 }
@@ -162,6 +162,8 @@ func (r Refusal) Reason(mode ptr.Mode) (reason, allowedBy string) {
 		return "a slice that Kubernetes' controller keeps has the address", "--ptr-guard off"
 	case r.Verdict == ptr.Unproven && verified:
 		return "no Pod in the slice's namespace holds the address", "--ptr-allow " + r.Addr.String()
+	case r.Verdict == ptr.Unproven && r.Distrusted:
+		return "its namespace keeps making the claim anew, so it counts only once it has stood for " + provenAge.String(), "--ptr-guard verified"
 	case r.Verdict == ptr.Unproven:
 		return "Kubernetes' controller does not keep the slice", "--ptr-allow " + r.Addr.String()
 	}

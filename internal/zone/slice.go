@@ -17,6 +17,8 @@ type SliceSpec struct {
 	Managed bool
 	Groups  []Group
 	Hosts   []Host
+	// NotReady are the addresses of the endpoints that are in no group. They have no records.
+	NotReady []netip.Addr
 }
 
 // Group is endpoints that share their ports.
@@ -25,6 +27,8 @@ type Group struct {
 	Members []Member
 	// Unready members are published only for a Service that tolerates them.
 	Unready bool
+	// Distrusted members do not count as the controller's. The zone sets it: see [Zone.DistrustShortClaims].
+	Distrusted bool
 }
 
 // Member is one address of an endpoint.
@@ -43,6 +47,8 @@ type Slice struct {
 	hosts   hosts
 	parts   []part
 	onePart [1]part // room for parts, which are seldom more
+	// notReady is only read as the slice is set, and makes no two slices differ.
+	notReady []addrHash
 }
 
 // A member is known by its part and its place there, in one uint32.
@@ -55,13 +61,14 @@ const (
 type part struct {
 	// data is the addresses; then, if any member has a hostname, where each
 	// hostname ends, as two bytes; then the hostnames; then any topology zones.
-	data    string
-	ports   ports
-	members uint16
-	size    uint8 // of an address
-	managed bool
-	unready bool
-	named   bool // some member has a hostname
+	data       string
+	ports      ports
+	members    uint16
+	size       uint8 // of an address
+	managed    bool
+	unready    bool
+	distrusted bool
+	named      bool // some member has a hostname
 }
 
 // NewSlice packs a slice. A member whose hostname is no label is left out, and
@@ -73,9 +80,13 @@ func NewSlice(spec SliceSpec) (*Slice, error) {
 	}
 	s := Slice{id: sliceID(spec.Namespace, spec.Name), service: key}
 	s.hosts, err = packHosts(spec.Hosts)
+	var buf [16]byte
+	for i := 0; spec.Managed && i < len(spec.NotReady); i++ {
+		s.notReady = append(s.notReady, hashAddr(borrow(packAddr(&buf, spec.NotReady[i].Unmap()))))
+	}
 	for _, group := range spec.Groups {
 		err = cmp.Or(err, checkPorts(group.Ports))
-		template := part{ports: packPorts(group.Ports), managed: spec.Managed, unready: group.Unready}
+		template := part{ports: packPorts(group.Ports), managed: spec.Managed, unready: group.Unready, distrusted: group.Distrusted}
 		for _, size := range [...]int{4, 16} {
 			members, bad := usableMembers(group.Members, size)
 			err = cmp.Or(err, bad)
@@ -95,7 +106,7 @@ func (s *Slice) gathered() *Slice {
 	}
 	text := arena(make([]byte, size))
 	next.id, next.service = text.keep(s.id), text.keep(s.service)
-	next.hosts = s.hosts
+	next.hosts, next.notReady = s.hosts, s.notReady
 	next.parts = append(next.onePart[:0], s.parts...)
 	for i := range next.parts {
 		p := &next.parts[i]
@@ -148,6 +159,9 @@ func packPart(p part, members []Member) part {
 	p.data = string(appendTopology(data, members))
 	return p
 }
+
+// Namespace returns the slice's namespace.
+func (s *Slice) Namespace() string { return Key(s.service).Namespace() }
 
 func (s *Slice) equal(other *Slice) bool {
 	return s.id == other.id && s.service == other.service && s.hosts == other.hosts && slices.Equal(s.parts, other.parts)

@@ -40,13 +40,18 @@ func (s *Slice) spec(room []Member) (SliceSpec, []Member) {
 	room = room[:0]
 	for i := range s.parts {
 		p, first := &s.parts[i], len(room)
-		for place := range int(p.members) {
-			m := member{p, place}
-			room = append(room, Member{Addr: unpackAddr(m.addr()), Hostname: m.hostname(), Zone: m.topology()})
-		}
-		spec.Managed, spec.Groups = p.managed, append(spec.Groups, Group{Ports: p.ports.list(), Members: room[first:], Unready: p.unready})
+		room = p.appendMembers(room)
+		spec.Managed, spec.Groups = p.managed, append(spec.Groups, Group{Ports: p.ports.list(), Members: room[first:], Unready: p.unready, Distrusted: p.distrusted})
 	}
 	return spec, room
+}
+
+func (p *part) appendMembers(all []Member) []Member {
+	for place := range int(p.members) {
+		m := member{p, place}
+		all = append(all, Member{Addr: unpackAddr(m.addr()), Hostname: m.hostname(), Zone: m.topology()})
+	}
+	return all
 }
 
 func (p Pod) spec() PodSpec {

@@ -76,12 +76,17 @@ func (z *Zone) SetSlice(s *Slice) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
 	if old := z.slices[s.id]; old != nil && old.equal(s) {
+		z.distrust.endClaims(s, true) // an endpoint that was not ready may have gone
 		return
 	} else if old != nil && old.service != s.service {
 		z.deleteSlice(old)
 	}
 	delete(z.slices, s.id) // or the map would keep the old key alive
 	z.slices[s.id] = s
+	z.publishSlice(s)
+}
+
+func (z *Zone) publishSlice(s *Slice) {
 	e := z.current(s.service)
 	all := append(without(e.slices, s.id), s)
 	slices.SortFunc(all, compareSlices)

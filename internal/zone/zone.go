@@ -36,6 +36,8 @@ type Zone struct {
 	counts map[string]*serviceCount // by namespace
 	lastID uint32
 	stats  Stats
+	// distrust is nil unless [Zone.DistrustShortClaims] was called.
+	distrust *distrust
 }
 
 // New returns an empty zone that has not synced.
