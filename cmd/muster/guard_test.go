@@ -173,13 +173,13 @@ func testRepeatedForgery(t *testing.T, c cluster, client kubernetes.Interface, r
 		return believed, refused
 	}
 
-	// Between the forgeries, a real Pod of the same namespace flaps, and another's comes back at its address.
-	flapping, returning := runningPod("mallory", "own", "10.1.0.66", ""), runningPod("shop", "db-1", "10.1.0.10", "hostname: db-1, subdomain: db")
+	// Between the forgeries, a real Pod of the same namespace flaps.
+	flapping := runningPod("mallory", "own", "10.1.0.66", "")
 	for n, refusals := 0, 0; refusals < 3; n++ {
 		if n == 60 {
 			t.Fatal("the forgery is never refused")
 		}
-		distrusted := strings.Contains(replica.Log(), `once they have lasted" namespace=mallory`)
+		distrusted := strings.Contains(replica.Log(), "once they have lasted namespace=mallory")
 		began := time.Now()
 		believed, refused := forge(n)
 		if distrusted && believed && time.Since(began) < 5*time.Second { // a controller that is further behind lets it prove itself
@@ -188,15 +188,20 @@ func testRepeatedForgery(t *testing.T, c cluster, client kubernetes.Interface, r
 		if distrusted && refused {
 			refusals++
 		}
-		if n%2 == 0 {
-			c.apply(t, strings.Replace(flapping, `"True"`, `"False"`, 1)+returning)
-			expect("10.1.0.66 PTR => REFUSED\n10.1.0.10 PTR => NOERROR | PTR 10-1-0-10.client.shop.svc.cluster.local. | PTR db-1.db.shop.svc.cluster.local.")
-			c.remove(t, returning)
-			expect("10.1.0.10 PTR => REFUSED")
-			c.apply(t, flapping)
-			expect("10-1-0-66.kept.mallory.svc.cluster.local A => NOERROR | A 10.1.0.66")
-			cases.Check(t, agent.Addr, "10.1.0.66 PTR => NOERROR | PTR 10-1-0-66.kept.mallory.svc.cluster.local.")
-		}
+		c.apply(t, strings.Replace(flapping, `"True"`, `"False"`, 1))
+		expect("10.1.0.66 PTR => REFUSED")
+		c.apply(t, flapping)
+		expect("10-1-0-66.kept.mallory.svc.cluster.local A => NOERROR | A 10.1.0.66")
+		cases.Check(t, agent.Addr, "10.1.0.66 PTR => NOERROR | PTR 10-1-0-66.kept.mallory.svc.cluster.local.")
+	}
+
+	returning := runningPod("shop", "db-1", "10.1.0.10", "hostname: db-1, subdomain: db")
+	for range 2 {
+		c.apply(t, returning)
+		expect("db-1.db.shop.svc.cluster.local A => NOERROR | A 10.1.0.10\n10-1-0-10.client.shop.svc.cluster.local A => NOERROR | A 10.1.0.10")
+		cases.Check(t, agent.Addr, "10.1.0.10 PTR => NOERROR | PTR 10-1-0-10.client.shop.svc.cluster.local. | PTR db-1.db.shop.svc.cluster.local.")
+		c.remove(t, returning)
+		expect("10.1.0.10 PTR => REFUSED")
 	}
 }
 

@@ -1,6 +1,9 @@
 package grpcapi
 
 import (
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/internal/zone"
 )
@@ -18,6 +21,8 @@ type subscription struct {
 	marked  bool // under follower.mu
 }
 
+var errDropped = status.Error(codes.Unavailable, "the name's namespace is too large for the server's memory")
+
 // read returns the name's current state, which is nil before the first sync, and while
 // a change of view is under way. An error is a status: the client may not or cannot follow the name.
 func (sub *subscription) read() (*snapshot, error) {
@@ -32,6 +37,9 @@ func (sub *subscription) read() (*snapshot, error) {
 	}
 	if now != nil && now.Kind == zone.KindUndecided {
 		return nil, errUndecided
+	}
+	if now != nil && now.Kind == zone.KindDropped {
+		return nil, errDropped
 	}
 	return now, nil
 }

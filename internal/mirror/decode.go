@@ -83,6 +83,9 @@ func (d *decoder) read(k kind, f *fields) (act func()) {
 		s, whole := f.service()
 		dropped := readList(f, nil, (*fields).text)
 		return func() { store.SetService(s, whole, dropped) }
+	case kindDropped:
+		all := readList(f, nil, (*fields).dropped)
+		return func() { store.SetDropped(all) }
 	case kindHolders:
 		addr, holders := f.addr(), readList(f, nil, (*fields).holder)
 		return func() { store.SetHolders(addr, holders) }

@@ -102,6 +102,9 @@ func (t dice) change(z *zone.Zone) {
 		func() { z.DeleteService(t.namespace(), t.name()) },
 		func() { z.DeleteSlice(t.namespace(), pick(t, "x", "y", "z")) },
 		func() { z.DeletePod(t.namespace(), t.name()) },
+		func() {
+			z.SetDropped(some(t, 2, []zone.Dropped{{Namespace: namespacePool[0]}, {Namespace: namespacePool[1], Sharing: true}}))
+		},
 		func() { z.DeleteNamespace(t.namespace()) },
 		func() { z.ReplaceSlices([]*zone.Slice{t.slice()}) },
 		func() { z.SetServiceRange(zone.ServiceRange{Name: t.name(), Prefixes: some(t, 1, rangePool)}) },

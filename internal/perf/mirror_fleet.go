@@ -44,6 +44,7 @@ func (f *fleet) StageSlice(s zone.SliceSpec) {
 }
 
 func (*fleet) SetNamespace(zone.Namespace)                 {}
+func (*fleet) SetDropped([]zone.Dropped)                   {}
 func (*fleet) DeleteNamespace(string)                      {}
 func (*fleet) SetService(zone.ServiceSpec, bool, []string) {}
 func (*fleet) DeleteService(_, _ string)                   {}

@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -11,12 +12,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
 
+	"musterdns.io/muster/internal/limit"
 	"musterdns.io/muster/internal/sleep"
 	"musterdns.io/muster/internal/zone"
 )
 
 // timing holds the periods of an API feed, which tests shorten.
 type timing struct {
+	// zoneBudget, unless it is zero, stands in for the one that follows the memory limit.
+	zoneBudget int64
 	// A watch is asked to last between one and one and a half times renew. A
 	// healthy server ends it then, even when nothing has changed.
 	renew time.Duration
@@ -49,6 +53,7 @@ type apiFeed struct {
 	// just started denies everything, so a denial means nothing before that.
 	authorized chan struct{}
 	unread     unreadParts
+	budget     *budget
 }
 
 // followed is a resource of any kind.
@@ -65,6 +70,7 @@ func (f *Feed) openAPI(t timing) error {
 		return err
 	}
 	a := &apiFeed{Feed: f, client: c, timing: t, authorized: make(chan struct{})}
+	a.budget = newBudget(f.zone, f.log, cmp.Or(t.zoneBudget, budgetFor(limit.Memory())))
 	tasks := map[string]func(context.Context){
 		"services":     a.followServices,
 		"namespaces":   a.followNamespaces,
@@ -97,7 +103,7 @@ func (f *Feed) openAPI(t timing) error {
 }
 
 func (a *apiFeed) followServices(ctx context.Context) {
-	services := newResource(a.link(a.core, "services", a.source.Labels), a.convertService, serviceStore(a.zone))
+	services := newResource(a.link(a.core, "services", a.source.Labels), a.convertService, a.budget.services())
 	services.onList = sync.OnceFunc(func() { close(a.authorized) })
 	a.follow(ctx, services, nil)
 }
@@ -107,10 +113,10 @@ func (a *apiFeed) followSlices(ctx context.Context) {
 		a.log.Warn("a namespace keeps claiming an address anew, as a forger of reverse names would; under --ptr-guard standard such claims now count only once they have lasted",
 			"namespace", namespace)
 	})
-	slices := newResource(a.link(a.discovery, "endpointslices", a.source.Labels), a.convertSlice, sliceStore(a.zone))
+	slices := newResource(a.link(a.discovery, "endpointslices", a.source.Labels), a.convertSlice, a.budget.slices())
 	slices.pageSize, slices.optional = 100, true // a slice may hold 1,000 endpoints
 
-	endpoints := newResource(a.link(a.core, "endpoints", a.source.Labels), a.convertEndpoints, sliceStore(a.zone))
+	endpoints := newResource(a.link(a.core, "endpoints", a.source.Labels), a.convertEndpoints, a.budget.slices())
 	endpoints.need, endpoints.pageSize = slices.need, slices.pageSize
 	endpoints.remove = func(namespace, name string) { slices.remove(namespace, endpointsSlice(name)) }
 	endpoints.onList = func() { a.forget(slices.name) }

@@ -79,7 +79,11 @@ func (f *Feed) convertSlice(s *discoveryv1.EndpointSlice) (*zone.Slice, bool, er
 	var hosts []zone.Host
 	var notReady []netip.Addr
 	var odd error
-	group := zone.Group{Members: make([]zone.Member, 0, len(s.Endpoints))}
+	addresses := 0
+	for i := range s.Endpoints {
+		addresses += len(s.Endpoints[i].Addresses)
+	}
+	group := zone.Group{Members: make([]zone.Member, 0, addresses)}
 	for _, p := range s.Ports {
 		if p.Port != nil { // nil means all ports, which no SRV record can say
 			group.Ports = appendPort(group.Ports, ptr.Deref(p.Name, ""), ptr.Deref(p.Protocol, ""), *p.Port, &odd)

@@ -28,6 +28,8 @@ type Metrics struct {
 var (
 	dataAge = prometheus.NewDesc("muster_data_age_seconds",
 		"Time since the source last showed a resource to be up to date.", []string{"resource"}, nil)
+	droppedNamespace = prometheus.NewDesc("muster_zone_namespace_dropped",
+		"1 for a namespace whose names get SERVFAIL, because the zone would not fit in memory.", []string{"namespace"}, nil)
 
 	// client-go reports to one set of metrics a process.
 	requests = prometheus.NewCounterVec(prometheus.CounterOpts{
@@ -86,6 +88,7 @@ func (m *Metrics) parts() []prometheus.Collector {
 // Describe implements [prometheus.Collector].
 func (m *Metrics) Describe(descs chan<- *prometheus.Desc) {
 	descs <- dataAge
+	descs <- droppedNamespace
 	for _, part := range m.parts() {
 		part.Describe(descs)
 	}
@@ -95,6 +98,9 @@ func (m *Metrics) Describe(descs chan<- *prometheus.Desc) {
 func (m *Metrics) Collect(metrics chan<- prometheus.Metric) {
 	for resource, age := range m.ages() {
 		metrics <- prometheus.MustNewConstMetric(dataAge, prometheus.GaugeValue, age.Seconds(), resource)
+	}
+	for namespace := range m.dropped() {
+		metrics <- prometheus.MustNewConstMetric(droppedNamespace, prometheus.GaugeValue, 1, namespace)
 	}
 	for _, part := range m.parts() {
 		part.Collect(metrics)
@@ -114,6 +120,22 @@ func (m *Metrics) ages() map[string]time.Duration {
 		f.mu.Unlock()
 	}
 	return ages
+}
+
+// dropped returns the dropped namespaces of all feeds. Any tenant can read metrics, so those that some may not see have no name.
+func (m *Metrics) dropped() map[string]bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	names := map[string]bool{}
+	for f := range m.feeds {
+		for _, d := range f.zone.Dropped() {
+			if f.source.Tenants && !f.zone.Public(d.Namespace) {
+				d.Namespace = "(hidden)"
+			}
+			names[d.Namespace] = true
+		}
+	}
+	return names
 }
 
 func (m *Metrics) track(f *Feed) (untrack func()) {

@@ -3,16 +3,19 @@ package watch
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metainternalversion "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
+
+	"musterdns.io/muster/internal/sleep"
 )
 
 // apiObject is a pointer to one of Kubernetes' types.
@@ -32,10 +35,13 @@ type resource[O apiObject, V any] struct {
 	convert func(O) (V, bool, error)
 	// onList is called once the store has been given a whole list.
 	onList func()
+	// relist asks the reflector that runs to stop when the store wants a new list, and relisted is when it last did.
+	relist   func()
+	relisted atomic.Pointer[time.Time]
 }
 
 func newResource[O apiObject, V any](l *link, convert func(O) (V, bool, error), s store[V]) *resource[O, V] {
-	return &resource[O, V]{link: l, store: s, convert: convert, onList: func() {}}
+	return &resource[O, V]{link: l, store: s, convert: convert, onList: func() {}, relist: func() {}}
 }
 
 // item is what remains of an object.
@@ -112,20 +118,48 @@ func (r *resource[O, V]) gatherer() shrinkFunc {
 }
 
 func (r *resource[O, V]) listAndWatch(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	if r.wanted != nil {
+		r.relist = func() { go r.stopWhenWanted(ctx, stop) }
+	}
 	// A new reflector remembers no version, so each list is of the present.
 	discard, backoff := logr.Discard(), reconnect
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+			r.beginList()
 			list, err := r.list(ctx)
 			r.report(ctx, err)
 			return list, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			if ptr.Deref(options.SendInitialEvents, false) {
+				r.beginList()
+			}
 			return r.watch(ctx, options, r.gatherer(), r.shrink)
 		},
 	}
 	options := cache.ReflectorOptions{Name: r.name, Logger: &discard, Backoff: &backoff}
 	return cache.NewReflectorWithOptions(source, nil, r, options).ListAndWatchWithContext(ctx)
+}
+
+func (r *resource[O, V]) beginList() {
+	if r.begin != nil {
+		r.begin()
+	}
+}
+
+// stopWhenWanted causes at most one list in a watch's term, however often a namespace asks for one.
+func (r *resource[O, V]) stopWhenWanted(ctx context.Context, stop context.CancelFunc) {
+	select {
+	case <-ctx.Done():
+		return
+	case <-r.wanted:
+	}
+	if last := r.relisted.Load(); last == nil || sleep.For(ctx, r.renew-time.Since(*last)) {
+		r.relisted.Store(new(time.Now()))
+		stop()
+	}
 }
 
 const pageRetries = 10
@@ -138,13 +172,12 @@ func (r *resource[O, V]) list(ctx context.Context) (runtime.Object, error) {
 	options := metav1.ListOptions{Limit: r.pageSize, LabelSelector: r.labels, FieldSelector: r.fields}
 	for {
 		// A page that is turned away is asked for again, since a failure would lose those before it.
-		page, pageMeta, err := r.get(ctx, r.request(options).MaxRetries(pageRetries), time.Minute)
+		pageMeta, err := r.page(ctx, r.request(options).MaxRetries(pageRetries), func(raw runtime.Object) error { return r.gather(all, raw, watch.Added) })
 		if err != nil {
 			return nil, err
 		}
-		err = meta.EachListItem(page, func(raw runtime.Object) error { return r.gather(all, raw, watch.Added) })
-		if options.Continue = pageMeta.GetContinue(); err != nil || options.Continue == "" {
-			return &metainternalversion.List{ListMeta: metav1.ListMeta{ResourceVersion: pageMeta.GetResourceVersion()}, Items: []runtime.Object{all}}, err
+		if options.Continue = pageMeta.GetContinue(); options.Continue == "" {
+			return &metainternalversion.List{ListMeta: metav1.ListMeta{ResourceVersion: pageMeta.GetResourceVersion()}, Items: []runtime.Object{all}}, nil
 		}
 	}
 }
@@ -184,6 +217,7 @@ func (r *resource[O, V]) Replace(objects []any, _ string) error {
 	}
 	r.onList()
 	r.listed()
+	r.relist()
 	return nil
 }
 

@@ -9,6 +9,9 @@ type store[V any] struct {
 	replace func([]V)
 	// collect adds a value to a list on its way to replace, in as little memory as it can.
 	collect func([]V, V) []V
+	// begin, if there is one, is called before each list, and wanted is ready when the store needs another.
+	begin  func()
+	wanted <-chan struct{}
 }
 
 // sharing collects the zone's own copy of each value that it has already, so that a new list of the same objects costs little.
@@ -19,21 +22,36 @@ func sharing[V any](intern func(V) V) func([]V, V) []V {
 func appending[V any](all []V, value V) []V { return append(all, value) }
 
 func serviceStore(z *zone.Zone) store[*zone.Service] {
-	return store[*zone.Service]{z.SetService, z.DeleteService, z.ReplaceServices, sharing(z.InternService)}
+	return store[*zone.Service]{
+		set: z.SetService, remove: z.DeleteService,
+		replace: z.ReplaceServices, collect: sharing(z.InternService),
+	}
 }
 
 func sliceStore(z *zone.Zone) store[*zone.Slice] {
-	return store[*zone.Slice]{z.SetSlice, z.DeleteSlice, z.ReplaceSlices, sharing(z.InternSlice)}
+	return store[*zone.Slice]{
+		set: z.SetSlice, remove: z.DeleteSlice,
+		replace: z.ReplaceSlices, collect: sharing(z.InternSlice),
+	}
 }
 
 func podStore(z *zone.Zone) store[zone.Pod] {
-	return store[zone.Pod]{z.SetPod, z.DeletePod, z.ReplacePods, sharing(z.InternPod)}
+	return store[zone.Pod]{
+		set: z.SetPod, remove: z.DeletePod,
+		replace: z.ReplacePods, collect: sharing(z.InternPod),
+	}
 }
 
 func namespaceStore(z *zone.Zone) store[zone.Namespace] {
-	return store[zone.Namespace]{z.SetNamespace, func(_, name string) { z.DeleteNamespace(name) }, z.ReplaceNamespaces, appending[zone.Namespace]}
+	return store[zone.Namespace]{
+		set: z.SetNamespace, remove: func(_, name string) { z.DeleteNamespace(name) },
+		replace: z.ReplaceNamespaces, collect: appending[zone.Namespace],
+	}
 }
 
 func rangeStore(z *zone.Zone) store[zone.ServiceRange] {
-	return store[zone.ServiceRange]{z.SetServiceRange, func(_, name string) { z.DeleteServiceRange(name) }, z.ReplaceServiceRanges, appending[zone.ServiceRange]}
+	return store[zone.ServiceRange]{
+		set: z.SetServiceRange, remove: func(_, name string) { z.DeleteServiceRange(name) },
+		replace: z.ReplaceServiceRanges, collect: appending[zone.ServiceRange],
+	}
 }

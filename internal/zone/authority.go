@@ -103,6 +103,8 @@ type question struct {
 	work  int
 	// partial is set before the first sync, when only the Services that have come can be answered.
 	partial bool
+	// dropped is the zone's list from before the lookup.
+	dropped *droppedList
 
 	client *Client // nil sees everything
 	// unidentified is set once something was looked for that only a known client could be shown.
@@ -119,6 +121,7 @@ func (a *Authority) Answer(reply *wire.Reply, name []byte, owner wire.Owner, qty
 func (a *Authority) AnswerClient(client *Client, reply *wire.Reply, name []byte, owner wire.Owner, qtype uint16) (Outcome, wire.Owner) {
 	var q question // a literal would be built aside and copied, which stalls
 	q.Authority, q.client, q.reply, q.name, q.owner, q.qtype = a, client, reply, name, owner, qtype
+	q.dropped = a.Zone.dropped.Load()
 	if a.NoAAAA && qtype == dns.TypeAAAA {
 		q.qtype = withheldAAAA
 	}
@@ -140,6 +143,8 @@ func (a *Authority) AnswerClient(client *Client, reply *wire.Reply, name []byte,
 			return q.unsynced(q.fallsThrough()), 0
 		case q.qtype == dns.TypeSOA: // CoreDNS does not look the name up, so a probe may ask for any
 			outcome = Answered
+		case outcome == missing && q.anyDropped() && q.lacksClusterName():
+			return q.failDropped(), 0
 		case outcome == missing && q.undecided():
 			return q.putOff(true), 0
 		case q.fallsThrough():

@@ -82,7 +82,9 @@ func (c *Cursor) Advance(sink Sink) (nodes []string) {
 		sink.SetUnread(unread)
 	}
 	nodes = c.advancePods(sink)
+	c.advanceDropped(sink, orderDropped(z.Dropped(), seen.dropped))
 	c.advanceServices(sink, dirty)
+	c.advanceDropped(sink, z.Dropped())
 	if all {
 		for name := range before {
 			if _, kept := seen.namespaces[name]; !kept {

@@ -31,7 +31,7 @@ type externalQuestion struct {
 
 // AnswerExternal is [Authority.AnswerClient] for the names of an External.
 func (a *Authority) AnswerExternal(x *External, client *Client, reply *wire.Reply, name []byte, owner wire.Owner, qtype uint16) (Outcome, wire.Owner) {
-	q := externalQuestion{question{client: client, reply: reply, name: name, owner: owner, qtype: qtype}, x}
+	q := externalQuestion{question{client: client, reply: reply, name: name, owner: owner, qtype: qtype, dropped: a.Zone.dropped.Load()}, x}
 	if !q.findApex(x.Zones) {
 		return Passed, 0
 	}
@@ -52,6 +52,9 @@ func (a *Authority) AnswerExternal(x *External, client *Client, reply *wire.Repl
 		outcome = Answered
 	}
 	if outcome == missing {
+		if _, isReverse := ptr.Parse(name); q.anyDropped() && (q.lacksName("") || isReverse && !q.fallsThrough() && q.lacksAddr()) {
+			return q.failDropped(), 0
+		}
 		if q.undecided() {
 			return q.putOff(!q.fallsThrough()), 0
 		}

@@ -14,6 +14,8 @@ import (
 type Sink interface {
 	SetNamespace(Namespace)
 	DeleteNamespace(name string)
+	// SetDropped replaces the list of dropped namespaces. A whole zone that does not tell one has none.
+	SetDropped([]Dropped)
 	// StageSlice gives a slice of the Service that comes next, and takes effect with it.
 	StageSlice(SliceSpec)
 	// SetService gives a Service its staged slices, and takes away those that are named, or with whole all others.
@@ -34,6 +36,7 @@ type Picture struct {
 	everyHolder bool
 	entries     map[string]*entry // those that have a Service
 	namespaces  map[string]Namespace
+	dropped     []Dropped
 	ranges      *ptr.Ranges
 	policies    []Policy
 	unread      Unread
@@ -46,7 +49,7 @@ func (z *Zone) Picture(everyHolder bool) *Picture {
 	z.mu.Lock()
 	defer z.mu.Unlock()
 	p := &Picture{
-		everyHolder: everyHolder, entries: make(map[string]*entry, z.stats.Services),
+		everyHolder: everyHolder, entries: make(map[string]*entry, z.stats.Services), dropped: z.Dropped(),
 		namespaces: z.declared(), ranges: z.serviceRanges.Load(), policies: z.Policies(), unread: z.unreadToTell(),
 	}
 	for key, e := range z.services.All() {
@@ -91,6 +94,9 @@ func (p *Picture) Tell(sink Sink) {
 	for _, name := range slices.Sorted(maps.Keys(p.namespaces)) {
 		sink.SetNamespace(p.namespaces[name])
 	}
+	if len(p.dropped) > 0 {
+		sink.SetDropped(p.dropped)
+	}
 	sink.SetServiceRanges(*p.ranges)
 	for _, policy := range p.policies {
 		sink.SetPolicy(policy)
@@ -124,7 +130,7 @@ func tellService(sink Sink, old, e *entry, room []Member) []Member {
 	}
 	for _, s := range before {
 		if _, kept := slices.BinarySearchFunc(e.slices, s, compareSlices); !kept {
-			dropped = append(dropped, s.name())
+			dropped = append(dropped, s.Name())
 		}
 	}
 	for _, s := range e.slices {

@@ -27,6 +27,7 @@ type Replica struct {
 // retelling is what has been told since Begin.
 type retelling struct {
 	services   map[uint32]struct{} // by entry.id
+	dropped    []Dropped
 	namespaces []Namespace
 	policies   []Policy
 	unread     Unread
@@ -69,6 +70,7 @@ func (r *Replica) End() {
 	z.changed()
 	z.mu.Unlock()
 	z.ReplaceNamespaces(told.namespaces)
+	z.SetDropped(told.dropped)
 }
 
 func (r *Replica) fail(err error) { r.err = cmp.Or(r.err, err) }
@@ -116,7 +118,7 @@ func (r *Replica) SetService(spec ServiceSpec, whole bool, dropSlices []string) 
 	if !whole {
 		dropped := slices.Sorted(slices.Values(dropSlices))
 		for _, s := range old.slices {
-			if _, drop := slices.BinarySearch(dropped, s.name()); !drop {
+			if _, drop := slices.BinarySearch(dropped, s.Name()); !drop {
 				all = append(all, s)
 			}
 		}

@@ -43,6 +43,8 @@ func (q *question) answerReverse() Outcome {
 		return q.putOff(!fallsThrough)
 	case fallsThrough && (!configured || q.qtype == dns.TypeTXT):
 		return Passed
+	case whole && q.anyDropped() && q.lacksAddr():
+		return q.failDropped()
 	case len(q.name) == len(q.apex):
 		q.answerApex()
 	case (whole || !name.Exact) && q.qtype != dns.TypeSOA:

@@ -59,6 +59,7 @@ const (
 	KindHeadless              // its endpoints are members
 	KindAlias                 // it has a target, and no endpoints
 	KindUndecided             // only a known client may be told
+	KindDropped               // its namespace is [Dropped], so nothing is known of it
 )
 
 // State is what DNS says of a name, as data. It is immutable.
@@ -105,11 +106,15 @@ func (a *Authority) State(name Selector, previous *State) *State {
 	if !a.Zone.Synced() {
 		return nil
 	}
+	dropped := a.dropsName(name) // it may go or come back during the lookup
 	e, undecided := a.selected(name)
+	if dropped || a.dropsName(name) {
+		return droppedState
+	}
 	if undecided {
 		return undecidedState
 	}
-	if previous != nil && previous != undecidedState && previous.from == e {
+	if previous != nil && previous != undecidedState && previous != droppedState && previous.from == e {
 		return previous
 	}
 	s, below := &State{TTL: a.TTL, from: e}, bytesOf(name.below)

@@ -28,14 +28,15 @@ func (e *entry) spec() ServiceSpec {
 	return spec
 }
 
-func (s *Slice) name() string {
+// Name returns the slice's name.
+func (s *Slice) Name() string {
 	_, name, _ := strings.Cut(s.id, "/")
 	return name
 }
 
 // spec appends the members to room, which it returns for the next call.
 func (s *Slice) spec(room []Member) (SliceSpec, []Member) {
-	spec := SliceSpec{Name: s.name(), Hosts: slices.Collect(s.hosts.all())}
+	spec := SliceSpec{Name: s.Name(), Hosts: slices.Collect(s.hosts.all())}
 	spec.Namespace, spec.Service = splitKey(s.service)
 	room = room[:0]
 	for i := range s.parts {

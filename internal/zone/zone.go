@@ -18,6 +18,7 @@ type Zone struct {
 	namespaces    *xsync.Map[string, namespace]
 	pods          atomic.Pointer[podTable]    // nil until there is a Pod
 	holders       atomic.Pointer[holderTable] // nil except in a [Replica]
+	dropped       atomic.Pointer[droppedList]
 	serviceRanges atomic.Pointer[ptr.Ranges]
 	policies      atomic.Pointer[[]Policy]
 	unread        atomic.Uint32               // an [Unread]
