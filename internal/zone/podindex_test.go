@@ -79,3 +79,16 @@ func TestAPodKeepsItsIdentityWhileOthersChange(t *testing.T) {
 	close(done)
 	reader.Wait()
 }
+
+func TestASnapshotsRunningPodOwnsItsAddressForPolicies(t *testing.T) {
+	var last LastPolicies
+	addr := netip.MustParseAddr("10.1.0.1")
+	if err := last.SetHolders(addr, []Holder{{Namespace: "old", Terminating: true}, {Namespace: "new"}}); err != nil {
+		t.Fatal(err)
+	}
+	z := New()
+	z.Assume(last)
+	if got, _ := z.LastNamespaceAt(addr); got != "new" {
+		t.Errorf("the address is of the namespace %q", got)
+	}
+}

@@ -103,10 +103,12 @@ func (t *podTable) shard(n uint32) iter.Seq[Pod] {
 	}
 }
 
-// podsAt returns the Pods that own the address, in the memory of room. A terminating Pod
-// gives way to a running one, unless both are on the host's network, and so share the address.
-func (z *Zone) podsAt(room []Pod, addr []byte) []Pod {
-	pods := z.podsShowing(room, addr)
+// podsAt returns the Pods that own the address, in the memory of room.
+func (z *Zone) podsAt(room []Pod, addr []byte) []Pod { return owners(z.podsShowing(room, addr)) }
+
+// owners keeps those of the Pods at one address that own it. A terminating Pod gives
+// way to a running one, unless both are on the host's network, and so share the address.
+func owners(pods []Pod) []Pod {
 	if len(pods) < 2 {
 		return pods
 	}

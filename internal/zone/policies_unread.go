@@ -85,6 +85,7 @@ func (z *Zone) LastNamespaceAt(addr netip.Addr) (namespace string, known bool) {
 				pods = append(pods, p)
 			}
 		}
+		pods = owners(pods)
 	}
 	switch {
 	case slices.ContainsFunc(pods, Pod.hostNetwork):
