@@ -1,13 +1,19 @@
 package deploy
 
 import (
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/yaml"
 )
 
 // variant is a kustomization, or an overlay of it with some components, and the chart's values for the same.
@@ -138,4 +144,51 @@ func keys(a, b manifest) []string {
 	both := maps.Clone(a)
 	maps.Copy(both, b)
 	return slices.Sorted(maps.Keys(both))
+}
+
+// deploy/monitoring tests its files with a real Prometheus, so the chart must give the same rules, jobs and addresses.
+func TestChartMonitorsAsTheFilesDo(t *testing.T) {
+	t.Parallel()
+	m := chart(t, "nodeLocal: {variant: Intercept, certificates: External}\nmonitoring: {podMonitors: true, alerts: true}")
+	read := func(file string) string {
+		text, err := os.ReadFile(file)
+		must(t, err)
+		return string(text)
+	}
+	rules := parse(t, "kind: PrometheusRule\n"+read("monitoring/alerts.yaml"))["PrometheusRule/"].Object
+	delete(rules, "kind")
+	if !reflect.DeepEqual(m["PrometheusRule/muster"].Object["spec"], rules) {
+		t.Errorf("the chart's rules are\n%s", m.text(t, "PrometheusRule/muster"))
+	}
+
+	jobs := read("monitoring/scrape.yaml")
+	for job, key := range map[string]string{"muster": server, "muster-node": agents} {
+		var monitor struct {
+			Spec struct {
+				JobLabel            string
+				Selector            metav1.LabelSelector
+				PodMetricsEndpoints []struct {
+					Port        string
+					Relabelings []struct{ Regex, Replacement string }
+				}
+			}
+		}
+		must(t, yaml.Unmarshal([]byte(m.text(t, "PodMonitor/"+job)), &monitor))
+		spec, podLabels := monitor.Spec, m.pod(t, key).Labels
+		if !labels.SelectorFromSet(spec.Selector.MatchLabels).Matches(labels.Set(podLabels)) || podLabels[spec.JobLabel] != job {
+			t.Errorf("%s is not scraped as the job %s: %+v", key, job, spec)
+		}
+		want := []string{"job_name: " + job + "\n"}
+		for _, endpoint := range spec.PodMetricsEndpoints {
+			if endpoint.Port != "" {
+				want = append(want, "regex: "+endpoint.Port)
+			}
+			for _, r := range endpoint.Relabelings {
+				want = append(want, fmt.Sprintf("regex: %q, target_label: __address__, replacement: %q", r.Regex, r.Replacement))
+			}
+		}
+		if len(want) == 1 || slices.ContainsFunc(want, func(text string) bool { return !strings.Contains(jobs, text) }) {
+			t.Errorf("scrape.yaml lacks one of %q", want)
+		}
+	}
 }

@@ -110,6 +110,10 @@ func TestValues(t *testing.T) {
 			"Certificate/muster-mirror-client": {"!dnsNames", "client auth", "secretName: muster-mirror-client"},
 			"Secret/muster-mirror-server":      {"!kind"},
 		}},
+		"only the agents need scraping": {
+			"nodeLocal: {variant: Intercept, certificates: External}\nmonitoring: {podMonitors: true, replicasScraped: true}",
+			has{"PodMonitor/muster": {"!kind"}, "PodMonitor/muster-node": {"$1:9253", "jobLabel: app.kubernetes.io/name"}},
+		},
 		"operator, watched": {
 			"operator: {enabled: true, image: {tag: v2}}\nimage: {digest: 'sha256:" + strings.Repeat("0", 64) + "'}\nmonitoring: {podMonitors: true, alerts: true}",
 			has{

@@ -76,6 +76,8 @@ monitoring:
   # These two need the Prometheus Operator.
   podMonitors: false
   alerts: false
+  # Leaves out the replicas' PodMonitor, where the label k8s-app=kube-dns is scraped already, as by kube-prometheus-stack.
+  replicasScraped: false
   # A ConfigMap for Grafana's sidecar.
   dashboard: false
   namespace: kube-system

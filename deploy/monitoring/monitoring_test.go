@@ -5,28 +5,20 @@ package monitoring
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/json"
 	"fmt"
 	"log"
 	"maps"
-	"net"
-	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
-	"syscall"
 	"testing"
 	"time"
 
-	"github.com/miekg/dns"
-
+	"musterdns.io/muster/internal/certs"
 	"musterdns.io/muster/internal/testcluster"
-	"musterdns.io/muster/internal/testdns"
 	"musterdns.io/muster/internal/testmuster"
 	"musterdns.io/muster/internal/testnode"
 )
@@ -45,6 +37,9 @@ addressType: IPv4
 endpoints: [{addresses: [198.51.100.7], hostname: thief}]
 `
 
+// faultyPolicy has a rule that cannot be in force.
+const faultyPolicy = `{apiVersion: musterdns.io/v1alpha1, kind: ClusterDNSPolicy, metadata: {name: faulty}, spec: {blocked: [db.shop.svc.cluster.local]}}`
+
 // An agent needs a network of its own, and Prometheus must be in it.
 func TestMain(m *testing.M) {
 	for _, name := range []string{"etcd", "kube-apiserver"} { // nothing can be installed from there
@@ -61,173 +56,123 @@ func TestRulesLoad(t *testing.T) {
 	}
 }
 
-// impatient takes the waits out of the rules, which are otherwise the shipped ones.
+// impatient takes the waits out of the rules, which are otherwise the shipped ones. The short windows keep a long healthy start from diluting a fault.
 func impatient(rules string) string {
-	return strings.Replace(regexp.MustCompile(`(?m)^ +for: .*\n`).ReplaceAllString(rules, ""), ") > 600\n", ") > 10\n", 1)
+	return strings.NewReplacer(" > 600", " > 10", "[5m]", "[30s]").Replace(regexp.MustCompile(`(?m)^ +for: .*\n`).ReplaceAllString(rules, ""))
 }
 
-// TestAlertsAndDashboard starts from a healthy server, and then breaks one thing after another.
-func TestAlertsAndDashboard(t *testing.T) {
-	text, err := os.ReadFile("alerts.yaml")
-	must(t, err)
-	host := testnode.Here(t).Host
-	metrics, listen := freeAddr(t), netip.MustParseAddrPort(freeAddr(t))
-	prom := startPrometheus(t, impatient(string(text)), metrics)
-	seen := map[string]bool{}
-	fires := func(names ...string) {
-		t.Helper()
-		for _, name := range names {
-			testmuster.Eventually(t, func() error {
-				firing := prom.firing(t)
-				a, ok := firing[name]
-				if !ok {
-					return fmt.Errorf("%s does not fire; these do: %v", name, slices.Sorted(maps.Keys(firing)))
-				}
-				if says := a.Annotations["description"]; says == "" || strings.Contains(says, "<") || strings.Contains(says, "  ") || says[0] == ' ' {
-					t.Errorf("%s says %q", name, says)
-				}
-				return nil
-			})
-			seen[name] = true
-		}
-	}
-	// The short limit on the data's age is for the outage below. An idle watch passes it too.
-	quiet := func() {
-		t.Helper()
+// alerts are those of one Prometheus.
+type alerts struct {
+	prom prometheus
+	seen map[string]bool
+}
+
+// fire waits for each, given as NAME or NAME/JOB.
+func (a alerts) fire(t *testing.T, names ...string) {
+	t.Helper()
+	for _, name := range names {
 		testmuster.Eventually(t, func() error {
-			firing := prom.firing(t)
-			if delete(firing, "MusterDataStale"); len(firing) > 0 {
-				return fmt.Errorf("a healthy server raises %v", firing)
+			firing := a.prom.firing(t)
+			alert, ok := firing[name]
+			if !ok {
+				return fmt.Errorf("%s does not fire; these do: %v", name, slices.Sorted(maps.Keys(firing)))
 			}
+			if says := alert.Annotations["description"]; says == "" || strings.Contains(says, "<") || strings.Contains(says, "  ") || says[0] == ' ' {
+				t.Errorf("%s says %q", name, says)
+			}
+			a.seen[alert.Labels["alertname"]] = true
 			return nil
 		})
 	}
-
-	cluster, err := testcluster.Start(t.Context(), testcluster.Options{})
-	must(t, err)
-	defer cluster.Stop()
-	fires("MusterDown", "MusterReplicaDown", "MusterAgentDown")
-
-	upstream, other := testdns.Start(t, testdns.Address("192.0.2.1", 30)), testdns.Start(t, testdns.Relay(listen))
-	healthy := fmt.Sprintf(".:%d {\n bind 127.0.0.1\n prometheus %s\n kubernetes cluster.local in-addr.arpa\n cache\n loop\n forward . %s\n}\n",
-		listen.Port(), metrics, upstream.Addr)
-	corefile := writeFile(t, filepath.Join(t.TempDir(), "Corefile"), healthy)
-	muster := testmuster.Run(t, "-conf", corefile, "--kubeconfig", cluster.Kubeconfig)
-	muster.AwaitLog("] synced")
-	askSteadily(t, muster.Addr)
-	checkDashboard(t, prom)
-	quiet()
-
-	reload := func(text string) {
-		writeFile(t, corefile, text)
-		muster.Signal(syscall.SIGUSR1)
-	}
-	reload(healthy + "}")
-	fires("MusterReloadFailed")
-	reload(healthy)
-	quiet()
-
-	must(t, cluster.Apply(t.Context(), []byte(forgery)))
-	fires("MusterPTRClaimsRefused")
-	cluster.StopAPIServer()
-
-	overflow(t, muster)
-	fires("MusterKernelDrops")
-	upstream.Handle(testdns.Silent)
-	fires("MusterLatencyHigh", "MusterServfailHigh", "MusterUpstreamDown", "MusterAllUpstreamsDown", "MusterDataStale")
-	reload(strings.Replace(healthy, upstream.Addr.String(), other.Addr.String(), 1))
-	fires("MusterForwardingLoop")
-
-	muster.Signal(syscall.SIGKILL)
-	muster.Wait()
-	muster = testmuster.Run(t, "-conf", corefile, "--kubeconfig", cluster.Kubeconfig)
-	fires("MusterNotSynced")
-
-	muster.Signal(syscall.SIGKILL)
-	muster.Wait()
-	breakANode(t, host, prom, metrics, fires)
-
-	for _, match := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(string(text), -1) {
-		if !seen[match[1]] {
-			t.Errorf("nothing here makes %s fire", match[1])
-		}
-	}
 }
 
-// askSteadily asks for a cluster name, a cached name and a new one, ten times a second until the test ends.
-func askSteadily(t *testing.T, server string) {
-	var asking sync.WaitGroup
-	t.Cleanup(asking.Wait)
-	asking.Go(func() {
-		for ; t.Context().Err() == nil; time.Sleep(100 * time.Millisecond) {
-			for _, name := range []string{"kubernetes.default.svc.cluster.local.", "cached.test.", rand.Text() + ".test."} {
-				// The metrics tell what became of it.
-				asking.Go(func() {
-					_, _ = dns.ExchangeContext(context.Background(), new(dns.Msg).SetQuestion(name, dns.TypeA), server)
-				})
+// quiet waits until none fires whose NAME/JOB ends so.
+func (a alerts) quiet(t *testing.T, suffix string) {
+	t.Helper()
+	testmuster.Eventually(t, func() error {
+		for name := range a.prom.firing(t) {
+			// The short limit on the data's age is for the outage. An idle watch passes it too.
+			if strings.HasSuffix(name, suffix) && !strings.HasPrefix(name, "MusterDataStale") {
+				return fmt.Errorf("a healthy server raises %s", name)
 			}
 		}
+		return nil
 	})
 }
 
-// overflow sends a stopped server more than a socket's queue holds.
-func overflow(t *testing.T, muster *testmuster.Process) {
-	t.Helper()
-	conn, err := net.Dial("udp", muster.Addr)
+// TestAlertsAndDashboard starts from a healthy replica and agent, and then breaks one thing after another in each.
+func TestAlertsAndDashboard(t *testing.T) {
+	rules, host := readFile(t, "alerts.yaml"), testnode.Here(t).Host
+	cluster, err := testcluster.Start(t.Context(), testcluster.Options{})
 	must(t, err)
-	defer conn.Close()
-	muster.Signal(syscall.SIGSTOP)
-	defer muster.Signal(syscall.SIGCONT)
-	// Large messages fill the queue with few, so that they do not outweigh the other queries.
-	query := new(dns.Msg).SetQuestion("kubernetes.default.svc.cluster.local.", dns.TypeA).SetEdns0(1232, false)
-	query.IsEdns0().Option = []dns.EDNS0{&dns.EDNS0_PADDING{Padding: make([]byte, 30_000)}}
-	for range 1000 {
-		_, err := conn.Write(testdns.Pack(query))
-		must(t, err)
+	defer cluster.Stop()
+	for _, file := range []string{"../base/role.yaml", "../crds/musterdns.io_clusterdnspolicies.yaml", "../crds/musterdns.io_dnspolicies.yaml"} {
+		must(t, cluster.Apply(t.Context(), []byte(readFile(t, file))))
 	}
-}
+	must(t, cluster.Apply(t.Context(), []byte(faultyPolicy)))
+	pods := discovery{cluster, t.TempDir()}
+	pods.addPod(t, "../base/deployment.yaml", "replica", "127.0.0.1")
+	prom := startPrometheus(t, impatient(rules), pods.jobs(t))
+	a := alerts{prom, map[string]bool{}}
+	a.fire(t, "MusterDown", "MusterReplicaDown")
 
-// checkDashboard expects data from every query, with each label that its legend names.
-func checkDashboard(t *testing.T, prom prometheus) {
-	t.Helper()
-	text, err := os.ReadFile("dashboard.json")
+	certsDir, state := t.TempDir(), filepath.Join(t.TempDir(), "state")
+	must(t, os.Mkdir(state, 0o700))
+	ca, err := certs.NewAuthority(time.Now())
 	must(t, err)
-	type target struct{ Expr, LegendFormat string }
-	var dashboard struct {
-		Templating struct {
-			List []struct{ Type, Query string }
+	must(t, ca.WriteDir(certsDir, time.Now(), 24*time.Hour))
+	mirror, agentAddr := freeAddr(t), freeAddr(t)
+	replica := startResolver(t, "muster", freeAddr(t), "--kubeconfig", cluster.Kubeconfig,
+		"--mirror-listen", mirror, "--mirror-certs", certsDir, "--tenancy", "audit", "--grpc", "127.0.0.1:0")
+	replica.AwaitLog("] synced")
+	agent := startResolver(t, "muster-node", agentAddr, "--listen", agentAddr,
+		"--mirror", mirror, "--mirror-certs", certsDir, "--intercept", testnode.Service4, "--snapshot", filepath.Join(state, "snapshot"))
+	agent.AwaitLog("wrote the snapshot")
+	agent.AwaitLog("intercepting address=")
+	a.fire(t, "MusterAgentsNotScraped")
+
+	// One process stands for a node of each family.
+	pods.addPod(t, "../components/node-local/daemonset.yaml", "ipv4", "127.0.0.1")
+	pods.addPod(t, "../components/node-local/daemonset.yaml", "ipv6", "::1")
+	testmuster.Eventually(t, func() error {
+		_, err := prom.query(`sum(up{job="muster-node"}) == 2 and count(up{job="muster"}) == 1`)
+		return err
+	})
+	a.fire(t, "MusterMirrorCertificateExpiring/muster", "MusterMirrorCertificateExpiring/muster-node")
+	must(t, ca.WriteDir(certsDir, time.Now(), 365*24*time.Hour))
+	askSteadily(t, replica.addr)
+	askSteadily(t, agent.addr)
+	checkDashboard(t, prom)
+	a.quiet(t, "")
+
+	agent.breakResolving(t, a)
+	a.quiet(t, "/muster")
+	replica.breakResolving(t, a)
+
+	host.Nft("delete table inet muster")
+	a.fire(t, "MusterAgentRulesChanged")
+	must(t, os.Rename(state, state+".away"))
+	must(t, cluster.Apply(t.Context(), []byte(forgery)))
+	a.fire(t, "MusterPTRClaimsRefused", "MusterSnapshotNotWritten")
+	must(t, os.Rename(state+".away", state))
+
+	cluster.StopAPIServer()
+	a.fire(t, "MusterDataStale/muster", "MusterDataStale/muster-node")
+	replica.kill()
+	a.fire(t, "MusterDown") // although agents are up
+	agent.kill()
+	a.fire(t, "MusterAgentDown")
+
+	replica.args = append(replica.args, "--snapshot", filepath.Join(state, "missing"))
+	replica.start(t)
+	agent.start(t)
+	a.fire(t, "MusterNotSynced/muster", "MusterNotSynced/muster-node", "MusterPoliciesUnread/muster")
+	writeFile(t, filepath.Join(certsDir, "client", certs.KeyName), "")
+	a.fire(t, "MusterMirrorDown", "MusterMirrorCertificateBroken", "MusterSnapshotInUse", "MusterAgentStandsAside")
+
+	for _, match := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(rules, -1) {
+		if !a.seen[match[1]] {
+			t.Errorf("nothing here makes %s fire", match[1])
 		}
-		Panels []struct {
-			Type, Title string
-			Targets     []target
-		}
-	}
-	must(t, json.Unmarshal(text, &dashboard))
-	var targets []target
-	for _, panel := range dashboard.Panels {
-		if targets = append(targets, panel.Targets...); panel.Type != "row" && len(panel.Targets) == 0 {
-			t.Errorf("the panel %q has no query", panel.Title)
-		}
-	}
-	for _, variable := range dashboard.Templating.List {
-		if variable.Type == "query" {
-			parts := regexp.MustCompile(`^label_values\((.+), (\w+)\)$`).FindStringSubmatch(variable.Query)
-			targets = append(targets, target{parts[1], "{{" + parts[2] + "}}"})
-		}
-	}
-	if len(targets) == 0 {
-		t.Fatal("the dashboard has no query")
-	}
-	variables := strings.NewReplacer("$job", "kube-dns", "$instance", ".*", "$__rate_interval", "1m")
-	for _, target := range targets {
-		testmuster.Eventually(t, func() error {
-			samples, err := prom.query(variables.Replace(target.Expr))
-			for _, label := range regexp.MustCompile(`{{(\w+)}}`).FindAllStringSubmatch(target.LegendFormat, -1) {
-				if err == nil && samples[0].Metric[label[1]] == "" {
-					err = fmt.Errorf("%s gives no label %s", target.Expr, label[1])
-				}
-			}
-			return err
-		})
 	}
 }

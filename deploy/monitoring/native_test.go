@@ -106,7 +106,7 @@ func TestHistogramsAreNativeAndClassic(t *testing.T) {
 			t.Errorf("%s is %v", name, h)
 		}
 	}
-	prom := startPrometheus(t, "", metrics, "--enable-feature=native-histograms")
+	prom := startPrometheus(t, "", fmt.Sprintf("scrape_configs: [{job_name: muster, static_configs: [{targets: [%q]}]}]", metrics), "--enable-feature=native-histograms")
 	for name := range nativeInCoreDNS {
 		testmuster.Eventually(t, func() error {
 			_, err := prom.query(fmt.Sprintf("histogram_count(%s) > 0 and histogram_quantile(1, %[1]s) > 0", name))

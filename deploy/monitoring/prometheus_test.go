@@ -23,6 +23,13 @@ func must(t *testing.T, err error) {
 	}
 }
 
+func readFile(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	must(t, err)
+	return string(text)
+}
+
 // writeFile replaces a file in one step, so that its reader never sees half of it.
 func writeFile(t *testing.T, path, text string) string {
 	t.Helper()
@@ -41,16 +48,11 @@ func freeAddr(t *testing.T) string {
 // prometheus is a real one, which scrapes and evaluates twice a second.
 type prometheus struct{ addr string }
 
-func startPrometheus(t *testing.T, rules, target string, flags ...string) prometheus {
+func startPrometheus(t *testing.T, rules, jobs string, flags ...string) prometheus {
 	t.Helper()
 	dir, p := t.TempDir(), prometheus{freeAddr(t)}
-	config := writeFile(t, filepath.Join(dir, "prometheus.yaml"), fmt.Sprintf(`
-global: {scrape_interval: 500ms, evaluation_interval: 500ms}
-rule_files: [%q]
-scrape_configs:
-- {job_name: kube-dns, static_configs: [{targets: [%[2]q]}]}
-- {job_name: muster-node, static_configs: [{targets: [%[2]q]}], metric_relabel_configs: [{action: drop}]} # only for up
-`, writeFile(t, filepath.Join(dir, "rules.yaml"), rules), target))
+	config := writeFile(t, filepath.Join(dir, "prometheus.yaml"), fmt.Sprintf(
+		"global: {scrape_interval: 500ms, evaluation_interval: 500ms}\nrule_files: [%q]\n%s", writeFile(t, filepath.Join(dir, "rules.yaml"), rules), jobs))
 	process, err := child.Start("prometheus", exec.Command("prometheus", append(flags, "--config.file", config,
 		"--storage.tsdb.path", filepath.Join(dir, "data"), "--web.listen-address", p.addr)...), filepath.Join(dir, "log"))
 	must(t, err)
@@ -103,14 +105,15 @@ type alert struct {
 	State               string
 }
 
+// firing holds each alert under its name, and again under NAME/JOB.
 func (p prometheus) firing(t *testing.T) map[string]alert {
 	t.Helper()
 	data, err := get[struct{ Alerts []alert }](p, "alerts")
 	must(t, err)
 	firing := map[string]alert{}
 	for _, a := range data.Alerts {
-		if a.State == "firing" {
-			firing[a.Labels["alertname"]] = a
+		if name := a.Labels["alertname"]; a.State == "firing" {
+			firing[name], firing[name+"/"+a.Labels["job"]] = a, a
 		}
 	}
 	return firing

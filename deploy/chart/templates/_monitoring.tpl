@@ -2,8 +2,9 @@
   {{- $v := .Values -}}
   {{- $own := dict "objects" dict -}}
   {{- if $v.monitoring.podMonitors -}}
-    {{- $names := list "muster" -}}
-    {{- if or $v.operator.enabled (ne $v.nodeLocal.variant "Disabled") }}{{ $names = append $names "muster-node" }}{{ end -}}
+    {{- $names := list "muster" "muster-node" -}}
+    {{- if $v.monitoring.replicasScraped }}{{ $names = rest $names }}{{ end -}}
+    {{- if and (not $v.operator.enabled) (eq $v.nodeLocal.variant "Disabled") }}{{ $names = without $names "muster-node" }}{{ end -}}
     {{- if $v.operator.enabled }}{{ $names = append $names "muster-operator" }}{{ end -}}
     {{- include "muster.add" (list $own (include "muster.podMonitors" $names)) -}}
   {{- end -}}

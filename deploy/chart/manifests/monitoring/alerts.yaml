@@ -1,4 +1,5 @@
-# Prometheus alerting rules for Muster. The job is named kube-dns, coredns or muster.
+# Prometheus alerting rules for Muster. They cover replicas and agents in any job: muster_zone_synced tells Muster's
+# coredns_ series from another server's. Only the rules on "up" need the jobs' names, which scrape.yaml gives.
 groups:
 - name: muster
   rules:
@@ -19,52 +20,83 @@ groups:
       description: "{{ $labels.instance }} does not answer. Look at its pod's events and log."
 
   - alert: MusterNotSynced
-    expr: muster_zone_synced{job=~"kube-dns|coredns|muster"} == 0
+    expr: muster_zone_synced == 0
     for: 5m
     labels: {severity: warning}
     annotations:
-      summary: A replica has not read the cluster yet, and is not ready.
+      summary: A replica or an agent has not got the zone yet, and is not ready.
       description: "The page /ready of {{ $labels.instance }} says what it waits for."
 
   # The API server confirms an idle watch about once a minute.
   - alert: MusterDataStale
-    expr: max without (resource) (muster_data_age_seconds{job=~"kube-dns|coredns|muster"}) > 600
+    expr: max without (resource) (muster_data_age_seconds) > 600 or muster_mirror_zone_age_seconds > 600
     for: 5m
     labels: {severity: warning}
     annotations:
-      summary: A replica answers from old data.
-      description: "{{ $labels.instance }} has not heard from the API server for {{ $value | humanizeDuration }}."
+      summary: A replica or an agent answers from old data.
+      description: "{{ $labels.instance }} has had no news from the API server for {{ $value | humanizeDuration }}."
+
+  - alert: MusterPoliciesUnread
+    expr: max by (job, resource) (muster_policy_unread) == 1
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: Names that a policy may cover get SERVFAIL.
+      description: "A pod of the job {{ $labels.job }} has not read {{ $labels.resource }}. Look at the replicas' logs, and at their role."
 
   - alert: MusterServfailHigh
     expr: |
-      sum by (job) (rate(coredns_dns_responses_total{job=~"kube-dns|coredns|muster", rcode="SERVFAIL"}[5m]))
-        / sum by (job) (rate(coredns_dns_responses_total{job=~"kube-dns|coredns|muster"}[5m])) > 0.03
+      sum by (job) (rate(coredns_dns_responses_total{rcode="SERVFAIL"}[5m]) and on (job, instance) muster_zone_synced)
+        / sum by (job) (rate(coredns_dns_responses_total[5m]) and on (job, instance) muster_zone_synced) > 0.03
     for: 10m
     labels: {severity: critical}
     annotations:
       summary: More than 3% of DNS replies are SERVFAIL.
-      description: "{{ $value | humanizePercentage }} of replies fail. The usual cause is an upstream."
+      description: "{{ $value | humanizePercentage }} of the replies of the job {{ $labels.job }} fail. The usual cause is an upstream."
+
+  # One agent of a hundred can fail every query of its node, and stay below the rule above. A few failures on a quiet node do not count.
+  - alert: MusterInstanceServfailHigh
+    expr: |
+      (sum by (job, instance) (rate(coredns_dns_responses_total{rcode="SERVFAIL"}[5m])) > 0.1)
+        / sum by (job, instance) (rate(coredns_dns_responses_total[5m])) > 0.1
+        and on (job, instance) muster_zone_synced
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: More than 10% of the replies of one replica or agent are SERVFAIL.
+      description: "{{ $value | humanizePercentage }} of the replies of {{ $labels.instance }} fail. See whether its node reaches the upstreams."
 
   - alert: MusterLatencyHigh
     expr: |
       histogram_quantile(0.99,
-        sum by (job, le) (rate(coredns_dns_request_duration_seconds_bucket{job=~"kube-dns|coredns|muster"}[5m]))) > 1
+        sum by (job, le) (rate(coredns_dns_request_duration_seconds_bucket[5m]) and on (job, instance) muster_zone_synced)) > 1
     for: 10m
     labels: {severity: warning}
     annotations:
       summary: More than 1% of DNS queries take over a second.
-      description: "The 99th percentile is {{ $value | humanizeDuration }}. The usual cause is an upstream."
+      description: "The 99th percentile of the job {{ $labels.job }} is {{ $value | humanizeDuration }}. The usual cause is an upstream."
 
   - alert: MusterUpstreamDown
-    expr: min by (job, to) (muster_forward_upstream_up{job=~"kube-dns|coredns|muster"}) == 0
+    expr: min by (job, to) (muster_forward_upstream_up) == 0
     for: 10m
     labels: {severity: warning}
     annotations:
       summary: An upstream fails its health probes.
-      description: "At least one replica gets no reply from {{ $labels.to }}."
+      description: "At least one pod of the job {{ $labels.job }} gets no reply from {{ $labels.to }}."
+
+  # An upstream can pass its probes, and still drop queries.
+  - alert: MusterUpstreamUnanswered
+    expr: |
+      sum by (job, to) (rate(muster_forward_unanswered_total[5m]))
+        / sum by (job, to) (rate(coredns_forward_requests_total[5m]) and on (job, instance) muster_zone_synced) > 0.05
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: An upstream leaves more than 5% of queries without a reply.
+      description: "{{ $labels.to }} does not answer {{ $value | humanizePercentage }} of the queries of the job {{ $labels.job }}. The log says why."
 
   - alert: MusterAllUpstreamsDown
-    expr: sum by (job) (rate(coredns_forward_healthcheck_broken_total{job=~"kube-dns|coredns|muster"}[2m])) > 0
+    expr: sum by (job) (rate(coredns_forward_healthcheck_broken_total[2m]) and on (job, instance) muster_zone_synced) > 0
     for: 5m
     labels: {severity: critical}
     annotations:
@@ -72,7 +104,7 @@ groups:
       description: Its names resolve only from the cache. Cluster names are not affected.
 
   - alert: MusterForwardingLoop
-    expr: max by (job, to) (muster_forward_upstream_looped{job=~"kube-dns|coredns|muster"}) == 1
+    expr: max by (job, to) (muster_forward_upstream_looped) == 1
     for: 1m
     labels: {severity: critical}
     annotations:
@@ -80,7 +112,7 @@ groups:
       description: "Replace {{ $labels.to }} with a real upstream, in the configuration or in the kubelet's resolvConf."
 
   - alert: MusterReloadFailed
-    expr: muster_config_last_reload_successful{job=~"kube-dns|coredns|muster"} == 0
+    expr: muster_config_last_reload_successful == 0
     for: 2m
     labels: {severity: warning}
     annotations:
@@ -88,15 +120,15 @@ groups:
       description: "{{ $labels.instance }} goes on with the last good one. Its log names the fault."
 
   - alert: MusterKernelDrops
-    expr: sum without (server) (rate(muster_udp_kernel_drops_total{job=~"kube-dns|coredns|muster"}[5m])) > 0
+    expr: sum without (server) (rate(muster_udp_kernel_drops_total[5m])) > 0
     for: 10m
     labels: {severity: warning}
     annotations:
-      summary: Queries come faster than a replica reads them.
+      summary: Queries come faster than a replica or an agent reads them.
       description: "The kernel drops {{ $value | humanize }} queries a second for {{ $labels.instance }}. Give it more CPU, or add replicas."
 
   - alert: MusterPTRClaimsRefused
-    expr: max by (job, reason) (increase(muster_ptr_refused_claims_total{job=~"kube-dns|coredns|muster"}[1h])) > 0
+    expr: max by (reason) (increase(muster_ptr_refused_claims_total[1h])) > 0
     labels: {severity: info}
     annotations:
       summary: The PTR guard has refused an endpoint's claim to a reverse name.
@@ -149,6 +181,14 @@ groups:
     annotations:
       summary: A node's agent cannot be scraped.
       description: "{{ $labels.instance }} does not answer. Without an agent, its node's pods ask the central replicas."
+
+  - alert: MusterAgentsNotScraped
+    expr: sum(muster_mirror_streams) > 0 unless on () muster_mirror_down_seconds
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: Agents answer the cluster's queries, and no alert can see them.
+      description: "The replicas feed {{ $value }} agents, and none is scraped. Scrape port 9253 of the pods of daemonset/muster-node."
 
   # The window outlasts the few seconds in which an agent behind a firewall tries again.
   - alert: MusterAgentStandsAside
