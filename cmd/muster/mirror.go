@@ -66,7 +66,9 @@ func newMirroring(p *process, registry *prometheus.Registry) (_ *mirroring, err 
 		if m.certs, err = certs.OpenSide(flags.Certs, certs.Server, p.log); err != nil {
 			return nil, err
 		}
-		if m.centre, err = mirror.Listen(mirror.CentreOptions{Addr: flags.Listen, Certs: m.certs, Log: p.log, Registry: registry}); err != nil {
+		options := mirror.CentreOptions{Addr: flags.Listen, Certs: m.certs, Log: p.log, Registry: registry}
+		options.Outdated = func() bool { return p.server.Outdated() } // there is a server by the time that there is a zone
+		if m.centre, err = mirror.Listen(options); err != nil {
 			return nil, err
 		}
 		p.log.Info("serving the mirror", "addr", m.centre.Addr)

@@ -41,8 +41,10 @@ type State struct {
 
 // CentreOptions are the settings that last as long as a Centre.
 type CentreOptions struct {
-	Addr     string
-	Certs    certs.Side
+	Addr  string
+	Certs certs.Side
+	// Outdated, unless it is nil, reports whether this replica has left its Service for one that is current.
+	Outdated func() bool
 	Log      *slog.Logger
 	Registry prometheus.Registerer
 }
@@ -153,6 +155,9 @@ func (c *Centre) serve(raw net.Conn, known func()) {
 	case b == nil || !b.ready(&c.running):
 		err = errors.New("this replica has not synced")
 		c.metrics.refused.WithLabelValues(reasonUnsynced).Inc() // usual at a start, so not logged
+	case c.outdated():
+		err = errOutdated
+		c.metrics.refused.WithLabelValues(reasonUnsynced).Inc()
 	case h.most > 0 && (uint64(streams) > h.most || time.Since(b.current()) > staleAge):
 		err = errors.New("this replica is no better than the node's own")
 	}
@@ -168,6 +173,10 @@ func (c *Centre) serve(raw net.Conn, known func()) {
 		c.Log.Debug("a node has left", "addr", raw.RemoteAddr(), "node", h.node, "reason", err)
 	}
 }
+
+var errOutdated = errors.New("this replica is out of date, and another is not")
+
+func (c *Centre) outdated() bool { return c.Outdated != nil && c.Outdated() }
 
 // greet takes the handshake and the hello, for which a stranger has little time and few bytes.
 func (c *Centre) greet(raw net.Conn) (*link, hello, error) {

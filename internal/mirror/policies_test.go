@@ -4,8 +4,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"testing"
+	"time"
 
+	"musterdns.io/muster/internal/certs"
 	"musterdns.io/muster/internal/zone"
 )
 
@@ -33,7 +36,7 @@ func TestANodeKeepsWhatItsReplicaCannotRead(t *testing.T) {
 	n := r.node(c.Addr)
 	n.awaitPolicies(0, general, own)
 
-	c.Publish(State{Zone: lacking, Settings: plain, Current: sampleState().Current})
+	c.Publish(State{Zone: lacking, Settings: plain, Current: time.Now})
 	n.awaitAnswer("s1", "NOERROR | A 10.96.0.2")
 	n.awaitPolicies(zone.UnreadPods, general, own)
 	identity := func() string { namespace, _ := n.zone.PodAt(addrs("10.244.0.5")[0]); return namespace }
@@ -63,6 +66,20 @@ func TestANodeKeepsWhatItsReplicaCannotRead(t *testing.T) {
 	if identity() != "" {
 		t.Error("the node keeps a Pod that has gone")
 	}
+}
+
+func TestNodesLeaveAReplicaThatIsOutdated(t *testing.T) {
+	r := newRig(t)
+	var outdated atomic.Bool
+	c := must(listen(CentreOptions{Addr: "127.0.0.1:0", Certs: r.side(certs.Server), Log: quiet, Outdated: outdated.Load}, r.timing))
+	defer c.Close()
+	c.Publish(State{Zone: syncedZone(1), Settings: plain, Current: time.Now})
+	n := r.node(c.Addr)
+	n.awaitSyncs(1, 0)
+	outdated.Store(true)
+	n.awaitFailure("out of date")
+	outdated.Store(false)
+	n.awaitSyncs(1, 1)
 }
 
 func TestTheLastPoliciesOfAFile(t *testing.T) {

@@ -65,6 +65,9 @@ func (s *stream) run(version uint64, from position) error {
 		select {
 		case <-s.wake:
 		case <-beats.C:
+			if c.outdated() { // its nodes would give old names and identities too
+				return errOutdated
+			}
 			err = s.send(s.heartbeat())
 		case <-ctx.Done():
 			err = context.Cause(ctx)

@@ -123,3 +123,6 @@ func isCurrent(ctx context.Context, client *http.Client, url string) bool {
 	age, err := strconv.Atoi(response.Header.Get(dataAgeHeader))
 	return err == nil && response.StatusCode == http.StatusOK && time.Duration(age)*time.Second <= currentAge
 }
+
+// Outdated reports whether the replica has left its Service, since another is current.
+func (s *Server) Outdated() bool { return s.outdated.Load() != nil }

@@ -117,6 +117,9 @@ func (a *apiFeed) followOptional(ctx context.Context, r followed, l *link, look 
 	for pause := a.recheck / 32; ctx.Err() == nil; {
 		authorized := isClosed(a.authorized)
 		err := look(ctx)
+		if denied(err) {
+			l.stopCounting() // no replica can read it, so this one is not behind the others
+		}
 		switch {
 		case err == nil:
 			deniedSince, wasRead, pause = time.Time{}, true, a.recheck/32
@@ -133,6 +136,7 @@ func (a *apiFeed) followOptional(ctx context.Context, r followed, l *link, look 
 			failingSince = time.Now()
 		case time.Since(failingSince) > a.patience && a.awaits(l.need):
 			a.log.Error("objects that policies need cannot be read; names that they may cover get the last known rule, or SERVFAIL", "resource", l.name)
+			l.expectWatch()
 			a.met(l.need)
 		}
 		switch {

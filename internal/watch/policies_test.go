@@ -165,6 +165,8 @@ func TestPoliciesComeAndGoWithTheirCRDs(t *testing.T) {
 	uninstall()
 	f.awaitPolicies()
 	f.until("their age is no longer reported", func() bool { _, ok := f.metrics.ages()["dnspolicies"]; return !ok })
+	gone := time.Now()
+	f.until("the feed is current without them", func() bool { return f.Contact().After(gone) })
 }
 
 func TestPoliciesAndWhatTheyNeed(t *testing.T) {
@@ -196,10 +198,12 @@ func TestPoliciesAndWhatTheyNeed(t *testing.T) {
 			f.until("synced", f.zone.Synced)
 			f.awaitLog(`or SERVFAIL" resource=` + resource)
 			f.awaitUnread(unread)
+			opened := f.Contact()
 			p.fault.Store(nil)
 			f.awaitPolicies(clusterBlock, ownBlock)
 			f.await(known)
 			f.awaitUnread(0)
+			f.until("the feed is current", func() bool { return f.Contact().After(opened) })
 		})
 	}
 

@@ -82,3 +82,10 @@ func (a *apiFeed) presumeNoPolicies(ctx context.Context) {
 	a.awaitAuthorized(ctx)
 	a.unread.edit(func() { a.unread.presumed = false })
 }
+
+// expectWatch keeps the feed from counting as current until the resource is watched, so that a replica that can read it takes the queries.
+func (l *link) expectWatch() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.watching[l.name] = max(l.watching[l.name], 0)
+}
