@@ -56,7 +56,7 @@ func (m *model) addHeadless(service, namespace, base string) {
 					return answer(nxdomain, cname)
 				}
 				return answer("NOERROR", append(records(name, qtype, addrs...), cname)...)
-			}).as("red"))
+			}).as("red").ruledBy("red"))
 	}
 	s.questions = func(int) []question { return questions }
 	m.pushed = append(m.pushed, s.ask("", service+"."+namespace, "", func(version int, v viewer) string {
@@ -135,7 +135,7 @@ func (m *model) addPolicy(namespace, base, rules string) {
 				return found(true, name, "A", "192.0.2.1")
 			}
 			return found(true, name, "A", nth(base, version))
-		}).as(namespace)}
+		}).as(namespace).ruledBy(namespace)}
 	}
 }
 
@@ -149,7 +149,7 @@ func (m *model) addClusterPolicy() {
 	s.questions = func(int) []question {
 		return []question{s.ask("ClusterDNSPolicy", name, "A", func(version int, v viewer) string {
 			return found(v.namespace != "blue", name, "A", nth(base, version))
-		})}
+		}).ruledBy("blue")}
 	}
 }
 

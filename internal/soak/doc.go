@@ -1,5 +1,5 @@
 // Package soak is a test that breaks a whole deployment again and again, and checks every answer meanwhile.
-// `make test` runs each fault once, in about a minute. `make soak` goes on for twenty.
+// `make test` runs each fault once, in about two minutes. `make soak` goes on for twenty.
 //
 // A real etcd and API server feed two central replicas, which feed two node agents. Each agent
 // intercepts the queries of four clients: two tenants' pods, a pod without a tenant, and an address
@@ -21,8 +21,12 @@
 //   - A query is sent once. If it gets no reply it is lost, unless it was on its way to a process
 //     that the test killed. So is a stream that ends.
 //
-// There are three exceptions, each as the manual has it. A restarted process may answer from its
-// snapshot, at any version and as to a client without identity, until it has shown that it is live.
+// The default upstreams judge too: they must never be asked for a name that a policy or a stub domain keeps from them.
+//
+// There are four exceptions, each as the manual has it. A restarted process may answer from its
+// snapshot, at any version and as to a client without identity, until it has shown that it is live. Policies
+// still depend on who asks. Until the next settling it may also say SERVFAIL, with the extended error "not ready",
+// where a policy may apply: for any client if it has no snapshot, and otherwise only for the policy's own namespace.
 // An agent that connects anew may reach a replica that is behind, so until the next settling only the
 // settled version binds it. An outside name may get SERVFAIL when all its upstreams are dead, or
 // after they have had the time that the forwarder gives them.

@@ -3,6 +3,9 @@ package soak
 import (
 	"errors"
 	"fmt"
+	"net/http"
+	"os"
+	"strings"
 	"syscall"
 )
 
@@ -18,6 +21,9 @@ var faults = map[string]fault{
 	"reload":                 (*soak).reload,
 	"killed replica":         (*soak).killReplica,
 	"killed agent":           (*soak).killAgent,
+	"unread log":             (*soak).holdLogs,
+	"cut-off replica":        (*soak).cutOffReplica,
+	"unreadable policies":    (*soak).withholdPolicies,
 }
 
 // quickFaults are over in a few seconds.
@@ -85,11 +91,75 @@ func (s *soak) restartInOutage() {
 			s.kill(replica)
 			s.kill(agent)
 			s.start(replica, agent)
+			s.askPrivately(replica)
 			s.awaitMore(answerers, replica.name+onSnapshot, 1)
 			s.awaitMore(answerers, agent.name+onSnapshot, 1)
 			agent.feed.refusing.Store(false)
 		})
 	})
+}
+
+// askPrivately has a process that cannot apply red's policy refuse one of its names.
+func (s *soak) askPrivately(p *place) {
+	q := query{s.model.outside(privateKind, "direct"), s.clientOf(p, "red"), p.current.Load(), "udp4"}
+	if got := s.ask(q); got.text != "SERVFAIL" {
+		s.fail(fmt.Errorf("%s answers a private name with %q", p.name, got.text))
+	}
+}
+
+// holdLogs leaves every process's output unread, and its pipe full, through faults that they all log.
+func (s *soak) holdLogs() {
+	const pipeBytes = 128 << 10 // with what its reader has taken already
+	name := strings.Repeat(strings.Repeat("x", 59)+".", 4) + "closed.test."
+	refused := s.model.fixed.ask("acl", name, "A", func(int, viewer) string { return "REFUSED" })
+	for _, p := range s.places() {
+		s.heldLogs = append(s.heldLogs, p.current.Load().HoldLog())
+		for range pipeBytes / len(name) {
+			s.ask(query{refused, s.clientOf(p, ""), p.current.Load(), "udp4"})
+		}
+	}
+	s.inflict("reload", (*soak).reload)
+	s.inflict("cut-off replica", (*soak).cutOffReplica)
+}
+
+// cutOffReplica takes the API server from one replica, which must leave the Service, and lose its agents, while the other stays.
+func (s *soak) cutOffReplica() {
+	cut, other := s.replicas[victim], s.replicas[steady]
+	cut.feed.refusing.Store(true)
+	cut.feed.hangUp()
+	s.awaitReadiness(cut, http.StatusServiceUnavailable)
+	s.awaitReadiness(other, http.StatusOK)
+	s.await("the agents to leave "+cut.name, func() error {
+		if streams := other.current.Load().Metric("muster_mirror_streams"); int(streams) < len(s.agents) {
+			return fmt.Errorf("%s feeds %v", other.name, streams)
+		}
+		return nil
+	})
+	cut.feed.refusing.Store(false)
+	s.awaitReadiness(cut, http.StatusOK)
+}
+
+// withholdPolicies restarts a replica without its snapshot, behind an API server that fails for policies alone.
+func (s *soak) withholdPolicies() {
+	p := s.replicas[victim]
+	s.kill(p)
+	must(s.t, os.Remove(s.file(p, "snapshot")))
+	p.gate.failsPolicies.Store(true)
+	s.launch(p)
+	process := p.current.Load()
+	s.judge.denyPolicies(process.witness)
+	s.await(p.name+" to sync without policies", func() error {
+		if !strings.Contains(process.Log(), "] synced") {
+			return errors.New("it has not")
+		}
+		return nil
+	})
+	s.admit(p)
+	s.askPrivately(p)
+	s.awaitReadiness(p, http.StatusServiceUnavailable) // since the other replica has them
+	s.awaitMore(answerers, p.name, 5)
+	p.gate.failsPolicies.Store(false)
+	s.awaitReadiness(p, http.StatusOK)
 }
 
 func (s *soak) killReplica() {

@@ -3,7 +3,10 @@ package soak
 import (
 	"fmt"
 	"hash/crc32"
+	"slices"
 	"strings"
+
+	"github.com/miekg/dns"
 )
 
 var fixedObjects = `
@@ -30,6 +33,11 @@ var fixedObjects = `
 {apiVersion: musterdns.io/v1alpha1, kind: ClusterDNSPolicy, metadata: {name: fixed}, spec: {
   blocked: [tracker.test], allowedServers: [{cidr: ` + teamUpstream + `/32}],
   records: [{name: "*.own.test", type: A, values: [192.0.2.1]}, {name: shop.test, type: A, values: [192.0.2.4]}]}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: replicas, namespace: kube-system}, spec: {clusterIP: 10.96.2.5, ports: [{port: 53}]}}
+---
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: replicas, namespace: kube-system, labels: {kubernetes.io/service-name: replicas}},
+  addressType: IPv4, endpoints: [{addresses: [10.0.1.1]}, {addresses: [10.0.1.2]}]}
 ` + claim("thief", "blue", "IPv4", stolen)
 
 // stolen is the address of a pod of red.
@@ -82,9 +90,19 @@ func fixedSubject() *subject {
 	return s
 }
 
+// Only red's pods ask for names of the private kind, which its stub domain covers.
+const privateKind, privateDomain = "private name", "private.team.test."
+
+// isPrivate reports whether every client that asks for a name has a rule that keeps it from the default upstreams.
+func isPrivate(name string) bool {
+	return slices.ContainsFunc([]string{privateDomain, "corp.test.", "tracker.test.", "own.test.", "shop.test.", "registry.test."},
+		func(domain string) bool { return dns.IsSubDomain(domain, name) })
+}
+
 // outsideKinds are the domains of outside names.
 var outsideKinds = map[string]string{
 	"forward": "fresh.test.", "cache": "cached.test.", "outside denial": "missing.test.", "stub domain": "corp.test.", "policy stub domain": "team.test.",
+	privateKind: privateDomain,
 }
 
 // outside asks for a name that an upstream answers.
@@ -94,13 +112,16 @@ func (m *model) outside(kind, label string) question {
 		group := "default"
 		if kind == "stub domain" {
 			group = "corp"
-		} else if kind == "policy stub domain" && v.namespace == "red" {
+		} else if strings.HasSuffix(name, ".team.test.") && v.namespace == "red" {
 			group = "team"
 		}
 		addr, exists := outsideAddr(group, name)
 		return found(exists, name, "A", addr)
 	})
 	q.outside = true
+	if strings.HasSuffix(name, ".team.test.") {
+		return q.ruledBy("red")
+	}
 	return q
 }
 

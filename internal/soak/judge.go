@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"sync"
 	"sync/atomic"
 )
@@ -38,6 +39,8 @@ type question struct {
 	asker string
 	// outside is set if the answer comes from an upstream.
 	outside bool
+	// policyOf is the namespace whose policy covers the name, if any does.
+	policyOf string
 }
 
 type questionKey struct {
@@ -52,6 +55,8 @@ type witness struct {
 	name string
 	// restoring is set while it may be answering from a snapshot.
 	restoring bool
+	// withoutPolicies is set while it may never have read one.
+	withoutPolicies bool
 	// moves counts an agent's connections to the centre, and settledMoves is that count at the last settling.
 	moves        *atomic.Int64
 	settledMoves int64
@@ -61,9 +66,9 @@ type witness struct {
 
 // bound is what held for a witness when a query was sent. What it has shown since then proves nothing about that query.
 type bound struct {
-	live           bool
-	moves          int64
-	settled, shown int
+	live, withoutPolicies bool
+	moves                 int64
+	settled, shown        int
 }
 
 // ticket is a query that has been sent, to whichever process may take it.
@@ -71,6 +76,17 @@ type ticket struct {
 	question
 	viewer viewer
 	bounds map[*witness]bound
+}
+
+// covered reports whether the client's own namespace has a rule for the name.
+func (t ticket) covered() bool { return t.policyOf != "" && t.policyOf == t.viewer.namespace }
+
+// onSnapshot returns who the client is to a process on its snapshot. That it has no identity must not lift its policy.
+func (t ticket) onSnapshot() viewer {
+	if t.covered() {
+		return t.viewer
+	}
+	return viewer{inPodRange: t.viewer.inPodRange}
 }
 
 // judge knows the versions, and says whether an answer is right. Any goroutine may use it.
@@ -105,6 +121,7 @@ func (j *judge) settle() {
 	j.settled = maps.Clone(j.begun)
 	for _, w := range j.processes {
 		w.restoring, w.settled, w.settledMoves = false, j.settled, w.moves.Load()
+		w.withoutPolicies = false
 		clear(w.shown)
 	}
 }
@@ -113,7 +130,7 @@ func (j *judge) settle() {
 func (j *judge) addProcess(name string, moves *atomic.Int64) *witness {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.processes[name] = &witness{name, true, moves, moves.Load(), j.settled, map[questionKey]int{}}
+	j.processes[name] = &witness{name, true, false, moves, moves.Load(), j.settled, map[questionKey]int{}}
 	return j.processes[name]
 }
 
@@ -139,7 +156,7 @@ func (j *judge) send(q question, v viewer, streams ...*witness) ticket {
 	defer j.mu.Unlock()
 	t := ticket{q, v, map[*witness]bound{}}
 	note := func(w *witness) {
-		t.bounds[w] = bound{!w.restoring, w.settledMoves, w.settled[q.subject], w.shown[q.key()]}
+		t.bounds[w] = bound{!w.restoring, w.withoutPolicies, w.settledMoves, w.settled[q.subject], w.shown[q.key()]}
 	}
 	for _, w := range j.processes {
 		note(w)
@@ -170,7 +187,7 @@ func (j *judge) receive(t ticket, from *witness, got string) (fromSnapshot bool,
 		least = max(least, b.shown)
 	}
 	version := earliest(least, t.viewer)
-	if !b.live && earliest(1, viewer{inPodRange: t.viewer.inPodRange}) > 0 {
+	if !b.live && earliest(1, t.onSnapshot()) > 0 {
 		return version == 0, nil
 	}
 	if version > 0 {
@@ -184,6 +201,25 @@ func (j *judge) receive(t ticket, from *witness, got string) (fromSnapshot bool,
 	}
 	return false, fmt.Errorf("%w from %s to %+v for %s %s: got %q, want that of a version from %d (%q) to %d (%q)", err, from.name,
 		t.viewer, t.name, t.qtype, got, least, t.want(max(least, 1), t.viewer), begun, t.want(begun, t.viewer))
+}
+
+// excusesNotReady reports whether a process may lack what it needs to apply policies to a question.
+func (j *judge) excusesNotReady(t ticket, from *witness) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return !t.bounds[from].live && t.covered() || t.bounds[from].withoutPolicies && t.leavesCluster()
+}
+
+// leavesCluster reports whether the answer involves a name that is not the cluster's.
+func (q question) leavesCluster() bool {
+	return q.kind == "ExternalName to a template" || !strings.HasSuffix(q.name, ".cluster.local.") && q.qtype != "PTR"
+}
+
+// denyPolicies records that a process has no way to know any policy, until the next settling.
+func (j *judge) denyPolicies(w *witness) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	w.withoutPolicies = true
 }
 
 // fate is where a process is in its life.

@@ -73,6 +73,12 @@ func (q question) as(namespace string) question {
 	return q
 }
 
+// ruledBy says that a namespace's policy covers the name.
+func (q question) ruledBy(namespace string) question {
+	q.policyOf = namespace
+	return q
+}
+
 // model is the whole truth.
 type model struct {
 	// churned are in the order in which they settle.

@@ -2,6 +2,7 @@ package soak
 
 import (
 	"context"
+	"encoding/pem"
 	"fmt"
 	"maps"
 	"net/http"
@@ -34,7 +35,9 @@ type place struct {
 	addrs   [2]string
 	args    []string
 	// feed leads to the API server, or from an agent to the replicas.
-	feed    *proxy
+	feed *proxy
+	// gate lies behind the feed of the replica that is killed.
+	gate    *gate
 	starts  int
 	current atomic.Pointer[process]
 }
@@ -83,9 +86,14 @@ func (s *soak) equip() {
 			p.args = append(p.args, "--mirror", p.feed.addr, "--node-name", p.name, "--intercept", strings.Join(dnsService[:], ","), "--http", p.addrs[0]+":9153")
 			continue
 		}
-		p.feed = startProxy(s.t, "127.0.0.1", strings.TrimPrefix(s.cluster.Config.Host, "https://"))
+		server, authority := s.cluster.Config.Host, s.cluster.Config.CAData
+		if p == s.replicas[victim] {
+			p.gate = startGate(s.t, direct)
+			server, authority = p.gate.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: p.gate.Certificate().Raw})
+		}
+		p.feed = startProxy(s.t, "127.0.0.1", strings.TrimPrefix(server, "https://"))
 		for _, cluster := range kubeconfig.Clusters {
-			cluster.Server = "https://" + p.feed.addr
+			cluster.Server, cluster.CertificateAuthorityData = "https://"+p.feed.addr, authority
 		}
 		must(s.t, clientcmd.WriteToFile(*kubeconfig, s.file(p, "kubeconfig")))
 		p.args = append(p.args, "--kubeconfig", s.file(p, "kubeconfig"), "--mirror-listen", p.addrs[0]+mirrorPort,
@@ -105,29 +113,42 @@ func (s *soak) configure(p *place, more string) {
 // start runs a new process in each place, and returns when all are ready. Only then are they asked directly, as by a Service.
 func (s *soak) start(places ...*place) {
 	for _, p := range places {
-		p.starts++
-		s.configure(p, "")
-		moves := new(atomic.Int64) // a replica never goes back
-		if p.isAgent {
-			moves = &p.feed.dials
-		}
-		next := &process{place: p, witness: s.judge.addProcess(p.nsid(), moves), streams: map[string]*stream{}}
-		next.ctx, next.end = context.WithCancel(s.ctx)
-		p.host.Do(func() { next.Process = testmuster.Run(s.t, p.args...) })
-		p.current.Store(next)
+		s.launch(p)
 	}
 	for _, p := range places {
-		next := p.current.Load()
-		s.await(p.nsid()+" to be ready", func() error {
-			if status, body := next.Get("/ready"); status != http.StatusOK {
-				return fmt.Errorf("/ready gives %d: %s", status, body)
-			}
-			return nil
-		})
-		next.fate.Store(int32(serving))
-		for _, protocol := range slices.Sorted(maps.Keys(streamProtocols)) {
-			s.openStream(next, protocol)
+		s.awaitReadiness(p, http.StatusOK)
+		s.admit(p)
+	}
+}
+
+func (s *soak) launch(p *place) {
+	p.starts++
+	s.configure(p, "")
+	moves := new(atomic.Int64) // a replica never goes back
+	if p.isAgent {
+		moves = &p.feed.dials
+	}
+	next := &process{place: p, witness: s.judge.addProcess(p.nsid(), moves), streams: map[string]*stream{}}
+	next.ctx, next.end = context.WithCancel(s.ctx)
+	p.host.Do(func() { next.Process = testmuster.Run(s.t, p.args...) })
+	p.current.Store(next)
+}
+
+func (s *soak) awaitReadiness(p *place, want int) {
+	s.await(fmt.Sprintf("/ready of %s to give %d", p.nsid(), want), func() error {
+		if status, body := p.current.Load().Get("/ready"); status != want {
+			return fmt.Errorf("it gives %d: %s", status, body)
 		}
+		return nil
+	})
+}
+
+// admit has queries and streams go to a place's new process.
+func (s *soak) admit(p *place) {
+	next := p.current.Load()
+	next.fate.Store(int32(serving))
+	for _, protocol := range slices.Sorted(maps.Keys(streamProtocols)) {
+		s.openStream(next, protocol)
 	}
 }
 

@@ -16,14 +16,14 @@ type proxy struct {
 	refusing atomic.Bool
 
 	mu   sync.Mutex
-	open map[*atomic.Bool]struct{} // whether each connection is silent
+	open map[*atomic.Bool]net.Conn // whether each client's connection is silent
 }
 
 func startProxy(t *testing.T, host string, backends ...string) *proxy {
 	listener, err := net.Listen("tcp", host+":0")
 	must(t, err)
 	t.Cleanup(func() { listener.Close() })
-	p := &proxy{addr: listener.Addr().String(), open: map[*atomic.Bool]struct{}{}}
+	p := &proxy{addr: listener.Addr().String(), open: map[*atomic.Bool]net.Conn{}}
 	go func() {
 		for {
 			client, err := listener.Accept()
@@ -48,7 +48,7 @@ func (p *proxy) pass(client net.Conn, backend string) {
 	defer server.Close()
 	silent := new(atomic.Bool)
 	p.mu.Lock()
-	p.open[silent] = struct{}{}
+	p.open[silent] = client
 	p.mu.Unlock()
 	go func() {
 		if relay(client, server, silent); !silent.Load() {
@@ -83,6 +83,15 @@ func (p *proxy) silence() int {
 		silent.Store(true)
 	}
 	return len(p.open)
+}
+
+// hangUp closes the open connections.
+func (p *proxy) hangUp() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, client := range p.open {
+		client.Close()
+	}
 }
 
 // hasSilent reports whether a client still holds a connection that was silenced.

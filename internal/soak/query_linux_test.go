@@ -71,6 +71,8 @@ func (s *soak) ask(q query) reply {
 		err = fmt.Errorf("%w to %s %s: %s", errWrong, q.name, q.qtype, msg)
 	case q.outside && r.text == "SERVFAIL" && (upstreamsDead || s.upstreamsDead.Load() || time.Since(start) >= upstreamTimeout):
 		s.tally.add(losses, noUpstream)
+	case r.text == "SERVFAIL" && isNotReady(msg) && s.judge.excusesNotReady(ticket, r.from):
+		s.tally.add(losses, noPolicies)
 	default:
 		r.fromSnapshot, err = s.judge.receive(ticket, r.from, r.text)
 	}
@@ -150,6 +152,14 @@ func nsidOf(msg *dns.Msg) string {
 	return ""
 }
 
+func isNotReady(msg *dns.Msg) bool {
+	opt := msg.IsEdns0()
+	return opt != nil && slices.ContainsFunc(opt.Option, func(option dns.EDNS0) bool {
+		why, ok := option.(*dns.EDNS0_EDE)
+		return ok && why.InfoCode == dns.ExtendedErrorCodeNotReady
+	})
+}
+
 func spell(msg *dns.Msg) string {
 	var all []string
 	for _, rr := range msg.Answer {
@@ -166,9 +176,12 @@ func (s *soak) keepAsking(next func(*rand.Rand) question) {
 	r := s.newRand()
 	s.running.Go(func() {
 		for s.pause(askPause) {
-			c := pick(r, s.clients)
+			asked, c := next(r), pick(r, s.clients)
+			if asked.kind == privateKind {
+				c = s.clientOf(c.agent, "red")
+			}
 			to := pick(r, []*place{c.agent, c.agent, s.replicas[steady], s.replicas[victim]})
-			q := query{next(r), c, to.current.Load(), pick(r, transports)}
+			q := query{asked, c, to.current.Load(), pick(r, transports)}
 			got := s.ask(q)
 			if got.from == nil || got.text == "SERVFAIL" {
 				continue

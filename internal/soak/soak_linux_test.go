@@ -66,7 +66,7 @@ func TestSoak(t *testing.T) {
 	start := time.Now()
 	s.suffer("reload") // which gives the first third of the short form a second reading
 	s.suffer(pileUp)
-	for _, name := range quickFaults {
+	for _, name := range []string{"unread log", "unreadable policies", "killed replica", "killed agent"} {
 		s.suffer(name)
 	}
 	// Each round has every fault alone, the quick ones twice, and the slow ones together.
@@ -93,6 +93,10 @@ func (s *soak) suffer(name string) {
 		s.inflict(name, faults[name])
 	}
 	s.settle()
+	for _, release := range s.heldLogs {
+		release()
+	}
+	s.heldLogs = nil
 }
 
 // soak is the deployment, and the load on it. Only the test's goroutine inflicts faults, waits and settles.
@@ -120,6 +124,8 @@ type soak struct {
 	writing sync.Mutex
 	// inFlight is held for reading by each query.
 	inFlight sync.RWMutex
+	// heldLogs has what ends the fault of an unread log, which lasts until the next settling is over.
+	heldLogs []func()
 	// upstreamsDead is set from the death of all upstreams until the next settling.
 	upstreamsDead atomic.Bool
 }
@@ -140,6 +146,7 @@ func (s *soak) setUp() {
 		{addr: firstUpstream, group: "default"}, {addr: secondUpstream, group: "default"}, {addr: corpUpstream, group: "corp"}, {addr: teamUpstream, group: "team"},
 	}
 	for _, u := range s.upstreams {
+		u.leak = func(name string) { s.fail(fmt.Errorf("the private name %s has reached the default upstream", name)) }
 		u.revive(s.t)
 	}
 	var err error

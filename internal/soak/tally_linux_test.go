@@ -25,6 +25,7 @@ const (
 	onSnapshot = " on its snapshot"
 	centreFor  = "the centre for "
 	noUpstream = "outside names without an upstream"
+	noPolicies = "names that an unread policy may cover"
 )
 
 // tally counts what has happened.

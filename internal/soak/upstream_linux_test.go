@@ -11,8 +11,10 @@ import (
 // upstream is a server that can die and come back at the same address.
 type upstream struct {
 	addr, group string
-	silent      atomic.Bool
-	socket      net.PacketConn // nil while its port is closed
+	// leak is told of each private name, if this is a default upstream.
+	leak   func(name string)
+	silent atomic.Bool
+	socket net.PacketConn // nil while its port is closed
 }
 
 // revive has it answer.
@@ -35,6 +37,9 @@ func (u *upstream) die(silently bool) {
 }
 
 func (u *upstream) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
+	if name := query.Question[0].Name; u.group == "default" && isPrivate(name) {
+		u.leak(name)
+	}
 	if u.silent.Load() {
 		return
 	}

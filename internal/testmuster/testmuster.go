@@ -71,6 +71,8 @@ type Process struct {
 
 	mu  sync.Mutex
 	log strings.Builder
+	// reading is held while the output is not read.
+	reading sync.Mutex
 }
 
 // Start is [Launch], and waits until /ready passes.
@@ -127,9 +129,19 @@ func Run(t testing.TB, args ...string) *Process {
 
 // Write collects the process's output.
 func (p *Process) Write(b []byte) (int, error) {
+	p.reading.Lock()
+	defer p.reading.Unlock()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.log.Write(b)
+}
+
+// HoldLog stops reading the output, so that its pipe fills, until release is called or the test ends.
+func (p *Process) HoldLog() (release func()) {
+	p.reading.Lock()
+	release = sync.OnceFunc(p.reading.Unlock)
+	p.t.Cleanup(release)
+	return release
 }
 
 // Log returns the output so far.
