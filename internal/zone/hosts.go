@@ -54,7 +54,7 @@ func (h Host) label(buf *[wire.MaxName]byte) []byte {
 	if h.Hostname != "" {
 		return append(buf[:0], h.Hostname...)
 	}
-	label := append(buf[:0], h.Target...)
+	label := buf[:copy(buf[:], h.Target)]
 	for at := 0; h.Target[at] != 0; at += 1 + int(h.Target[at]) {
 		label[at] = '-'
 	}
