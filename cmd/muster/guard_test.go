@@ -230,7 +230,7 @@ func TestGuardModes(t *testing.T) {
 		198.51.100.7 PTR => NOERROR | PTR outside.trap.mallory.svc.cluster.local.
 		198.51.100.8 PTR => REFUSED
 		10.96.9.9 PTR => NXDOMAIN
-		10.244.1.21 PTR => NOERROR | PTR 10-1-0-10.client.shop.svc.cluster.local. | PTR db-1.db.shop.svc.cluster.local.
+		10.244.1.21 PTR => NOERROR | PTR db-1.db.shop.svc.cluster.local.
 		example.com.svc.cluster.local A => NXDOMAIN
 		com.svc.cluster.local A => NXDOMAIN
 		db.prod.svc.svc.cluster.local A => NXDOMAIN
