@@ -5,9 +5,11 @@ package monitoring
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"log"
 	"maps"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,6 +18,9 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"musterdns.io/muster/internal/certs"
 	"musterdns.io/muster/internal/testcluster"
@@ -39,6 +44,30 @@ endpoints: [{addresses: [198.51.100.7], hostname: thief}]
 
 // faultyPolicy has a rule that cannot be in force.
 const faultyPolicy = `{apiVersion: musterdns.io/v1alpha1, kind: ClusterDNSPolicy, metadata: {name: faulty}, spec: {blocked: [db.shop.svc.cluster.local]}}`
+
+// heavySlices are in kube-public, and weigh more than half of 64 MiB.
+func heavySlices(t *testing.T) (documents []byte) {
+	for n := range 2 {
+		slice := discoveryv1.EndpointSlice{
+			TypeMeta:    metav1.TypeMeta{APIVersion: "discovery.k8s.io/v1", Kind: "EndpointSlice"},
+			ObjectMeta:  metav1.ObjectMeta{Name: fmt.Sprint("heavy-", n), Namespace: "kube-public", Labels: map[string]string{discoveryv1.LabelServiceName: "heavy"}},
+			AddressType: discoveryv1.AddressTypeIPv4,
+		}
+		addr := netip.AddrFrom4([4]byte{10, byte(2 * n), 0, 0})
+		for e := range 1000 {
+			endpoint := discoveryv1.Endpoint{Hostname: new(fmt.Sprintf("e%d-%060d", n, e))}
+			for range 100 {
+				addr = addr.Next()
+				endpoint.Addresses = append(endpoint.Addresses, addr.String())
+			}
+			slice.Endpoints = append(slice.Endpoints, endpoint)
+		}
+		text, err := json.Marshal(slice)
+		must(t, err)
+		documents = fmt.Appendf(documents, "---\n%s\n", text)
+	}
+	return documents
+}
 
 // An agent needs a network of its own, and Prometheus must be in it.
 func TestMain(m *testing.M) {
@@ -121,6 +150,8 @@ func TestAlertsAndDashboard(t *testing.T) {
 	ca, err := certs.NewAuthority(time.Now())
 	must(t, err)
 	must(t, ca.WriteDir(certsDir, time.Now(), 24*time.Hour))
+	testmuster.Binary(t) // which is built without the limit
+	t.Setenv("GOMEMLIMIT", "64MiB")
 	mirror, agentAddr := freeAddr(t), freeAddr(t)
 	replica := startResolver(t, "muster", freeAddr(t), "--kubeconfig", cluster.Kubeconfig,
 		"--mirror-listen", mirror, "--mirror-certs", certsDir, "--tenancy", "audit", "--grpc", "127.0.0.1:0")
@@ -155,6 +186,12 @@ func TestAlertsAndDashboard(t *testing.T) {
 	must(t, cluster.Apply(t.Context(), []byte(forgery)))
 	a.fire(t, "MusterPTRClaimsRefused", "MusterSnapshotNotWritten")
 	must(t, os.Rename(state+".away", state))
+
+	must(t, cluster.Apply(t.Context(), heavySlices(t)))
+	a.fire(t, "MusterNamespaceDropped")
+	if dropped := prom.firing(t)["MusterNamespaceDropped"]; dropped.Labels["namespace"] != "kube-public" || !strings.Contains(dropped.Annotations["description"], "kube-public") {
+		t.Errorf("the alert does not name the namespace: %v", dropped)
+	}
 
 	cluster.StopAPIServer()
 	a.fire(t, "MusterDataStale/muster", "MusterDataStale/muster-node")

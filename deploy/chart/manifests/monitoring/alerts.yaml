@@ -36,6 +36,15 @@ groups:
       summary: A replica or an agent answers from old data.
       description: "{{ $labels.instance }} has had no news from the API server for {{ $value | humanizeDuration }}."
 
+  # Where targets have a label "namespace" of their own, Prometheus renames the metric's.
+  - alert: MusterNamespaceDropped
+    expr: max by (namespace) (label_replace(muster_zone_namespace_dropped, "namespace", "$1", "exported_namespace", "(.+)")) == 1
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: A namespace's names get SERVFAIL, because the zone would not fit in memory.
+      description: "Delete Services or EndpointSlices of the namespace {{ $labels.namespace }}, or raise the replicas' memory limit. If tenancy hides its name here, their log has it."
+
   - alert: MusterPoliciesUnread
     expr: max by (job, resource) (muster_policy_unread) == 1
     for: 5m
