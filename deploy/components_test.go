@@ -49,6 +49,9 @@ func TestAgents(t *testing.T) {
 			t.Errorf("%s: the centre gets %q, and nodes get %q", folder, secrets(centre), secrets(agent))
 		}
 		c := agent.Spec.Containers[0]
+		if own, central := c.Resources.Limits.Memory(), centre.Spec.Containers[0].Resources.Limits.Memory(); own.Cmp(*central) < 0 {
+			t.Errorf("%s: a zone that fits a replica's %s may not fit an agent's %s", folder, central, own)
+		}
 		if *agent.Spec.AutomountServiceAccountToken || len(c.Ports) > 0 || agent.Labels["k8s-app"] != "" {
 			t.Errorf("%s: an agent has a token, a hostPort, or the Service's label", folder)
 		}

@@ -72,7 +72,7 @@ func TestValues(t *testing.T) {
 			},
 			agents: {
 				"muster:1.0", "- name: registry", "--intercept=$(KUBE_DNS_SERVICE_HOST),fd00:10:96::a", "--domain=corp.local", "--upstream=192.0.2.1,",
-				"--stub-domain=", "cpu: 50m", "--cache-size=4Mi", "!pool: system",
+				"--stub-domain=", "cpu: 50m", "memory: 2Gi", "--cache-size=4Mi", "!pool: system",
 			},
 			"Service/kube-dns":           {"clusterIP: 10.96.0.53", "- fd00:10:96::a", "team: net"},
 			"ConfigMap/muster-dashboard": {"namespace: default", "release: stack", "grafana_dashboard", "coredns_dns_requests_total"},

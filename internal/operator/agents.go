@@ -58,6 +58,10 @@ func (p *plan) agents(dns []string, mirror string) (*unstructured.Unstructured, 
 			args[i] = addresses.Replace(args[i])
 		}
 		p.configure(pod, env)
+		// An agent must hold any zone that the replicas do.
+		if own, central := pod.Spec.Containers[0].Resources.Limits, p.spec.Resources.Limits.Memory(); central.Cmp(*own.Memory()) > 0 {
+			own[corev1.ResourceMemory] = *central
+		}
 	})
 }
 

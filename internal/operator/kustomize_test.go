@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apiresource "k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
@@ -122,5 +123,21 @@ func TestReplicasKeepASnapshotIfTheyCan(t *testing.T) {
 		if warns := strings.Contains(strings.Join(p.config.Warnings, "\n"), "no snapshot"); warns != (test.want == nil) {
 			t.Errorf("%s: the warnings are %q", name, p.config.Warnings)
 		}
+	}
+}
+
+func TestAgentsHaveTheReplicasMemory(t *testing.T) {
+	for central, want := range map[string]string{"200Mi": "1Gi", "4Gi": "4Gi"} {
+		spec := v1alpha1.ClusterDNSSpec{NodeLocal: v1alpha1.NodeLocal{Variant: v1alpha1.NodeLocalIntercept}}
+		spec.Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: apiresource.MustParse(central)}
+		p, err := newPlan(spec, testImage, nil)
+		must(t, err)
+		agents, err := p.agents([]string{"10.96.0.10"}, "10.96.0.11")
+		must(t, err)
+		must(t, editPods(agents, func(pod *corev1.PodTemplateSpec) {
+			if got := pod.Spec.Containers[0].Resources.Limits.Memory().String(); got != want {
+				t.Errorf("beside replicas of %s an agent has %s", central, got)
+			}
+		}))
 	}
 }

@@ -79,6 +79,8 @@
     {{- $flag := ternary "dns-service" "intercept" (eq $v.nodeLocal.variant "LinkLocal") -}}
     {{- include "muster.flag" (list $container $flag (list "$(KUBE_DNS_SERVICE_HOST)" .)) -}}
   {{- end -}}
+  {{- /* An agent must hold any zone that the replicas do. */ -}}
+  {{- with dig "limits" "memory" "" $v.resources }}{{ $_ := set $container.resources.limits "memory" . }}{{ end -}}
   {{- include "muster.pod" (list . $pod $v.image $v.nodeLocal.resources) -}}
   {{- include "muster.resolver" (list . $pod) -}}
   {{- include "muster.inheritFlags" (list . $container) -}}

@@ -52,7 +52,7 @@ spec:
         # No ports are listed: on the host's network each would be a hostPort, and two pods could not overlap.
         resources:
           requests: {cpu: 25m, memory: 50Mi}
-          limits: {memory: 170Mi} # a CPU limit would stall answers
+          limits: {memory: 1Gi} # the replicas', since it must hold any zone that they do. A CPU limit would stall answers
         # Until a new pod has bound the port, the old one answers its probes: hence four in a row.
         # minReadySeconds would not do, since with a surge the controller can miss its end, and stall.
         readinessProbe:
