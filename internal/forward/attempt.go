@@ -125,7 +125,7 @@ func (a *attempt) receive(r *reply) {
 	switch {
 	case a.fallback != nil && a.fallback.incomplete && r.failed():
 		a.fetchRest(errTruncated)
-	case a.query.size > 0 && !a.triedPlain && r.refusesEDNS():
+	case a.query.size > 0 && !a.triedPlain && r.refusesEDNS() && !a.to.route.hasRuleFor(r.code):
 		a.triedPlain, a.query.size, a.fallback = true, 0, r
 		a.send()
 	case r.incomplete && !a.tcp && !r.failed():

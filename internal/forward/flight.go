@@ -194,7 +194,13 @@ func (r *route) failsOver(o *outcome) bool {
 	}
 	rcode := o.answer.rcode()
 	useless := rcode == dns.RcodeServerFailure || rcode == dns.RcodeRefused || o.answer.kind == referral
-	return r.spec.Failover && useless || slices.Contains(r.spec.FailoverOn, rcode)
+	forNextLine := slices.Contains(r.spec.NextOn, rcode) || r.spec.NextOnNoData && o.answer.kind == referral
+	return r.spec.Failover && useless && !forNextLine || slices.Contains(r.spec.FailoverOn, rcode)
+}
+
+// hasRuleFor reports whether the settings say who is to be asked after a code.
+func (r *route) hasRuleFor(rcode int) bool {
+	return slices.Contains(r.spec.NextOn, rcode) || slices.Contains(r.spec.FailoverOn, rcode)
 }
 
 // abort ends the flight with no outcome.

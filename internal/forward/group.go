@@ -121,6 +121,7 @@ func (g *Group) Lookup(q Question, client netip.Addr, now time.Time) (result Res
 	key := appendKey(buf[:0], g.route.members.Load().identity, &q)
 	at := now.Sub(g.f.epoch)
 	caches := g.keep.caches(q.Name)
+	q.AD = q.AD || caches // a later client may want that bit of the entry
 	for {
 		var found, stale *entry
 		if caches {

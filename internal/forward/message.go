@@ -29,7 +29,7 @@ type query struct {
 }
 
 // queryFor returns the query for a cache key. With EDNS it sets AD in order to learn that
-// bit (RFC 6840 section 5.7). Without, it adds nothing that an old server could object to.
+// bit (RFC 6840 section 5.7). Without, it adds that only for a client or a cache that wants it.
 func queryFor(key string, how manner) query {
 	end := keyQuestion + len(keyName(key)) + 4
 	q := query{question: key[keyQuestion:end], options: key[end:], do: key[keyFlags]&keyDO != 0}
@@ -139,6 +139,9 @@ func (a *answer) take(response *wire.Response) {
 		a.kind, a.records = rejection, wire.Records{}
 	case response.HasData && response.Rcode == dns.RcodeSuccess:
 		a.kind = success
+	case response.Rcode == dns.RcodeNameError && a.records.Count(wire.Answer) > 0:
+		// CoreDNS does not keep this either, so a CNAME works as soon as its target exists.
+		a.kind, a.ttl = unsure, min(a.ttl, briefTTL)
 	case response.HasSOA:
 		a.kind = denial
 	case empty && response.HasNS && !a.has(wire.FlagAA|wire.FlagRA):

@@ -47,7 +47,7 @@ func (r *retention) lifetime(a *answer) time.Duration {
 	switch {
 	case a.kind == failure:
 		return r.ServFail
-	case a.kind == denial, a.rcode() == dns.RcodeNameError:
+	case a.kind == denial, a.rcode() == dns.RcodeNameError && a.records.Count(wire.Answer) == 0:
 		bounds = &r.Denial
 	}
 	ttl := min(max(time.Duration(a.ttl)*time.Second, bounds.MinTTL), bounds.MaxTTL)

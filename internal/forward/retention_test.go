@@ -48,7 +48,7 @@ func TestLifetimes(t *testing.T) {
 		"SOA's TTL":            {upstream: denying(nx, "test. 7 SOA a. b. 1 1 1 1 20"), seconds: 7},
 		"SOA's minimum":        {upstream: denying(ok, "test. 20 SOA a. b. 1 1 1 1 9"), seconds: 9},
 		"denial capped":        {upstream: nxdomain, seconds: 30},
-		"dangling CNAME":       {upstream: denying(nx, "test. 20 SOA a. b. 1 1 1 1 20", www+" 4 CNAME b.test."), seconds: 4},
+		"dangling CNAME":       {upstream: denying(nx, "test. 20 SOA a. b. 1 1 1 1 20", www+" 4 CNAME b.test.")},
 		"NXDOMAIN without SOA": {upstream: testdns.Rcode(nx)},
 		"NODATA without SOA":   {upstream: testdns.Rcode(ok), seconds: 5},
 		"referral":             {upstream: refers},

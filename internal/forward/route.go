@@ -63,8 +63,8 @@ func newRoute(f *Forwarder, spec config.Forward) (*route, error) {
 	if len(spec.Upstreams) == 0 {
 		return nil, fmt.Errorf("forwarding %s: no upstream is given", spec.From)
 	}
-	// The caller chooses the group for a name, so these do not tell routes apart.
-	spec.Except, spec.NextOn, spec.NextOnNoData = nil, nil, false
+	// The caller chooses the group for a name, so this does not tell routes apart.
+	spec.Except = nil
 	spec.From = cmp.Or(spec.From, wire.Root)
 	defaults := config.NewForward(spec.From, nil)
 	spec.Timeout = cmp.Or(spec.Timeout, defaults.Timeout)

@@ -50,18 +50,20 @@ func (t *table) admits(client netip.Addr) bool {
 
 // match returns the block for a name, or nil.
 func (t *table) match(name []byte, qtype uint16) *block {
-	var apex *block
+	var above *block
 	for _, b := range t.blocks {
 		if !b.Zone.Covers(name) {
 			continue
 		}
-		// A DS record lives in the parent of its zone.
-		if qtype != dns.TypeDS || len(name) > len(b.Zone) {
+		if qtype != dns.TypeDS {
 			return b
 		}
-		apex = b
+		// A DS record lives in the parent of its zone. As in CoreDNS, the highest block takes it, and the root's only if there is no other.
+		if above == nil || b.Zone != wire.Root {
+			above = b
+		}
 	}
-	return apex
+	return above
 }
 
 // routing is one configuration, compiled.
