@@ -8,7 +8,7 @@ FUZZTIME ?= 10m
 SOAKFOR ?= 20m
 RELEASED_PROTOS = internal/released/testdata/protos.binpb
 
-.PHONY: build test setup lint generate lint-protos proto-plugins baselines fuzz fuzz-list soak cross perf clean
+.PHONY: build test setup lint generate lint-protos proto-plugins baselines fuzz fuzz-list soak parity cross perf clean
 
 # Every program, into bin/, as in the image: without libc, and without gRPC's tracing, whose templates make the linker keep 5 MB of unused methods.
 build:
@@ -68,6 +68,12 @@ fuzz-list:
 # The long form of internal/soak, whose short form is among the tests. To repeat a run's faults: make soak TESTFLAGS=-soak.seed=N
 soak: setup
 	go test -count=1 -timeout 0 -v -run TestSoak ./internal/soak -soak.for=$(SOAKFOR) $(TESTFLAGS)
+
+# Compares Muster with CoreDNS on generated scenarios: make parity COREDNS=PATH [SEED=1] [COUNT=60] [RECORD=1]
+parity:
+	$(if $(COREDNS),,$(error name a current CoreDNS: make parity COREDNS=/path/to/coredns))
+	go test -count=1 -timeout 0 -v -run TestParity ./internal/parity -parity.coredns='$(abspath $(COREDNS))' \
+		$(SEED:%=-parity.seed=%) $(COUNT:%=-parity.count=%) $(if $(RECORD),-parity.record) $(TESTFLAGS)
 
 # Checks that the code also builds for the other supported systems.
 cross:

@@ -100,6 +100,8 @@ var directiveDifferences = []struct {
 	{"cache", cacheDifferences},
 	{"reload", always("There is no jitter, and a change may be seen before the interval is over.")},
 	{"loadbalance", always("A set of addresses starts at a random member, and is not shuffled.")},
+	{"autopath", always("If a later name of the search fails, the client gets the first name's denial, and searches on by itself.")},
+	{"k8s_external", always("Its ttl holds for all of its records. A Service with both addresses and a host name gives only the addresses.")},
 	{"template", always("A final CNAME is followed for every type.")},
 	{"log", always("Sizes are the bytes on the wire. Lines are dropped, and counted, once 1 MiB of them waits for standard output.")},
 	{"errors consolidate", always("Errors are in Muster's words, so a pattern may no longer match. A timeout still ends in i/o timeout.")},
@@ -129,6 +131,7 @@ func forwardDifferences(b *serverBlock) []string {
 		"Identical lookups in flight merge into one.",
 		"A truncated reply is fetched again over TCP, and a query whose EDNS is refused is sent again without.",
 		"Zone transfers are refused.",
+		"Upstreams are asked to recurse, also for a query without RD.",
 		"A name that loops back to Muster fails, with or without loop, and the process goes on.",
 	}
 	for _, f := range b.shared.Forwards {
@@ -157,6 +160,7 @@ func cacheDifferences(b *serverBlock) []string {
 		return n
 	}
 	n.add(true, "All blocks share one cache, whose bound is --cache-size, %d KiB. Capacities in the Corefile do not count.", b.config.CacheBytes>>10)
+	n.add(true, "A query with a client subnet has a cache entry of its own.")
 	n.add(true, "A denial lasts no longer than its SOA's minimum.")
 	n.add(!b.has("cache serve_stale") && c.Stale.For > 0,
 		"An expired answer stands in for a failing upstream, for up to %s and with TTL 30. --serve-stale 0 undoes that.", c.Stale.For)
