@@ -141,12 +141,12 @@ func (b *serverBlock) finish() error {
 var processDirectives = []string{"bind", "debug", "health", "multisocket", "pprof", "ready", "reload", "root", "timeouts"}
 
 // unanswered returns CoreDNS's code for a name that nothing takes. It refuses
-// where no directive sees queries, and where file is the last that does.
+// where no directive sees queries, and where file is the last that does. Its minimal turns that into SERVFAIL.
 func (b *serverBlock) unanswered() int {
 	seesQueries := func(s *statement) bool { return !slices.Contains(processDirectives, s.name()) }
 	files := b.shared.Rules.Files
 	fileIsLast := len(files) > 0 && files[0].Fallthrough == nil && !b.has("loop") && !b.has("forward")
-	if fileIsLast || !slices.ContainsFunc(b.head.body, seesQueries) {
+	if fileIsLast && !b.has("minimal") || !slices.ContainsFunc(b.head.body, seesQueries) {
 		return dns.RcodeRefused
 	}
 	return dns.RcodeServerFailure

@@ -46,7 +46,7 @@ type flight struct {
 	open  []*attempt
 	// marked is the repeat that was sent to an upstream which loops, or nil.
 	marked *attempt
-	// rejected is the first reply that sent us on to another upstream.
+	// rejected is a reply that sent us on to another upstream, which stands if none does better.
 	rejected *outcome
 	landed   bool
 }
@@ -172,7 +172,8 @@ func (fl *flight) ended(a *attempt, o outcome) {
 			return other.to == a.to
 		})
 		// An upstream's own code tells the client more than ours.
-		if fl.rejected == nil || fl.rejected.err != nil {
+		// After a written failover it is the last one's, as in CoreDNS: glibc ends its search list at REFUSED, and not at SERVFAIL.
+		if old := fl.rejected; old == nil || old.err != nil || o.err == nil && slices.Contains(fl.route.spec.FailoverOn, old.answer.rcode()) {
 			fl.rejected = new(o)
 		}
 	}
