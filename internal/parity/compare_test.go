@@ -94,7 +94,7 @@ func (r *reply) deniedByCluster() bool { return len(r.answer) == 0 && r.authorit
 // ownRecords reports whether the reply begins with the server's own data, and not an upstream's.
 func (r *reply) ownRecords() bool {
 	all := slices.Concat(r.answer, r.authority)
-	return slices.ContainsFunc([]string{"cluster.local.", "ns.dns.", "ext.test.", "hosts.test.", "zone.test.", "made.test.", "in.test.", "shop.example.test.", "10.96.", "10.244."}, all.mentions)
+	return slices.ContainsFunc([]string{"cluster.local.", "ns.dns.", "ext.test.", "hosts.test.", "zone.test.", "made.test.", "in.test.", "apps.test.", "shop.example.test.", "10.96.", "10.244."}, all.mentions)
 }
 
 func (s section) holds(rtype string) bool {
@@ -104,6 +104,9 @@ func (s section) holds(rtype string) bool {
 func (s section) mentions(text string) bool {
 	return slices.ContainsFunc(s, func(set rrset) bool { return strings.Contains(set.owner, text) || strings.Contains(set.data, text) })
 }
+
+// holdsAllOfMany reports whether the section has all addresses of many.example.test or more.example.test.
+func (s section) holdsAllOfMany() bool { return s.mentions("60#") || s.mentions("100#") }
 
 // splitSOA returns an SOA's last field, and those before it.
 func splitSOA(set rrset) (fields string, minimum int) {

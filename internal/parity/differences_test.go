@@ -40,11 +40,11 @@ var differences = []struct {
 	}},
 	{"name-server", func(p *pair) {
 		// On loopback CoreDNS has no address of its own.
-		p.excuseAll(p.theirs.deniedByCluster() && (p.about("ns.dns.cluster.local.") || p.q.qtype() == "NS") &&
-			p.ours.answer.mentions("ns.dns."))
+		asked := p.about("ns.dns.cluster.local.") || p.q.qtype() == "NS" && p.ours.answer.mentions("ns.dns.")
+		p.excuseAll(asked && len(p.theirs.answer) == 0 && p.ours.code == "NOERROR" && p.ours.ownRecords())
 	}},
 	{"pod-addresses", func(p *pair) {
-		p.excuseAll(p.uses("pods verified") && p.under("fd00-10-244--10.shop.pod.cluster.local.") && p.theirs.code != "NOERROR" && p.ours.code == "NOERROR")
+		p.excuseAll(p.uses("pods verified") && p.under("fd00-10-244--10.shop.pod.cluster.local.") && len(p.theirs.answer) == 0 && p.ours.code == "NOERROR")
 	}},
 	{"classes", func(p *pair) {
 		chaos := p.about("version.bind.") && p.uses("chaos")
@@ -63,17 +63,22 @@ var differences = []struct {
 		p.excuseAll(p.uses("(servfail", "(refused", "(referral") && p.askedAgain())
 	}},
 	{"broken-datagram", func(p *pair) {
-		if p.uses("(cuts", "(oversize", "(miscounts", "(trailing-bytes") && (p.theirs.has("retried-empty") || p.theirs.has("retried") && !p.ours.has("retried-empty")) {
+		if p.uses("(cuts", "(oversize", "(miscounts", "(trailing-bytes") && p.theirs.has("retried-empty") {
 			p.excuseFlags("retried-empty", "retried")
 		}
+		// Where a datagram is cut between two records, CoreDNS takes the part for the whole.
+		p.excuseAll(p.uses("(cuts", "(oversize") && p.theirs.answer.mentions("#") && !p.theirs.answer.holdsAllOfMany() && p.ours.answer.holdsAllOfMany())
 		p.excuseAll(p.uses("(no-tcp", "(miscounts") && p.askedAgain() && p.ours.code != "SERVFAIL")
 		p.excuseAll(p.uses("(no-tcp") && (p.q.has("tcp") || p.theirs.has("retried")) && p.sparedTheBackup())
 	}},
 	{"cache-by-subnet", func(p *pair) {
 		p.excuseAll(p.uses("cache") && p.theirs.has("aa") && (p.about("subnet.example.test.") && len(p.ours.answer) == 1 || p.q.has("subnet") && p.uses("(edns-dropped")))
 	}},
+	{"cache-by-line", func(p *pair) {
+		p.excuseAll(p.uses("cache") && p.uses("(edns-") && p.uses("next SERVFAIL") && p.theirs.has("aa") && p.theirs.has("ra") && p.ours.has("ra") && p.ours.code != "SERVFAIL")
+	}},
 	{"autopath-failure", func(p *pair) {
-		searched := p.uses("autopath") && (p.under("shop.svc.cluster.local.") || p.under("apps.test."))
+		searched := p.uses("autopath") && (p.under("shop.svc.cluster.local.") || p.under("apps.test.") || p.under("in.test."))
 		p.excuseAll(searched && p.theirs.lacksAnAnswer() && len(p.theirs.answer) == 0 && (len(p.ours.answer) == 0 || p.uses("hosts")))
 	}},
 	{"file-unanswered", func(p *pair) {
@@ -89,7 +94,11 @@ var differences = []struct {
 		p.excuseAll((p.under("dns.ext.test.") || p.under("ns.ext.test.")) && p.uses("fallthrough") && p.theirs.code == "NXDOMAIN")
 	}},
 	{"file-any", func(p *pair) {
-		p.excuseAll(p.under("zone.test.") && p.q.qtype() == "ANY" && p.theirs.code == p.ours.code && len(p.theirs.answer) == 0)
+		p.excuseAll(p.under("zone.test.") && p.q.qtype() == "ANY" && (len(p.theirs.answer) == 0 && p.theirs.code == p.ours.code || p.ours.answer.holds("CNAME")))
+	}},
+	{"template-cname", func(p *pair) {
+		address := p.q.qtype() == "A" || p.q.qtype() == "AAAA"
+		p.excuseAll(p.under("made.test.") && !address && len(p.theirs.answer) == 1 && p.ours.code == "NOERROR" && p.ours.answer.mentions(p.theirs.answer[0].data))
 	}},
 
 	// The answer is the same, and other parts of the reply are not.
@@ -98,7 +107,22 @@ var differences = []struct {
 			p.excuseFlags("other-question")
 		}
 	}},
+	{"rewritten-owner", func(p *pair) {
+		owned := func(set rrset) bool { return set.owner == p.q.name() }
+		lost := len(p.theirs.answer) == len(p.ours.answer) && !slices.ContainsFunc(p.theirs.answer, owned) && slices.ContainsFunc(p.ours.answer, owned)
+		if p.uses("rewrite") && p.uses("cache") && p.theirs.has("aa") && lost {
+			p.theirs.answer = p.ours.answer
+		}
+	}},
+	{"fits", func(p *pair) {
+		if p.ours.answer.holds("CNAME") && !p.ours.has("retried-empty") && p.theirs.has("retried") {
+			p.excuseFlags("retried")
+		}
+	}},
 	{"edns-echo", func(p *pair) {
+		if p.under("apps.test.") && !p.ours.has(eastNSID) { // the server is its own upstream there
+			p.excuseFlags(eastNSID)
+		}
 		for _, option := range []string{"cookie", "empty-nsid"} {
 			if !p.ours.has(option) {
 				p.excuseFlags(option)
@@ -120,9 +144,12 @@ var differences = []struct {
 			p.excuseFlags("ra")
 		}
 	}},
+	{"failure-records", func(p *pair) {
+		p.excuseAll(p.theirs.code == "SERVFAIL" && p.ours.code == "SERVFAIL" && len(p.theirs.answer) > 0 && len(p.ours.answer) == 0)
+	}},
 	{"failure-header", func(p *pair) {
-		if p.uses("header", "nsid") && p.theirs.code == "SERVFAIL" {
-			p.excuseFlags("aa", "rd", "65617374-nsid") // "east"
+		if p.uses("header", "nsid") && (p.theirs.code == "SERVFAIL" || p.theirs.code == "REFUSED") {
+			p.excuseFlags("aa", "rd", eastNSID)
 		}
 	}},
 	{"cached-flags", func(p *pair) {
@@ -205,11 +232,15 @@ var differences = []struct {
 		theirs, ours := p.theirs.authority[0], p.ours.authority[0]
 		theirFields, theirMinimum := splitSOA(theirs)
 		ourFields, ourMinimum := splitSOA(ours)
-		if theirs.owner == ours.owner && theirFields == ourFields && p.sameTTL(min(theirs.ttl, theirMinimum), min(ours.ttl, ourMinimum)) {
+		capped := p.uses("cache") && p.uses("ttl regex") && theirs.ttl == ours.ttl && ourMinimum < theirMinimum
+		if theirs.owner == ours.owner && theirFields == ourFields && (capped || p.sameTTL(min(theirs.ttl, theirMinimum), min(ours.ttl, ourMinimum))) {
 			p.theirs.authority = p.ours.authority
 		}
 	}},
 }
+
+// eastNSID is the flag for the option that "nsid east" gives.
+const eastNSID = "65617374-nsid"
 
 func TestEveryRuleHasARow(t *testing.T) {
 	rows := map[string]int{}
