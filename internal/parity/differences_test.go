@@ -82,9 +82,10 @@ var differences = []struct {
 		p.excuseAll(searched && p.theirs.lacksAnAnswer() && len(p.theirs.answer) == 0 && (len(p.ours.answer) == 0 || p.uses("hosts")))
 	}},
 	{"file-unanswered", func(p *pair) {
-		last := !p.uses("forward . ") || p.uses("zone.test:$PORT") && p.under("zone.test.")
+		last := !p.uses("forward . ") || p.under("zone.test.") && !p.ours.has("ra")
 		if p.uses("file ") && last && p.theirs.lacksAnAnswer() && p.ours.lacksAnAnswer() && p.theirs.code != "NOERROR" {
 			p.theirs.code = p.ours.code
+			p.excuseTTLs(func(_, _ rrset) bool { return p.uses("cache") }) // which gives a failure the TTL 5
 		}
 	}},
 	{"external-cname", func(p *pair) {
