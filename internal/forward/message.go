@@ -56,8 +56,6 @@ func probeQuery(name wire.Name, qtype uint16, recurse bool) query {
 	return q
 }
 
-func (q *query) name() wire.Name { return wire.Name(q.question[:len(q.question)-4]) }
-
 func (q *query) append(dst []byte, id uint16) []byte {
 	dst = be.AppendUint16(be.AppendUint16(dst, id), q.flags)
 	dst = append(dst, 0, 1, 0, 0, 0, 0, 0, byte(min(q.size, 1)))

@@ -85,7 +85,7 @@ func (r *reply) lacksAnAnswer() bool {
 	if r.code != "NOERROR" {
 		return r.code != "NXDOMAIN"
 	}
-	onlyAliases := !slices.ContainsFunc(r.answer, func(set rrset) bool { return set.rtype != "CNAME" })
+	onlyAliases := !slices.ContainsFunc(r.answer, func(set rrset) bool { return set.rtype != "CNAME" && set.rtype != "DNAME" })
 	return onlyAliases && !r.authority.holds("SOA")
 }
 

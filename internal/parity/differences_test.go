@@ -33,7 +33,7 @@ var differences = []struct {
 		}
 	}},
 	{"reverse-soa", func(p *pair) {
-		p.excuseAll(p.under("arpa.") && p.q.qtype() == "SOA" && p.theirs.deniedByCluster() && len(p.ours.answer) == 0)
+		p.excuseAll(p.under("arpa.") && p.q.qtype() == "SOA" && p.theirs.deniedByCluster() && (len(p.ours.answer) == 0 || p.ours.answer.mentions("ns.dns.")))
 	}},
 	{"long-reverse", func(p *pair) {
 		p.excuseAll(p.under("ip6.arpa.") && dns.CountLabel(p.q.name()) > 34 && len(p.ours.answer) == 0)

@@ -40,6 +40,19 @@ func TestServFailIsNotTurnedIntoRefused(t *testing.T) {
 	}
 }
 
+func TestAutopathSearchesPastANameThatNothingTakes(t *testing.T) {
+	addr := serve(t, `.:$PORT {
+		kubernetes cluster.local {
+			fallthrough
+		}
+		autopath cluster.local $DATA/search.conf
+		file $DATA/db.zone.test zone.test
+	}`)
+	expect(t, addr, "api.back.shop.svc.cluster.local. IN A", "A 10.96.2.10")
+	expect(t, addr, "www.zone.test.shop.svc.cluster.local. IN A", "A 192.0.2.62")
+	expect(t, addr, "nope.shop.svc.cluster.local. IN A", "REFUSED")
+}
+
 func TestTheCacheKeepsAD(t *testing.T) {
 	addr := serve(t, ".:$PORT {\nforward . $UP(plain,1)\ncache\n}")
 	expect(t, addr, "signed.example.test. IN A", "NOERROR ra rd |")

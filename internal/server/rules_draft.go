@@ -172,17 +172,20 @@ func (b *block) searchesAfter(h *hop) []wire.Name {
 // existence decides, so every type of query stops at the same name.
 func (b *block) answerBySearch(h *hop, later []wire.Name) step {
 	t := b.rules.table
+	// Where file is the last source, CoreDNS also searches on past a name that nothing takes.
+	stops := func(s step) bool { return s != answered && (s != passed || b.Unanswered != dns.RcodeRefused) }
 	first, result := t.aside(h.request, b, afterAutopath, wire.Name(h.name), h.depth)
-	if result != answered {
+	if stops(result) {
 		return result
 	}
+	firstPassed := result == passed
 	// The hosts and template directives say SERVFAIL for a name that they lack.
 	lacks := func(d *draft) bool {
 		return d.Rcode == dns.RcodeNameError || d.Rcode == dns.RcodeServerFailure && (h.by == byHosts || h.by == byTemplate)
 	}
 	by, err, found := h.by, h.err, first
 	for _, name := range later {
-		if !lacks(found) {
+		if result == answered && !lacks(found) {
 			break
 		}
 		if h.explaining() {
@@ -197,13 +200,16 @@ func (b *block) answerBySearch(h *hop, later []wire.Name) step {
 			taker = t.match([]byte(name), h.Type)
 		}
 		h.by, h.err = byCore, nil
-		if found, result = t.aside(h.request, taker, afterAutopath, name, h.depth); result != answered {
+		if found, result = t.aside(h.request, taker, afterAutopath, name, h.depth); stops(result) {
 			break
 		}
 	}
 	switch {
-	case result == passed || lacks(found):
+	case result == passed || result == answered && lacks(found):
 		h.by, h.err = by, err
+		if firstPassed {
+			return passed
+		}
 		return h.emit(first) // the client goes on by itself
 	case result != answered:
 		return result
