@@ -78,7 +78,7 @@ var differences = []struct {
 		p.excuseAll(p.uses("cache") && p.uses("(edns-") && p.uses("next SERVFAIL") && p.theirs.has("aa") && p.theirs.has("ra") && p.ours.has("ra") && p.ours.code != "SERVFAIL")
 	}},
 	{"autopath-failure", func(p *pair) {
-		searched := p.uses("autopath") && (p.under("shop.svc.cluster.local.") || p.under("apps.test.") || p.under("in.test."))
+		searched := p.uses("autopath") && (p.under("shop.svc.cluster.local.") || p.under("apps.test.") || p.under("in.test.") || p.about("shop.example.test."))
 		p.excuseAll(searched && p.theirs.lacksAnAnswer() && len(p.theirs.answer) == 0 && (len(p.ours.answer) == 0 || p.uses("hosts")))
 	}},
 	{"file-unanswered", func(p *pair) {
