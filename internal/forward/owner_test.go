@@ -61,7 +61,8 @@ func TestADeadUpstreamUsesUpOnlyItsNamespace(t *testing.T) {
 		for range 4 {
 			g := r.owned(owner, dead)
 			for client := range byte(4) {
-				g.fill(podAt(client), from(10_000*int(client)))
+				_, cause := g.fill(podAt(client), from(10_000*int(client)))
+				equal(t, "cause", cause, bounds[allWaiters].err)
 			}
 		}
 	}
