@@ -150,11 +150,22 @@ func queuedBytes(conn *net.TCPConn) (bytes int) {
 	return bytes
 }
 
-// writeAtOnce returns how much a connection takes without waiting. After an error that is nothing.
-func writeAtOnce(conn *net.TCPConn, data []byte) (sent int) {
-	_ = onSocket(conn, func(fd int) (err error) {
-		sent, err = unix.Write(fd, data)
-		return err
-	})
-	return max(sent, 0)
+// promptWriter writes to one connection without waiting, and after its first write without allocating.
+type promptWriter struct {
+	raw  syscall.RawConn
+	call func(fd uintptr)
+	data []byte
+	sent int
+}
+
+// write returns how much the connection took. After an error that is nothing.
+func (w *promptWriter) write(conn *net.TCPConn, data []byte) int {
+	if w.raw == nil {
+		w.raw, _ = conn.SyscallConn() // it fails only for a nil connection
+		w.call = func(fd uintptr) { w.sent, _ = unix.Write(int(fd), w.data) }
+	}
+	w.data, w.sent = data, 0
+	_ = w.raw.Control(w.call)
+	w.data = nil
+	return max(w.sent, 0)
 }

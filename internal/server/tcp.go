@@ -44,6 +44,7 @@ type stream struct {
 	// active is when a query last came or a reply went, and writing when a write began that has not ended, in Unix nanoseconds.
 	active, writing atomic.Int64
 	writeMu         sync.Mutex
+	prompt          promptWriter // guarded by writeMu
 
 	// backlog is the replies of parked requests that are not written yet. It is nil while nothing writes them.
 	backlogMu sync.Mutex

@@ -166,6 +166,22 @@ func TestAtTheLimitTheLongestIdleConnectionIsClosed(t *testing.T) {
 	askOn(t, conns[2])
 }
 
+func TestAnAnswerOverTCPAllocatesNothing(t *testing.T) {
+	f := start(t, "")
+	client := f.dial("tcp")
+	askOn(t, client)
+	query, reply := framed(t, web, 1), make([]byte, 512)
+	// The race detector makes pools drop a quarter of what they are given, which the average rounds away.
+	if allocs := testing.AllocsPerRun(200, func() {
+		write(t, client, query)
+		if _, err := client.Conn.Read(reply); err != nil {
+			t.Fatal(err)
+		}
+	}); allocs > 0 {
+		t.Errorf("%v allocations", allocs)
+	}
+}
+
 func TestDeadlines(t *testing.T) {
 	f := start(t, headless("big", 4000))
 	c := f.config()

@@ -13,7 +13,7 @@ func (s *stream) write(framed []byte) {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
 	s.active.Store(time.Now().UnixNano())
-	if sent := writeAtOnce(s.conn, framed); sent == len(framed) || s.writeSlowly(framed[sent:]) {
+	if sent := s.prompt.write(s.conn, framed); sent == len(framed) || s.writeSlowly(framed[sent:]) {
 		s.listener.server.conns.wrote(s, len(framed))
 	}
 }

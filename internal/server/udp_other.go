@@ -18,7 +18,9 @@ func sharePort(string, string, syscall.RawConn) error { return nil }
 
 func queuedBytes(*net.TCPConn) int { return 0 }
 
-func writeAtOnce(*net.TCPConn, []byte) int { return 0 }
+type promptWriter struct{}
+
+func (promptWriter) write(*net.TCPConn, []byte) int { return 0 }
 
 type udpSocket struct{ conn *net.UDPConn }
 
