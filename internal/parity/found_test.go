@@ -32,7 +32,7 @@ func TestWrittenRulesComeBeforeOtherTries(t *testing.T) {
 func TestServFailIsNotTurnedIntoRefused(t *testing.T) {
 	for _, lines := range []string{
 		"forward . $UP(refused,1) $UP(servfail,2) {\npolicy sequential\nfailover REFUSED\n}",
-		"file $DATA/db.zone.test zone.test\nminimal",
+		"file $DATA/zone.db zone.test\nminimal",
 	} {
 		t.Run("", func(t *testing.T) {
 			expect(t, serve(t, ".:$PORT {\n"+lines+"\n}"), "www.example.test. IN A", "SERVFAIL")
@@ -46,7 +46,7 @@ func TestAutopathSearchesPastANameThatNothingTakes(t *testing.T) {
 			fallthrough
 		}
 		autopath cluster.local $DATA/search.conf
-		file $DATA/db.zone.test zone.test
+		file $DATA/zone.db zone.test
 	}`)
 	expect(t, addr, "api.back.shop.svc.cluster.local. IN A", "A 10.96.2.10")
 	expect(t, addr, "www.zone.test.shop.svc.cluster.local. IN A", "A 192.0.2.62")

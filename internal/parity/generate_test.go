@@ -175,7 +175,7 @@ func (g *generator) hosts() string {
 func (g *generator) file() string {
 	g.about(strings.ReplaceAll(`@/SOA @/NS @/MX @/TXT @ www.@ www.@/AAAA www.@/TXT short.@ in.@ in.@/TXT out.@ svc.@ dangling.@ out-gone.@ pay.@/AAAA x.wild.@ x.wild.@/AAAA
 		b.wild.@ x.b.wild.@ _sip._tcp.@/SRV _tcp.@ www.old.@ x.sub.@ sub.@/NS outside.@`, "@", "zone.test"))
-	return braces("file $DATA/db.zone.test zone.test", g.maybe(25, "fallthrough"))
+	return braces("file $DATA/zone.db zone.test", g.maybe(25, "fallthrough"))
 }
 
 func (g *generator) acl() string {
