@@ -141,7 +141,7 @@ type Stale struct {
 	PreferPositive bool
 }
 
-// AfterTimeout, as [Stale.After], waits until an attempt has timed out. So an upstream that is only slow is always heard.
+// AfterTimeout is a [Stale.After] that waits until an attempt has timed out. So an upstream that is only slow is always heard.
 const AfterTimeout time.Duration = -1
 
 // maxStale is the longest that an answer is served after its expiry, unless a Corefile says otherwise.
