@@ -58,6 +58,9 @@ var differences = []struct {
 	}},
 	{"always-recurse", func(p *pair) {
 		p.excuseAll(p.q.has("nord") && p.uses("(needs-rd") && p.askedAgain())
+		if p.q.has("nord") && p.uses("query set rd") && p.under("apps.test.") { // the upstream is the block that sets it
+			p.excuseFlags("rd")
+		}
 	}},
 	{"failover", func(p *pair) {
 		p.excuseAll(p.uses("(servfail", "(refused", "(referral") && p.askedAgain())
@@ -169,6 +172,10 @@ var differences = []struct {
 				p.theirs.additional = p.ours.additional
 			}
 			p.excuseTTLs(func(_, _ rrset) bool { return p.uses("denial 9984") && p.ours.authority.holds("SOA") })
+			// CoreDNS's minimal takes the SOA away first, and its cache then applies the cap for answers.
+			p.excuseTTLs(func(_, ours rrset) bool {
+				return p.uses("minimal") && p.uses("success 9984") && p.ours.authority.holds("SOA") && ours.rtype == "CNAME"
+			})
 		}
 	}},
 	{"autopath-cname", func(p *pair) {
