@@ -6,7 +6,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PLATFORMS ?= linux/amd64,linux/arm64
 FUZZTIME ?= 10m
 SOAKFOR ?= 20m
-RELEASED_PROTOS = internal/released/testdata/protos.binpb
+RELEASED_PROTOS = internal/test/released/testdata/protos.binpb
 
 .PHONY: build test setup lint generate lint-protos proto-plugins baselines fuzz fuzz-list soak parity cross perf clean
 
@@ -14,7 +14,7 @@ RELEASED_PROTOS = internal/released/testdata/protos.binpb
 build:
 	CGO_ENABLED=0 go build -trimpath -tags grpcnotrace -o bin/ ./cmd/...
 
-# For one package: make test PACKAGES=./internal/zone TESTFLAGS=-v
+# For one package: make test PACKAGES=./zone TESTFLAGS=-v
 test: setup
 	go test -race -timeout 20m $(TESTFLAGS) $(PACKAGES)
 
@@ -55,7 +55,7 @@ lint-protos: proto-plugins
 # At a release: records what later ones must keep. See docs/stability.md.
 baselines:
 	hack/grpc-tool buf build --exclude-source-info --output $(RELEASED_PROTOS)
-	go test -race ./internal/released -update
+	go test -race ./internal/test/released -update
 	go test -race ./cmd/muster -run TestPromises -extend
 
 # Every Fuzz function in turn. For one package: make fuzz PACKAGES=./internal/wire FUZZTIME=1m
@@ -65,14 +65,14 @@ fuzz:
 fuzz-list:
 	@hack/fuzz --list $(PACKAGES)
 
-# The long form of internal/soak, whose short form is among the tests. To repeat a run's faults: make soak TESTFLAGS=-soak.seed=N
+# The long form of internal/test/soak, whose short form is among the tests. To repeat a run's faults: make soak TESTFLAGS=-soak.seed=N
 soak: setup
-	go test -count=1 -timeout 0 -v -run TestSoak ./internal/soak -soak.for=$(SOAKFOR) $(TESTFLAGS)
+	go test -count=1 -timeout 0 -v -run TestSoak ./internal/test/soak -soak.for=$(SOAKFOR) $(TESTFLAGS)
 
 # Compares Muster with CoreDNS on generated scenarios: make parity COREDNS=PATH [SEED=1] [COUNT=60] [RECORD=1]
 parity:
 	$(if $(COREDNS),,$(error name a current CoreDNS: make parity COREDNS=/path/to/coredns))
-	go test -count=1 -timeout 0 -v -run TestParity ./internal/parity -parity.coredns='$(abspath $(COREDNS))' \
+	go test -count=1 -timeout 0 -v -run TestParity ./internal/test/parity -parity.coredns='$(abspath $(COREDNS))' \
 		$(SEED:%=-parity.seed=%) $(COUNT:%=-parity.count=%) $(if $(RECORD),-parity.record) $(TESTFLAGS)
 
 # Checks that the code also builds for the other supported systems.

@@ -21,7 +21,7 @@ func dependencies(t *testing.T, pkg string) []string {
 
 func TestImportsGoOneWay(t *testing.T) {
 	// These are in order: each may depend on those before it.
-	base := []string{"internal/wire", "internal/ptr", "internal/zone", "internal/config"}
+	base := []string{"internal/wire", "ptr", "zone", "internal/config"}
 	forAll := []string{"internal/limit", "internal/logqueue", "internal/sleep", "internal/userfile"}
 	for pkg, allowed := range map[string][]string{
 		"internal/limit":    nil,
@@ -29,9 +29,9 @@ func TestImportsGoOneWay(t *testing.T) {
 		"internal/sleep":    nil,
 		"internal/userfile": nil,
 		"internal/wire":     nil,
-		"internal/ptr":      nil,
+		"ptr":               nil,
 		"internal/node":     nil,
-		"internal/zone":     base[:2],
+		"zone":              base[:2],
 		"internal/config":   base[:3],
 		"internal/forward":  base,
 		"internal/route":    base,
@@ -39,16 +39,16 @@ func TestImportsGoOneWay(t *testing.T) {
 		"internal/mirror":   append([]string{"internal/certs"}, base...),
 		"api/v1alpha1":      nil,
 		"internal/policy":   append([]string{"internal/forward", "api/v1alpha1"}, base...),
-		"internal/watch":    append([]string{"internal/forward", "internal/policy", "api/v1alpha1"}, base...),
-		"internal/server":   append([]string{"internal/forward", "internal/route", "internal/policy", "api/v1alpha1"}, base...),
-		"internal/grpcapi":  append([]string{"internal/xds", "internal/certs", "grpcapi/musterv1"}, base[:3]...),
+		"watch":             append([]string{"internal/forward", "internal/policy", "api/v1alpha1"}, base...),
+		"server":            append([]string{"internal/forward", "internal/route", "internal/policy", "api/v1alpha1"}, base...),
+		"grpcapi":           append([]string{"internal/certs", "internal/grpcapi/corednspb"}, base[:3]...),
 		"conformance":       nil,
 	} {
 		for _, dep := range dependencies(t, pkg) {
 			if own, ours := strings.CutPrefix(dep, module); ours && !slices.Contains(forAll, own) && !slices.Contains(allowed, own) && !strings.HasPrefix(own, pkg+"/") {
 				t.Errorf("%s depends on %s", pkg, own)
 			}
-			if strings.HasPrefix(dep, "k8s.io/client-go/") && pkg != "internal/watch" && pkg != "conformance" {
+			if strings.HasPrefix(dep, "k8s.io/client-go/") && pkg != "watch" && pkg != "conformance" {
 				t.Errorf("%s depends on %s", pkg, dep)
 			}
 		}
@@ -77,7 +77,7 @@ func TestTheServerIsBuiltWithoutTemplatesThatCallMethods(t *testing.T) {
 // One typed client would link every API group of Kubernetes.
 func TestTheServerStaysSmall(t *testing.T) {
 	for _, dep := range dependencies(t, "cmd/muster") {
-		for _, heavy := range []string{"k8s.io/client-go/kubernetes", "k8s.io/client-go/informers", module + "conformance", module + "internal/perf", module + "internal/test"} {
+		for _, heavy := range []string{"k8s.io/client-go/kubernetes", "k8s.io/client-go/informers", module + "conformance", module + "perf", module + "internal/test"} {
 			if strings.HasPrefix(dep, heavy) {
 				t.Errorf("cmd/muster depends on %s", dep)
 			}

@@ -13,8 +13,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"musterdns.io/muster/internal/testcluster"
-	"musterdns.io/muster/internal/testcluster/child"
+	"musterdns.io/muster/internal/test/testcluster"
+	"musterdns.io/muster/internal/test/testcluster/child"
 )
 
 // startControllers gives the shared cluster real controllers and a node, until the test ends.

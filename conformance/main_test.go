@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"musterdns.io/muster/internal/testcluster"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testcluster"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 const (

@@ -15,9 +15,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"musterdns.io/muster/internal/testcluster"
-	"musterdns.io/muster/internal/testcluster/child"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testcluster"
+	"musterdns.io/muster/internal/test/testcluster/child"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 func must(t *testing.T, err error) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/testcluster"
+	"musterdns.io/muster/internal/test/testcluster"
 )
 
 const ownPolicy = "apiVersion: musterdns.io/v1alpha1\nkind: DNSPolicy\nmetadata: {name: mine}\nspec: {}"

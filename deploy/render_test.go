@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"musterdns.io/muster/internal/config"
-	"musterdns.io/muster/internal/testcluster"
+	"musterdns.io/muster/internal/test/testcluster"
 )
 
 // manifest is objects by KIND/NAME.

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"musterdns.io/muster/internal/certs"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"musterdns.io/muster/internal/testload"
+	"musterdns.io/muster/internal/test/testload"
 )
 
 // checkRollingRestart replaces every pod under load, and expects no query to be lost.

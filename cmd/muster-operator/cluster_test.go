@@ -12,9 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	appsv1 "k8s.io/client-go/kubernetes/typed/apps/v1"
 
-	"musterdns.io/muster/internal/testcluster"
-	"musterdns.io/muster/internal/testcluster/child"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testcluster"
+	"musterdns.io/muster/internal/test/testcluster/child"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 func must(t *testing.T, err error) {

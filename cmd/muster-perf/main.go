@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"musterdns.io/muster/internal/perf"
+	"musterdns.io/muster/perf"
 )
 
 const usage = `Usage: muster-perf [flags] [scenario...]

@@ -9,9 +9,9 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 
-	"musterdns.io/muster/internal/cases"
-	"musterdns.io/muster/internal/testcluster"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/cases"
+	"musterdns.io/muster/internal/test/testcluster"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 type cluster struct {

@@ -15,10 +15,10 @@ import (
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/conformance"
-	"musterdns.io/muster/internal/cases"
-	"musterdns.io/muster/internal/testcluster"
-	"musterdns.io/muster/internal/testdns"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/cases"
+	"musterdns.io/muster/internal/test/testcluster"
+	"musterdns.io/muster/internal/test/testdns"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 const corefileDistributions = "../../internal/config/testdata/distributions"

@@ -16,8 +16,8 @@ import (
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/diff"
-	"musterdns.io/muster/internal/server"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/server"
+	"musterdns.io/muster/zone"
 )
 
 const diffUsage = `Usage: muster diff --against ADDR [--kubeconfig FILE] [-conf FILE] [FLAGS]

@@ -8,8 +8,8 @@ import (
 
 	"github.com/miekg/dns"
 
-	"musterdns.io/muster/internal/testdns"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testdns"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 func TestDiff(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"musterdns.io/muster/internal/server"
+	"musterdns.io/muster/server"
 )
 
 const explainUsage = `Usage: muster explain NAME [TYPE] --from NAMESPACE/POD [FLAGS]

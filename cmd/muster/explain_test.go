@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/cases"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/cases"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 // twoTenants makes the test a Pod of the tenant red.

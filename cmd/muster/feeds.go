@@ -12,8 +12,8 @@ import (
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/mirror"
-	"musterdns.io/muster/internal/watch"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/watch"
+	"musterdns.io/muster/zone"
 )
 
 // feeds holds a running feed for each source in use, so that a reload keeps its watches.

@@ -11,9 +11,9 @@ import (
 
 	"github.com/miekg/dns"
 
-	"musterdns.io/muster/internal/cases"
-	"musterdns.io/muster/internal/testdns"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/cases"
+	"musterdns.io/muster/internal/test/testdns"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 func TestALoopFailsItsNamesAndNotTheProcess(t *testing.T) {

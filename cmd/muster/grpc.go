@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"musterdns.io/muster/internal/grpcapi"
+	"musterdns.io/muster/grpcapi"
 )
 
 // serveGRPC starts the gRPC listener, if there is to be one.

@@ -21,10 +21,10 @@ import (
 
 	"musterdns.io/muster/grpcapi/client"
 	"musterdns.io/muster/grpcapi/musterv1"
-	"musterdns.io/muster/internal/cases"
-	"musterdns.io/muster/internal/testcluster"
-	"musterdns.io/muster/internal/testdns"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/cases"
+	"musterdns.io/muster/internal/test/testcluster"
+	"musterdns.io/muster/internal/test/testdns"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 // startGRPC is testmuster.Start with --grpc, and returns that address too.

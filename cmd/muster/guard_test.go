@@ -13,9 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"musterdns.io/muster/internal/cases"
-	"musterdns.io/muster/internal/testcluster"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/cases"
+	"musterdns.io/muster/internal/test/testcluster"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 func runningPod(namespace, name, addr, spec string) string {

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/cases"
-	"musterdns.io/muster/internal/testdns"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/cases"
+	"musterdns.io/muster/internal/test/testdns"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 func TestAsKubeDNS(t *testing.T) {

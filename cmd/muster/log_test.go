@@ -11,9 +11,9 @@ import (
 	"syscall"
 	"testing"
 
-	"musterdns.io/muster/internal/cases"
-	"musterdns.io/muster/internal/testcluster/child"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/cases"
+	"musterdns.io/muster/internal/test/testcluster/child"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 func TestAnUnreadLogStopsNothing(t *testing.T) {

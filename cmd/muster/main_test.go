@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"musterdns.io/muster/internal/cases"
-	"musterdns.io/muster/internal/testdns"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/cases"
+	"musterdns.io/muster/internal/test/testdns"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 const webLine = "web.shop.svc.cluster.local A => NOERROR | A 10.96.1.10"

@@ -12,7 +12,7 @@ import (
 	"musterdns.io/muster/internal/certs"
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/mirror"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 // mirroring stands between the process and its server. It puts a configuration in force with what is

@@ -13,9 +13,9 @@ import (
 
 	"github.com/miekg/dns"
 
-	"musterdns.io/muster/internal/cases"
 	"musterdns.io/muster/internal/certs"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/cases"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 func mirrorCerts(t *testing.T) string {

@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"musterdns.io/muster/internal/cases"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/cases"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 // flood sends a query again and again without reading, until stop returns true or the bound is reached.

@@ -17,9 +17,9 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/cases"
 	"musterdns.io/muster/internal/config"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/cases"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 const promisesFile = "testdata/promises.txt"
@@ -112,7 +112,7 @@ var metricName = regexp.MustCompile(`^(muster|coredns|kubedns|skydns)_\w*[a-z]$`
 // addDeclaredMetrics reads the source, since most metrics have no series until something goes wrong. It takes
 // each call that spells a metric's name before its help, and the single words after that for its labels.
 func (p promises) addDeclaredMetrics(t *testing.T) {
-	for _, files := range parsePackages(t, ".", "../../internal") {
+	for _, files := range parsePackages(t, ".", "../../grpcapi", "../../internal", "../../ptr", "../../server", "../../watch", "../../zone") {
 		valuesAt := valueParameters(files)
 		for _, file := range files {
 			for node := range ast.Preorder(file) {

@@ -13,9 +13,9 @@ import (
 
 	"github.com/miekg/dns"
 
-	"musterdns.io/muster/internal/testcluster/child"
-	"musterdns.io/muster/internal/testdns"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testcluster/child"
+	"musterdns.io/muster/internal/test/testdns"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 // startProxy runs a proxy in the pod. Behind it, port 8080 of every IPv4 address tells which address was called.

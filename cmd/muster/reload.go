@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"musterdns.io/muster/internal/config"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 func TestReloadAndShutdownLogAsCoreDNSDoes(t *testing.T) {

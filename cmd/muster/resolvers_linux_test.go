@@ -16,8 +16,8 @@ import (
 
 	"github.com/miekg/dns"
 
-	"musterdns.io/muster/internal/testdns"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testdns"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 // inPod runs the test again in network and mount namespaces of its own, where

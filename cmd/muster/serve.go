@@ -14,14 +14,14 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"musterdns.io/muster/grpcapi"
 	"musterdns.io/muster/internal/build"
 	"musterdns.io/muster/internal/config"
-	"musterdns.io/muster/internal/grpcapi"
 	"musterdns.io/muster/internal/logqueue"
 	"musterdns.io/muster/internal/node"
-	"musterdns.io/muster/internal/server"
-	"musterdns.io/muster/internal/watch"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/server"
+	"musterdns.io/muster/watch"
+	"musterdns.io/muster/zone"
 )
 
 // After SIGTERM, clients go on asking until kube-proxy and conntrack have let go

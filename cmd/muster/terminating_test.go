@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 // testTerminating has a Pod stick in Terminating at the test's own address.

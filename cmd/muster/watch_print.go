@@ -11,7 +11,7 @@ import (
 
 	"musterdns.io/muster/grpcapi/client"
 	"musterdns.io/muster/grpcapi/musterv1"
-	"musterdns.io/muster/internal/ptr"
+	"musterdns.io/muster/ptr"
 )
 
 // watchedRecord is a record of the watched name. That of an SRV leaves out the

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/testdns"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testdns"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 var revisionNumber = regexp.MustCompile(`(revision\W+)\d+`)

@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 // admitted returns the DNS settings that the API server would give a new pod. The fields go into the pod's spec.

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/testcluster"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testcluster"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 var cluster *testcluster.Cluster

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 // Grafana's grid has 24 columns. It moves panels that overlap, and mixes up those that share an id.

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/yaml"
 
-	"musterdns.io/muster/internal/testcluster"
+	"musterdns.io/muster/internal/test/testcluster"
 )
 
 // discovery stands in for Prometheus's discovery of Pods, which Debian's build lacks. The API server

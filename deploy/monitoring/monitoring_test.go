@@ -23,9 +23,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"musterdns.io/muster/internal/certs"
-	"musterdns.io/muster/internal/testcluster"
-	"musterdns.io/muster/internal/testmuster"
-	"musterdns.io/muster/internal/testnode"
+	"musterdns.io/muster/internal/test/testcluster"
+	"musterdns.io/muster/internal/test/testmuster"
+	"musterdns.io/muster/internal/test/testnode"
 )
 
 // forgery claims an address that no controller vouches for.

@@ -15,11 +15,11 @@ import (
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 
-	"musterdns.io/muster/internal/cases"
-	"musterdns.io/muster/internal/testcluster"
-	"musterdns.io/muster/internal/testdns"
-	"musterdns.io/muster/internal/testmuster"
-	"musterdns.io/muster/internal/testnode"
+	"musterdns.io/muster/internal/test/cases"
+	"musterdns.io/muster/internal/test/testcluster"
+	"musterdns.io/muster/internal/test/testdns"
+	"musterdns.io/muster/internal/test/testmuster"
+	"musterdns.io/muster/internal/test/testnode"
 )
 
 // nativeInCoreDNS has the histograms that are, and how many classic buckets each has there.

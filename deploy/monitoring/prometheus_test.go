@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"musterdns.io/muster/internal/testcluster/child"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testcluster/child"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 func must(t *testing.T, err error) {

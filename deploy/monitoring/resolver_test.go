@@ -17,8 +17,8 @@ import (
 
 	"github.com/miekg/dns"
 
-	"musterdns.io/muster/internal/testdns"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testdns"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 // resolver is a replica or an agent, with an upstream of its own. Its metrics are on the port that the manifests give it.

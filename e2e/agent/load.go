@@ -9,7 +9,7 @@ import (
 	"os"
 	"strconv"
 
-	"musterdns.io/muster/internal/testload"
+	"musterdns.io/muster/internal/test/testload"
 )
 
 // load prints "sending" after its first second, and its report as JSON once the input has ended.

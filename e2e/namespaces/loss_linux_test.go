@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"musterdns.io/muster/internal/testload"
-	"musterdns.io/muster/internal/testmuster"
-	"musterdns.io/muster/internal/testnode"
+	"musterdns.io/muster/internal/test/testload"
+	"musterdns.io/muster/internal/test/testmuster"
+	"musterdns.io/muster/internal/test/testnode"
 )
 
 func TestMain(m *testing.M) { testnode.Main(m) }

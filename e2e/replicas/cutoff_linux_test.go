@@ -13,10 +13,10 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/cases"
-	"musterdns.io/muster/internal/testcluster"
-	"musterdns.io/muster/internal/testmuster"
-	"musterdns.io/muster/internal/testnode"
+	"musterdns.io/muster/internal/test/cases"
+	"musterdns.io/muster/internal/test/testcluster"
+	"musterdns.io/muster/internal/test/testmuster"
+	"musterdns.io/muster/internal/test/testnode"
 )
 
 func TestMain(m *testing.M) {

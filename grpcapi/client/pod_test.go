@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/resolver"
 
 	"musterdns.io/muster/grpcapi/client"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 // asInAPod gives an example a real server, on which db.shop has one member, a gRPC server.

@@ -25,8 +25,8 @@ import (
 	"google.golang.org/grpc/peer"
 
 	"musterdns.io/muster/grpcapi/client"
-	"musterdns.io/muster/internal/testdns"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testdns"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 func TestMain(m *testing.M) {

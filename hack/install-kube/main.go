@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"os"
 
-	"musterdns.io/muster/internal/testcluster"
+	"musterdns.io/muster/internal/test/testcluster"
 )
 
 func main() {

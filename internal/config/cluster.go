@@ -4,7 +4,7 @@ import (
 	"net/netip"
 
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 // Cluster serves the names of a Kubernetes cluster.

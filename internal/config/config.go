@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"time"
 
-	"musterdns.io/muster/internal/ptr"
 	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/ptr"
 )
 
 // Config is everything that a server does. Flags, a Corefile and kube-dns's

@@ -10,7 +10,7 @@ import (
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 // serverBlock is one block of a Corefile while it is read. It becomes a Block for each of its zones.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"musterdns.io/muster/internal/ptr"
+	"musterdns.io/muster/ptr"
 )
 
 // Report is what an operator should know about a Corefile that loads.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/miekg/dns"
 
-	"musterdns.io/muster/internal/ptr"
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/ptr"
+	"musterdns.io/muster/zone"
 )
 
 // Each test here loads a block with some lines, and compares the whole Config with that of fewer lines after a change.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testmuster"
 	"musterdns.io/muster/internal/wire"
 )
 

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"musterdns.io/muster/internal/ptr"
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/ptr"
+	"musterdns.io/muster/zone"
 )
 
 // Flags is a parsed command line.

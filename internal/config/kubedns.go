@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 // kubeDNSFlags are the flags that only kube-dns has. Any one of them selects its defaults.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/miekg/dns"
 
-	"musterdns.io/muster/internal/ptr"
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/ptr"
+	"musterdns.io/muster/zone"
 )
 
 // tenancyFlags are the flags that concern who asks.

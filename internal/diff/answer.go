@@ -10,7 +10,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 // Answer is what a server said, as far as it is compared.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/miekg/dns"
 
-	"musterdns.io/muster/internal/ptr"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/ptr"
+	"musterdns.io/muster/zone"
 )
 
 // Reason says why two answers differ.

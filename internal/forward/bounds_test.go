@@ -12,7 +12,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"musterdns.io/muster/internal/testdns"
+	"musterdns.io/muster/internal/test/testdns"
 )
 
 // fill asks until a query is refused, and returns the Pendings before it and the cause.

@@ -16,7 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"musterdns.io/muster/internal/config"
-	"musterdns.io/muster/internal/testdns"
+	"musterdns.io/muster/internal/test/testdns"
 	"musterdns.io/muster/internal/wire"
 )
 

@@ -15,7 +15,7 @@ import (
 	"unicode/utf8"
 
 	"musterdns.io/muster/internal/config"
-	"musterdns.io/muster/internal/testdns"
+	"musterdns.io/muster/internal/test/testdns"
 	"musterdns.io/muster/internal/wire"
 )
 

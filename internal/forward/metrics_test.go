@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"musterdns.io/muster/internal/testdns"
+	"musterdns.io/muster/internal/test/testdns"
 )
 
 func TestMetrics(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/config"
-	"musterdns.io/muster/internal/testdns"
+	"musterdns.io/muster/internal/test/testdns"
 )
 
 func overTCP(u *testdns.Upstream) config.Forward {

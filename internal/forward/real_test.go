@@ -6,7 +6,7 @@ import (
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/config"
-	"musterdns.io/muster/internal/testdns"
+	"musterdns.io/muster/internal/test/testdns"
 )
 
 func TestRealUpstreams(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"io"
 	"time"
 
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 func recordsOf(b []byte) *recordReader {

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 // wakeCost is about twice what it takes to send a change to one node. After a change

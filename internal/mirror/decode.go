@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 // Store is what a stream is decoded into. [zone.Replica] is one, and documents the methods.

@@ -14,9 +14,9 @@ import (
 
 	"github.com/miekg/dns"
 
-	"musterdns.io/muster/internal/ptr"
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/ptr"
+	"musterdns.io/muster/zone"
 )
 
 // survive takes bytes as a stream and as a file's records. Whatever zone they

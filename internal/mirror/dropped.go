@@ -1,6 +1,6 @@
 package mirror
 
-import "musterdns.io/muster/internal/zone"
+import "musterdns.io/muster/zone"
 
 // kindDropped is in files and in streams, and only once a namespace has been dropped. An older reader skips it, and keeps the other namespaces.
 const kindDropped kind = 129

@@ -4,7 +4,7 @@ import (
 	"io"
 	"net/netip"
 
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 // encoder is the zone.Sink that makes records.

@@ -9,7 +9,7 @@ import (
 	"net/netip"
 
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 // body is a record's fields as they are written.

@@ -10,7 +10,7 @@ import (
 	"io"
 	"time"
 
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 // A file is the magic, the version, records, and the SHA-256 of all that.

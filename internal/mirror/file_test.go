@@ -14,10 +14,10 @@ import (
 	"testing"
 	"time"
 
-	"musterdns.io/muster/internal/cases"
-	"musterdns.io/muster/internal/ptr"
+	"musterdns.io/muster/internal/test/cases"
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/ptr"
+	"musterdns.io/muster/zone"
 )
 
 func decodeBytes(file []byte, now time.Time) (*Snapshot, error) {

@@ -7,7 +7,7 @@ import (
 	"net/netip"
 	"os"
 
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 // lastPodsEncoder writes the holders of addresses for [Keeper.LastPolicies] alone, so that no cluster answer depends on them.

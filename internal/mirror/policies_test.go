@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"musterdns.io/muster/internal/certs"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 func policyNamed(namespace, name string) zone.Policy {

@@ -14,9 +14,9 @@ import (
 	"github.com/miekg/dns"
 	"pgregory.net/rapid"
 
-	"musterdns.io/muster/internal/ptr"
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/ptr"
+	"musterdns.io/muster/zone"
 )
 
 func TestMain(m *testing.M) {

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 // streamPath holds what the first release made of sampleHello and sampleStream. It is never written again.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"musterdns.io/muster/internal/certs"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 // Each node is led to the first replica by one address, and may find the second by another.

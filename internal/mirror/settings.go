@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"musterdns.io/muster/internal/config"
-	"musterdns.io/muster/internal/ptr"
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/ptr"
+	"musterdns.io/muster/zone"
 )
 
 // Settings are the part of the centre's configuration that decides its answers for cluster names.

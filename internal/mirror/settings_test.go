@@ -6,7 +6,7 @@ import (
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 func TestANodesBlocksTakeTheCentresOfTheSameZone(t *testing.T) {

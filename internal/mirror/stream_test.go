@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 const firstAnswer = "NOERROR | A 10.96.0.1"

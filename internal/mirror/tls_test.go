@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"musterdns.io/muster/internal/certs"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 func TestOnlyAClientOfTheCAIsFed(t *testing.T) {

@@ -13,10 +13,10 @@ import (
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/node"
-	"musterdns.io/muster/internal/server"
-	"musterdns.io/muster/internal/testnode"
-	"musterdns.io/muster/internal/watch"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/internal/test/testnode"
+	"musterdns.io/muster/server"
+	"musterdns.io/muster/watch"
+	"musterdns.io/muster/zone"
 )
 
 // serveHere returns a server in this process, and options for its agent.

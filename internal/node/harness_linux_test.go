@@ -12,8 +12,8 @@ import (
 
 	"github.com/miekg/dns"
 
-	"musterdns.io/muster/internal/testmuster"
-	"musterdns.io/muster/internal/testnode"
+	"musterdns.io/muster/internal/test/testmuster"
+	"musterdns.io/muster/internal/test/testnode"
 )
 
 func TestMain(m *testing.M) { testnode.Main(m) }

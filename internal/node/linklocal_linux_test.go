@@ -11,8 +11,8 @@ import (
 
 	"github.com/miekg/dns"
 
-	"musterdns.io/muster/internal/testmuster"
-	"musterdns.io/muster/internal/testnode"
+	"musterdns.io/muster/internal/test/testmuster"
+	"musterdns.io/muster/internal/test/testnode"
 )
 
 // refusal returns what a pod's datagram gets without the agent. Some kernels let no rule rewrite

@@ -16,8 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"musterdns.io/muster/internal/node"
-	"musterdns.io/muster/internal/testmuster"
-	"musterdns.io/muster/internal/testnode"
+	"musterdns.io/muster/internal/test/testmuster"
+	"musterdns.io/muster/internal/test/testnode"
 )
 
 // steady is traces without the leases, whose times change.

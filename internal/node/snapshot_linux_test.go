@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"musterdns.io/muster/internal/node"
-	"musterdns.io/muster/internal/testmuster"
-	"musterdns.io/muster/internal/testnode"
+	"musterdns.io/muster/internal/test/testmuster"
+	"musterdns.io/muster/internal/test/testnode"
 )
 
 // fromSnapshot restarts a server while its API server is away, and returns once it answers from its snapshot.

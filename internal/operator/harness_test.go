@@ -31,8 +31,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"musterdns.io/muster/api/v1alpha1"
-	"musterdns.io/muster/internal/testcluster"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testcluster"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 const testImage = "registry.example/muster:1"

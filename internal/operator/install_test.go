@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"musterdns.io/muster/api/v1alpha1"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 const goodCorefile = `.:53 {

@@ -13,7 +13,7 @@ import (
 
 	"musterdns.io/muster/api/v1alpha1"
 	"musterdns.io/muster/internal/policy"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 const (

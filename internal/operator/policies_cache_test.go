@@ -10,7 +10,7 @@ import (
 
 	"musterdns.io/muster/api/v1alpha1"
 	"musterdns.io/muster/internal/policy"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 // blocking returns a DNSPolicy whose spec has about 200 bytes for each name.

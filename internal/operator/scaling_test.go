@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"musterdns.io/muster/api/v1alpha1"
-	"musterdns.io/muster/internal/testmuster"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 func TestReplicas(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 func weighing(namespace, name string, created int64, weight int) Dated {

@@ -9,10 +9,10 @@ import (
 	"github.com/miekg/dns"
 	"sigs.k8s.io/yaml"
 
-	"musterdns.io/muster/internal/cases"
-	"musterdns.io/muster/internal/ptr"
+	"musterdns.io/muster/internal/test/cases"
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/ptr"
+	"musterdns.io/muster/zone"
 )
 
 var options = Options{Domains: []wire.Name{wire.MustName("cluster.local")}, Ranges: ptr.Ranges{netip.MustParsePrefix("10.96.0.0/12")}}

@@ -10,7 +10,7 @@ import (
 
 	"musterdns.io/muster/api/v1alpha1"
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 // object is one policy on its way into a scope.

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 func TestRecords(t *testing.T) {

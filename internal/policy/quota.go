@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 // The limits on the number of policies. A namespace's bound is its own, and an edit

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 func dated(namespace string, n int, created int64) (all []Dated) {

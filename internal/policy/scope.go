@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"musterdns.io/muster/internal/forward"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 // scope is the merged policies of one namespace, or those of the cluster.

@@ -7,9 +7,9 @@ import (
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/forward"
-	"musterdns.io/muster/internal/ptr"
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/ptr"
+	"musterdns.io/muster/zone"
 )
 
 // Options are what policies are compiled against.

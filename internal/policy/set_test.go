@@ -5,10 +5,10 @@ import (
 	"runtime"
 	"testing"
 
-	"musterdns.io/muster/internal/cases"
 	"musterdns.io/muster/internal/forward"
+	"musterdns.io/muster/internal/test/cases"
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 const allowAll = "{allowedServers: [{cidr: 10.20.0.0/24}]}"

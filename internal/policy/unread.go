@@ -4,7 +4,7 @@ import (
 	"golang.org/x/net/publicsuffix"
 
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 var unreadRule = &Rule{Action: Unread}

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/internal/zone"
+	"musterdns.io/muster/zone"
 )
 
 func TestTheNamesOfAnUnreadablePartGetSERVFAIL(t *testing.T) {

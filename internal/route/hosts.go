@@ -9,8 +9,8 @@ import (
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/config"
-	"musterdns.io/muster/internal/ptr"
 	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/ptr"
 )
 
 func (r *Rules) openHosts(log *slog.Logger) (err error) {

@@ -1,0 +1,283 @@
+package parity
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/miekg/dns"
+)
+
+// differences has a rule for each row of docs/differences.md that a scenario can show. A rule changes
+// CoreDNS's reply towards Muster's, in just the way that its row says, so that several can apply to one reply.
+var differences = []struct {
+	id     string
+	excuse func(p *pair)
+}{
+	// The client gets another answer.
+	{"ptr-guard", func(p *pair) {
+		unproven := p.about("7.100.51.198.in-addr.arpa.") || p.uses("pods verified") && p.under("244.10.in-addr.arpa.") && !p.about("10.1.244.10.in-addr.arpa.")
+		p.excuseAll(unproven && p.theirs.answer.mentions("cluster.local.") && !p.ours.answer.mentions("cluster.local."))
+	}},
+	{"reverse-zone", func(p *pair) {
+		if p.under("arpa.") && p.theirs.deniedByCluster() && p.ours.deniedByCluster() && p.theirs.authority[0].owner != p.ours.authority[0].owner {
+			p.theirs.authority = section{{p.ours.authority[0].owner, p.theirs.authority[0].ttl, "SOA", p.ours.authority[0].data}}
+		}
+	}},
+	{"nodata", func(p *pair) {
+		exists := p.under("arpa.") || strings.HasPrefix(p.q.name(), "_tcp.") || strings.HasPrefix(p.q.name(), "_udp.") ||
+			p.q.qtype() == "TXT" && p.about("cluster.local.", "k8s.example.test.") || strings.HasPrefix(p.q.name(), "ns.dns.")
+		if exists && p.theirs.code == "NXDOMAIN" && p.ours.code == "NOERROR" && len(p.ours.answer) == 0 && !p.theirs.authority.mentions("ns.test.") {
+			p.theirs.code = p.ours.code
+		}
+	}},
+	{"reverse-soa", func(p *pair) {
+		p.excuseAll(p.under("arpa.") && p.q.qtype() == "SOA" && p.theirs.deniedByCluster() && (len(p.ours.answer) == 0 || p.ours.answer.mentions("ns.dns.")))
+	}},
+	{"long-reverse", func(p *pair) {
+		p.excuseAll(p.under("ip6.arpa.") && dns.CountLabel(p.q.name()) > 34 && len(p.ours.answer) == 0)
+	}},
+	{"name-server", func(p *pair) {
+		// On loopback CoreDNS has no address of its own.
+		asked := p.about("ns.dns.cluster.local.") || p.q.qtype() == "NS" && p.ours.answer.mentions("ns.dns.")
+		p.excuseAll(asked && len(p.theirs.answer) == 0 && p.ours.code == "NOERROR" && p.ours.ownRecords())
+	}},
+	{"pod-addresses", func(p *pair) {
+		p.excuseAll(p.uses("pods verified") && p.under("fd00-10-244--10.shop.pod.cluster.local.") && len(p.theirs.answer) == 0 && p.ours.code == "NOERROR")
+	}},
+	{"classes", func(p *pair) {
+		chaos := p.about("version.bind.") && p.uses("chaos")
+		p.excuseAll(p.q.class() == "CH" && !chaos && (len(p.ours.answer) == 0 || !p.theirs.has("ra")))
+		p.excuseAll(p.q.class() != "IN" && p.theirs.code == "REFUSED" && !p.uses("forward", "chaos"))
+	}},
+	{"edns-retry", func(p *pair) {
+		// CoreDNS's cache also gives one client's failure to the next.
+		p.excuseAll(p.uses("(edns-") && (p.q.has("edns") || p.uses("cache")) && p.askedAgain())
+		p.excuseAll(p.uses("(edns-dropped") && p.q.has("edns") && p.sparedTheBackup())
+	}},
+	{"always-recurse", func(p *pair) {
+		p.excuseAll(p.q.has("nord") && p.uses("(needs-rd") && p.askedAgain())
+		if p.q.has("nord") && p.uses("query set rd") && p.under("apps.test.") { // the upstream is the block that sets it
+			p.excuseFlags("rd")
+		}
+	}},
+	{"failover", func(p *pair) {
+		p.excuseAll(p.uses("(servfail", "(refused", "(referral") && p.askedAgain())
+	}},
+	{"broken-datagram", func(p *pair) {
+		if p.uses("(cuts", "(oversize", "(miscounts", "(trailing-bytes") && p.theirs.has("retried-empty") {
+			p.excuseFlags("retried-empty", "retried")
+		}
+		// Where a datagram is cut between two records, CoreDNS takes the part for the whole.
+		p.excuseAll(p.uses("(cuts", "(oversize") && p.theirs.answer.mentions("#") && !p.theirs.answer.holdsAllOfMany() && p.ours.answer.holdsAllOfMany())
+		p.excuseAll(p.uses("(no-tcp", "(miscounts") && p.askedAgain() && p.ours.code != "SERVFAIL")
+		p.excuseAll(p.uses("(no-tcp") && (p.q.has("tcp") || p.theirs.has("retried")) && p.sparedTheBackup())
+	}},
+	{"cache-by-subnet", func(p *pair) {
+		p.excuseAll(p.uses("cache") && p.theirs.has("aa") && (p.about("subnet.example.test.") && len(p.ours.answer) == 1 || p.q.has("subnet") && p.uses("(edns-dropped")))
+	}},
+	{"cache-by-line", func(p *pair) {
+		p.excuseAll(p.uses("cache") && p.uses("(edns-") && p.uses("next SERVFAIL") && p.theirs.has("aa") && p.theirs.has("ra") && p.ours.has("ra") && p.ours.code != "SERVFAIL")
+	}},
+	{"autopath-failure", func(p *pair) {
+		searched := p.uses("autopath") && (p.under("shop.svc.cluster.local.") || p.under("apps.test.") || p.under("in.test.") || p.about("shop.example.test."))
+		p.excuseAll(searched && p.theirs.lacksAnAnswer() && len(p.theirs.answer) == 0 && (len(p.ours.answer) == 0 || p.uses("hosts")))
+	}},
+	{"file-unanswered", func(p *pair) {
+		last := !p.uses("forward . ") || p.under("zone.test.") && !p.ours.has("ra")
+		if p.uses("file ") && last && p.theirs.lacksAnAnswer() && p.ours.lacksAnAnswer() && p.theirs.code != "NOERROR" {
+			p.theirs.code = p.ours.code
+			p.excuseTTLs(func(_, _ rrset) bool { return p.uses("cache") }) // which gives a failure the TTL 5
+		}
+	}},
+	{"external-cname", func(p *pair) {
+		p.excuseAll(p.about("elb.shop.ext.test.") && p.q.qtype() == "CNAME" && len(p.theirs.answer) == 0 && p.ours.answer.holds("CNAME"))
+	}},
+	{"external-apex", func(p *pair) {
+		p.excuseAll((p.under("dns.ext.test.") || p.under("ns.ext.test.")) && p.uses("fallthrough") && p.theirs.code == "NXDOMAIN")
+	}},
+	{"file-any", func(p *pair) {
+		p.excuseAll(p.under("zone.test.") && p.q.qtype() == "ANY" && (len(p.theirs.answer) == 0 && p.theirs.code == p.ours.code || p.ours.answer.holds("CNAME")))
+	}},
+	{"template-cname", func(p *pair) {
+		address := p.q.qtype() == "A" || p.q.qtype() == "AAAA"
+		p.excuseAll(p.under("made.test.") && !address && len(p.theirs.answer) == 1 && p.ours.code == "NOERROR" && p.ours.answer.mentions(p.theirs.answer[0].data))
+	}},
+
+	// The answer is the same, and other parts of the reply are not.
+	{"question", func(p *pair) {
+		if p.theirs.has("other-question") && !p.ours.has("other-question") {
+			p.excuseFlags("other-question")
+		}
+	}},
+	{"rewritten-owner", func(p *pair) {
+		owned := func(set rrset) bool { return set.owner == p.q.name() }
+		lost := len(p.theirs.answer) == len(p.ours.answer) && !slices.ContainsFunc(p.theirs.answer, owned) && slices.ContainsFunc(p.ours.answer, owned)
+		if p.uses("rewrite") && p.uses("cache") && p.theirs.has("aa") && lost {
+			p.theirs.answer = p.ours.answer
+		}
+	}},
+	{"fits", func(p *pair) {
+		if p.ours.answer.holds("CNAME") && !p.ours.has("retried-empty") && p.theirs.has("retried") {
+			p.excuseFlags("retried")
+		}
+	}},
+	{"edns-echo", func(p *pair) {
+		if p.under("apps.test.") && !p.ours.has(eastNSID) { // the server is its own upstream there
+			p.excuseFlags(eastNSID)
+		}
+		for _, option := range []string{"cookie", "empty-nsid"} {
+			if !p.ours.has(option) {
+				p.excuseFlags(option)
+			}
+		}
+	}},
+	{"edns-as-asked", func(p *pair) {
+		if p.uses("acl", "nsid") && p.ours.has("edns") == p.q.has("edns") && p.ours.has("do") == p.q.has("do") {
+			p.excuseFlags("edns", "do")
+		}
+	}},
+	{"extended-errors", func(p *pair) {
+		if p.ours.has("ede") || !p.q.has("edns") {
+			p.excuseFlags("ede")
+		}
+	}},
+	{"ra", func(p *pair) {
+		if p.ours.has("ra") && (p.ours.answer.holds("CNAME") || p.ours.code == "SERVFAIL" || p.ours.has("ede") || p.uses("autopath", "fallthrough") && p.ours.deniedByCluster()) {
+			p.excuseFlags("ra")
+		}
+	}},
+	{"failure-records", func(p *pair) {
+		p.excuseAll(p.theirs.code == "SERVFAIL" && p.ours.code == "SERVFAIL" && len(p.theirs.answer) > 0 && len(p.ours.answer) == 0)
+	}},
+	{"failure-header", func(p *pair) {
+		if p.uses("header", "nsid") && (p.theirs.code == "SERVFAIL" || p.theirs.code == "REFUSED") {
+			p.excuseFlags("aa", "rd", eastNSID)
+		}
+	}},
+	{"cached-flags", func(p *pair) {
+		if p.uses("cache") && (p.ours.has("ra") || p.uses("header", "(authority") || p.ours.authority.holds("NS")) {
+			p.excuseFlags("aa")
+		}
+		if p.uses("cache") && p.uses("query set rd") {
+			p.excuseFlags("rd")
+		}
+	}},
+	{"chain-authority", func(p *pair) {
+		ofTheStart := len(p.theirs.authority) == 0 || p.theirs.authority.mentions("ns.zone.test.") || p.uses("cname exact")
+		if p.ours.answer.holds("CNAME") && ofTheStart {
+			p.theirs.authority = p.ours.authority
+			if len(p.theirs.additional) == 0 {
+				p.theirs.additional = p.ours.additional
+			}
+			p.excuseTTLs(func(_, _ rrset) bool { return p.uses("denial 9984") && p.ours.authority.holds("SOA") })
+			// CoreDNS's minimal takes the SOA away first, and its cache then applies the cap for answers.
+			p.excuseTTLs(func(_, ours rrset) bool {
+				return p.uses("minimal") && p.uses("success 9984") && p.ours.authority.holds("SOA") && ours.rtype == "CNAME"
+			})
+		}
+	}},
+	{"autopath-cname", func(p *pair) {
+		if p.uses("autopath") && p.about("out-renamed.shop.svc.cluster.local.") && p.ours.answer.mentions("inner.test.") {
+			p.theirs.answer = p.ours.answer
+		}
+		p.excuseTTLs(func(theirs, ours rrset) bool {
+			return p.uses("autopath") && p.under("shop.svc.cluster.local.") && ours.owner == p.q.name() && ours.rtype == "CNAME" && theirs.ttl < ours.ttl
+		})
+	}},
+
+	// TTLs.
+	{"backup-ttl", func(p *pair) {
+		p.excuseTTLs(func(theirs, ours rrset) bool {
+			return p.uses("policy sequential") && ours.ttl <= theirs.ttl && (ours.ttl <= 5 || p.uses("ttl regex"))
+		})
+	}},
+	{"cache-minimum", func(p *pair) {
+		// The minimum is 5, or in some scenarios 20.
+		p.excuseTTLs(func(theirs, ours rrset) bool {
+			return p.uses("cache") && ours.ttl < theirs.ttl && theirs.ttl <= 20 && (p.ours.ownRecords() || p.ours.lacksAnAnswer())
+		})
+	}},
+	{"reverse-ttl", func(p *pair) {
+		if p.uses("cache 30 cluster.local") && p.under("arpa.") && p.theirs.deniedByCluster() && p.ours.deniedByCluster() && p.ours.authority[0].ttl < p.theirs.authority[0].ttl {
+			p.theirs.authority = p.ours.authority
+		}
+		p.excuseTTLs(func(theirs, ours rrset) bool {
+			return p.uses("cache 30 cluster.local") && p.under("arpa.") && p.ours.ownRecords() && ours.ttl < theirs.ttl
+		})
+	}},
+	{"external-ttl", func(p *pair) {
+		p.excuseTTLs(func(_, ours rrset) bool { return p.under("ext.test.") && p.ours.ownRecords() && ours.ttl <= 60 })
+	}},
+	{"least-ttl", func(p *pair) {
+		p.excuseTTLs(func(theirs, ours rrset) bool {
+			// These records may be missing from CoreDNS's reply: the glue has the TTL 100, and the upstream's SOA 60.
+			least := p.leastTTL()
+			if strings.HasPrefix(p.q.name(), "glue.") {
+				least = min(least, 100)
+			} else if p.ours.answer.holds("CNAME") && p.ours.authority.holds("SOA") {
+				least = min(least, p.ours.authority[0].ttl)
+			}
+			return ours.ttl < theirs.ttl && least-p.ours.age-1 <= ours.ttl
+		})
+	}},
+	{"failure-ttl", func(p *pair) {
+		p.excuseTTLs(func(_, _ rrset) bool {
+			return p.uses("cache") && p.ours.lacksAnAnswer() && (p.ours.code != "NOERROR" || len(p.ours.answer) == 0)
+		})
+	}},
+	{"denial-ttl", func(p *pair) {
+		if p.uses("cache") && p.theirs.answer.mentions("ns.dns.") && p.q.qtype() == "SOA" && len(p.ours.answer) == 1 {
+			theirFields, theirMinimum := splitSOA(p.theirs.answer[0])
+			if ourFields, ourMinimum := splitSOA(p.ours.answer[0]); ourFields == theirFields && ourMinimum < theirMinimum {
+				p.theirs.answer = p.ours.answer
+			}
+		}
+		if len(p.theirs.authority) != 1 || len(p.ours.authority) != 1 || !p.ours.authority.holds("SOA") {
+			return
+		}
+		theirs, ours := p.theirs.authority[0], p.ours.authority[0]
+		theirFields, theirMinimum := splitSOA(theirs)
+		ourFields, ourMinimum := splitSOA(ours)
+		capped := p.uses("cache") && p.uses("ttl regex") && theirs.ttl == ours.ttl && ourMinimum < theirMinimum
+		if theirs.owner == ours.owner && theirFields == ourFields && (capped || p.sameTTL(min(theirs.ttl, theirMinimum), min(ours.ttl, ourMinimum))) {
+			p.theirs.authority = p.ours.authority
+		}
+	}},
+}
+
+// eastNSID is the flag for the option that "nsid east" gives.
+const eastNSID = "65617374-nsid"
+
+func TestEveryRuleHasARow(t *testing.T) {
+	rows := map[string]int{}
+	for _, match := range regexp.MustCompile("(?m)^\\| `([a-z-]+)` \\|").FindAllStringSubmatch(readFile(t, "../../../docs/differences.md"), -1) {
+		rows[match[1]]++
+	}
+	for _, d := range differences {
+		if rows[d.id] != 1 {
+			t.Errorf("docs/differences.md has %d rows with the id %s", rows[d.id], d.id)
+		}
+	}
+}
+
+func (p *pair) about(names ...string) bool { return slices.Contains(names, p.q.name()) }
+func (p *pair) under(zone string) bool     { return dns.IsSubDomain(zone, p.q.name()) }
+
+// sparedTheBackup reports whether Muster may have got from the first upstream what CoreDNS got from the second.
+func (p *pair) sparedTheBackup() bool {
+	return p.uses("policy sequential") && p.ours.has("ra") && p.ours.code != "SERVFAIL"
+}
+
+// askedAgain reports whether CoreDNS gave up at an upstream's reply, and Muster got another.
+func (p *pair) askedAgain() bool {
+	if p.q.qtype() == "SRV" && p.about("elb.shop.ext.test.") && len(p.ours.additional) > len(p.theirs.additional) {
+		return true
+	}
+	if p.uses("(referral") && p.theirs.answer.holds("CNAME") && p.theirs.authority.mentions("admin.zone.test.") {
+		return p.ours.has("ra") // file takes a referral for NODATA
+	}
+	fromUpstream := p.ours.has("ra") || p.ours.authority.mentions("ns.test.") || p.under("apps.test.") || p.uses("autopath") && p.ours.answer.holds("CNAME")
+	return p.theirs.lacksAnAnswer() && fromUpstream
+}

@@ -1,0 +1,79 @@
+package perf
+
+import (
+	"bytes"
+	"image/png"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+)
+
+func sampleReport() Report {
+	return Report{Machine: "an abacus", Results: []Result{
+		{Scenario: everySize, Size: barSize, Rows: rowsAtTheBars(), Figures: clusterBars(rowsAtTheBars())},
+		{Scenario: "fresh", Size: barSize, Stub: true, Figures: []Figure{under("Delay", 6, 5), figure("Other", 1234567)}},
+		{Scenario: everySize, Size: Sizes()[0], Rows: rowsAtTheBars(), Error: "it broke"},
+	}}
+}
+
+func TestPublishingFillsTheManualsPage(t *testing.T) {
+	manual, err := os.ReadFile("../docs/performance.md")
+	must(t, err)
+	for _, lineEnd := range []string{"\n", "\r\n"} {
+		dir := t.TempDir()
+		page := filepath.Join(dir, "performance.md")
+		must(t, os.WriteFile(page, bytes.ReplaceAll(manual, []byte("\n"), []byte(lineEnd)), 0o600))
+		must(t, sampleReport().Publish(page))
+		first, err := os.ReadFile(page)
+		must(t, err)
+		for _, want := range []string{"an abacus", "`fresh` (stub API server)", "**MISSED**", "**FAILED:** cluster, 100-nodes", "1,234,567", "## Method"} {
+			if !bytes.Contains(first, []byte(want)) {
+				t.Errorf("the page lacks %q", want)
+			}
+		}
+		if bytes.Count(first, []byte("\n")) != bytes.Count(first, []byte(lineEnd)) {
+			t.Error("the page has both kinds of line end")
+		}
+
+		saved, err := ReadReport(filepath.Join(dir, "performance", "report.json"))
+		if err != nil || !reflect.DeepEqual(saved, sampleReport()) {
+			t.Errorf("the JSON gave %+v, %v", saved, err)
+		}
+		if second, err := saved.fillPage(page); err != nil || !bytes.Equal(first, second) {
+			t.Errorf("publishing again changed the page: %v", err)
+		}
+		charts, err := filepath.Glob(filepath.Join(dir, "performance", "*.png"))
+		if err != nil || len(charts) != bytes.Count(first, []byte(".png)")) {
+			t.Errorf("the charts are %q, %v", charts, err)
+		}
+		for _, path := range charts {
+			data, _ := os.ReadFile(path)
+			if _, err := png.DecodeConfig(bytes.NewReader(data)); err != nil || !bytes.Contains(first, []byte("(performance/"+filepath.Base(path)+")")) {
+				t.Errorf("%s is broken, or not on the page: %v", path, err)
+			}
+		}
+	}
+}
+
+func TestAPageWithAnOpenPlaceIsLeftAlone(t *testing.T) {
+	page := filepath.Join(t.TempDir(), "page.md")
+	text := "<!-- muster-perf bars -->\nProse.\n<!-- muster-perf sizing -->\n<!-- end -->\n"
+	must(t, os.WriteFile(page, []byte(text), 0o600))
+	err := sampleReport().Publish(page)
+	if after, _ := os.ReadFile(page); err == nil || !strings.Contains(err.Error(), "muster-perf bars") || string(after) != text {
+		t.Errorf("got %v, and the page %q", err, after)
+	}
+}
+
+func TestALaterRunAmendsAReport(t *testing.T) {
+	report := sampleReport()
+	must(t, report.Amend(Report{Machine: report.Machine, Results: []Result{{Scenario: everySize, Size: Sizes()[0]}, {Scenario: "pods"}}}))
+	if len(report.Results) != 4 || report.Results[2].Error != "" || report.Results[0].Rows == nil {
+		t.Errorf("got %+v", report.Results)
+	}
+	if report.Amend(Report{Machine: "another"}) == nil {
+		t.Error("another machine's figures were mixed in")
+	}
+}

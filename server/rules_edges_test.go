@@ -1,0 +1,123 @@
+package server_test
+
+import (
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/miekg/dns"
+
+	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/watch"
+	"musterdns.io/muster/zone"
+)
+
+func TestRulesBeforeTheClusterHasSynced(t *testing.T) {
+	corefile := rulesBlock("k8s_external example.test zone.test ext.test {\nfallthrough example.test zone.test\n}\nfile DIR/db zone.test\nautopath @kubernetes")
+	s := rulesStart(t, corefile, "db", rulesZone)
+	c, err := s.load(corefile)
+	if err == nil {
+		s.zones[c.Clusters()[0].Source] = zone.New()
+		err = s.Apply(c, s.zones)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.check(`
+		shop.a.ext.test A => SERVFAIL
+		shop.a.example.test A => SERVFAIL
+		shop.a.zone.test A => SERVFAIL
+		api.a.svc.cluster.local A 127.0.0.2 => SERVFAIL
+		www.example.test A => NOERROR | @ 60 A 192.0.2.1
+		www.zone.test A => NOERROR aa | @ 300 A 192.0.2.80 | ns: zone.test. 300 NS ns.zone.test.`)
+}
+
+func TestRulesExternalAddressesFollowTheirService(t *testing.T) {
+	corefile := rulesBlock("k8s_external ext.test in-addr.arpa")
+	s := rulesStart(t, corefile)
+	c, err := s.load(corefile)
+	if err != nil {
+		t.Fatal(err)
+	}
+	source := c.Clusters()[0].Source
+	z := s.zones[source]
+	reread := func() {
+		if _, err := watch.New(source, z, slog.New(slog.DiscardHandler), watch.NewMetrics()); err != nil {
+			t.Fatal(err)
+		}
+	}
+	s.write("cluster.yaml", strings.Replace(rulesCluster, "198.51.100.2", "198.51.100.9", 1))
+	reread()
+	s.check(`
+		shop.a.ext.test A => NOERROR aa | @ 5 A 198.51.100.1 | @ 5 A 198.51.100.9
+		198.51.100.9 PTR => NOERROR aa | @ 5 PTR shop.a.ext.test.
+		198.51.100.2 PTR => NXDOMAIN aa | ns: in-addr.arpa. 5 SOA`)
+
+	source.ExternalAddrs = false // a feed keeps them only on request
+	reread()
+	s.check("shop.a.ext.test A => NXDOMAIN aa | ns: ext.test. 5 SOA")
+}
+
+// TestRulesTakeAnyName asks every rule for names of odd bytes and of every length.
+func TestRulesTakeAnyName(t *testing.T) {
+	s := rulesStart(t, rulesBlock(`log
+		errors
+		local
+		any
+		minimal
+		nsid
+		rewrite continue name suffix .auto.test .a.svc.cluster.local answer auto
+		rewrite continue name regex ^(.*)\.re\.test {1}.wild.zone.test answer auto
+		rewrite continue name substring x. xx.
+		rewrite continue cname suffix .zone.test .to.test
+		autopath DIR/resolv.conf
+		template ANY ANY to.test {
+			match ^(.*)to.test.$
+			answer "{{ .Name }} CNAME {{ index .Match 1 }}alias.zone.test"
+		}
+		hosts DIR/hosts lan
+		k8s_external ext.test 51.198.in-addr.arpa
+		file DIR/db zone.test`)+"who.test:0 {\nbind 127.0.0.1\nwhoami\n}",
+		"db", rulesZone, "hosts", rulesHosts, "resolv.conf", "search a.svc.cluster.local moved.zone.test lan")
+	suffixes := strings.Fields(`. localhost auto.test re.test to.test wild.lan ext.test a.ext.test shop.a.ext.test dns.ext.test 51.198.in-addr.arpa
+		zone.test wild.zone.test alias.zone.test moved.zone.test child.zone.test a.svc.cluster.local who.test`)
+	types := []uint16{dns.TypeA, dns.TypeAAAA, dns.TypeSRV, dns.TypePTR, dns.TypeCNAME, dns.TypeANY, dns.TypeDS, dns.TypeNS}
+	const bytes = "xX_*1.\\\" ;{}\x00\n\xff"
+	random := rand.New(rand.NewPCG(1, 2))
+	conn := &dns.Conn{Conn: s.dial(), UDPSize: dns.MaxMsgSize}
+	for range 3000 {
+		name := wire.MustName(suffixes[random.IntN(len(suffixes))])
+		for labels := random.IntN(7); labels > 0 && len(name) < wire.MaxName-1; labels-- {
+			label := make([]byte, min([]int{1, 2, 63}[random.IntN(3)], wire.MaxName-1-len(name)))
+			for i := range label {
+				label[i] = bytes[random.IntN(len(bytes))]
+			}
+			name = wire.Name(wire.AppendLabel(nil, label)) + name
+		}
+		query := new(dns.Msg).SetQuestion(name.String(), types[random.IntN(len(types))])
+		var reply dns.Msg
+		var msg []byte
+		err := conn.WriteMsg(query)
+		if err == nil {
+			msg, err = conn.ReadMsgHeader(nil)
+		}
+		if err == nil {
+			err = reply.Unpack(msg)
+		}
+		if err == nil && (len(msg) > wire.MinUDP || reply.Question[0] != query.Question[0]) {
+			err = fmt.Errorf("%d bytes for %v", len(msg), reply.Question)
+		}
+		if err != nil {
+			t.Fatalf("%v: %v", query.Question, err)
+		}
+	}
+	s.checkMetric(0, "coredns_panics_total")
+	s.Close()
+	for line := range strings.Lines(s.log.String()) {
+		if !strings.HasPrefix(line, "[INFO] 127.0.0.1:") && !strings.HasPrefix(line, "[ERROR] plugin/errors: ") {
+			t.Fatalf("the log has the line %q", line)
+		}
+	}
+}

@@ -1,0 +1,286 @@
+package watch
+
+import (
+	"cmp"
+	"hash/maphash"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"musterdns.io/muster/internal/limit"
+	"musterdns.io/muster/zone"
+)
+
+// budgetFor returns the weight that a zone may have under a memory limit. Weights are peaks, so a zone at rest takes much less.
+func budgetFor(memory int64) int64 { return max(memory/2, limit.LeastSpare) }
+
+// budget keeps a zone within its memory. It drops the heaviest namespaces until the others fit.
+//
+// It knows the weight of every Service and slice, also of those that the zone lacks. So which namespaces
+// are too heavy depends on the cluster's state alone, and not on the order of events. A namespace that
+// fits again stays dropped until its objects have been listed anew.
+type budget struct {
+	zone  *zone.Zone
+	log   *slog.Logger
+	limit int64
+	seed  maphash.Seed
+	// wanted is ready when a kind should be listed anew.
+	wanted [weighedKinds]chan struct{}
+
+	mu       sync.Mutex // held while the zone is written, so that the two stay in step
+	accounts map[string]*account
+	dropped  map[string]*account
+	// fitting is the weight of the namespaces that are not too heavy. None of them is heavier than heaviest.
+	fitting  int64
+	heaviest rank
+	lists    [weighedKinds]uint16 // how many have begun
+	// discard is set when a list under way may hold objects of a namespace that has since been dropped.
+	discard [weighedKinds]bool
+}
+
+type weighedKind int
+
+const (
+	weighedServices weighedKind = iota
+	weighedSlices
+	weighedKinds
+)
+
+// rank orders namespaces by weight, and then by name.
+type rank struct {
+	weight    int64
+	namespace string
+}
+
+func (r rank) compare(other rank) int {
+	return cmp.Or(cmp.Compare(r.weight, other.weight), strings.Compare(r.namespace, other.namespace))
+}
+
+// account is what one namespace has.
+type account struct {
+	rank
+	objects  [weighedKinds]map[uint64]weighed // by a hash of their names
+	shared   int                              // Services that every tenant sees
+	tooHeavy bool
+	// lacking is set while the zone lacks the objects of a kind, and unlisted while the latest list will not bring them.
+	lacking, unlisted [weighedKinds]bool
+}
+
+// weighed is an object, or if it is zero, none.
+type weighed struct {
+	weight uint32
+	list   uint16 // the latest that had begun when it was seen
+	shared bool
+}
+
+func newBudget(z *zone.Zone, log *slog.Logger, bytes int64) *budget {
+	b := &budget{zone: z, log: log, limit: bytes, seed: maphash.MakeSeed(), accounts: map[string]*account{}, dropped: map[string]*account{}}
+	for kind := range b.wanted {
+		b.wanted[kind] = make(chan struct{}, 1)
+	}
+	return b
+}
+
+func (b *budget) services() store[*zone.Service] {
+	return budgeted(b, weighedServices, serviceStore(b.zone), (*zone.Service).Shared)
+}
+
+func (b *budget) slices() store[*zone.Slice] {
+	return budgeted(b, weighedSlices, sliceStore(b.zone), func(*zone.Slice) bool { return false })
+}
+
+type weighable interface {
+	Namespace() string
+	Name() string
+	Weight() int
+}
+
+// budgeted returns a store that weighs each value, and passes on those of the namespaces that fit.
+func budgeted[V weighable](b *budget, kind weighedKind, inner store[V], shared func(V) bool) store[V] {
+	weigh := func(v V) *account {
+		return b.update(kind, v.Namespace(), v.Name(), weighed{uint32(v.Weight()), b.lists[kind], shared(v)})
+	}
+	unlisted := func(v V) bool {
+		a := b.accounts[v.Namespace()]
+		return a == nil || a.unlisted[kind]
+	}
+	return store[V]{
+		wanted: b.wanted[kind],
+		begin:  func() { b.beginList(kind) },
+		set: func(v V) {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			if a := weigh(v); !a.lacking[kind] {
+				inner.set(v)
+			}
+		},
+		remove: func(namespace, name string) {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			b.update(kind, strings.ToLower(namespace), strings.ToLower(name), weighed{})
+			inner.remove(namespace, name)
+		},
+		collect: func(all []V, v V) []V {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			if a := weigh(v); !a.unlisted[kind] {
+				all = inner.collect(all, v)
+			}
+			if b.discard[kind] {
+				b.discard[kind], all = false, slices.DeleteFunc(all, unlisted)
+			}
+			return all
+		},
+		replace: func(all []V) {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			b.forgetUnseen(kind)
+			inner.replace(slices.DeleteFunc(all, unlisted))
+			for _, a := range b.dropped {
+				a.lacking[kind] = a.unlisted[kind]
+			}
+			b.publish()
+		},
+	}
+}
+
+func (b *budget) beginList(kind weighedKind) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.lists[kind]++
+	for _, a := range b.dropped {
+		a.unlisted[kind] = a.tooHeavy
+	}
+	select {
+	case <-b.wanted[kind]:
+	default:
+	}
+}
+
+// forgetUnseen forgets the objects that the latest list did not have.
+func (b *budget) forgetUnseen(kind weighedKind) {
+	for _, a := range b.accounts {
+		for name, object := range a.objects[kind] {
+			if object.list != b.lists[kind] {
+				b.enter(a, kind, name, weighed{})
+			}
+		}
+	}
+	b.choose()
+	b.publish()
+}
+
+// update weighs or forgets an object, and drops the namespaces that then have to be.
+func (b *budget) update(kind weighedKind, namespace, name string, object weighed) *account {
+	a := b.accounts[namespace]
+	if a == nil {
+		a = &account{rank: rank{namespace: strings.Clone(namespace)}}
+		b.accounts[a.namespace] = a
+	}
+	b.enter(a, kind, maphash.String(b.seed, name), object)
+	if !b.chosen() {
+		b.choose()
+		b.publish()
+	} else if b.dropped[namespace] != nil {
+		b.publish()
+	}
+	return a
+}
+
+func (b *budget) enter(a *account, kind weighedKind, name uint64, object weighed) {
+	old := a.objects[kind][name]
+	switch {
+	case object.weight == 0:
+		delete(a.objects[kind], name)
+	case a.objects[kind] == nil:
+		a.objects[kind] = map[uint64]weighed{name: object}
+	default:
+		a.objects[kind][name] = object
+	}
+	if old.shared {
+		a.shared--
+	}
+	if object.shared {
+		a.shared++
+	}
+	growth := int64(object.weight) - int64(old.weight)
+	a.weight += growth
+	if !a.tooHeavy {
+		b.fitting += growth
+		if a.compare(b.heaviest) > 0 {
+			b.heaviest = a.rank
+		}
+	}
+	if a.weight == 0 && b.dropped[a.namespace] == nil {
+		delete(b.accounts, a.namespace)
+	}
+}
+
+// chosen reports whether choose would surely change nothing.
+func (b *budget) chosen() bool {
+	for _, a := range b.dropped {
+		if a.tooHeavy && (b.fitting+a.weight <= b.limit || a.compare(b.heaviest) < 0) {
+			return false
+		}
+	}
+	return b.fitting <= b.limit
+}
+
+// choose admits namespaces from the lightest up, while they fit, and takes the others out of the zone.
+func (b *budget) choose() {
+	b.fitting, b.heaviest = 0, rank{}
+	var newly []*account
+	for _, a := range slices.SortedFunc(maps.Values(b.accounts), func(x, y *account) int { return x.compare(y.rank) }) {
+		if a.tooHeavy = b.fitting+a.weight > b.limit; !a.tooHeavy {
+			b.fitting, b.heaviest = b.fitting+a.weight, a.rank
+			continue
+		}
+		all := [weighedKinds]bool{true, true}
+		if a.lacking != all || a.unlisted != all {
+			a.lacking, a.unlisted, b.discard = all, all, all
+			newly = append(newly, a)
+		}
+	}
+	for _, a := range newly {
+		if b.dropped[a.namespace] == nil {
+			b.log.Error("the zone would not fit in memory, so the names of its heaviest namespace get SERVFAIL",
+				"namespace", a.namespace, "services", len(a.objects[weighedServices]), "slices", len(a.objects[weighedSlices]),
+				"namespace_kib", a.weight>>10, "others_kib", b.fitting>>10, "budget_kib", b.limit>>10,
+				"mend", "delete some of its Services or EndpointSlices, or raise the memory limit")
+		}
+		b.dropped[a.namespace] = a
+		b.publish()
+		b.zone.DeleteServicesIn(a.namespace)
+	}
+}
+
+// publish tells the zone which namespaces are dropped, and asks for the lists that would bring one back.
+func (b *budget) publish() {
+	var all []zone.Dropped
+	for _, a := range b.dropped {
+		for kind := range weighedKinds {
+			switch {
+			case a.tooHeavy:
+			case len(a.objects[kind]) == 0:
+				a.lacking[kind], a.unlisted[kind] = false, false
+			case a.unlisted[kind]:
+				select {
+				case b.wanted[kind] <- struct{}{}:
+				default:
+				}
+			}
+		}
+		if slices.Contains(a.lacking[:], true) {
+			all = append(all, zone.Dropped{Namespace: a.namespace, Sharing: a.shared > 0})
+			continue
+		}
+		b.log.Info("a namespace fits in memory again, and is served", "namespace", a.namespace)
+		delete(b.dropped, a.namespace)
+		if a.weight == 0 {
+			delete(b.accounts, a.namespace)
+		}
+	}
+	b.zone.SetDropped(all)
+}

@@ -1,0 +1,242 @@
+package watch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	netutils "k8s.io/utils/net"
+	"k8s.io/utils/ptr"
+
+	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/zone"
+)
+
+// Each function here returns what the zone should hold of an object, and whether
+// it should hold anything. An error says what is odd about the object, and can
+// come with the rest of it. A field of an API server's object is set only if [usedFields] names it.
+
+const (
+	sliceController = "endpointslice-controller.k8s.io"
+	tolerateUnready = "service.alpha.kubernetes.io/tolerate-unready-endpoints"
+	tenantLabel     = "musterdns.io/tenant"
+	sharedLabel     = "musterdns.io/shared"
+)
+
+func (f *Feed) convertService(s *corev1.Service) (*zone.Service, bool, error) {
+	spec := zone.ServiceSpec{Namespace: s.Namespace, Name: s.Name, Selects: len(s.Spec.Selector) > 0 && s.DeletionTimestamp == nil}
+	spec.Shared = isShared(s.Labels)
+	if text, ok := s.Annotations[tolerateUnready]; ok {
+		spec.TolerateUnready, _ = strconv.ParseBool(text) // anything else is false
+	}
+	switch addrs := clusterIPs(s); {
+	case isExternalName(s):
+		if spec.ExternalName = s.Spec.ExternalName; spec.ExternalName == "" {
+			return nil, false, errors.New("its type is ExternalName, but it has no externalName")
+		}
+	case len(addrs) > 0 && strings.EqualFold(addrs[0], corev1.ClusterIPNone):
+		spec.Headless = true
+	default:
+		var err error
+		if spec.ClusterIPs, err = parseAddrs(addrs); err != nil {
+			return nil, false, fmt.Errorf("clusterIP: %w", err)
+		}
+	}
+	var odd error
+	for _, p := range s.Spec.Ports {
+		spec.Ports = appendPort(spec.Ports, p.Name, p.Protocol, p.Port, &odd)
+	}
+	if f.source.ExternalAddrs {
+		odd = cmp.Or(odd, addExternal(&spec, s))
+	}
+	service, err := zone.NewService(spec)
+	return service, service != nil, cmp.Or(err, odd)
+}
+
+func isExternalName(s *corev1.Service) bool {
+	return strings.EqualFold(string(s.Spec.Type), string(corev1.ServiceTypeExternalName))
+}
+
+func clusterIPs(s *corev1.Service) []string {
+	if len(s.Spec.ClusterIPs) == 0 && s.Spec.ClusterIP != "" {
+		return []string{s.Spec.ClusterIP}
+	}
+	return s.Spec.ClusterIPs
+}
+
+func (f *Feed) convertSlice(s *discoveryv1.EndpointSlice) (*zone.Slice, bool, error) {
+	service := s.Labels[discoveryv1.LabelServiceName]
+	if service == "" {
+		return nil, false, nil // other APIs use slices too
+	}
+	byName := strings.EqualFold(string(s.AddressType), string(discoveryv1.AddressTypeFQDN))
+	var hosts []zone.Host
+	var notReady []netip.Addr
+	var odd error
+	addresses := 0
+	for i := range s.Endpoints {
+		addresses += len(s.Endpoints[i].Addresses)
+	}
+	group := zone.Group{Members: make([]zone.Member, 0, addresses)}
+	for _, p := range s.Ports {
+		if p.Port != nil { // nil means all ports, which no SRV record can say
+			group.Ports = appendPort(group.Ports, ptr.Deref(p.Name, ""), ptr.Deref(p.Protocol, ""), *p.Port, &odd)
+		}
+	}
+	for i := range s.Endpoints {
+		// Only ready counts. The controller sets it for a Service that publishes unready addresses.
+		if e := &s.Endpoints[i]; ptr.Deref(e.Conditions.Ready, true) {
+			first := len(group.Members)
+			for _, addr := range e.Addresses {
+				if byName && netutils.ParseIPSloppy(addr) == nil {
+					hosts = appendHost(hosts, addr, ptr.Deref(e.Hostname, ""), &odd)
+				} else {
+					group.Members = f.appendMember(group.Members, addr, ptr.Deref(e.Hostname, ""), e.TargetRef, &odd)
+				}
+			}
+			for at := first; f.source.Topology && at < len(group.Members); at++ {
+				group.Members[at].Zone = ptr.Deref(e.Zone, "")
+			}
+		} else if len(e.Addresses) > 0 { // the controller writes one
+			if addr, err := netip.ParseAddr(e.Addresses[0]); err == nil {
+				notReady = append(notReady, addr)
+			}
+		}
+	}
+	slice, err := zone.NewSlice(zone.SliceSpec{
+		Namespace: s.Namespace, Name: s.Name, Service: service, Groups: []zone.Group{group}, Hosts: hosts, NotReady: notReady,
+		// DNS ignores letter case and the controller does not, so it never sees a slice of "WEB".
+		Managed: s.Labels[discoveryv1.LabelManagedBy] == sliceController && s.DeletionTimestamp == nil && service == strings.ToLower(service),
+	})
+	return slice, slice != nil, cmp.Or(err, odd)
+}
+
+// v1Endpoints is deprecated, and is all that kube-dns's role may read.
+type v1Endpoints = corev1.Endpoints //nolint:staticcheck // see above
+
+// endpointsSlice names the slice that stands for an Endpoints object. No EndpointSlice can have this name.
+func endpointsSlice(name string) string { return name + "/endpoints" }
+
+func (f *Feed) convertEndpoints(e *v1Endpoints) (*zone.Slice, bool, error) {
+	if len(e.Subsets) == 0 {
+		return nil, false, nil
+	}
+	spec := zone.SliceSpec{Namespace: e.Namespace, Name: endpointsSlice(e.Name), Service: e.Name, Managed: e.DeletionTimestamp == nil}
+	var odd error
+	for _, subset := range e.Subsets {
+		ready, unready := zone.Group{}, zone.Group{Unready: true}
+		for _, p := range subset.Ports {
+			ready.Ports = appendPort(ready.Ports, p.Name, p.Protocol, p.Port, &odd)
+		}
+		unready.Ports = ready.Ports
+		for _, a := range subset.Addresses {
+			ready.Members = f.appendMember(ready.Members, a.IP, a.Hostname, a.TargetRef, &odd)
+		}
+		for _, a := range subset.NotReadyAddresses {
+			unready.Members = f.appendMember(unready.Members, a.IP, a.Hostname, a.TargetRef, &odd)
+		}
+		spec.Groups = append(spec.Groups, ready, unready)
+	}
+	slice, err := zone.NewSlice(spec)
+	return slice, slice != nil, cmp.Or(err, odd)
+}
+
+func (f *Feed) appendMember(members []zone.Member, text, hostname string, target *corev1.ObjectReference, odd *error) []zone.Member {
+	addr, err := parseAddr(text)
+	if err != nil {
+		*odd = cmp.Or(*odd, err)
+		return members
+	}
+	if hostname == "" && f.source.PodHostnames && target != nil && len(target.Name) <= wire.MaxLabel && !strings.Contains(target.Name, ".") {
+		hostname = target.Name
+	}
+	return append(members, zone.Member{Addr: addr, Hostname: hostname})
+}
+
+func appendHost(hosts []zone.Host, text, hostname string, odd *error) []zone.Host {
+	target, err := wire.ParseName(text)
+	if err != nil {
+		*odd = cmp.Or(*odd, err)
+		return hosts
+	}
+	return append(hosts, zone.Host{Hostname: hostname, Target: target})
+}
+
+func appendPort(ports []zone.Port, name string, protocol corev1.Protocol, number int32, odd *error) []zone.Port {
+	if number < 1 || number > 65535 {
+		*odd = cmp.Or(*odd, fmt.Errorf("%d is not a port number", number))
+		return ports
+	}
+	return append(ports, zone.Port{Name: name, Protocol: string(protocol), Number: uint16(number)})
+}
+
+func (f *Feed) convertPod(p *corev1.Pod) (zone.Pod, bool, error) {
+	var texts []string
+	for _, ip := range p.Status.PodIPs {
+		texts = append(texts, ip.IP)
+	}
+	if len(texts) == 0 && p.Status.PodIP != "" {
+		texts = append(texts, p.Status.PodIP)
+	}
+	// A finished Pod still shows its address, which may be another's by now.
+	phase := string(p.Status.Phase)
+	if len(texts) == 0 || strings.EqualFold(phase, string(corev1.PodSucceeded)) || strings.EqualFold(phase, string(corev1.PodFailed)) {
+		return zone.Pod{}, false, nil
+	}
+	addrs, err := parseAddrs(texts)
+	if err != nil {
+		return zone.Pod{}, false, fmt.Errorf("podIP: %w", err)
+	}
+	spec := zone.PodSpec{Namespace: p.Namespace, Name: p.Name, Addrs: addrs, HostNetwork: p.Spec.HostNetwork, Terminating: p.DeletionTimestamp != nil}
+	if f.source.Nodes {
+		spec.Node = p.Spec.NodeName
+	}
+	pod, err := zone.NewPod(spec)
+	return pod, err == nil, err
+}
+
+func convertNamespace(ns *corev1.Namespace) (zone.Namespace, bool, error) {
+	return zone.Namespace{Name: ns.Name, Tenant: ns.Labels[tenantLabel], Shared: isShared(ns.Labels)}, true, nil
+}
+
+func isShared(labels map[string]string) bool { return strings.EqualFold(labels[sharedLabel], "true") }
+
+func convertServiceCIDR(c *networkingv1.ServiceCIDR) (zone.ServiceRange, bool, error) {
+	r := zone.ServiceRange{Name: c.Name}
+	for _, text := range c.Spec.CIDRs {
+		prefix, err := netip.ParsePrefix(text)
+		if err != nil {
+			return r, false, fmt.Errorf("%.100q is not an address range", text)
+		}
+		r.Prefixes = append(r.Prefixes, prefix.Masked())
+	}
+	return r, true, nil
+}
+
+func parseAddrs(texts []string) ([]netip.Addr, error) {
+	addrs := make([]netip.Addr, len(texts))
+	for i, text := range texts {
+		var err error
+		if addrs[i], err = parseAddr(text); err != nil {
+			return nil, err
+		}
+	}
+	return addrs, nil
+}
+
+func parseAddr(text string) (netip.Addr, error) {
+	if addr, err := netip.ParseAddr(text); err == nil && addr.Zone() == "" {
+		return addr, nil
+	}
+	// The API server admits leading zeros, and reads them as decimal.
+	if addr, ok := netip.AddrFromSlice(netutils.ParseIPSloppy(text)); ok {
+		return addr.Unmap(), nil
+	}
+	return netip.Addr{}, fmt.Errorf("%.100q is not an IP address", text)
+}

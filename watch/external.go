@@ -1,0 +1,35 @@
+package watch
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/zone"
+)
+
+// addExternal adds a Service's externalIPs and load balancers. An error is about one that was left out.
+func addExternal(spec *zone.ServiceSpec, s *corev1.Service) (odd error) {
+	texts := slices.Clone(s.Spec.ExternalIPs)
+	for _, ingress := range s.Status.LoadBalancer.Ingress {
+		if ingress.IP != "" {
+			texts = append(texts, ingress.IP)
+		} else if ingress.Hostname != "" && spec.ExternalHost == "" {
+			var err error
+			if spec.ExternalHost, err = wire.ParseName(ingress.Hostname); err != nil {
+				odd = fmt.Errorf("its load balancer: %w", err)
+			}
+		}
+	}
+	for _, text := range texts {
+		if addr, err := parseAddr(text); err != nil {
+			odd = cmp.Or(odd, fmt.Errorf("its external address: %w", err))
+		} else {
+			spec.ExternalAddrs = append(spec.ExternalAddrs, addr.Unmap())
+		}
+	}
+	return odd
+}

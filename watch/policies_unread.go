@@ -1,0 +1,91 @@
+package watch
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"musterdns.io/muster/zone"
+)
+
+// presumeAfter is how long CoreDNS waits for the API server before it forwards.
+const presumeAfter = 5 * time.Second
+
+// unreadParts tells a zone what is missing to apply its policies.
+type unreadParts struct {
+	zone *zone.Zone
+
+	mu    sync.Mutex
+	parts zone.Unread
+	// presumed is set while the kinds that are unread are taken to have no objects.
+	presumed              bool
+	podsNeeded, podsKnown bool
+}
+
+// start reports whether the zone has no snapshot behind it. One that has was told what is missing, if only its Pods.
+func (u *unreadParts) start(z *zone.Zone) (bare bool) {
+	u.zone, u.parts = z, z.Unread()
+	if bare = u.parts == 0; bare {
+		u.edit(func() { u.parts = zone.UnreadAll })
+	}
+	return bare
+}
+
+func (u *unreadParts) edit(change func()) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	change()
+	if u.presumed {
+		u.zone.SetUnread(u.parts &^ zone.UnreadPolicies)
+	} else {
+		u.zone.SetUnread(u.parts)
+	}
+}
+
+// read records that the zone has all policies of a kind, or that it is to have none.
+func (u *unreadParts) read(kind zone.Unread) {
+	u.edit(func() {
+		if kind == zone.UnreadNamespaces && !u.podsNeeded {
+			kind |= zone.UnreadPods
+		}
+		u.parts &^= kind
+	})
+}
+
+func (u *unreadParts) needPods() { u.edit(func() { u.podsNeeded = true }) }
+
+func (u *unreadParts) podsListed() {
+	u.edit(func() { u.parts, u.podsKnown = u.parts&^zone.UnreadPods, true })
+}
+
+func (u *unreadParts) podsAreDenied() { u.edit(func() { u.parts |= zone.UnreadPods }) }
+
+func (u *unreadParts) podsAreLate() {
+	u.edit(func() {
+		if !u.podsKnown {
+			u.parts |= zone.UnreadPods
+		}
+	})
+}
+
+// presumeNoPolicies lets outside names through while the API server cannot be reached at the start. A server
+// without a snapshot cannot tell whether there are policies, and may stand where CoreDNS would forward.
+func (a *apiFeed) presumeNoPolicies(ctx context.Context) {
+	waited, cancel := context.WithTimeout(ctx, presumeAfter)
+	defer cancel()
+	a.awaitAuthorized(waited)
+	if isClosed(a.authorized) || ctx.Err() != nil || a.zone.Unread()&zone.UnreadPolicies == 0 {
+		return
+	}
+	a.log.Warn("forwarding as if there were no policies, until the API server answers", "mend", "if there are policies, give the server a --snapshot")
+	a.unread.edit(func() { a.unread.presumed = true })
+	a.awaitAuthorized(ctx)
+	a.unread.edit(func() { a.unread.presumed = false })
+}
+
+// expectWatch keeps the feed from counting as current until the resource is watched, so that a replica that can read it takes the queries.
+func (l *link) expectWatch() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.watching[l.name] = max(l.watching[l.name], 0)
+}

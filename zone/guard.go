@@ -1,0 +1,106 @@
+package zone
+
+import (
+	"iter"
+	"net/netip"
+	"slices"
+
+	"musterdns.io/muster/ptr"
+)
+
+// hearing is the evidence on one address. Claims are judged when they are read,
+// so a change of Pods, ranges or configuration needs no index to be rebuilt.
+type hearing struct {
+	guard    *ptr.Guard
+	addr     netip.Addr
+	evidence ptr.Evidence
+	holders  []Pod
+}
+
+// hear gathers the evidence on an address. It appends to pods, so that the caller can lend the memory.
+func (a *Authority) hear(addr netip.Addr, packed []byte, claims []claim, pods []Pod) hearing {
+	h := hearing{guard: &a.Guard, addr: addr}
+	h.evidence.ServiceRange = a.ServiceRanges.Contains(addr) || a.Zone.serviceRanges.Load().Contains(addr)
+	if a.Guard.Mode == ptr.Verified {
+		h.holders = slices.DeleteFunc(a.Zone.podsAt(pods, packed), Pod.hostNetwork)
+		h.evidence.Owned = len(h.holders) > 0
+	} else {
+		h.evidence.Owned = slices.ContainsFunc(claims, claim.controllerAnswers)
+	}
+	return h
+}
+
+// controllerAnswers reports whether Kubernetes' controller would remove this claim if it were forged.
+func (c claim) controllerAnswers() bool {
+	return c.member.part != nil && c.member.managed && !c.member.distrusted && c.controlled
+}
+
+func (h *hearing) judge(c claim) ptr.Verdict {
+	evidence := h.evidence
+	if h.guard.Mode == ptr.Verified {
+		namespace, _ := splitKey(c.key)
+		evidence.Proven = slices.ContainsFunc(h.holders, func(p Pod) bool { return p.namespace() == namespace })
+	} else {
+		evidence.Proven = c.controllerAnswers()
+	}
+	return h.guard.Judge(h.addr, evidence)
+}
+
+// Refusal is a claim that the guard refuses.
+type Refusal struct {
+	// Slice is the namespace and name of the slice that makes the claim.
+	Slice   string
+	Addr    netip.Addr
+	Verdict ptr.Verdict
+	// Distrusted is set for a claim that its namespace keeps making anew.
+	Distrusted bool
+}
+
+// Refusals yields every claim that the guard refuses now. It walks the whole zone.
+// A copy yields none: the centre reports them once, and not each of its nodes.
+func (a *Authority) Refusals() iter.Seq[Refusal] {
+	return func(yield func(Refusal) bool) {
+		if a.Guard.Mode == ptr.Off || len(a.Reverse) == 0 || a.Zone.copied.Load() {
+			return
+		}
+		owned := map[string]bool{} // of the addresses with unproven claims, which may be many for each
+		var pace pacer
+		for key, e := range a.Zone.services.All() {
+			pace.walk(e)
+			if namespace, _ := splitKey(key); e.Service == nil || !a.admits(namespace) {
+				continue
+			}
+			for _, s := range e.slices {
+				if !a.refusalsIn(e, s, owned, yield) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (a *Authority) refusalsIn(e *entry, s *Slice, owned map[string]bool, yield func(Refusal) bool) bool {
+	var claimBuf [32]claim
+	var pods [8]Pod
+	for i := range s.parts {
+		p := &s.parts[i]
+		if p.unready && !e.tolerant {
+			continue
+		}
+		for place := range int(p.members) {
+			c := claim{e, member{p, place}}
+			packed, addr := bytesOf(c.member.addr()), unpackAddr(c.member.addr())
+			h := a.hear(addr, packed, nil, pods[:0])
+			if a.Guard.Mode == ptr.Standard && !c.controllerAnswers() {
+				if _, known := owned[c.member.addr()]; !known {
+					owned[c.member.addr()] = slices.ContainsFunc(a.claimsTo(claimBuf[:0], packed), claim.controllerAnswers)
+				}
+				h.evidence.Owned = owned[c.member.addr()]
+			}
+			if verdict := h.judge(c); verdict != ptr.Accepted && !yield(Refusal{s.id, addr, verdict, p.distrusted}) {
+				return false
+			}
+		}
+	}
+	return true
+}

@@ -1,0 +1,182 @@
+package zone
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"musterdns.io/muster/ptr"
+)
+
+// Sink is told a zone's contents, or its changes. Any call can be repeated
+// without harm. A Sink keeps no list that it is given.
+type Sink interface {
+	SetNamespace(Namespace)
+	DeleteNamespace(name string)
+	// SetDropped replaces the list of dropped namespaces. A whole zone that does not tell one has none.
+	SetDropped([]Dropped)
+	// StageSlice gives a slice of the Service that comes next, and takes effect with it.
+	StageSlice(SliceSpec)
+	// SetService gives a Service its staged slices, and takes away those that are named, or with whole all others.
+	SetService(spec ServiceSpec, whole bool, dropSlices []string)
+	// DeleteService removes a Service and its slices.
+	DeleteService(namespace, name string)
+	SetServiceRanges([]netip.Prefix)
+	SetPolicy(Policy)
+	DeletePolicy(namespace, name string)
+	// SetUnread says what is missing to apply policies. A whole zone that does not say so lacks nothing.
+	SetUnread(Unread)
+	// SetHolders replaces the holders of an address.
+	SetHolders(netip.Addr, []Holder)
+}
+
+// Picture is a zone at one moment. It shares the zone's immutable values, so it is cheap.
+type Picture struct {
+	everyHolder bool
+	entries     map[string]*entry // those that have a Service
+	namespaces  map[string]Namespace
+	dropped     []Dropped
+	ranges      *ptr.Ranges
+	policies    []Policy
+	unread      Unread
+	pods        *podTable // without its index
+}
+
+// Picture returns the zone as it is. With everyHolder it tells of the holders of all
+// Pods' addresses, and otherwise only where a second Pod takes away the first's identity.
+func (z *Zone) Picture(everyHolder bool) *Picture {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	p := &Picture{
+		everyHolder: everyHolder, entries: make(map[string]*entry, z.stats.Services), dropped: z.Dropped(),
+		namespaces: z.declared(), ranges: z.serviceRanges.Load(), policies: z.Policies(), unread: z.unreadToTell(),
+	}
+	for key, e := range z.services.All() {
+		if e.Service != nil {
+			p.entries[key] = e
+		}
+	}
+	if holders := z.holders.Load(); holders != nil {
+		p.pods = holders.copyShards()
+	} else {
+		p.pods = z.pods.Load().copyShards()
+	}
+	return p
+}
+
+func (z *Zone) declared() map[string]Namespace {
+	all := map[string]Namespace{}
+	for name, ns := range z.namespaces.All() {
+		if ns.declared {
+			all[name] = Namespace{Name: name, Tenant: ns.tenantName(), Shared: ns.shared}
+		}
+	}
+	return all
+}
+
+func (t *podTable) copyShards() *podTable {
+	other := new(podTable)
+	for n := 0; t != nil && n < podShards; n++ {
+		if shard := t.shards[n].Load(); shard != nil {
+			other.shards[n].Store(shard)
+		}
+	}
+	return other
+}
+
+// Tell gives a sink the whole picture, in an order that depends on nothing else.
+// Namespaces come first, so that no Service is seen without its tenant.
+func (p *Picture) Tell(sink Sink) {
+	if p.unread != 0 {
+		sink.SetUnread(p.unread)
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.namespaces)) {
+		sink.SetNamespace(p.namespaces[name])
+	}
+	if len(p.dropped) > 0 {
+		sink.SetDropped(p.dropped)
+	}
+	sink.SetServiceRanges(*p.ranges)
+	for _, policy := range p.policies {
+		sink.SetPolicy(policy)
+	}
+	var room []Member
+	for _, key := range slices.Sorted(maps.Keys(p.entries)) {
+		room = tellService(sink, nil, p.entries[key], room)
+	}
+	p.tellAllHolders(sink)
+}
+
+func (p *Picture) tellAllHolders(sink Sink) {
+	var used []uint32
+	for n := range uint32(podShards) {
+		if p.pods.shards[n].Load() != nil {
+			used = append(used, n)
+		}
+	}
+	// An eighth of the addresses at a time keeps a node's peak of memory low.
+	for eighth := range byte(8) {
+		p.tellHolders(sink, used, func(addr string) bool { return addr[len(addr)-1]%8 == eighth })
+	}
+}
+
+// tellService tells how an entry differs from the one before, which may be nil.
+func tellService(sink Sink, old, e *entry, room []Member) []Member {
+	var dropped []string
+	var before []*Slice
+	if old != nil {
+		before = old.slices
+	}
+	for _, s := range before {
+		if _, kept := slices.BinarySearchFunc(e.slices, s, compareSlices); !kept {
+			dropped = append(dropped, s.Name())
+		}
+	}
+	for _, s := range e.slices {
+		if at, found := slices.BinarySearchFunc(before, s, compareSlices); !found || before[at] != s {
+			var spec SliceSpec
+			spec, room = s.spec(room)
+			sink.StageSlice(spec)
+		}
+	}
+	sink.SetService(e.spec(), old == nil, dropped)
+	return room
+}
+
+func (p *Picture) tellHolders(sink Sink, shards []uint32, wanted func(addr string) bool) {
+	type holding struct {
+		addr string
+		pod  Pod
+	}
+	var all []holding
+	for _, n := range shards {
+		for pod := range p.pods.shard(n) {
+			for _, size := range [...]int{4, 16} {
+				if addr := pod.addrs().ofSize(size); addr != "" && wanted(addr) {
+					all = append(all, holding{addr, pod})
+				}
+			}
+		}
+	}
+	slices.SortFunc(all, func(a, b holding) int {
+		if a.addr != b.addr {
+			return cmp.Compare(a.addr, b.addr)
+		}
+		return cmp.Compare(a.pod.record, b.pod.record)
+	})
+	var holders []Holder
+	for i, h := range all {
+		if holders = append(holders, h.pod.holder()); i+1 == len(all) || all[i+1].addr != h.addr {
+			if p.tells(holders) {
+				sink.SetHolders(unpackAddr(h.addr), holders)
+			}
+			holders = holders[:0]
+		}
+	}
+}
+
+// tells reports whether the holders of one address are to be told.
+func (p *Picture) tells(holders []Holder) bool {
+	return p.everyHolder || len(holders) > 1 && slices.ContainsFunc(holders, func(h Holder) bool { return !h.HostNetwork })
+}

@@ -1,0 +1,200 @@
+package zone
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"musterdns.io/muster/ptr"
+)
+
+// SliceSpec is what DNS needs of an EndpointSlice, or of a v1 Endpoints object.
+type SliceSpec struct {
+	Namespace, Name string
+	Service         string
+	// Managed is true when the object says that it is the controller's, and is not being deleted.
+	Managed bool
+	Groups  []Group
+	Hosts   []Host
+	// NotReady are the addresses of the endpoints that are in no group. They have no records.
+	NotReady []netip.Addr
+}
+
+// Group is endpoints that share their ports.
+type Group struct {
+	Ports   []Port
+	Members []Member
+	// Unready members are published only for a Service that tolerates them.
+	Unready bool
+	// Distrusted members do not count as the controller's. The zone sets it: see [Zone.DistrustShortClaims].
+	Distrusted bool
+}
+
+// Member is one address of an endpoint.
+type Member struct {
+	Addr netip.Addr
+	// Hostname is the member's label. Without one, the label is its address with dashes.
+	Hostname string
+	// Zone is the topology zone, which only [State] shows. One of more than 63 bytes is left out.
+	Zone string
+}
+
+// Slice is some of a Service's endpoints in compact, immutable form.
+type Slice struct {
+	id      string // namespace/name
+	service string // the Service's key
+	hosts   hosts
+	parts   []part
+	onePart [1]part // room for parts, which are seldom more
+	// notReady is only read as the slice is set, and makes no two slices differ.
+	notReady []addrHash
+}
+
+// A member is known by its part and its place there, in one uint32.
+const (
+	placeBits  = 10
+	maxMembers = 1 << placeBits
+)
+
+// part is members of one family that share their ports. It holds no pointer for a member.
+type part struct {
+	// data is the addresses; then, if any member has a hostname, where each
+	// hostname ends, as two bytes; then the hostnames; then any topology zones.
+	data       string
+	ports      ports
+	members    uint16
+	size       uint8 // of an address
+	managed    bool
+	unready    bool
+	distrusted bool
+	named      bool // some member has a hostname
+}
+
+// NewSlice packs a slice. A member whose hostname is no label is left out, and
+// the slice is then returned with an error.
+func NewSlice(spec SliceSpec) (*Slice, error) {
+	key, err := serviceKey(spec.Namespace, spec.Service)
+	if err != nil {
+		return nil, err
+	}
+	s := Slice{id: sliceID(spec.Namespace, spec.Name), service: key}
+	s.hosts, err = packHosts(spec.Hosts)
+	var buf [16]byte
+	for i := 0; spec.Managed && i < len(spec.NotReady); i++ {
+		s.notReady = append(s.notReady, hashAddr(borrow(packAddr(&buf, spec.NotReady[i].Unmap()))))
+	}
+	for _, group := range spec.Groups {
+		err = cmp.Or(err, checkPorts(group.Ports))
+		template := part{ports: packPorts(group.Ports), managed: spec.Managed, unready: group.Unready, distrusted: group.Distrusted}
+		for _, size := range [...]int{4, 16} {
+			members, bad := usableMembers(group.Members, size)
+			err = cmp.Or(err, bad)
+			for chunk := range slices.Chunk(members, maxMembers) {
+				s.parts = append(s.parts, packPart(template, chunk))
+			}
+		}
+	}
+	return s.gathered(), err
+}
+
+// gathered returns a copy that is two objects, itself and all of its text, since the collector's time goes by their number.
+func (s *Slice) gathered() *Slice {
+	next, size := new(Slice), len(s.id)+len(s.service)
+	for i := range s.parts {
+		size += len(s.parts[i].data) + len(s.parts[i].ports)
+	}
+	text := arena(make([]byte, size))
+	next.id, next.service = text.keep(s.id), text.keep(s.service)
+	next.hosts, next.notReady = s.hosts, s.notReady
+	next.parts = append(next.onePart[:0], s.parts...)
+	for i := range next.parts {
+		p := &next.parts[i]
+		p.ports, p.data = ports(text.keep(string(p.ports))), text.keep(p.data)
+	}
+	return next
+}
+
+// usableMembers returns the members whose addresses have the size, and whose hostnames are labels.
+func usableMembers(all []Member, size int) (usable []Member, err error) {
+	for i, m := range all {
+		if m.Addr.Unmap().BitLen() != 8*size {
+			continue
+		}
+		if m.Hostname != "" {
+			if bad := checkLabel("hostname", m.Hostname); bad != nil {
+				err = cmp.Or(err, bad)
+				continue
+			}
+		}
+		if len(usable) == i {
+			usable = all[: i+1 : i+1] // usually all are, and need no copy
+		} else {
+			usable = append(usable, m)
+		}
+	}
+	return usable, err
+}
+
+func sliceID(namespace, name string) string { return strings.ToLower(namespace + "/" + name) }
+
+func packPart(p part, members []Member) part {
+	p.members, p.size = uint16(len(members)), uint8(members[0].Addr.Unmap().BitLen()/8)
+	var room [4096]byte
+	data := room[:0]
+	var buf [16]byte
+	for _, m := range members {
+		data = append(data, packAddr(&buf, m.Addr.Unmap())...)
+	}
+	if p.named = slices.ContainsFunc(members, func(m Member) bool { return m.Hostname != "" }); p.named {
+		end := 0 // 1,024 labels stay below 65,536 bytes
+		for _, m := range members {
+			end += len(m.Hostname)
+			data = append(data, byte(end>>8), byte(end))
+		}
+		for _, m := range members {
+			data = append(data, strings.ToLower(m.Hostname)...)
+		}
+	}
+	p.data = string(appendTopology(data, members))
+	return p
+}
+
+// Namespace returns the slice's namespace.
+func (s *Slice) Namespace() string { return Key(s.service).Namespace() }
+
+func (s *Slice) equal(other *Slice) bool {
+	return s.id == other.id && s.service == other.service && s.hosts == other.hosts && slices.Equal(s.parts, other.parts)
+}
+
+// member is one address of one endpoint.
+type member struct {
+	*part
+	place int
+}
+
+func (m member) addr() string { return m.data[m.place*int(m.size):][:m.size] }
+
+func (m member) hostname() string {
+	if !m.named {
+		return ""
+	}
+	ends := m.data[int(m.members)*int(m.size):]
+	end := func(place int) int { return int(ends[2*place])<<8 | int(ends[2*place+1]) }
+	from := 0
+	if m.place > 0 {
+		from = end(m.place - 1)
+	}
+	return ends[2*int(m.members):][from:end(m.place)]
+}
+
+// labelBuf has room for any label.
+type labelBuf [64]byte
+
+// label returns the member's name within its Service.
+func (m member) label(buf *labelBuf) []byte {
+	if hostname := m.hostname(); hostname != "" {
+		return append(buf[:0], hostname...)
+	}
+	return ptr.AppendDashed(buf[:0], unpackAddr(m.addr()))
+}

@@ -1,0 +1,130 @@
+package zone
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/puzpuzpuz/xsync/v4"
+
+	"musterdns.io/muster/ptr"
+)
+
+// Zone is a cluster's DNS data. It is safe for any number of readers and writers.
+type Zone struct {
+	services      serviceTable
+	claimants     claimantTable
+	addrs         ptr.Index
+	namespaces    *xsync.Map[string, namespace]
+	pods          atomic.Pointer[podTable]    // nil until there is a Pod
+	holders       atomic.Pointer[holderTable] // nil except in a [Replica]
+	dropped       atomic.Pointer[droppedList]
+	serviceRanges atomic.Pointer[ptr.Ranges]
+	policies      atomic.Pointer[[]Policy]
+	unread        atomic.Uint32               // an [Unread]
+	lastPods      atomic.Pointer[holderTable] // from [Zone.Assume], until Pods are read
+	subscribers   atomic.Pointer[[]*Subscriber]
+
+	synced   atomic.Bool
+	restored atomic.Bool
+	copied   atomic.Bool // a [Replica] writes it
+	serial   atomic.Uint32
+	revision atomic.Uint64
+
+	mu     sync.Mutex // held by the writer; it alone uses what follows
+	slices map[string]*Slice
+	ranges map[string]ptr.Ranges    // by the name of their source
+	counts map[string]*serviceCount // by namespace
+	lastID uint32
+	stats  Stats
+	// distrust is nil unless [Zone.DistrustShortClaims] was called.
+	distrust *distrust
+}
+
+// New returns an empty zone that has not synced.
+func New() *Zone {
+	z := &Zone{
+		namespaces: xsync.NewMap[string, namespace](),
+		slices:     map[string]*Slice{},
+		ranges:     map[string]ptr.Ranges{},
+		counts:     map[string]*serviceCount{},
+	}
+	z.serviceRanges.Store(new(ptr.Ranges))
+	z.policies.Store(new([]Policy))
+	z.changed()
+	return z
+}
+
+// MarkSynced says that the zone holds the whole cluster. Until then, the absence
+// of a name proves nothing, and such a name gets SERVFAIL.
+func (z *Zone) MarkSynced() {
+	z.synced.Store(true)
+	z.revision.Add(1)
+	z.mark(everyKey)
+}
+
+// Synced reports whether [Zone.MarkSynced] was called.
+func (z *Zone) Synced() bool { return z.synced.Load() }
+
+// MarkRestored is [Zone.MarkSynced] for a zone that came from a snapshot, and will not change.
+func (z *Zone) MarkRestored() {
+	z.restored.Store(true)
+	z.MarkSynced()
+}
+
+// Restored reports whether the zone came from a snapshot, and so may lack names that exist.
+func (z *Zone) Restored() bool { return z.restored.Load() }
+
+// denialTTL is how long a client may keep a denial. A snapshot's is brief, but no
+// SERVFAIL, which would end musl's walk of the search list.
+func (z *Zone) denialTTL(ttl uint32) uint32 {
+	if z.Restored() {
+		return min(ttl, 1)
+	}
+	return ttl
+}
+
+// Revision returns a number that grows with every change.
+func (z *Zone) Revision() uint64 { return z.revision.Load() }
+
+func (z *Zone) changed() {
+	z.serial.Store(max(z.serial.Load(), uint32(time.Now().Unix())))
+	z.revision.Add(1)
+	z.stir()
+}
+
+// Stats is the size of a zone.
+type Stats struct {
+	Services, Slices, Namespaces, Pods int
+	// Endpoints counts the published addresses of slices.
+	Endpoints int
+	// Claims counts the entries of the address indexes.
+	Claims int
+}
+
+// Stats returns the zone's size.
+func (z *Zone) Stats() Stats {
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	stats := z.stats
+	stats.Namespaces, stats.Claims = z.namespaces.Size(), z.addrs.Len()
+	if pods := z.pods.Load(); pods != nil {
+		stats.Claims += pods.addrs.Len()
+	}
+	return stats
+}
+
+// service returns the entry of the Service with the key, or nil.
+func (z *Zone) service(key string) *entry {
+	if e, ok := z.services.Load(key); ok && e.Service != nil {
+		return e
+	}
+	return nil
+}
+
+// Headless reports whether a Service is headless, and whether it exists.
+func (z *Zone) Headless(namespace, name string) (isHeadless, exists bool) {
+	key, _ := serviceKey(namespace, name)
+	e := z.service(key)
+	return e != nil && e.kind == headless, e != nil
+}
