@@ -52,7 +52,7 @@ lint-protos: proto-plugins
 	dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && hack/grpc-tool buf generate --output "$$dir" && \
 		diff -r "$$dir/grpcapi/musterv1" grpcapi/musterv1 && diff -r "$$dir/internal/grpcapi/corednspb" internal/grpcapi/corednspb
 
-# At a release: records what later ones must keep. See docs/stability.md.
+# At a release: records what later ones must keep. See docs/reference/stability.md.
 baselines:
 	hack/grpc-tool buf build --exclude-source-info --output $(RELEASED_PROTOS)
 	go test -race ./internal/test/released -update
@@ -107,7 +107,7 @@ operator-push:
 image-check:
 	cd hack/image && go test ./... && go vet ./... && ../golangci-lint run ./...
 
-# The tests on a real node. See docs/install.md.
+# The tests on a real node. See docs/internals/tests.md.
 e2e:
 	hack/grpc-tool --path helm
 	e2e/run $(TESTFLAGS)

@@ -2,6 +2,7 @@ package muster_test
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -14,6 +15,7 @@ var (
 	fencedCode  = regexp.MustCompile("(?ms)^```.*?^```")
 	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
 	linkTarget  = regexp.MustCompile(`\]\(([^)\s]+)\)`)
+	namedPage   = regexp.MustCompile(`(?:[^/\w]|\.\./)(docs/[\w/-]+\.md)`)
 	notInAnchor = regexp.MustCompile(`[^\pL\pN_ -]`)
 )
 
@@ -45,7 +47,7 @@ func anchors(text string) []string {
 
 func topics(t *testing.T) []string {
 	t.Helper()
-	pages, err := filepath.Glob("docs/*.md")
+	pages, err := filepath.Glob("docs/*/*.md")
 	if err != nil || len(pages) == 0 {
 		t.Fatalf("no pages in docs: %v", err)
 	}
@@ -53,7 +55,7 @@ func topics(t *testing.T) []string {
 }
 
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
-	for _, page := range append(topics(t), "README.md", "CONTRIBUTING.md") {
+	for _, page := range append(topics(t), "docs/README.md", "README.md", "CONTRIBUTING.md", "CHANGELOG.md") {
 		for _, match := range linkTarget.FindAllStringSubmatch(prose(t, page), -1) {
 			link := match[1]
 			if strings.Contains(link, "://") {
@@ -73,11 +75,38 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	}
 }
 
-func TestTheReadmeListsEveryPage(t *testing.T) {
-	_, table, _ := strings.Cut(prose(t, "README.md"), "\n## Manual\n")
+func TestTheIndexListsEveryPage(t *testing.T) {
+	index := prose(t, "docs/README.md")
 	for _, page := range topics(t) {
-		if !strings.Contains(table, "]("+page+")") {
-			t.Errorf("the README's table of pages lacks %s", page)
+		if !strings.Contains(index, "]("+strings.TrimPrefix(page, "docs/")+")") {
+			t.Errorf("docs/README.md lacks %s", page)
 		}
+	}
+}
+
+// Comments, help, alerts and manifests name pages by their path from the root.
+func TestPagesThatTheTreeNamesExist(t *testing.T) {
+	named := 0
+	err := filepath.WalkDir(".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		if entry.IsDir() && slices.Contains([]string{".git", "bin", "dist"}, path) {
+			return filepath.SkipDir
+		}
+		if !entry.Type().IsRegular() {
+			return nil
+		}
+		text, err := os.ReadFile(path)
+		for _, match := range namedPage.FindAllSubmatch(text, -1) {
+			named++
+			if _, err := os.Stat(string(match[1])); err != nil {
+				t.Errorf("%s names a missing page: %v", path, err)
+			}
+		}
+		return err
+	})
+	if err != nil || named == 0 {
+		t.Fatalf("found %d names of pages: %v", named, err)
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"musterdns.io/muster/zone"
 )
 
-// siteSettings are a site's own, kept where docs/install.md says.
+// siteSettings are a site's own, kept where docs/guides/install.md says.
 const siteSettings = `
 apiVersion: v1
 kind: ConfigMap
@@ -137,7 +137,7 @@ func forwardedDomains(c *config.Config) (domains []string) {
 	return domains
 }
 
-// The last release's tenancy is an argument and nothing else, so no apply can keep it without one of the two steps in docs/install.md.
+// The last release's tenancy is an argument and nothing else, so no apply can keep it without one of the two steps in docs/guides/install.md.
 func testUpgrade(t *testing.T, c cluster) {
 	for _, step := range [][]string{{"-k", "tenancy"}, {"-f", "components/tenancy/settings.yaml"}} {
 		c.removeServer(t)

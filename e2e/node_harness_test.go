@@ -20,7 +20,7 @@ import (
 
 const agentLabel = "--selector=app.kubernetes.io/name=muster-node"
 
-// installAgents follows docs/node-local.md, with tenancy on, and starts the pods of testdata/node.yaml.
+// installAgents follows docs/guides/agents.md, with tenancy on, and starts the pods of testdata/node.yaml.
 func installAgents(t *testing.T) {
 	dir := t.TempDir()
 	ca, err := certs.NewAuthority(time.Now())

@@ -24,7 +24,7 @@ func startOperator(t *testing.T) (remove func()) {
 	t.Helper()
 	operatorImage := os.Getenv("E2E_OPERATOR_IMAGE")
 	if operatorImage == "" {
-		t.Fatal("this test needs E2E_OPERATOR_IMAGE: see docs/operator.md")
+		t.Fatal("this test needs E2E_OPERATOR_IMAGE: see docs/internals/tests.md")
 	}
 	manifest := strings.NewReplacer("localhost/muster-operator:dev", operatorImage, "localhost/muster:dev", image).
 		Replace(system(t, "kustomize", "../deploy/crds") + "\n---\n" + system(t, "kustomize", "../deploy/operator"))

@@ -19,7 +19,7 @@ func sampleReport() Report {
 }
 
 func TestPublishingFillsTheManualsPage(t *testing.T) {
-	manual, err := os.ReadFile("../docs/performance.md")
+	manual, err := os.ReadFile("../docs/reference/performance.md")
 	must(t, err)
 	for _, lineEnd := range []string{"\n", "\r\n"} {
 		dir := t.TempDir()

@@ -192,11 +192,11 @@ func TestTenancyAndPoliciesAllocateNothing(t *testing.T) {
 }
 
 func TestTheManualsExample(t *testing.T) {
-	manual, err := os.ReadFile("../docs/tenancy.md")
+	manual, err := os.ReadFile("../docs/guides/tenancy.md")
 	if err != nil {
 		t.Fatal(err)
 	}
-	cluster, err := os.ReadFile("../docs/tenants.yaml")
+	cluster, err := os.ReadFile("../docs/guides/tenants.yaml")
 	s := tenantServer{newRulesServer(t, nil, "cluster.yaml", string(cluster))}
 	s.must(err)
 	s.flags = []string{"--tenancy", "enforce", "--pod-cidr", "127.0.1.0/24"}

@@ -7,7 +7,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Limits on YAML, within those on its bytes. docs/running.md states them.
+// Limits on YAML, within those on its bytes. docs/reference/limits.md states them.
 const (
 	maxDepth = 100
 	// maxKeys bounds one mapping, since the decoder compares each key with every other.

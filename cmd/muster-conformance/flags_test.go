@@ -11,7 +11,7 @@ func TestReleasedFlagsStay(t *testing.T) {
 	_, _ = parse([]string{"--help"}, &help) // the error only says that help was asked for
 	for flag := range strings.FieldsSeq("server kubeconfig context domain endpoint-cidr image run skip timeout services junit json quiet version") {
 		if !regexp.MustCompile(`(?m)^ {6}--` + flag + `[ \[]`).MatchString(help.String()) {
-			t.Errorf("--%s is gone (see docs/stability.md)", flag)
+			t.Errorf("--%s is gone (see docs/reference/stability.md)", flag)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-// Command muster-operator runs Muster as a ClusterDNS says. See docs/operator.md.
+// Command muster-operator runs Muster as a ClusterDNS says. See docs/guides/operator.md.
 package main
 
 import (

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// checkPromises looks for the routes and series that docs/stability.md promises. They
+// checkPromises looks for the routes and series that docs/reference/stability.md promises. They
 // come from controller-runtime, so an upgrade of that library could take them away.
 func checkPromises(address string) error {
 	if _, err := get("http://" + address + "/health"); err != nil {
@@ -24,7 +24,7 @@ func checkPromises(address string) error {
 			`leader_election_master_status{name="muster-operator"}`,
 		} {
 			if !strings.Contains(metrics, "\n"+series+" ") {
-				return fmt.Errorf("%s is gone (see docs/stability.md)", series)
+				return fmt.Errorf("%s is gone (see docs/reference/stability.md)", series)
 			}
 		}
 	}

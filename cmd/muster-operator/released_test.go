@@ -13,7 +13,7 @@ func TestReleasedFlagsStay(t *testing.T) {
 	}
 	for flag := range strings.FieldsSeq("image kubeconfig leader-elect http version") {
 		if !regexp.MustCompile(`(?m)^ {6}--` + flag + `[ \[]`).MatchString(help.String()) {
-			t.Errorf("--%s is gone (see docs/stability.md)", flag)
+			t.Errorf("--%s is gone (see docs/reference/stability.md)", flag)
 		}
 	}
 }

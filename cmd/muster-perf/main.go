@@ -1,4 +1,4 @@
-// Command muster-perf measures Muster beside its peers. docs/performance.md gives the method.
+// Command muster-perf measures Muster beside its peers. docs/reference/performance.md gives the method.
 package main
 
 import (

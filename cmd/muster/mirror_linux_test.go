@@ -38,7 +38,7 @@ func fileText(t *testing.T, path string) []byte {
 	return text
 }
 
-// redated returns a snapshot with another date, as docs/snapshot.md says where to find it.
+// redated returns a snapshot with another date, as docs/internals/formats.md says where to find it.
 func redated(file []byte, taken time.Time) string {
 	const date = 8 + 4 + 2 // the magic, the version, and a record's kind and length
 	file = slices.Clone(file[:len(file)-sha256.Size])

@@ -54,7 +54,7 @@ func policyVerify(server, lines string) (failures error) {
 }
 
 func TestThePolicyManualsExample(t *testing.T) {
-	page, err := os.ReadFile("../../docs/policies.md")
+	page, err := os.ReadFile("../../docs/guides/policies.md")
 	if err != nil {
 		t.Fatal(err)
 	}

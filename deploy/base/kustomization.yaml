@@ -1,4 +1,4 @@
-# Muster as the DNS server of a cluster that has none. See docs/install.md.
+# Muster as the DNS server of a cluster that has none. See docs/guides/install.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

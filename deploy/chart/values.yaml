@@ -1,4 +1,4 @@
-# See docs/helm.md. A key that is not here is refused. Every object goes into kube-system.
+# See docs/guides/helm.md. A key that is not here is refused. Every object goes into kube-system.
 
 image:
   repository: localhost/muster
@@ -37,22 +37,22 @@ env: []
 podLabels: {}
 podAnnotations: {}
 
-# Which endpoints may claim a reverse name: docs/security.md.
+# Which endpoints may claim a reverse name: docs/reference/ptr-guard.md.
 guard:
   mode: "" # Disabled, Standard or Verified. By default Standard, or Verified with "pods verified"
   allow: []
 
-# Watch and xDS for gRPC clients: docs/push.md.
+# Watch and xDS for gRPC clients: docs/guides/push.md.
 push:
   enabled: false
 
-# docs/tenancy.md
+# docs/guides/tenancy.md
 tenancy:
   mode: Disabled # Audit or Enforce
   podCIDRs: []
   trustedCIDRs: []
 
-# DNSPolicy and ClusterDNSPolicy: docs/policies.md.
+# DNSPolicy and ClusterDNSPolicy: docs/guides/policies.md.
 policies:
   enabled: false
   # spec.client. The API server must serve MutatingAdmissionPolicy.
@@ -62,7 +62,7 @@ crds:
   # With false, policies and the operator need deploy/crds applied.
   create: true
 
-# An agent on every node: docs/node-local.md.
+# An agent on every node: docs/guides/agents.md.
 nodeLocal:
   variant: Disabled # Intercept for kube-proxy's iptables and nftables modes, LinkLocal for IPVS and eBPF
   # For LinkLocal, in place of 169.254.20.10.
@@ -83,7 +83,7 @@ monitoring:
   namespace: kube-system
   labels: {} # {release: kube-prometheus-stack}
 
-# Installs the operator in place of the server, which a ClusterDNS then describes: docs/operator.md.
+# Installs the operator in place of the server, which a ClusterDNS then describes: docs/guides/operator.md.
 operator:
   enabled: false
   image:

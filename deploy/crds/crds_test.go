@@ -74,7 +74,7 @@ func list(n int, entry string) string {
 func TestTheManualsExamplesApply(t *testing.T) {
 	kubectl(t, "apply", "-k", ".")
 	must(t, apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}"))
-	page, err := os.ReadFile("../../docs/policies.md")
+	page, err := os.ReadFile("../../docs/guides/policies.md")
 	must(t, err)
 	for _, example := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(page, -1) {
 		must(t, cluster.Apply(t.Context(), example[1]))

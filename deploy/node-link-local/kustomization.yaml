@@ -1,4 +1,4 @@
-# kubectl apply -k deploy/node-link-local, once the Secrets in docs/node-local.md exist
+# kubectl apply -k deploy/node-link-local, once the Secrets in docs/guides/agents.md exist
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/crypto/x509roots/fallback/bundle"
 )
 
-// musterImage makes the server's image, which docs/install.md describes.
+// musterImage makes the server's image, which docs/guides/install.md describes.
 func musterImage(ctx context.Context, source, version string, platform v1.Platform) (v1.Image, error) {
 	program, err := compile(ctx, source, "muster", version, platform)
 	if err != nil {

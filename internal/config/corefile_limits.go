@@ -8,7 +8,7 @@ import (
 	"musterdns.io/muster/internal/limit"
 )
 
-// Limits on a Corefile, which bound the time and memory of a reload. docs/corefile.md states them.
+// Limits on a Corefile, which bound the time and memory of a reload. docs/reference/limits.md states them.
 const (
 	maxFileBytes  = 1 << 20 // all that a ConfigMap holds
 	maxWord       = 10_000  // CoreDNS's limit for a regular expression

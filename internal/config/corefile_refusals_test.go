@@ -207,7 +207,7 @@ func TestCorefileErrors(t *testing.T) {
 
 // Each directive refuses an option that it lacks, and the manual's row for it names all those that it has.
 func TestCorefileOptionsAreNeverIgnoredAndAllInTheManual(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/corefile.md")
+	manual, err := os.ReadFile("../../docs/reference/corefile.md")
 	if err != nil {
 		t.Fatal(err)
 	}

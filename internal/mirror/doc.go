@@ -1,6 +1,6 @@
 // Package mirror is the zone as bytes: both ends of the stream that feeds nodes, and the snapshot file.
 //
-// Both are runs of records, which docs/snapshot.md lays out. They hold objects,
+// Both are runs of records, which docs/internals/formats.md lays out. They hold objects,
 // and nothing of the zone's layout. Within a version, a record may gain fields
 // at its end and there may be new optional kinds; a reader steps over both.
 //

@@ -1,5 +1,5 @@
 # For IPVS and eBPF data planes, after components/node-local. The kubelet's clusterDNS must be
-# 169.254.20.10 and then the Service's address. See docs/node-local.md.
+# 169.254.20.10 and then the Service's address. See docs/guides/agents.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:

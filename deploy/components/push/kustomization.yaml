@@ -1,4 +1,4 @@
-# Turns on push to gRPC clients, in an overlay of deploy/base. See docs/push.md and docs/xds.md.
+# Turns on push to gRPC clients, in an overlay of deploy/base. See docs/guides/push.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:

@@ -9,7 +9,7 @@ import (
 	"github.com/miekg/dns"
 )
 
-// differences has a rule for each row of docs/differences.md that a scenario can show. A rule changes
+// differences has a rule for each row of docs/reference/differences.md that a scenario can show. A rule changes
 // CoreDNS's reply towards Muster's, in just the way that its row says, so that several can apply to one reply.
 var differences = []struct {
 	id     string
@@ -252,12 +252,12 @@ const eastNSID = "65617374-nsid"
 
 func TestEveryRuleHasARow(t *testing.T) {
 	rows := map[string]int{}
-	for _, match := range regexp.MustCompile("(?m)^\\| `([a-z-]+)` \\|").FindAllStringSubmatch(readFile(t, "../../../docs/differences.md"), -1) {
+	for _, match := range regexp.MustCompile("(?m)^\\| `([a-z-]+)` \\|").FindAllStringSubmatch(readFile(t, "../../../docs/reference/differences.md"), -1) {
 		rows[match[1]]++
 	}
 	for _, d := range differences {
 		if rows[d.id] != 1 {
-			t.Errorf("docs/differences.md has %d rows with the id %s", rows[d.id], d.id)
+			t.Errorf("docs/reference/differences.md has %d rows with the id %s", rows[d.id], d.id)
 		}
 	}
 }

@@ -63,7 +63,7 @@ func compare(t *testing.T, path string, present []string) {
 		t.Fatalf("%s is empty", path)
 	}
 	if lost := breaks(released, present); len(lost) > 0 {
-		t.Errorf("this breaks what was released (see docs/stability.md):\n%s", strings.Join(lost, "\n"))
+		t.Errorf("this breaks what was released (see docs/reference/stability.md):\n%s", strings.Join(lost, "\n"))
 	}
 }
 

@@ -1,4 +1,4 @@
-# Runs an agent on every node, in an overlay of deploy/base. It needs two Secrets: see docs/node-local.md.
+# Runs an agent on every node, in an overlay of deploy/base. It needs two Secrets: see docs/guides/agents.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:

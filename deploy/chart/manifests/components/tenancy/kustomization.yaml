@@ -1,4 +1,4 @@
-# Keeps tenants' names apart, in an overlay of deploy/base. Add your --pod-cidr too. See docs/tenancy.md.
+# Keeps tenants' names apart, in an overlay of deploy/base. Add your --pod-cidr too. See docs/guides/tenancy.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:

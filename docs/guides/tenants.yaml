@@ -1,4 +1,4 @@
-# Two tenants, for docs/tenancy.md. The Pods' addresses are on loopback, so that dig -b can ask as one.
+# Two tenants, for docs/guides/tenancy.md. The Pods' addresses are on loopback, so that dig -b can ask as one.
 {apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {musterdns.io/tenant: retail}}}
 ---
 {apiVersion: v1, kind: Namespace, metadata: {name: bank, labels: {musterdns.io/tenant: finance}}}
