@@ -96,7 +96,9 @@ func serve(flags *config.Flags, out io.Writer) error {
 	defer p.grpc.Close()
 	p.mirror.start()
 	defer p.mirror.close()
-	if err := p.intercept(registry); err != nil {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	if err := p.intercept(ctx, registry); err != nil {
 		return err
 	}
 	defer p.agent.Leave()

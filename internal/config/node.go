@@ -52,6 +52,14 @@ func (n *Node) Services() []netip.Addr {
 	return slices.DeleteFunc(slices.Clone(n.Intercept), netip.Addr.IsLinkLocalUnicast)
 }
 
+// ReplicaAddrs returns where an agent asks, by DNS, whether a replica is current.
+func (f *Flags) ReplicaAddrs() (addrs []string) {
+	for _, addr := range f.Node.Services() {
+		addrs = append(addrs, netip.AddrPortFrom(addr, dnsPort).String())
+	}
+	return addrs
+}
+
 // overlayNode adds the intercepted addresses to every block, and lets two agents share the HTTP port.
 func (f *Flags) overlayNode(c *Config) error {
 	n := &f.Node

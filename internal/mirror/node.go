@@ -16,8 +16,8 @@ import (
 	"musterdns.io/muster/internal/sleep"
 )
 
-// longestSpread bounds what a centre may ask of a node, well below the time after which an agent stands aside.
-const longestSpread = 10 * time.Second
+// longestSpread bounds what a centre may ask of a node, so that it is back within the 12 s after which its zone counts as stale.
+const longestSpread = 5 * time.Second
 
 // NodeOptions are the settings of a Node.
 type NodeOptions struct {

@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -20,8 +19,6 @@ const (
 	leaseTime = 1500 * time.Millisecond
 	// renewPeriod lets one probe time out without the lease ending.
 	renewPeriod = 400 * time.Millisecond
-	// staleAfter is how long an agent goes without its stream before it prefers a central replica's answers to its own.
-	staleAfter = 30 * time.Second
 )
 
 // Agent keeps a node's queries coming for as long as its server answers them.
@@ -31,9 +28,6 @@ type Agent struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 	left    sync.Once
-
-	// centre is set while some address would rather stand aside, and a central replica answers.
-	centre atomic.Bool
 
 	intercepting *prometheus.GaugeVec
 	releases     *prometheus.CounterVec
@@ -120,24 +114,10 @@ func (a *Agent) run(ctx context.Context) {
 			return
 		}
 	}
-	a.askCentre(ctx) // before any query is taken, since the zone may be a snapshot
 	for _, k := range a.keepers {
 		a.running.Go(func() { k.run(ctx) })
 	}
-	for sleep.For(ctx, renewPeriod) {
-		if a.askCentre(ctx); a.centre.Load() {
-			sleep.For(ctx, time.Second) // every node of the cluster may be asking
-		}
-	}
 }
-
-func (a *Agent) askCentre(ctx context.Context) {
-	// A replica's snapshot is better than no answer, but no better than an old zone that knows the node's pods.
-	unreachable := slices.ContainsFunc(a.keepers, (*keeper).blocked)
-	a.centre.Store((unreachable || a.stale()) && centreAnswers(ctx, a.options.Service, a.options.Server.ClusterDomain(), !unreachable))
-}
-
-func (a *Agent) stale() bool { return a.options.Restored() || a.options.StreamDown() >= staleAfter }
 
 // Leave hands new queries to the next agent, or else to the central replicas. Open connections
 // stay with the server. The rules stay too: the next agent may be using them. A nil Agent does nothing.

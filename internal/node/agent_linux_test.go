@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"musterdns.io/muster/internal/agent"
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/node"
 	"musterdns.io/muster/internal/test/testnode"
@@ -20,7 +21,7 @@ import (
 )
 
 // serveHere returns a server in this process, and options for its agent.
-func serveHere(t *testing.T, n *testnode.Node) node.Options {
+func serveHere(t *testing.T, n *testnode.Node, streamDown *atomic.Int64) node.Options {
 	flags, err := config.ParseFlags(append(n.Args(), "--admin=", "--intercept", strings.Join(services, ",")), func(string) (string, bool) { return "", false })
 	must(t, err)
 	c, err := flags.Load()
@@ -33,9 +34,14 @@ func serveHere(t *testing.T, n *testnode.Node) node.Options {
 	t.Cleanup(s.Close)
 	must(t, s.Apply(c, map[config.Source]*zone.Zone{source: z}))
 	t.Cleanup(func() { n.Host.Run("rule delete priority 53\nroute flush table 9253", "ip", "-batch", "-") })
+	monitor := &agent.Monitor{
+		Replicas: flags.ReplicaAddrs(), Domain: s.ClusterDomain, Restored: z.Restored,
+		StreamDown: func() time.Duration { return time.Duration(streamDown.Load()) },
+	}
+	go monitor.Run(t.Context())
 	return node.Options{
 		Intercept: flags.Node.Intercept, Service: flags.Node.Services(), Server: s, Log: log, Registry: registry,
-		Ready: z.Synced, Restored: z.Restored, StreamDown: func() time.Duration { return 0 },
+		Ready: z.Synced, Stale: monitor.Stale, ReplicaAnswers: monitor.ReplicaAnswers,
 	}
 }
 
@@ -49,22 +55,21 @@ func TestAnAgentFollowsItsZoneAndStream(t *testing.T) {
 	n := testnode.Here(t)
 	var hasZone atomic.Bool
 	var down atomic.Int64
-	options := serveHere(t, n)
+	options := serveHere(t, n, &down)
 	synced := options.Ready
 	options.Ready = func() bool { return hasZone.Load() && synced() }
-	options.StreamDown = func() time.Duration { return time.Duration(down.Load()) }
 	start(t, options)
 	atOnce(t, n.Pod, services, byCentre)
 	if status, _ := get(t, n, "/ready"); status == http.StatusOK {
 		t.Error("it is ready before it has bound")
 	}
 
-	down.Store(int64(29 * time.Second))
+	down.Store(int64(11 * time.Second))
 	hasZone.Store(true)
 	taken := awaitAll(t, n.Pod, services, byAgent)
 	awaitMetric(t, n, `muster_node_releases_total{reason="stale"} 0`)
 
-	down.Store(int64(30 * time.Second))
+	down.Store(int64(12 * time.Second))
 	awaitMetric(t, n, `muster_node_releases_total{reason="stale"} 2`)
 	awaitAll(t, n.Pod, services, byCentre)
 	checkMoved(t, taken, byAgent, byCentre)
@@ -80,7 +85,7 @@ func TestAnAgentFollowsItsZoneAndStream(t *testing.T) {
 
 func TestAThousandRoundsLeaveTheSameRules(t *testing.T) {
 	n := testnode.Here(t)
-	start(t, serveHere(t, n))
+	start(t, serveHere(t, n, new(atomic.Int64)))
 	taken := awaitAll(t, n.Pod, services, byAgent)
 	before := steady(n)
 	for i := range 1000 {

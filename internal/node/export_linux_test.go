@@ -20,9 +20,6 @@ func Reconcile(addr netip.Addr, rewrite bool) error {
 	return err
 }
 
-// CentreAnswers is what an agent asks before it stands aside.
-var CentreAnswers = centreAnswers
-
 // WriteRulesUnheard writes an address's rules through a socket for which the kernel drops most replies, and does not say so.
 func WriteRulesUnheard(addr netip.Addr) error {
 	defer func(usual time.Duration) { kernelPatience = usual }(kernelPatience)

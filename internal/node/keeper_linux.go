@@ -33,7 +33,7 @@ const (
 
 var explanations = map[state]string{
 	unanswered: "the agent does not answer its own probe",
-	stale:      "the zone is old, being a snapshot or 30 s without its stream, and a central replica answers",
+	stale:      "the zone is old, being a snapshot or 12 s without its stream, and a central replica answers",
 	blocked:    "pods' queries do not reach the agent: let the node's firewall and NetworkPolicies pass them untracked",
 }
 
@@ -81,10 +81,10 @@ func (k *keeper) keep() {
 	for k.failure = nil; probes > 0 && k.failure == nil; probes-- {
 		k.failure = k.probe()
 	}
-	switch centre := k.agent.centre.Load(); {
-	case centre && k.blocked():
+	switch {
+	case k.blocked() && k.agent.options.ReplicaAnswers():
 		k.enter(blocked)
-	case centre && k.agent.stale():
+	case k.agent.options.Stale():
 		k.enter(stale)
 	default:
 		if k.failure == nil {

@@ -3,7 +3,6 @@ package node
 import (
 	"log/slog"
 	"net/netip"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 )
@@ -17,12 +16,13 @@ type Options struct {
 	Service []netip.Addr
 
 	Server Server
-	// Ready reports whether there is a zone to answer from, and its policies are in force.
+	// Ready reports whether there is a zone to answer from, its policies are in force, and Stale can be believed.
 	Ready func() bool
-	// Restored reports whether that zone is a snapshot.
-	Restored func() bool
-	// StreamDown is how long the zone has not been kept up to date.
-	StreamDown func() time.Duration
+	// Stale reports whether that zone is old, and a replica is current. It does not block.
+	Stale func() bool
+	// ReplicaAnswers reports whether a replica answers at all. It does not block, and
+	// has replicas asked for as long as it is called once a second, so it is false at first.
+	ReplicaAnswers func() bool
 
 	Log      *slog.Logger
 	Registry prometheus.Registerer
@@ -35,5 +35,4 @@ type Server interface {
 	// RetireUDP and RetireTCP take no more queries, and lose none that has come.
 	RetireUDP() error
 	RetireTCP() error
-	ClusterDomain() string
 }

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"context"
 	"errors"
 	"net"
 	"net/netip"
@@ -12,10 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	probePatience  = 500 * time.Millisecond
-	centrePatience = time.Second
-)
+const probePatience = 500 * time.Millisecond
 
 // dialTaken returns a socket whose datagrams go the way of taken ones. Setting the mark needs
 // CAP_NET_ADMIN, so that nobody else on the node can renew a lease.
@@ -75,44 +71,4 @@ func (t target) renewLease() error {
 	defer conn.Close()
 	_, err = conn.Write([]byte{0})
 	return err
-}
-
-// centreAnswers asks the Service for a cluster name. Like all of the node's own queries, this one is not intercepted.
-// With live, a replica that answers from its snapshot does not count.
-func centreAnswers(ctx context.Context, service []netip.Addr, domain string, live bool) bool {
-	for range 2 { // one lost datagram is no outage
-		for _, addr := range service {
-			if replicaAnswers(ctx, addr, domain, live) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// replicaAnswers asks from one socket, so that all its queries reach the same replica.
-func replicaAnswers(ctx context.Context, service netip.Addr, domain string, live bool) bool {
-	client := dns.Client{Timeout: centrePatience}
-	conn, err := client.DialContext(ctx, netip.AddrPortFrom(service, dnsPort).String())
-	if err != nil {
-		return false
-	}
-	defer conn.Close()
-	ask := func(name string, qtype uint16) (*dns.Msg, error) {
-		reply, _, err := client.ExchangeWithConnContext(ctx, new(dns.Msg).SetQuestion(name, qtype), conn)
-		return reply, err
-	}
-	if version, err := ask("dns-version."+domain, dns.TypeTXT); err != nil || len(version.Answer) == 0 {
-		return false
-	} else if !live {
-		return true
-	}
-
-	// Only a snapshot's denials are briefer than its SOA.
-	denial, err := ask("dns-version."+domain, dns.TypeA)
-	if err != nil || len(denial.Ns) == 0 || denial.Ns[0].Header().Ttl != 1 {
-		return err == nil
-	}
-	soa, err := ask(domain, dns.TypeSOA)
-	return err == nil && (len(soa.Answer) == 0 || soa.Answer[0].Header().Ttl <= 1)
 }

@@ -2,13 +2,12 @@ package node_test
 
 import (
 	"fmt"
-	"net/netip"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 
-	"musterdns.io/muster/internal/node"
+	"musterdns.io/muster/internal/agent"
 	"musterdns.io/muster/internal/test/testmuster"
 	"musterdns.io/muster/internal/test/testnode"
 )
@@ -41,20 +40,24 @@ func TestAnAgentsSnapshotAnswersOnlyIfTheCentreDoesNot(t *testing.T) {
 // Such a replica feeds no node, so in an outage of the API server every agent is soon without its stream.
 func TestAReplicaOnItsSnapshotIsNoReasonToStandAside(t *testing.T) {
 	n := testnode.Here(t)
-	answers := func(addr string, live bool) bool {
-		return node.CentreAnswers(t.Context(), []netip.Addr{netip.MustParseAddr(addr)}, "cluster.local.", live)
+	monitor := func(addr string) *agent.Monitor {
+		m := &agent.Monitor{Replicas: []string{addr + ":53"}, Domain: func() string { return "cluster.local." }, Restored: func() bool { return true }}
+		go m.Run(t.Context())
+		return m
 	}
 	fromSnapshot(t, n, "--listen", "127.0.0.1:53", "--http=")
+	restored := monitor("127.0.0.1")
 	for addr, ttl := range map[string]string{"127.0.0.2": "30", "127.0.0.3": "1"} {
 		n.Launch("--manifests", n.Args()[3], "--listen", addr+":53", "--http=", "--ttl", ttl)
+		live := monitor(addr)
 		testmuster.Eventually(t, func() error {
-			if !answers(addr, true) || !answers("127.0.0.1", false) {
+			if !live.Stale() || !restored.ReplicaAnswers() {
 				return fmt.Errorf("a live replica with a TTL of %s does not count, or a snapshot not even behind a firewall", ttl)
 			}
 			return nil
 		})
 	}
-	if answers("127.0.0.1", true) {
+	if restored.Stale() {
 		t.Error("a replica that answers from its snapshot counts")
 	}
 }
