@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"musterdns.io/muster/internal/config"
 )
@@ -24,7 +25,7 @@ func TestPushIsAddedToTheBase(t *testing.T) {
 	if !slices.Equal(got.Ports, append(base.Ports, corev1.ContainerPort{Name: "grpc", ContainerPort: 9155, Protocol: "TCP"})) {
 		t.Errorf("the container's ports are %v", got.Ports)
 	}
-	if !slices.Equal(gotPorts, append(basePorts, corev1.ServicePort{Name: "grpc", Port: 9155, Protocol: "TCP"})) {
+	if !slices.Equal(gotPorts, append(basePorts, corev1.ServicePort{Name: "grpc", Port: 9155, TargetPort: intstr.FromString("grpc"), Protocol: "TCP"})) {
 		t.Errorf("the Service's ports are %v", gotPorts)
 	}
 }

@@ -30,10 +30,14 @@ var variants = map[string]variant{
 	"plain":           {".", nil, ""},
 	"push":            {"push", nil, "push: {enabled: true}"},
 	"tenancy":         {"tenancy", nil, "tenancy: {mode: Enforce}"},
+	"same-node":       {"same-node", nil, "nodeLocal: {variant: SameNode, certificates: External}"},
 	"node-local":      {"node-local", nil, "nodeLocal: {variant: Intercept, certificates: External}"},
 	"node-link-local": {"node-link-local", nil, "nodeLocal: {variant: LinkLocal, certificates: External}"},
 	"operator":        {"operator", nil, "operator: {enabled: true}"},
 	"everything":      {"base", []string{"push", "tenancy", "node-local", "node-link-local", "policy", "client-settings"}, everything},
+	"same-node with push": {
+		"base", []string{"same-node", "push"}, "push: {enabled: true}\nnodeLocal: {variant: SameNode, certificates: External}",
+	},
 	"operator with policies": {
 		"operator", []string{"policy", "client-settings"}, "operator: {enabled: true}\npolicies: {enabled: true, clientSettings: true}",
 	},
@@ -107,7 +111,7 @@ func TestChartHasTheCurrentManifests(t *testing.T) {
 
 func TestEveryFolderIsCompared(t *testing.T) {
 	// The first three are no installs. The last two have a test of their own. The rest are parts of variants.
-	known := []string{"kube-dns", "monitoring", "node-cleanup", "crds", "components/operator", "components/client-settings-v1", "components/client-settings-v1alpha1"}
+	known := []string{"kube-dns", "monitoring", "node-cleanup", "crds", "components/operator", "components/mirror", "components/client-settings-v1", "components/client-settings-v1alpha1"}
 	for _, v := range variants {
 		known = append(known, v.folder)
 		for _, name := range v.components {
@@ -184,6 +188,10 @@ func TestChartMonitorsAsTheFilesDo(t *testing.T) {
 				want = append(want, "regex: "+endpoint.Port)
 			}
 			for _, r := range endpoint.Relabelings {
+				if r.Replacement == "" {
+					want = append(want, fmt.Sprintf("regex: %q}", r.Regex))
+					continue
+				}
 				want = append(want, fmt.Sprintf("regex: %q, target_label: __address__, replacement: %q", r.Regex, r.Replacement))
 			}
 		}

@@ -19,6 +19,7 @@ spec:
       labels:
         app.kubernetes.io/name: muster
         k8s-app: kube-dns
+        musterdns.io/dns-endpoint: "true" # shared with the agents of same-node, and with no other DNS server
       annotations:
         cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: snapshot # or its node would never be scaled away
     spec:

@@ -64,7 +64,9 @@ crds:
 
 # An agent on every node: docs/guides/agents.md.
 nodeLocal:
-  variant: Disabled # Intercept for kube-proxy's iptables and nftables modes, LinkLocal for IPVS and eBPF
+  variant: Disabled # SameNode is recommended. The others are Intercept and LinkLocal
+  nodeSelector: {}
+  tolerations: []
   # For LinkLocal, in place of 169.254.20.10.
   address: ""
   # Helm makes them once. With CertManager, that does. With External, you make the two Secrets.

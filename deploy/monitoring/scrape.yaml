@@ -4,7 +4,7 @@ scrape_configs:
   kubernetes_sd_configs:
   - role: pod
     namespaces: {names: [kube-system]}
-    selectors: [{role: pod, label: k8s-app=kube-dns, field: status.phase=Running}]
+    selectors: [{role: pod, label: "k8s-app=kube-dns,app.kubernetes.io/name!=muster-node", field: status.phase=Running}]
   relabel_configs:
   - {action: keep, source_labels: [__meta_kubernetes_pod_container_port_name], regex: metrics}
   - {source_labels: [__meta_kubernetes_namespace], target_label: namespace}
@@ -17,8 +17,9 @@ scrape_configs:
     namespaces: {names: [kube-system]}
     selectors: [{role: pod, label: app.kubernetes.io/name=muster-node, field: status.phase=Running}]
   relabel_configs:
-  # An agent lists no port, so its address is the bare IP. In an upgrade two pods share it, and are one target.
-  - {source_labels: [__meta_kubernetes_pod_ip], regex: "([^:]+)", target_label: __address__, replacement: "$1:9253"}
-  - {source_labels: [__meta_kubernetes_pod_ip], regex: "(.*:.*)", target_label: __address__, replacement: "[$1]:9253"}
+  - {action: keep, source_labels: [__meta_kubernetes_pod_container_port_name], regex: "metrics|"}
+  # An agent on the node's network lists no port, so its address is the bare IP. In an upgrade two pods share it, and are one target.
+  - {source_labels: [__meta_kubernetes_pod_container_port_name, __meta_kubernetes_pod_ip], regex: ";([^:]+)", target_label: __address__, replacement: "$1:9253"}
+  - {source_labels: [__meta_kubernetes_pod_container_port_name, __meta_kubernetes_pod_ip], regex: ";(.*:.*)", target_label: __address__, replacement: "[$1]:9253"}
   - {source_labels: [__meta_kubernetes_namespace], target_label: namespace}
   - {source_labels: [__meta_kubernetes_pod_node_name], target_label: node}

@@ -20,8 +20,8 @@
   {{- if and $v.policies.clientSettings (not $v.policies.enabled) -}}
     {{- fail "policies.clientSettings needs policies.enabled" -}}
   {{- end -}}
-  {{- if and $v.nodeLocal.address (eq $v.nodeLocal.variant "Intercept") -}}
-    {{- fail "nodeLocal.address is for the variant LinkLocal: Intercept answers the Service's address" -}}
+  {{- if and $v.nodeLocal.address (has $v.nodeLocal.variant (list "Intercept" "SameNode")) -}}
+    {{- fail (print "nodeLocal.address is for the variant LinkLocal: " $v.nodeLocal.variant " answers the Service's address") -}}
   {{- end -}}
   {{- if and $v.secondClusterIP (eq (contains ":" $v.clusterIP) (contains ":" $v.secondClusterIP)) -}}
     {{- fail "clusterIP and secondClusterIP must be of different families" -}}
@@ -52,6 +52,15 @@
     {{- $address := dig "spec" "clusterIP" (lower $v.clusterIP) (lookup "v1" "Service" "kube-system" "kube-dns") -}}
     {{- if ne $address (lower $v.clusterIP) -}}
       {{- fail (print "the Service kube-dns has the address " $address ", which cannot change: set clusterIP to that") -}}
+    {{- end -}}
+  {{- end -}}
+  {{- if eq $v.nodeLocal.variant "SameNode" -}}
+    {{- /* A target that is a number makes every selected pod an endpoint. The chart's own Service has the port of push by name. */ -}}
+    {{- range dig "spec" "ports" list (lookup "v1" "Service" "kube-system" "kube-dns") -}}
+      {{- $served := or (kindIs "string" .targetPort) (has (toString .targetPort) (list "53" "9153")) -}}
+      {{- if not (or $served (and $v.service.create (eq (toString .port) "9155"))) -}}
+        {{- fail (print "the Service kube-dns would send its port " .port " to agents, which do not listen on " .targetPort ": remove that port, or make its targetPort the name of a replica's port") -}}
+      {{- end -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}

@@ -9,7 +9,7 @@
   {{- end -}}
 {{- end -}}
 
-{{- /* (CONTEXT FOLDER) adds a kustomization's files and applies its patches. */ -}}
+{{- /* (CONTEXT FOLDER) adds a kustomization's files and components, and applies its patches. */ -}}
 {{- define "muster.kustomize" -}}
   {{- $c := first . -}}
   {{- $folder := print "manifests/" (last .) "/" -}}
@@ -17,6 +17,8 @@
   {{- range $k.resources -}}
     {{- include "muster.add" (list $c ($c.Files.Get (print $folder .))) -}}
   {{- end -}}
+  {{- $parent := last . -}}
+  {{- range $k.components }}{{ include "muster.kustomize" (list $c (clean (print $parent "/" .))) }}{{ end -}}
   {{- range $patch := $k.patches -}}
     {{- with $object := get $c.objects (print $patch.target.kind "/" $patch.target.name) -}}
       {{- range fromYamlArray $patch.patch }}{{ include "muster.patch" (list $object .) }}{{ end -}}

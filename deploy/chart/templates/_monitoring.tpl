@@ -6,7 +6,7 @@
     {{- if $v.monitoring.replicasScraped }}{{ $names = rest $names }}{{ end -}}
     {{- if and (not $v.operator.enabled) (eq $v.nodeLocal.variant "Disabled") }}{{ $names = without $names "muster-node" }}{{ end -}}
     {{- if $v.operator.enabled }}{{ $names = append $names "muster-operator" }}{{ end -}}
-    {{- include "muster.add" (list $own (include "muster.podMonitors" $names)) -}}
+    {{- include "muster.add" (list $own (include "muster.podMonitors" (list $names $v.monitoring.replicasScraped))) -}}
   {{- end -}}
   {{- if $v.monitoring.alerts -}}
     {{- $rule := dict "apiVersion" "monitoring.coreos.com/v1" "kind" "PrometheusRule" "metadata" (dict "name" "muster") -}}
@@ -23,9 +23,10 @@
   {{- end -}}
 {{- end -}}
 
-{{- /* Prints one for each name. Each is a job of that name, so that live agents cannot silence MusterDown. */ -}}
+{{- /* (NAMES REPLICAS_SCRAPED) prints one for each name. Each is a job of that name, so that live agents cannot silence MusterDown. */ -}}
 {{- define "muster.podMonitors" -}}
-  {{- range $name := . }}
+  {{- $replicasScraped := last . -}}
+  {{- range $name := first . }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
@@ -36,10 +37,15 @@ spec:
   selector: {matchLabels: {app.kubernetes.io/name: {{ $name }}}}
   podMetricsEndpoints:
     {{- if eq $name "muster-node" }}
-  # An agent lists no port, so its address is the bare IP.
   - relabelings:
-    - {action: replace, sourceLabels: [__meta_kubernetes_pod_ip], regex: "([^:]+)", targetLabel: __address__, replacement: "$1:9253"}
-    - {action: replace, sourceLabels: [__meta_kubernetes_pod_ip], regex: "(.*:.*)", targetLabel: __address__, replacement: "[$1]:9253"}
+      {{- if $replicasScraped }}
+    # What scrapes the replicas by this label scrapes the agents of SameNode too.
+    - {action: drop, sourceLabels: [__meta_kubernetes_pod_label_k8s_app], regex: kube-dns}
+      {{- end }}
+    - {action: keep, sourceLabels: [__meta_kubernetes_pod_container_port_name], regex: "metrics|"}
+    # An agent on the node's network lists no port, so its address is the bare IP.
+    - {action: replace, sourceLabels: [__meta_kubernetes_pod_container_port_name, __meta_kubernetes_pod_ip], regex: ";([^:]+)", targetLabel: __address__, replacement: "$1:9253"}
+    - {action: replace, sourceLabels: [__meta_kubernetes_pod_container_port_name, __meta_kubernetes_pod_ip], regex: ";(.*:.*)", targetLabel: __address__, replacement: "[$1]:9253"}
     {{- else }}
   - port: metrics
     {{- end -}}

@@ -32,6 +32,11 @@
   {{- range $v.env }}{{ include "muster.setEnv" (list $container .) }}{{ end -}}
 {{- end -}}
 
+{{- /* Prints something if the API server takes trafficDistribution: PreferSameNode. An older one would refuse the Service. */ -}}
+{{- define "muster.hasPreferSameNode" -}}
+  {{- if semverCompare ">=1.34.0-0" .Capabilities.KubeVersion.Version }}true{{ end -}}
+{{- end -}}
+
 {{- define "muster.service" -}}
   {{- $v := .Values -}}
   {{- $service := get .objects "Service/kube-dns" -}}
@@ -40,6 +45,7 @@
     {{- $_ = merge $service.spec (dict "clusterIPs" (list $v.clusterIP .) "ipFamilyPolicy" "RequireDualStack") -}}
   {{- end -}}
   {{- $_ = mergeOverwrite $service.metadata.annotations $v.service.annotations -}}
+  {{- if not (include "muster.hasPreferSameNode" .) }}{{ $_ = unset $service.spec "trafficDistribution" }}{{ end -}}
   {{- if not $v.service.create -}}
     {{- $_ = unset .objects "Service/kube-dns" -}}
     {{- /* kubeadm refuses to upgrade a cluster that has two Deployments with this label. The pods keep it. */ -}}
@@ -67,7 +73,7 @@
 
 {{- define "muster.agents" -}}
   {{- $v := .Values -}}
-  {{- include "muster.kustomize" (list . "components/node-local") -}}
+  {{- include "muster.kustomize" (list . (ternary "components/same-node" "components/node-local" (eq $v.nodeLocal.variant "SameNode"))) -}}
   {{- $pod := (get .objects "DaemonSet/muster-node").spec.template -}}
   {{- $container := first $pod.spec.containers -}}
   {{- if eq $v.nodeLocal.variant "LinkLocal" -}}
@@ -76,12 +82,14 @@
   {{- end -}}
   {{- /* The kubelet's variable has only the Service's first address. */ -}}
   {{- with $v.secondClusterIP -}}
-    {{- $flag := ternary "dns-service" "intercept" (eq $v.nodeLocal.variant "LinkLocal") -}}
+    {{- $flag := ternary "intercept" "dns-service" (eq $v.nodeLocal.variant "Intercept") -}}
     {{- include "muster.flag" (list $container $flag (list "$(KUBE_DNS_SERVICE_HOST)" .)) -}}
   {{- end -}}
   {{- /* An agent must hold any zone that the replicas do. */ -}}
   {{- with dig "limits" "memory" "" $v.resources }}{{ $_ := set $container.resources.limits "memory" . }}{{ end -}}
   {{- include "muster.pod" (list . $pod $v.image $v.nodeLocal.resources) -}}
+  {{- $_ := mergeOverwrite $pod.spec.nodeSelector ($v.nodeLocal.nodeSelector | default dict) -}}
+  {{- with $v.nodeLocal.tolerations }}{{ $_ := set $pod.spec "tolerations" . }}{{ end -}}
   {{- include "muster.resolver" (list . $pod) -}}
   {{- include "muster.inheritFlags" (list . $container) -}}
   {{- include "muster.append" (list $container "args" $v.nodeLocal.extraArgs) -}}

@@ -1,5 +1,6 @@
-# For IPVS and eBPF data planes, after components/node-local. The kubelet's clusterDNS must be
-# 169.254.20.10 and then the Service's address. See docs/guides/agents.md.
+# Has the agents answer 169.254.20.10, after components/node-local. The kubelet's clusterDNS must be that and then the
+# Service's address, and every NetworkPolicy that restricts egress must allow it. Prefer components/same-node, which
+# needs neither change. See docs/guides/agents.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:

@@ -8,7 +8,7 @@ patches:
     - {op: add, path: /spec/template/spec/containers/0/ports/-, value: {name: grpc, containerPort: 9155, protocol: TCP}}
     # The base's limit leaves no room for thousands of connections.
     - {op: replace, path: /spec/template/spec/containers/0/resources/limits/memory, value: 1Gi}
-# Clients look for push at their DNS server's address.
+# Clients look for push at their DNS server's address. The target is a name, which keeps agents out of this port.
 - target: {kind: Service, name: kube-dns}
   patch: |
-    - {op: add, path: /spec/ports/-, value: {name: grpc, port: 9155, protocol: TCP}}
+    - {op: add, path: /spec/ports/-, value: {name: grpc, port: 9155, targetPort: grpc, protocol: TCP}}

@@ -1,21 +1,8 @@
-# Runs an agent on every node, in an overlay of deploy/base. It needs two Secrets: see docs/guides/agents.md.
+# Runs an agent on every node's own network, in an overlay of deploy/base. It intercepts the Service's address, where the
+# network plugin allows that. components/same-node works with every plugin. Both need two Secrets: see docs/guides/agents.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
-- service.yaml
 - daemonset.yaml
-patches:
-- target: {kind: Deployment, name: muster}
-  patch: |
-    - {op: add, path: /spec/template/spec/containers/0/args/-, value: "--mirror-listen=:9156"}
-    - {op: add, path: /spec/template/spec/containers/0/args/-, value: "--mirror-certs=/etc/muster/mirror"}
-    - {op: add, path: /spec/template/spec/containers/0/ports/-, value: {name: mirror, containerPort: 9156, protocol: TCP}}
-    # The base's limit leaves no room for thousands of nodes' connections.
-    - {op: replace, path: /spec/template/spec/containers/0/resources/limits/memory, value: 1Gi}
-    - {op: add, path: /spec/template/spec/securityContext/fsGroup, value: 65532}
-    - op: add
-      path: /spec/template/spec/containers/0/volumeMounts/-
-      value: {name: mirror-certs, mountPath: /etc/muster/mirror/server, readOnly: true}
-    - op: add
-      path: /spec/template/spec/volumes/-
-      value: {name: mirror-certs, secret: {secretName: muster-mirror-server, defaultMode: 288}} # 0440
+components:
+- ../mirror

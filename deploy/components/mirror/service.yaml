@@ -13,3 +13,4 @@ spec:
     k8s-app: kube-dns
   ports:
   - {name: mirror, port: 9156, protocol: TCP}
+  - {name: dns, port: 53, protocol: UDP} # an agent without its stream asks here whether any replica is current
