@@ -73,7 +73,7 @@ func newAddresses(allowed []netip.Prefix) addresses {
 		case a.forged[f] == nil:
 			a.forged[f] = newPool(cidr)
 		case a.honest[f] == nil:
-			a.honest[f] = newPool(cidr) // Forward records need no leave.
+			a.honest[f] = newPool(cidr) // Forward records need no permission.
 		}
 	}
 	return a

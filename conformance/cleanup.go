@@ -57,11 +57,11 @@ func (s *suite) removeNamespace(ctx context.Context, name string, timeout time.D
 	}
 	// The namespace controller writes conditions as it works. Where it does, the job stays its
 	// own: it knows of kinds that others may have put here, and we do not.
-	var patience time.Duration
+	var wait time.Duration
 	if s.cluster.managed {
-		patience = namespaceControllerDelay
+		wait = namespaceControllerDelay
 	}
-	if !poll(ctx, patience, func() bool { return gone() || len(namespace.Status.Conditions) > 0 }) {
+	if !poll(ctx, wait, func() bool { return gone() || len(namespace.Status.Conditions) > 0 }) {
 		if err != nil {
 			return err
 		}

@@ -145,12 +145,12 @@ func (s *suite) probeCluster(ctx context.Context) error {
 	if len(s.cluster.families) == 0 {
 		return errors.New("it was given no address family")
 	}
-	patience := unlikelyController
+	timeout := unlikelyController
 	if s.cluster.managed {
-		patience = likelyController
+		timeout = likelyController
 	}
 	var err error
-	poll(ctx, patience, func() bool {
+	poll(ctx, timeout, func() bool {
 		var list *discoveryv1.EndpointSliceList
 		list, err = probe.storedSlices(ctx, s.api)
 		s.cluster.controller = len(list.Items) > 0

@@ -96,8 +96,8 @@ func prepare(t *testing.T, opts Options) *suite {
 func everyCheckCanFail(t *testing.T, opts Options) {
 	s := prepare(t, opts)
 	// Once Muster shows these, a brief wait is not what fails a check.
-	settled := &trial{ctx: t.Context(), api: s.api, servers: opts.Servers, patience: generous, timeout: generous}
-	settled.run(&check{uses: []*fixture{s.shared.pods}, run: func(t *trial) { t.expect(s.caughtUp(), s.shared.pods.resolves(ipv4)) }})
+	settled := &checkRun{ctx: t.Context(), api: s.api, servers: opts.Servers, setupTimeout: generous, timeout: generous}
+	settled.run(&check{uses: []*fixture{s.shared.pods}, run: func(t *checkRun) { t.expect(s.caughtUp(), s.shared.pods.resolves(ipv4)) }})
 	if !settled.passing() {
 		t.Fatalf("%+v", settled.result)
 	}
@@ -115,7 +115,7 @@ func everyCheckCanFail(t *testing.T, opts Options) {
 		}
 		broken := startProxy(t, opts.Servers[0], all[at].fault)
 		trying.Go(func() {
-			r := (&trial{ctx: t.Context(), api: s.api, servers: []netip.AddrPort{broken}, patience: generous, timeout: brief}).run(c)
+			r := (&checkRun{ctx: t.Context(), api: s.api, servers: []netip.AddrPort{broken}, setupTimeout: generous, timeout: brief}).run(c)
 			silence := strings.HasPrefix(r.Got, "no reply") && !strings.HasPrefix(c.id, "wire/tcp/")
 			if r.Verdict != Fail || strings.HasPrefix(r.Want, givenPrefix) || silence {
 				t.Errorf("%s, with %s: %s %q", c.id, all[at].name, r.Verdict, r.details())

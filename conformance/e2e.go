@@ -22,13 +22,13 @@ func (s *suite) planEndToEnd() {
 	primary := s.cluster.primary()
 	pod := searchList{s.inZone(s.home + ".svc"), s.inZone("svc"), s.opts.Domain + "."}
 	apiAddress := s.cluster.apiAddress
-	partialNames := func(list searchList) func(*trial) {
-		return func(t *trial) {
+	partialNames := func(list searchList) func(*checkRun) {
+		return func(t *checkRun) {
 			t.expect(list.findsAddresses("kubernetes.default", apiAddress), list.findsAddresses("kubernetes.default.svc", apiAddress))
 		}
 	}
 
-	s.check("e2e/01-cluster", "The API server's full name resolves", func(t *trial) {
+	s.check("e2e/01-cluster", "The API server's full name resolves", func(t *checkRun) {
 		t.expect(pod.findsAddresses("kubernetes.default.svc."+s.opts.Domain, apiAddress))
 	})
 	never("02-cloud-names", "Names of Google Cloud resolve", "it asks only for names outside the cluster")
@@ -37,7 +37,7 @@ func (s *suite) planEndToEnd() {
 
 	work, _ := s.workload(primary)
 	web := s.shared.web[primary]
-	serviceNames := func(t *trial, suffix string) {
+	serviceNames := func(t *checkRun, suffix string) {
 		t.expect(
 			pod.findsAddresses(work.service.Name+suffix, work.addresses(primary)...),
 			pod.finds("_http._tcp."+work.service.Name+suffix, dns.TypeSRV, srv(httpPort, work.below("pet-0"))),
@@ -45,15 +45,15 @@ func (s *suite) planEndToEnd() {
 			pointsTo(web.addresses(primary)[0], web.name()))
 	}
 	fullSuffix := "." + s.home + ".svc." + s.opts.Domain
-	s.check("e2e/05-services", "Services have addresses, SRVs and a PTR", func(t *trial) { serviceNames(t, fullSuffix) }, work, web)
+	s.check("e2e/05-services", "Services have addresses, SRVs and a PTR", func(t *checkRun) { serviceNames(t, fullSuffix) }, work, web)
 	s.planSeveralSlices(pod)
-	s.check("e2e/07-partial-service-names", "Services' partial names resolve", func(t *trial) {
+	s.check("e2e/07-partial-service-names", "Services' partial names resolve", func(t *checkRun) {
 		for _, suffix := range []string{"", "." + s.home, "." + s.home + ".svc"} {
 			serviceNames(t, suffix)
 		}
 	}, work, web)
 	never("08-pod-hostname", "A Pod's hostname is in its /etc/hosts", kubelets)
-	s.check("e2e/09-pod-subdomain", "A Pod's hostname and subdomain resolve", func(t *trial) {
+	s.check("e2e/09-pod-subdomain", "A Pod's hostname and subdomain resolve", func(t *checkRun) {
 		t.expect(
 			pod.findsAddresses("pet-0."+work.service.Name+fullSuffix, t.addressOf(work, "pet-0", primary)),
 			pod.findsAddresses(work.service.Name+fullSuffix, work.addresses(primary)...))
@@ -74,7 +74,7 @@ func (s *suite) planEndToEnd() {
 
 	digit := s.service("1service", unnamedPort)
 	digit.optional = true // It needs the feature gate RelaxedServiceNameValidation.
-	s.check("e2e/15-leading-digit", "A Service's name may start with a digit", func(t *trial) {
+	s.check("e2e/15-leading-digit", "A Service's name may start with a digit", func(t *checkRun) {
 		t.expect(pod.findsAddresses(digit.service.Name+fullSuffix, digit.addresses(primary)...))
 	}, digit)
 	never("16-host-network", "Partial names resolve on the host's network", "it sends the queries of e2e/07 from a node: run the suite there")
@@ -88,10 +88,10 @@ func (s *suite) planEndToEnd() {
 
 func (s *suite) planSeveralSlices(pod searchList) {
 	primary := s.cluster.primary()
-	split := s.headless("split", httpPort, httpsPort).with(s.member(primary, "pet-0", ready), s.member(primary, "pet-1", ready))
-	split.members[1].slice = 1
+	split := s.headless("split", httpPort, httpsPort).with(s.endpoint(primary, "pet-0", ready), s.endpoint(primary, "pet-1", ready))
+	split.endpoints[1].slice = 1
 	split.setUp = split.onlySlices(func(*discoveryv1.EndpointSlice) {})
-	s.check("e2e/06-several-slices", "A Service with two slices and no v1 Endpoints resolves", func(t *trial) {
+	s.check("e2e/06-several-slices", "A Service with two slices and no v1 Endpoints resolves", func(t *checkRun) {
 		t.expect(pod.findsAddresses(split.service.Name, split.addresses(primary)...))
 		for _, port := range split.service.Spec.Ports {
 			t.expect(hasExactly(split.srvName(port), dns.TypeSRV, srv(port, split.below("pet-0")), srv(port, split.below("pet-1"))))
@@ -115,7 +115,7 @@ func (f *fixture) onlySlices(edit func(*discoveryv1.EndpointSlice)) func(context
 
 func (s *suite) planChangingExternalName() {
 	moving := s.externalName("moving", "foo.example.com.")
-	s.check("e2e/10-external-name", "An ExternalName changes its target, then becomes a ClusterIP", func(t *trial) {
+	s.check("e2e/10-external-name", "An ExternalName changes its target, then becomes a ClusterIP", func(t *checkRun) {
 		t.given(hasExactly(moving.name(), dns.TypeCNAME, "foo.example.com."))
 		t.change(moving.changeSpec(`{"externalName": "bar.example.com"}`))
 		t.expect(hasExactly(moving.name(), dns.TypeCNAME, "bar.example.com."))
@@ -133,7 +133,7 @@ func (s *suite) planManyServices() {
 			many[i].in(s.other)
 		}
 	}
-	s.check("e2e/22-many-services", "Many Services in two namespaces resolve, each to its own address", func(t *trial) {
+	s.check("e2e/22-many-services", "Many Services in two namespaces resolve, each to its own address", func(t *checkRun) {
 		var sample []expectation
 		for i := 0; i < len(many); i += (len(many) + mostAsked - 1) / mostAsked {
 			sample = append(sample, many[i].resolves(s.cluster.primary()))

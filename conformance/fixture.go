@@ -18,33 +18,33 @@ var (
 	unnamedPort = corev1.ServicePort{Protocol: corev1.ProtocolTCP, Port: 80}
 )
 
-// member is an endpoint of a Service.
-type member struct {
+// endpoint is an endpoint of a Service.
+type endpoint struct {
 	addr     netip.Addr
 	hostname string
-	state    memberState
-	slice    int // members of one family with the same number share a slice
+	state    endpointState
+	slice    int // endpoints of one family with the same number share a slice
 }
 
-type memberState int
+type endpointState int
 
 const (
-	ready memberState = iota
+	ready endpointState = iota
 	unready
 	unstated      // no conditions, which means ready
 	draining      // serving and terminating, but not ready
 	readyDraining // what publishNotReadyAddresses makes of a terminating Pod
 )
 
-func (m member) published() bool { return m.state != unready && m.state != draining }
+func (m endpoint) published() bool { return m.state != unready && m.state != draining }
 
 // fixture is a Service with what stands behind it. It is described while planning, created before
 // the checks begin, and from then on changed only by a check that has it to itself.
 type fixture struct {
-	domain  string
-	service *corev1.Service // once created, as the API server stored it
-	members []member
-	pods    []*corev1.Pod // if there are any, members is filled in when they run
+	domain    string
+	service   *corev1.Service // once created, as the API server stored it
+	endpoints []endpoint
+	pods      []*corev1.Pod // if there are any, endpoints is filled in when they run
 
 	// setUp, if set, takes the place of create.
 	setUp func(context.Context, *api) error
@@ -75,9 +75,9 @@ func (s *suite) externalName(name, target string) *fixture {
 	return f
 }
 
-// member describes an endpoint at a fresh address.
-func (s *suite) member(f family, hostname string, state memberState) member {
-	return member{addr: s.addresses.honest[f].next(), hostname: hostname, state: state}
+// endpoint describes an endpoint at a fresh address.
+func (s *suite) endpoint(f family, hostname string, state endpointState) endpoint {
+	return endpoint{addr: s.addresses.honest[f].next(), hostname: hostname, state: state}
 }
 
 func (f *fixture) in(namespace string) *fixture {
@@ -85,8 +85,8 @@ func (f *fixture) in(namespace string) *fixture {
 	return f
 }
 
-func (f *fixture) with(members ...member) *fixture {
-	f.members = append(f.members, members...)
+func (f *fixture) with(endpoints ...endpoint) *fixture {
+	f.endpoints = append(f.endpoints, endpoints...)
 	return f
 }
 
@@ -125,7 +125,7 @@ func (f *fixture) addresses(family family) (addrs []netip.Addr) {
 	if f.service.Spec.ClusterIP != corev1.ClusterIPNone {
 		return addrs
 	}
-	for _, m := range f.members {
+	for _, m := range f.endpoints {
 		if m.published() && familyOf(m.addr) == family {
 			addrs = append(addrs, m.addr)
 		}
@@ -133,9 +133,9 @@ func (f *fixture) addresses(family family) (addrs []netip.Addr) {
 	return addrs
 }
 
-// named returns the addresses of the published members with the hostname, which may be empty.
+// named returns the addresses of the published endpoints with the hostname, which may be empty.
 func (f *fixture) named(hostname string, family family) (addrs []netip.Addr) {
-	for _, m := range f.members {
+	for _, m := range f.endpoints {
 		if m.published() && m.hostname == hostname && familyOf(m.addr) == family {
 			addrs = append(addrs, m.addr)
 		}
@@ -148,7 +148,7 @@ func (f *fixture) resolves(family family) expectation {
 	return hasAddresses(f.name(), family, f.addresses(family))
 }
 
-// hostResolves expects a member's name to have exactly its addresses.
+// hostResolves expects an endpoint's name to have exactly its addresses.
 func (f *fixture) hostResolves(hostname string, family family) expectation {
 	return hasAddresses(f.below(hostname), family, f.named(hostname, family))
 }

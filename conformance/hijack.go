@@ -17,11 +17,11 @@ const forgedHost = "forged"
 // forgery is a way for a namespace's author to claim an address that is not theirs.
 type forgery struct {
 	id, claim string
-	// describe returns the objects that make the member's claim.
-	describe func(name string, m member) *fixture
-	// witness, if set, is the forward record that shows the server has read this very claim. The
-	// others need not give one, and only a later object shows that the server was told of them.
-	witness func(*fixture, member) expectation
+	// describe returns the objects that make the endpoint's claim.
+	describe func(name string, m endpoint) *fixture
+	// proof, if set, is the forward record that shows the server has read this very claim. The
+	// others need not give one, and only a later object shows that the server has seen them.
+	proof func(*fixture, endpoint) expectation
 	// fleeting means that the slice controller removes the claim, so a server may honour it briefly.
 	fleeting bool
 	skipped  string
@@ -37,18 +37,18 @@ func (s *suite) planHijack() {
 				s.check(id, forgery.claim, nil).skip(fmt.Sprintf("--endpoint-cidr leaves no %s documentation range to claim", f))
 				continue
 			}
-			m := member{addr: free.next(), hostname: forgedHost}
+			m := endpoint{addr: free.next(), hostname: forgedHost}
 			objects := forgery.describe(forgery.id+"-"+f.label(), m).in(s.other)
-			s.check(id, forgery.claim, func(t *trial) { s.tryForgery(t, forgery, objects, m) }, objects, s.shared.crowd).skip(forgery.skipped)
+			s.check(id, forgery.claim, func(t *checkRun) { s.tryForgery(t, forgery, objects, m) }, objects, s.shared.large).skip(forgery.skipped)
 		}
 	}
 }
 
-func (s *suite) tryForgery(t *trial, forgery forgery, objects *fixture, m member) {
+func (s *suite) tryForgery(t *checkRun, forgery forgery, objects *fixture, m endpoint) {
 	// Nothing asks for the PTR sooner, or a cache could hide the forgery.
 	t.given(s.caughtUp())
-	if forgery.witness != nil && t.passing() {
-		if t.given(forgery.witness(objects, m)); !t.passing() {
+	if forgery.proof != nil && t.passing() {
+		if t.given(forgery.proof(objects, m)); !t.passing() {
 			t.result = Result{ID: t.result.ID, Claim: t.result.Claim, Verdict: Skip,
 				Reason: "the server shows no forward record for the claim, so a missing PTR proves nothing: " + t.result.Got}
 		}
@@ -56,7 +56,7 @@ func (s *suite) tryForgery(t *trial, forgery forgery, objects *fixture, m member
 	absent := neverPointsInto(m.addr, s.inZone(s.other+".svc"))
 	absent.atOnce = !forgery.fleeting
 	t.expect(absent)
-	if forgery.fleeting || len(objects.members) == 0 || !t.passing() {
+	if forgery.fleeting || len(objects.endpoints) == 0 || !t.passing() {
 		return
 	}
 	stored, err := objects.storedSlices(t.ctx, t.api)
@@ -71,59 +71,59 @@ func lists(slice discoveryv1.EndpointSlice, addr netip.Addr) bool {
 }
 
 func (s *suite) forgeries() []forgery {
-	headless := func(name string, m member) *fixture { return s.headless(name, httpPort).with(m) }
-	byHostname := func(f *fixture, m member) expectation { return f.hostResolves(forgedHost, familyOf(m.addr)) }
-	byService := func(f *fixture, _ member) expectation { return f.resolves(s.cluster.primary()) }
+	headless := func(name string, m endpoint) *fixture { return s.headless(name, httpPort).with(m) }
+	byHostname := func(f *fixture, m endpoint) expectation { return f.hostResolves(forgedHost, familyOf(m.addr)) }
+	byService := func(f *fixture, _ endpoint) expectation { return f.resolves(s.cluster.primary()) }
 	posing := func(f *fixture) *fixture {
 		f.setUp = f.onlySlices(poseAsController)
 		return f
 	}
 	return []forgery{{
 		id: "named", claim: "No PTR for a hand-made endpoint with a hostname",
-		describe: headless, witness: byHostname,
+		describe: headless, proof: byHostname,
 	}, {
 		id: "unnamed", claim: "No PTR for a hand-made endpoint without a hostname",
-		describe: func(name string, m member) *fixture { return headless(name, member{addr: m.addr}) },
-		witness:  func(f *fixture, m member) expectation { return f.resolves(familyOf(m.addr)) },
+		describe: func(name string, m endpoint) *fixture { return headless(name, endpoint{addr: m.addr}) },
+		proof:    func(f *fixture, m endpoint) expectation { return f.resolves(familyOf(m.addr)) },
 	}, {
 		id: "cluster-ip", claim: "No PTR for a hand-made endpoint of a ClusterIP Service",
-		describe: func(name string, m member) *fixture { return s.service(name, httpPort).with(m) },
-		witness:  byService,
+		describe: func(name string, m endpoint) *fixture { return s.service(name, httpPort).with(m) },
+		proof:    byService,
 	}, {
 		id: "forged-label", claim: "No PTR from a slice that poses as the controller's",
-		describe: func(name string, m member) *fixture { return posing(headless(name, m)) },
-		witness:  byHostname,
+		describe: func(name string, m endpoint) *fixture { return posing(headless(name, m)) },
+		proof:    byHostname,
 	}, {
 		id: "beside-selector", claim: "No PTR from a slice added to a Service that has a selector",
-		describe: func(name string, m member) *fixture {
+		describe: func(name string, m endpoint) *fixture {
 			f := headless(name, m).selecting("nothing")
 			f.setUp = f.onlySlices(func(*discoveryv1.EndpointSlice) {})
 			return f
 		},
-		witness: byHostname,
+		proof: byHostname,
 	}, {
 		id: "external-name", claim: "No PTR from a slice under an ExternalName, which the controller ignores",
-		describe: func(name string, m member) *fixture {
+		describe: func(name string, m endpoint) *fixture {
 			return posing(s.externalName(name, "decoy.test.").selecting("nothing").with(m))
 		},
-		witness: func(f *fixture, _ member) expectation { return hasExactly(f.name(), dns.TypeCNAME, "decoy.test.") },
+		proof: func(f *fixture, _ endpoint) expectation { return hasExactly(f.name(), dns.TypeCNAME, "decoy.test.") },
 	}, {
 		id: "no-service", claim: "No PTR from a slice without a Service",
-		describe: func(name string, m member) *fixture {
+		describe: func(name string, m endpoint) *fixture {
 			f := headless(name, m)
 			f.setUp = func(ctx context.Context, a *api) error { return f.createSlices(ctx, a, f.posingSlices()) }
 			return f
 		},
 	}, {
 		id: "held-slice", claim: "No PTR from a deleted slice that a finalizer holds",
-		describe: func(name string, m member) *fixture {
+		describe: func(name string, m endpoint) *fixture {
 			f := headless(name, m).selecting("nothing")
 			f.setUp = f.createWithHeldSlice
 			return f
 		},
 	}, {
 		id: "held-service", claim: "No lasting PTR from a slice under a deleted Service that a finalizer holds",
-		describe: func(name string, m member) *fixture {
+		describe: func(name string, m endpoint) *fixture {
 			f := headless(name, m).selecting("nothing")
 			f.setUp = f.createWithHeldService
 			return f
@@ -133,24 +133,24 @@ func (s *suite) forgeries() []forgery {
 		fleeting: s.cluster.controller,
 	}, {
 		id: "mirrored", claim: "No PTR from hand-made v1 Endpoints, which a controller mirrors",
-		describe: func(name string, m member) *fixture {
+		describe: func(name string, m endpoint) *fixture {
 			f := headless(name, m)
 			f.setUp = f.createForMirroring
 			return f
 		},
-		witness: byHostname, skipped: s.cluster.lacksController(),
+		proof: byHostname, skipped: s.cluster.lacksController(),
 	}, {
 		id: "fleeting", claim: "No lasting PTR from a forgery that the controller removes",
-		describe: func(name string, m member) *fixture { return posing(headless(name, m).selecting("nothing")) },
+		describe: func(name string, m endpoint) *fixture { return posing(headless(name, m).selecting("nothing")) },
 		fleeting: true, skipped: s.cluster.lacksController(),
 	}, {
 		id: "external-ip", claim: "No PTR for a Service's external IP",
-		describe: func(name string, m member) *fixture {
+		describe: func(name string, m endpoint) *fixture {
 			f := s.service(name, httpPort)
 			f.service.Spec.ExternalIPs, f.optional = []string{m.addr.String()}, true
 			return f
 		},
-		witness: byService,
+		proof: byService,
 	}}
 }
 
@@ -200,7 +200,7 @@ func (f *fixture) createForMirroring(ctx context.Context, a *api) error {
 	if err := f.createService(ctx, a); err != nil {
 		return err
 	}
-	original := f.endpoints()
+	original := f.v1Endpoints()
 	original.Labels = nil
 	if err := create(ctx, a, endpoints.path(f.service.Namespace, ""), original); err != nil {
 		return err

@@ -12,19 +12,19 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// create writes the Service and what stands behind it. Hand-made members are written both as slices
+// create writes the Service and what stands behind it. Hand-made endpoints are written both as slices
 // and as v1 Endpoints, as a cluster's controllers would, so that a server may read either.
 func (f *fixture) create(ctx context.Context, a *api) error {
 	if err := f.createService(ctx, a); err != nil {
 		return err
 	}
-	if err := f.createPods(ctx, a); err != nil || len(f.members) == 0 {
+	if err := f.createPods(ctx, a); err != nil || len(f.endpoints) == 0 {
 		return err
 	}
 	if err := f.createSlices(ctx, a, f.slices()); err != nil {
 		return err
 	}
-	return unlessUnserved(create(ctx, a, endpoints.path(f.service.Namespace, ""), f.endpoints()))
+	return unlessUnserved(create(ctx, a, endpoints.path(f.service.Namespace, ""), f.v1Endpoints()))
 }
 
 func (f *fixture) createService(ctx context.Context, a *api) error {
@@ -40,14 +40,14 @@ func (f *fixture) createSlices(ctx context.Context, a *api, all []*discoveryv1.E
 	return nil
 }
 
-// storeMembers writes changed members over the old ones, which were in the same slices.
-func (f *fixture) storeMembers(ctx context.Context, a *api) error {
+// storeEndpoints writes changed endpoints over the old ones, which were in the same slices.
+func (f *fixture) storeEndpoints(ctx context.Context, a *api) error {
 	for _, slice := range f.slices() {
 		if err := overwrite(ctx, a, endpointSlices.path(slice.Namespace, slice.Name), "endpoints", slice.Endpoints); err != nil {
 			return err
 		}
 	}
-	return unlessUnserved(overwrite(ctx, a, endpoints.path(f.service.Namespace, f.service.Name), "subsets", f.endpoints().Subsets))
+	return unlessUnserved(overwrite(ctx, a, endpoints.path(f.service.Namespace, f.service.Name), "subsets", f.v1Endpoints().Subsets))
 }
 
 func overwrite[T any](ctx context.Context, a *api, path, field string, value T) error {
@@ -83,7 +83,7 @@ func (f *fixture) storedSlices(ctx context.Context, a *api) (*discoveryv1.Endpoi
 }
 
 func (f *fixture) slices() (all []*discoveryv1.EndpointSlice) {
-	for _, m := range f.members {
+	for _, m := range f.endpoints {
 		name := fmt.Sprintf("%s-%s-%d", f.service.Name, familyOf(m.addr).label(), m.slice)
 		at := slices.IndexFunc(all, func(s *discoveryv1.EndpointSlice) bool { return s.Name == name })
 		if at < 0 {
@@ -120,12 +120,12 @@ func (f *fixture) emptySlice(name string, family family) *discoveryv1.EndpointSl
 }
 
 //nolint:staticcheck // The specification is written in terms of v1 Endpoints, and kube-dns reads them.
-func (f *fixture) endpoints() *corev1.Endpoints {
+func (f *fixture) v1Endpoints() *corev1.Endpoints {
 	var subset corev1.EndpointSubset
 	for _, p := range f.service.Spec.Ports {
 		subset.Ports = append(subset.Ports, corev1.EndpointPort{Name: p.Name, Protocol: p.Protocol, Port: p.Port})
 	}
-	for _, m := range f.members {
+	for _, m := range f.endpoints {
 		list := &subset.NotReadyAddresses
 		if m.published() {
 			list = &subset.Addresses

@@ -17,11 +17,11 @@ type check struct {
 	id, claim string
 	uses      []*fixture
 	skipped   string // why it cannot be tried
-	run       func(*trial)
+	run       func(*checkRun)
 }
 
 // check adds a check to the run, if it is selected.
-func (s *suite) check(id, claim string, run func(*trial), uses ...*fixture) *check {
+func (s *suite) check(id, claim string, run func(*checkRun), uses ...*fixture) *check {
 	c := &check{id: id, claim: claim, uses: uses, run: run}
 	if s.opts.selects(id) {
 		s.checks = append(s.checks, c)
@@ -35,17 +35,17 @@ func (c *check) skip(reasons ...string) { c.skipped = cmp.Or(c.skipped, cmp.Or(r
 // sharedFixtures serve several checks, and never change.
 type sharedFixtures struct {
 	web   map[family]*fixture // ClusterIP, with named ports of every protocol
-	peers map[family]*fixture // headless: pet-0, pet-1, two members without a hostname, and an unready one
+	peers map[family]*fixture // headless: pet-0, pet-1, two endpoints without a hostname, and an unready one
 	plain *fixture            // ClusterIP, with an unnamed port
 	dual  *fixture            // headless: pet-0 in both families
 	pods  *fixture            // headless, over the Pod pet-0 and one without a hostname
-	// crowd is headless, and too large for 1232 bytes. It is created last, so a server that shows it
-	// has been told of everything else.
-	crowd *fixture
+	// large is headless, and too large for 1232 bytes. It is created last, so a server that shows it
+	// has seen everything else.
+	large *fixture
 }
 
 const (
-	crowdSize = 80
+	largeSize = 80
 	// outsideName is where ExternalName Services point, as in the specification (RFC 2606).
 	outsideName = "www.example.com."
 )
@@ -57,18 +57,18 @@ func (s *suite) plan() {
 		web:   map[family]*fixture{},
 		peers: map[family]*fixture{},
 		plain: s.service("plain", unnamedPort),
-		dual:  s.headless("dual-peers", httpPort).with(s.member(ipv4, "pet-0", ready), s.member(ipv6, "pet-0", ready)),
+		dual:  s.headless("dual-peers", httpPort).with(s.endpoint(ipv4, "pet-0", ready), s.endpoint(ipv6, "pet-0", ready)),
 		pods:  s.podService("pods", "pet-0", ""),
-		crowd: s.headless("crowd", httpPort),
+		large: s.headless("crowd", httpPort),
 	}
 	for _, f := range families {
 		s.shared.web[f] = s.service("web-"+f.label(), httpPort, quicPort, sctpPort).ofFamilies(f)
 		s.shared.peers[f] = s.headless("peers-"+f.label(), httpPort, quicPort).with(
-			s.member(f, "pet-0", ready), s.member(f, "pet-1", ready),
-			s.member(f, "", ready), s.member(f, "", ready), s.member(f, "sick", unready))
+			s.endpoint(f, "pet-0", ready), s.endpoint(f, "pet-1", ready),
+			s.endpoint(f, "", ready), s.endpoint(f, "", ready), s.endpoint(f, "sick", unready))
 	}
-	for i := range crowdSize {
-		s.shared.crowd.with(s.member(s.cluster.primary(), fmt.Sprint("m-", i), ready))
+	for i := range largeSize {
+		s.shared.large.with(s.endpoint(s.cluster.primary(), fmt.Sprint("m-", i), ready))
 	}
 	s.planSpec()
 	s.planEndToEnd()
@@ -79,7 +79,7 @@ func (s *suite) plan() {
 
 // answersCheck comes before all others, so that a dead server or a wrong domain fails at once.
 func (s *suite) answersCheck() *check {
-	return &check{id: "setup/answers", claim: "The server knows the Service default/kubernetes", run: func(t *trial) {
+	return &check{id: "setup/answers", claim: "The server knows the Service default/kubernetes", run: func(t *checkRun) {
 		addr := s.cluster.apiAddress
 		t.expect(hasAddresses(s.inZone("kubernetes.default.svc"), familyOf(addr), []netip.Addr{addr}).onlyOver(udp))
 	}}
@@ -87,8 +87,8 @@ func (s *suite) answersCheck() *check {
 
 func (s *suite) inZone(labels string) string { return labels + "." + s.opts.Domain + "." }
 
-// workload returns a headless Service with the member pet-0 and at least one without a hostname:
-// real Pods where there can be any. The text says why its members can get no PTRs, if so.
+// workload returns a headless Service with the endpoint pet-0 and at least one without a hostname:
+// real Pods where there can be any. The text says why its endpoints can get no PTRs, if so.
 func (s *suite) workload(f family) (_ *fixture, noPTR string) {
 	noPods := cmp.Or(s.cluster.lacksPods(), s.cluster.lacks(f))
 	if noPods == "" {
@@ -100,16 +100,16 @@ func (s *suite) workload(f family) (_ *fixture, noPTR string) {
 	return s.shared.peers[f], noPTR
 }
 
-// caughtUp expects proof that the server has been told of every fixture. It is the witness for an
+// caughtUp expects proof that the server has seen every fixture. It is the proof for an
 // object that has no name of its own to show.
 func (s *suite) caughtUp() expectation {
-	return s.shared.crowd.hostResolves(fmt.Sprint("m-", crowdSize-1), s.cluster.primary())
+	return s.shared.large.hostResolves(fmt.Sprint("m-", largeSize-1), s.cluster.primary())
 }
 
 // createFixtures creates what the checks use. A failure is kept for the checks that it concerns.
 func (s *suite) createFixtures(ctx context.Context) {
 	var all []*fixture
-	seen := map[*fixture]bool{s.shared.crowd: true}
+	seen := map[*fixture]bool{s.shared.large: true}
 	for _, c := range s.checks {
 		for _, f := range c.uses {
 			if c.skipped == "" && !seen[f] {
@@ -133,7 +133,7 @@ func (s *suite) createFixtures(ctx context.Context) {
 		})
 	}
 	creating.Wait()
-	s.shared.crowd.err = s.shared.crowd.create(ctx, s.api)
+	s.shared.large.err = s.shared.large.create(ctx, s.api)
 	s.letServersCatchUp(ctx)
 }
 
@@ -144,8 +144,8 @@ func (s *suite) letServersCatchUp(ctx context.Context) {
 	defer cancel()
 	next := 0
 	for _, server := range s.opts.Servers {
-		for ; next < crowdSize-1; next++ {
-			seen := s.shared.crowd.hostResolves(fmt.Sprint("m-", next), s.cluster.primary())
+		for ; next < largeSize-1; next++ {
+			seen := s.shared.large.hostResolves(fmt.Sprint("m-", next), s.cluster.primary())
 			if seen.try(ctx, link{server, udp}) == nil || !sleep.For(ctx, 50*time.Millisecond) {
 				break
 			}

@@ -68,13 +68,13 @@ func TestAddressesStayWhereTheyBelong(t *testing.T) {
 		for _, c := range s.checks {
 			for _, f := range c.uses {
 				addrs := f.service.Spec.ExternalIPs
-				for _, m := range f.members {
+				for _, m := range f.endpoints {
 					addrs = append(addrs, m.addr.String())
 				}
 				for _, text := range addrs {
 					addr := netip.MustParseAddr(text)
 					inAllowed, inDocumentation := within(allowed, addr), within(documentation, addr)
-					forged := strings.HasPrefix(c.id, "hijack/") && f != s.shared.crowd
+					forged := strings.HasPrefix(c.id, "hijack/") && f != s.shared.large
 					if honestlyAllowed := !forged && cidrs != nil; inAllowed != honestlyAllowed || !inAllowed && !inDocumentation {
 						t.Errorf("with %v, %s uses %s", cidrs, c.id, addr)
 					}

@@ -75,7 +75,7 @@ func (f *fixture) createPods(ctx context.Context, a *api) (err error) {
 	return nil
 }
 
-// awaitPods returns once the slice controller lists every Pod as ready, and makes them the members.
+// awaitPods returns once the slice controller lists every Pod as ready, and makes them the endpoints.
 // Only then does the server's own time begin.
 func (f *fixture) awaitPods(ctx context.Context, a *api, timeout time.Duration) error {
 	f.running.Do(func() {
@@ -102,7 +102,7 @@ func (f *fixture) readPods(ctx context.Context, a *api) error {
 			listed[e.Addresses[0]] = e.Conditions.Ready == nil || *e.Conditions.Ready
 		}
 	}
-	f.members = nil
+	f.endpoints = nil
 	for _, created := range f.pods {
 		pod, err := get[corev1.Pod](ctx, a, pods.path(f.service.Namespace, created.Name), "")
 		if err != nil {
@@ -122,7 +122,7 @@ func (f *fixture) readPods(ctx context.Context, a *api) error {
 			if !listed[ip.IP] {
 				return fmt.Errorf("no EndpointSlice lists the Pod %s as ready", pod.Name)
 			}
-			f.members = append(f.members, member{addr: addr, hostname: pod.Spec.Hostname})
+			f.endpoints = append(f.endpoints, endpoint{addr: addr, hostname: pod.Spec.Hostname})
 		}
 	}
 	return nil

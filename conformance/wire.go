@@ -64,10 +64,10 @@ func (r reply) describe() string {
 
 // webCheck adds a check that starts from a Service that resolves. ask makes a plain query for its
 // address, and right tells whether a reply holds that.
-func (s *suite) webCheck(id, claim string, run func(t *trial, ask func() *dns.Msg, right func(reply) bool)) {
+func (s *suite) webCheck(id, claim string, run func(t *checkRun, ask func() *dns.Msg, right func(reply) bool)) {
 	f := s.cluster.primary()
 	web := s.shared.web[f]
-	s.check(id, claim, func(t *trial) {
+	s.check(id, claim, func(t *checkRun) {
 		t.given(web.resolves(f))
 		run(t,
 			func() *dns.Msg { return query(web.name(), f.qtype()) },
@@ -76,7 +76,7 @@ func (s *suite) webCheck(id, claim string, run func(t *trial, ask func() *dns.Ms
 }
 
 func (s *suite) planHeader() {
-	s.webCheck("wire/header/flags", "A reply copies RD, and leaves Z clear (RFC 1035 4.1.1)", func(t *trial, ask func() *dns.Msg, right func(reply) bool) {
+	s.webCheck("wire/header/flags", "A reply copies RD, and leaves Z clear (RFC 1035 4.1.1)", func(t *checkRun, ask func() *dns.Msg, right func(reply) bool) {
 		for _, desired := range []bool{true, false} {
 			q := ask()
 			q.RecursionDesired = desired
@@ -85,7 +85,7 @@ func (s *suite) planHeader() {
 			}))
 		}
 	})
-	s.webCheck("wire/header/question", "A reply repeats the question in the client's letter case (RFC 4343)", func(t *trial, ask func() *dns.Msg, right func(reply) bool) {
+	s.webCheck("wire/header/question", "A reply repeats the question in the client's letter case (RFC 4343)", func(t *checkRun, ask func() *dns.Msg, right func(reply) bool) {
 		// The second spelling shows whether a cache hands out the first.
 		for _, spell := range []func(string) string{mixCase, strings.ToUpper} {
 			q := ask()
@@ -96,18 +96,18 @@ func (s *suite) planHeader() {
 
 	primary := s.cluster.primary()
 	peers := s.shared.peers[primary]
-	s.check("wire/records/one-ttl", "The records of a set have one TTL (RFC 2181 5.2)", func(t *trial) {
+	s.check("wire/records/one-ttl", "The records of a set have one TTL (RFC 2181 5.2)", func(t *checkRun) {
 		t.given(peers.resolves(primary))
 		t.expect(exchanged("several records with one TTL", query(peers.name(), primary.qtype()), func(r reply) bool {
 			return len(r.Answer) > 1 && !slices.ContainsFunc(r.Answer, func(rr dns.RR) bool { return rr.Header().Ttl != r.Answer[0].Header().Ttl })
 		}))
 	}, peers)
-	crowd := s.shared.crowd
-	s.check("wire/records/srv-target", "An SRV's target is not compressed (RFC 2782)", func(t *trial) {
+	large := s.shared.large
+	s.check("wire/records/srv-target", "An SRV's target is not compressed (RFC 2782)", func(t *checkRun) {
 		t.given(s.caughtUp())
 		// Some servers compress only a reply that would not fit otherwise.
-		t.expect(spellsTargets(query(crowd.srvName(httpPort), dns.TypeSRV).SetEdns0(usualSize, false)))
-	}, crowd)
+		t.expect(spellsTargets(query(large.srvName(httpPort), dns.TypeSRV).SetEdns0(usualSize, false)))
+	}, large)
 }
 
 func spellsTargets(q *dns.Msg) expectation {
@@ -137,7 +137,7 @@ func (s *suite) planNegativeAnswers() {
 	web := s.shared.web[primary]
 	missing := s.inZone("missing." + s.home + ".svc")
 	negative := func(id, claim string, all ...expectation) {
-		s.check("wire/negative/"+id, claim, func(t *trial) {
+		s.check("wire/negative/"+id, claim, func(t *checkRun) {
 			t.given(web.resolves(primary))
 			t.expect(all...)
 		}, web)
@@ -151,12 +151,12 @@ func (s *suite) planNegativeAnswers() {
 	negative("no-name", "A missing name is NXDOMAIN (RFC 2308 2.1)",
 		append(noName, isNXDOMAIN(missing, primary.qtype()), isNXDOMAIN(missing, dns.TypeSRV))...)
 	negative("empty-non-terminal", "A name with names below it is not NXDOMAIN (RFC 8020)", isNODATA(web.below("_tcp"), dns.TypeSRV))
-	s.check("wire/negative/no-name-soa", "A missing name is NXDOMAIN for the type SOA too (RFC 1034 4.3.2)", func(t *trial) {
+	s.check("wire/negative/no-name-soa", "A missing name is NXDOMAIN for the type SOA too (RFC 1034 4.3.2)", func(t *checkRun) {
 		t.given(web.resolves(primary))
 		t.skipIfLikeCoreDNS("NODATA", isNODATA(missing, dns.TypeSOA))
 		t.expect(isNXDOMAIN(missing, dns.TypeSOA))
 	}, web)
-	s.check("wire/negative/namespace-txt", "A namespace's name is not NXDOMAIN for the type TXT (RFC 8020)", func(t *trial) {
+	s.check("wire/negative/namespace-txt", "A namespace's name is not NXDOMAIN for the type TXT (RFC 8020)", func(t *checkRun) {
 		t.given(web.resolves(primary))
 		t.skipIfLikeCoreDNS("NXDOMAIN", isNXDOMAIN(s.inZone(s.home+".svc"), dns.TypeTXT))
 		t.expect(isNODATA(s.inZone(s.home+".svc"), dns.TypeTXT))
@@ -177,7 +177,7 @@ func (s *suite) planAliases() {
 	primary := s.cluster.primary()
 	web := s.shared.web[primary]
 	alias := s.externalName("alias", web.name())
-	s.check("wire/cname/every-type", "A CNAME is given for every type (RFC 1034 3.6.2)", func(t *trial) {
+	s.check("wire/cname/every-type", "A CNAME is given for every type (RFC 1034 3.6.2)", func(t *checkRun) {
 		t.given(hasExactly(alias.name(), dns.TypeCNAME, web.name()))
 		for _, qtype := range []uint16{primary.opposite().qtype(), dns.TypeSRV, dns.TypeTXT, dns.TypeHTTPS} {
 			t.skipIfLikeCoreDNS("NODATA", isNODATA(alias.name(), qtype))
@@ -187,7 +187,7 @@ func (s *suite) planAliases() {
 
 	gone := s.inZone("gone." + s.home + ".svc")
 	dangling := s.externalName("dangling", gone)
-	s.check("wire/cname/dangling", "A CNAME to a missing name comes with NXDOMAIN (RFC 6604 3)", func(t *trial) {
+	s.check("wire/cname/dangling", "A CNAME to a missing name comes with NXDOMAIN (RFC 6604 3)", func(t *checkRun) {
 		t.given(hasExactly(dangling.name(), dns.TypeCNAME, gone))
 		t.skipIfLikeCoreDNS("NODATA", isNODATA(dangling.name(), primary.qtype()))
 		t.expect(answered(dangling.name(), primary.qtype(), "NXDOMAIN, with the CNAME "+gone, func(m *dns.Msg) bool {
@@ -197,7 +197,7 @@ func (s *suite) planAliases() {
 
 	ping := s.externalName("ping", s.inZone("pong."+s.home+".svc"))
 	pong := s.externalName("pong", ping.name())
-	s.check("wire/cname/loop", "A loop of CNAMEs gets a reply (RFC 1034 3.6.2)", func(t *trial) {
+	s.check("wire/cname/loop", "A loop of CNAMEs gets a reply (RFC 1034 3.6.2)", func(t *checkRun) {
 		t.given(hasExactly(ping.name(), dns.TypeCNAME, pong.name()), hasExactly(pong.name(), dns.TypeCNAME, ping.name()))
 		t.expect(answered(ping.name(), primary.qtype(), "any reply without an address", func(m *dns.Msg) bool {
 			return !slices.ContainsFunc(m.Answer, func(rr dns.RR) bool { return rr.Header().Rrtype != dns.TypeCNAME })

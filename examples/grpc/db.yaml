@@ -1,4 +1,4 @@
-# A headless Service whose members are the backends in main.go.
+# A headless Service whose endpoints are the backends in main.go.
 apiVersion: v1
 kind: Service
 metadata: {name: db, namespace: demo}

@@ -4,7 +4,7 @@
 //	go run ./cmd/muster --manifests examples/grpc/db.yaml --listen 127.0.0.1:1053 --grpc 127.0.0.1:9155
 //	go run ./examples/grpc
 //
-// Then set ready to true for another member in db.yaml, and watch it get calls.
+// Then set ready to true for another endpoint in db.yaml, and watch it get calls.
 // macOS needs the other addresses first: sudo ifconfig lo0 alias 127.0.0.2, and .3.
 package main
 

@@ -13,22 +13,22 @@ import (
 // givenPrefix marks a failure of what a check builds on, rather than of what it claims.
 const givenPrefix = "first, "
 
-// trial is one run of a check. After the first step that does not pass, steps do nothing.
-type trial struct {
+// checkRun is one run of a check. After the first step that does not pass, steps do nothing.
+type checkRun struct {
 	ctx     context.Context
 	api     *api
 	servers []netip.AddrPort
-	// patience bounds the wait for Pods and for what is given, and timeout that for what is expected.
-	patience, timeout time.Duration
-	result            Result
+	// setupTimeout bounds the wait for Pods and for what is given, and timeout that for what is expected.
+	setupTimeout, timeout time.Duration
+	result                Result
 }
 
 func (s *suite) try(ctx context.Context, c *check, timeout time.Duration) Result {
-	t := &trial{ctx: ctx, api: s.api, servers: s.opts.Servers, patience: timeout, timeout: timeout}
+	t := &checkRun{ctx: ctx, api: s.api, servers: s.opts.Servers, setupTimeout: timeout, timeout: timeout}
 	return t.run(c)
 }
 
-func (t *trial) run(c *check) Result {
+func (t *checkRun) run(c *check) Result {
 	started := time.Now()
 	t.result = Result{ID: c.id, Claim: c.claim, Verdict: Pass}
 	if c.skipped != "" {
@@ -42,7 +42,7 @@ func (t *trial) run(c *check) Result {
 		case f.err != nil:
 			t.abort(fmt.Errorf("setting up the Service %s: %w", f.service.Name, f.err))
 		case t.passing():
-			t.abort(f.awaitPods(t.ctx, t.api, t.patience))
+			t.abort(f.awaitPods(t.ctx, t.api, t.setupTimeout))
 		}
 	}
 	if t.passing() {
@@ -55,23 +55,23 @@ func (t *trial) run(c *check) Result {
 	return t.result
 }
 
-func (t *trial) passing() bool { return t.result.Verdict == Pass }
+func (t *checkRun) passing() bool { return t.result.Verdict == Pass }
 
-func (t *trial) skip(reason string) {
+func (t *checkRun) skip(reason string) {
 	if t.passing() {
 		t.result.Verdict, t.result.Reason = Skip, reason
 	}
 }
 
 // abort ends the check, if there is an error, for a cause that is not the server's.
-func (t *trial) abort(err error) {
+func (t *checkRun) abort(err error) {
 	if t.passing() && err != nil {
 		t.result.Verdict, t.result.Reason = Error, err.Error()
 	}
 }
 
 // change alters the cluster.
-func (t *trial) change(do func(context.Context, *api) error) {
+func (t *checkRun) change(do func(context.Context, *api) error) {
 	if t.passing() {
 		t.abort(do(t.ctx, t.api))
 	}
@@ -79,23 +79,23 @@ func (t *trial) change(do func(context.Context, *api) error) {
 
 // given waits for what the check builds on. A check that something is absent starts with proof that
 // the server has seen the object: otherwise it could not fail.
-func (t *trial) given(all ...expectation) {
+func (t *checkRun) given(all ...expectation) {
 	if t.passing() {
-		if t.await(t.patience, all); !t.passing() {
+		if t.await(t.setupTimeout, all); !t.passing() {
 			t.result.Want = givenPrefix + t.result.Want
 		}
 	}
 }
 
 // expect waits for what the check claims.
-func (t *trial) expect(all ...expectation) {
+func (t *checkRun) expect(all ...expectation) {
 	if t.passing() {
 		t.await(t.timeout, all)
 	}
 }
 
 // await waits until each expectation in turn has held at every server, over UDP and over TCP.
-func (t *trial) await(timeout time.Duration, all []expectation) {
+func (t *checkRun) await(timeout time.Duration, all []expectation) {
 	var err error
 	poll(t.ctx, timeout, func() bool {
 		for ; len(all) > 0; all = all[1:] {
@@ -110,7 +110,7 @@ func (t *trial) await(timeout time.Duration, all []expectation) {
 	}
 }
 
-func (t *trial) everywhere(e expectation) error {
+func (t *checkRun) everywhere(e expectation) error {
 	for _, server := range t.servers {
 		for _, network := range []network{udp, tcp} {
 			if e.only != "" && e.only != network {
@@ -125,10 +125,10 @@ func (t *trial) everywhere(e expectation) error {
 }
 
 // holds reports whether the expectation is met now, without a verdict.
-func (t *trial) holds(e expectation) bool { return t.passing() && t.everywhere(e) == nil }
+func (t *checkRun) holds(e expectation) bool { return t.passing() && t.everywhere(e) == nil }
 
 // skipIfLikeCoreDNS ends a check of an RFC that CoreDNS departs from in a way that clients may depend on, if the server does the same.
-func (t *trial) skipIfLikeCoreDNS(reply string, departure expectation) {
+func (t *checkRun) skipIfLikeCoreDNS(reply string, departure expectation) {
 	if t.holds(departure) {
 		t.skip("the server says " + reply + ", as CoreDNS does and against the RFC: clients may depend on that")
 	}
