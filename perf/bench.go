@@ -10,6 +10,7 @@ import (
 
 	"musterdns.io/muster/internal/test/testcluster"
 	"musterdns.io/muster/perf/load"
+	"musterdns.io/muster/perf/report"
 	"musterdns.io/muster/perf/synth"
 )
 
@@ -25,10 +26,10 @@ type bench struct {
 	serverCore, ourCore int
 	// spareCores hold what must stay off the server's core. They are ours if there is no third.
 	spareCores []int
-	// world is the upstream of the servers with a stock configuration.
-	world *upstream
+	// outside is the upstream of the servers with a stock configuration.
+	outside *upstream
 
-	size         Size
+	size         report.Size
 	model        *synth.Cluster
 	mix          load.Workload
 	controlPlane *testcluster.Cluster
@@ -42,7 +43,7 @@ func (b *bench) open() (err error) {
 	if b.Progress == nil {
 		b.Progress = io.Discard
 	}
-	b.Sizes = slices.Compact(slices.SortedFunc(slices.Values(b.Sizes), func(x, y Size) int {
+	b.Sizes = slices.Compact(slices.SortedFunc(slices.Values(b.Sizes), func(x, y report.Size) int {
 		return cmp.Or(y.Services-x.Services, y.Endpoints-x.Endpoints)
 	}))
 	if b.Muster, err = findMuster(b.Muster); err != nil {
@@ -64,18 +65,18 @@ func (b *bench) open() (err error) {
 	if b.dir, err = os.MkdirTemp("", "muster-perf-"); err != nil {
 		return err
 	}
-	b.world, err = startUpstream(outsideQueries())
+	b.outside, err = startUpstream(outsideQueries())
 	return err
 }
 
 // prepare makes the model, and starts or stops the real API server.
-func (b *bench) prepare(ctx context.Context, size Size, from source) error {
+func (b *bench) prepare(ctx context.Context, size report.Size, from source) error {
 	if size != b.size || from != realAPI {
 		b.stopControlPlane()
 	}
 	return b.onEveryCore(func() (err error) {
 		if size != b.size {
-			if b.model, b.mix, err = generate(size.synth()); err != nil {
+			if b.model, b.mix, err = generate(synthSize(size)); err != nil {
 				return err
 			}
 			b.size = size
@@ -117,8 +118,8 @@ func (b *bench) onEveryCore(work func() error) error {
 
 func (b *bench) close() {
 	b.stopControlPlane()
-	if b.world != nil {
-		b.world.stop()
+	if b.outside != nil {
+		b.outside.stop()
 	}
 	if b.dir != "" {
 		_ = os.RemoveAll(b.dir) // A leftover in the temporary folder harms nothing.

@@ -5,47 +5,48 @@ import (
 	"time"
 
 	"musterdns.io/muster/perf/load"
+	"musterdns.io/muster/perf/report"
 )
 
 // cacheScenario sets Muster's cache hits beside its own cluster answers, and other forwarders' hits.
-func cacheScenario(ctx context.Context, b *bench) (Result, error) {
+func cacheScenario(ctx context.Context, b *bench) (report.Result, error) {
 	queries := outsideQueries()
 	hits, err := load.NewWorkload(queries)
 	if err != nil {
-		return Result{}, err
+		return report.Result{}, err
 	}
-	world, err := startUpstream(queries)
+	outside, err := startUpstream(queries)
 	if err != nil {
-		return Result{}, err
+		return report.Result{}, err
 	}
-	defer world.stop()
+	defer outside.stop()
 
-	var contenders []contender
-	for _, p := range []program{b.muster("--upstream", world.address.String()), dnsmasq(world.address, hits), unbound(world.address, hits)} {
+	var targets []target
+	for _, p := range []program{b.muster("--upstream", outside.address.String()), dnsmasq(outside.address, hits), unbound(outside.address, hits)} {
 		s, err := b.start(ctx, p)
 		if err != nil {
-			return Result{}, err
+			return report.Result{}, err
 		}
 		defer s.Kill()
-		contenders = append(contenders, contender{s, hits, "cache hits"})
+		targets = append(targets, target{s, hits, "cache hits"})
 	}
-	contenders = append(contenders, contender{contenders[0].server, b.mix, "cluster"})
-	if err := warmUp(ctx, contenders...); err != nil {
-		return Result{}, err
+	targets = append(targets, target{targets[0].server, b.mix, "cluster"})
+	if err := warmUp(ctx, targets...); err != nil {
+		return report.Result{}, err
 	}
-	world.asked.Store(0)
-	rows, err := b.compare(ctx, contenders...)
+	outside.asked.Store(0)
+	rows, err := b.compare(ctx, targets...)
 	if err != nil {
-		return Result{}, err
+		return report.Result{}, err
 	}
 	ours, dnsmasqs, unbounds, cluster := rows[0], rows[1], rows[2], rows[3]
 	// Misses are counted for the three together, and charged to the one that answered least.
 	fewest := min(ours.QueriesPerSecond, dnsmasqs.QueriesPerSecond, unbounds.QueriesPerSecond) * (time.Duration(b.Rounds) * b.RoundTime).Seconds()
-	return Result{Rows: rows, Figures: []Figure{
-		atMost("CPU, Muster's cache hit / its cluster answer", ours.CPUMicros/cluster.CPUMicros, 1.2),
-		figure("CPU per hit, Muster / dnsmasq", ours.CPUMicros/dnsmasqs.CPUMicros),
-		figure("CPU per hit, Muster / Unbound", ours.CPUMicros/unbounds.CPUMicros),
-		under("Queries that reached the upstream, %", 100*float64(world.asked.Load())/fewest, 1),
-		under("Queries lost by Muster, %", max(ours.LossPercent, cluster.LossPercent), 1),
-	}}, b.profile(ctx, "cache", contenders[0])
+	return report.Result{Rows: rows, Figures: []report.Figure{
+		report.AtMost("CPU, Muster's cache hit / its cluster answer", ours.CPUMicros/cluster.CPUMicros, 1.2),
+		report.NewFigure("CPU per hit, Muster / dnsmasq", ours.CPUMicros/dnsmasqs.CPUMicros),
+		report.NewFigure("CPU per hit, Muster / Unbound", ours.CPUMicros/unbounds.CPUMicros),
+		report.Under("Queries that reached the upstream, %", 100*float64(outside.asked.Load())/fewest, 1),
+		report.Under("Queries lost by Muster, %", max(ours.LossPercent, cluster.LossPercent), 1),
+	}}, b.profile(ctx, "cache", targets[0])
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"musterdns.io/muster/perf/load"
+	"musterdns.io/muster/perf/report"
 )
 
 // These scenarios are ordinary work that a bound must not refuse.
@@ -23,7 +24,7 @@ const (
 	keptInterval    = time.Second
 )
 
-func forceTCPScenario(ctx context.Context, b *bench) (Result, error) {
+func forceTCPScenario(ctx context.Context, b *bench) (report.Result, error) {
 	return b.forwardNewNames(ctx, streamRate, func(queries []load.Query) (*upstream, string, error) {
 		u, err := startStreamUpstream(queries, streamDelay, nil)
 		if err != nil {
@@ -33,15 +34,15 @@ func forceTCPScenario(ctx context.Context, b *bench) (Result, error) {
 	})
 }
 
-func tlsScenario(ctx context.Context, b *bench) (Result, error) {
+func tlsScenario(ctx context.Context, b *bench) (report.Result, error) {
 	const name = "upstream.test"
 	config, roots, err := selfSigned(name)
 	if err != nil {
-		return Result{}, err
+		return report.Result{}, err
 	}
 	path := filepath.Join(b.dir, "upstream.pem")
 	if err := os.WriteFile(path, roots, 0o600); err != nil {
-		return Result{}, err
+		return report.Result{}, err
 	}
 	return b.forwardNewNames(ctx, streamRate, func(queries []load.Query) (*upstream, string, error) {
 		u, err := startStreamUpstream(queries, streamDelay, config)
@@ -52,7 +53,7 @@ func tlsScenario(ctx context.Context, b *bench) (Result, error) {
 	})
 }
 
-func slowUpstreamScenario(ctx context.Context, b *bench) (Result, error) {
+func slowUpstreamScenario(ctx context.Context, b *bench) (report.Result, error) {
 	return b.forwardNewNames(ctx, slowRate, func(queries []load.Query) (*upstream, string, error) {
 		u, err := startSlowUpstream(queries, slowDelay)
 		if err != nil {
@@ -63,15 +64,15 @@ func slowUpstreamScenario(ctx context.Context, b *bench) (Result, error) {
 }
 
 // forwardNewNames asks from one address for names that never repeat. Start returns their upstream, and a Corefile that names it.
-func (b *bench) forwardNewNames(ctx context.Context, perSecond int, start func([]load.Query) (*upstream, string, error)) (Result, error) {
+func (b *bench) forwardNewNames(ctx context.Context, perSecond int, start func([]load.Query) (*upstream, string, error)) (report.Result, error) {
 	queries := newNames(perSecond, b.LoadTime)
 	names, err := load.NewWorkload(queries)
 	if err != nil {
-		return Result{}, err
+		return report.Result{}, err
 	}
 	u, corefile, err := start(queries)
 	if err != nil {
-		return Result{}, err
+		return report.Result{}, err
 	}
 	defer u.stop()
 	return b.loseNone(ctx, corefile, len(queries), func(s *server) (load.Outcome, error) {
@@ -79,7 +80,7 @@ func (b *bench) forwardNewNames(ctx context.Context, perSecond int, start func([
 	})
 }
 
-func connectionsScenario(ctx context.Context, b *bench) (Result, error) {
+func connectionsScenario(ctx context.Context, b *bench) (report.Result, error) {
 	return b.loseNone(ctx, stockCorefile, keptConnections*int(b.LoadTime/keptInterval), func(s *server) (load.Outcome, error) {
 		return load.Keep(ctx, s.dns, b.mix, keptConnections, keptInterval, b.LoadTime)
 	})

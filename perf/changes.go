@@ -9,43 +9,44 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"musterdns.io/muster/perf/load"
+	"musterdns.io/muster/perf/report"
 	"musterdns.io/muster/perf/synth"
 )
 
 const (
-	// changePatience is far more than a watch needs, and less than a cached denial lasts.
-	changePatience = time.Second
-	changePoll     = 200 * time.Microsecond
+	// changeTimeout is far more than a watch needs, and less than a cached denial lasts.
+	changeTimeout = time.Second
+	changePoll    = 200 * time.Microsecond
 	// After a restart a server is asked for one new name after another, so that no cached denial hides its recovery.
 	recoveryNames = 600
 	recoveryPoll  = 200 * time.Millisecond
 )
 
-// timeChanges times new members, from before their write to the API server until their answer. Each is asked
+// timeChanges times new endpoints, from before their write to the API server until their answer. Each is asked
 // for once beforehand, as a client that waits for it would.
-func (b *bench) timeChanges(ctx context.Context, f field, watched *synth.Watched) error {
+func (b *bench) timeChanges(ctx context.Context, f peerSet, watched *synth.Watched) error {
 	fmt.Fprintln(b.Progress, "Timing changes")
 	delays := make([][]float64, len(f))
-	return b.inTurns(f.contenders(), b.effort().changes, func(i int) error {
+	return b.inTurns(f.targets(), b.effort().changes, func(i int) error {
 		e, write := f[i], watched.Write
 		if e.row.ChangeCached {
 			return nil
-		} else if e.server.name == kubeDNSName {
-			write = watched.WriteEndpoints
+		} else if e.server.name == report.KubeDNS {
+			write = watched.WriteV1Endpoints
 		}
 		time.Sleep(changePause)
-		watched.ReplaceMember(0)
-		added := watched.NewestMember(0)
+		watched.ReplaceEndpoint(0)
+		added := watched.NewestEndpoint(0)
 		added.EDNSOptional = true
-		if err := load.Await(ctx, e.server.dns, added.Denied(), 0, changePatience); err != nil {
+		if err := load.Await(ctx, e.server.dns, added.Denied(), 0, changeTimeout); err != nil {
 			return err
 		}
 		began, written := time.Now(), make(chan error, 1)
 		go func() { written <- write(ctx, 0) }()
-		err := load.Await(ctx, e.server.dns, added, changePoll, changePatience)
+		err := load.Await(ctx, e.server.dns, added, changePoll, changeTimeout)
 		delays[i] = append(delays[i], 1000*time.Since(began).Seconds())
 		e.row.ChangeMillis = median(delays[i])
-		if errors.Is(err, context.DeadlineExceeded) && e.server.name == tunedName {
+		if errors.Is(err, context.DeadlineExceeded) && e.server.name == report.TunedCoreDNS {
 			e.row.ChangeCached, e.row.ChangeMillis, err = true, 0, nil
 		}
 		return errors.Join(err, <-written)
@@ -53,7 +54,7 @@ func (b *bench) timeChanges(ctx context.Context, f field, watched *synth.Watched
 }
 
 // restartAPIServer kills the API server and starts it again, and reads each server's peak RSS once that has caught up.
-func (b *bench) restartAPIServer(ctx context.Context, f field, watched *synth.Watched) error {
+func (b *bench) restartAPIServer(ctx context.Context, f peerSet, watched *synth.Watched) error {
 	fmt.Fprintln(b.Progress, "Restarting the API server")
 	before := make([]float64, len(f))
 	for i, e := range f {
@@ -62,7 +63,7 @@ func (b *bench) restartAPIServer(ctx context.Context, f field, watched *synth.Wa
 		e.row.PeakRSSMegabytes, peakErr = e.server.megabytes("VmHWM")
 		before[i], readErr = megabytesRead(e.server.watcher())
 		if err := errors.Join(steadyErr, peakErr, readErr); err != nil {
-			return e.server.blame(err)
+			return e.server.wrapError(err)
 		}
 	}
 	// This moves etcd past the version of every watch, as any write in a living cluster does, so that all must list again.
@@ -81,7 +82,7 @@ func (b *bench) restartAPIServer(ctx context.Context, f field, watched *synth.Wa
 	for i, e := range f {
 		group.Go(func() error {
 			if err := awaitAny(groupCtx, e.server, added); err != nil {
-				return e.server.blame(fmt.Errorf("after the API server's restart: %w", err))
+				return e.server.wrapError(fmt.Errorf("after the API server's restart: %w", err))
 			}
 			after, readErr := megabytesRead(e.server.watcher())
 			peak, err := e.server.megabytes("VmHWM")

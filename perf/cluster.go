@@ -11,6 +11,7 @@ import (
 
 	kruntime "k8s.io/apimachinery/pkg/runtime"
 
+	"musterdns.io/muster/perf/report"
 	"musterdns.io/muster/perf/synth"
 )
 
@@ -29,33 +30,33 @@ func (b *bench) effort() effort {
 }
 
 // clusterScenario takes every figure of Muster and its peers at one size.
-func clusterScenario(ctx context.Context, b *bench) (result Result, err error) {
+func clusterScenario(ctx context.Context, b *bench) (result report.Result, err error) {
 	defer func() { err = cmp.Or(err, removeWatched(context.WithoutCancel(ctx), b.controlPlane)) }()
 	watched, err := synth.CreateWatched(ctx, b.controlPlane.Config, 1)
 	if err != nil {
-		return Result{}, err
+		return report.Result{}, err
 	}
 	// This also warms the API server, which would otherwise be slowest for whoever came first.
 	lists, err := b.listSizes(ctx)
 	if err != nil {
-		return Result{}, err
+		return report.Result{}, err
 	}
-	f, err := b.startField(ctx, b.effort().starts)
+	f, err := b.startPeers(ctx, b.effort().starts)
 	if err != nil {
-		return Result{}, err
+		return report.Result{}, err
 	}
 	defer f.kill()
 
 	churn, err := b.underChurn(ctx, watched, func() (err error) {
-		result.Rows, err = b.loadField(ctx, f)
+		result.Rows, err = b.loadPeers(ctx, f)
 		return err
 	})
 	if err != nil {
-		return Result{}, err
+		return report.Result{}, err
 	}
 	err = b.timeChanges(ctx, f.live(), watched)
 	if err == nil {
-		err = b.profile(ctx, "cluster-"+b.size.Name, f[0].contender)
+		err = b.profile(ctx, "cluster-"+b.size.Name, f[0].target)
 	}
 	if err == nil {
 		err = b.restartAPIServer(ctx, f.live(), watched)
@@ -63,21 +64,21 @@ func clusterScenario(ctx context.Context, b *bench) (result Result, err error) {
 	if err != nil {
 		return result, err
 	}
-	result.Figures = append(clusterBars(result.Rows), atLeast("Services replaced a minute, %", churn, 0.9))
-	if b.size != barSize {
-		result.Figures = withoutBars(result.Figures)
+	result.Figures = append(clusterBars(result.Rows), report.AtLeast("Services replaced a minute, %", churn, 0.9))
+	if b.size != report.BarSize {
+		result.Figures = report.WithoutBars(result.Figures)
 	}
 	result.Figures = append(result.Figures, lists...)
 	return result, nil
 }
 
-// loadField takes the figures that need load.
-func (b *bench) loadField(ctx context.Context, f field) ([]Row, error) {
+// loadPeers takes the figures that need load.
+func (b *bench) loadPeers(ctx context.Context, f peerSet) ([]report.Row, error) {
 	e := b.effort()
-	if err := warm(ctx, e.verified, f.contenders()); err != nil {
+	if err := warm(ctx, e.verified, f.targets()); err != nil {
 		return nil, err
 	}
-	rows, err := b.compareFor(ctx, e.rounds, e.roundTime, f.contenders())
+	rows, err := b.compareFor(ctx, e.rounds, e.roundTime, f.targets())
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +89,7 @@ func (b *bench) loadField(ctx context.Context, f field) ([]Row, error) {
 			one.row.APIMegabytes = one.server.readMegabytes
 		}
 	}
-	for _, step := range []func(context.Context, field) error{b.findHighestRates, b.timeAnswers, b.loadOverTCP, b.loadCaches} {
+	for _, step := range []func(context.Context, peerSet) error{b.findHighestRates, b.timeAnswers, b.loadOverTCP, b.loadCaches} {
 		if err := step(ctx, f); err != nil {
 			return nil, err
 		}
@@ -116,48 +117,47 @@ func (b *bench) underChurn(ctx context.Context, watched *synth.Watched, work fun
 	return 100 * float64(replaced) / float64(b.size.Services) / time.Since(began).Minutes(), err
 }
 
-func (b *bench) listSizes(ctx context.Context) ([]Figure, error) {
+func (b *bench) listSizes(ctx context.Context) ([]report.Figure, error) {
 	protobuf, protobufErr := synth.ListBytes(ctx, b.controlPlane.Config, kruntime.ContentTypeProtobuf)
 	json, jsonErr := synth.ListBytes(ctx, b.controlPlane.Config, kruntime.ContentTypeJSON)
-	return []Figure{figure(protobufFigure, float64(protobuf)/1e6), figure(jsonFigure, float64(json)/1e6)}, errors.Join(protobufErr, jsonErr)
+	return []report.Figure{report.NewFigure(report.ProtobufFigure, float64(protobuf)/1e6), report.NewFigure(report.JSONFigure, float64(json)/1e6)}, errors.Join(protobufErr, jsonErr)
 }
 
-const (
-	protobufFigure = "The API server's lists as protobuf, MB"
-	jsonFigure     = "The API server's lists as JSON, MB"
-)
-
 // clusterBars judges Muster, which is the first row. A bar whose peer has no row is marked absent.
-func clusterBars(rows []Row) []Figure {
+func clusterBars(rows []report.Row) []report.Figure {
 	ours := rows[0]
-	against := func(peer string, judge func(theirs Row) Figure) Figure {
-		i := slices.IndexFunc(rows, func(r Row) bool { return r.Server == peer })
+	against := func(peer string, judge func(theirs report.Row) report.Figure) report.Figure {
+		i := slices.IndexFunc(rows, func(r report.Row) bool { return r.Server == peer })
 		if i >= 0 {
 			return judge(rows[i])
 		}
 		blank := judge(ours)
-		return Figure{Name: blank.Name, Bar: blank.Bar, Absent: peer}
+		return report.Figure{Name: blank.Name, Bar: blank.Bar, Absent: peer}
 	}
-	figures := []Figure{
-		against(echoName, func(r Row) Figure {
-			return atMost("CPU per query, Muster / UDP echo", ours.CPUMicros/r.CPUMicros, 1.25)
+	figures := []report.Figure{
+		against(report.Echo, func(r report.Row) report.Figure {
+			return report.AtMost("CPU per query, Muster / UDP echo", ours.CPUMicros/r.CPUMicros, 1.25)
 		}),
-		against(knotName, func(r Row) Figure { return atLeast("CPU per query, Knot / Muster", r.CPUMicros/ours.CPUMicros, 1.2) }),
-		against(coreDNSName, func(r Row) Figure { return atLeast("CPU per query, CoreDNS / Muster", r.CPUMicros/ours.CPUMicros, 8) }),
-		against(coreDNSName, func(r Row) Figure {
-			return atLeast("p99 at half of CoreDNS's highest rate, CoreDNS / Muster", r.Latency.at(99)/ours.Latency.at(99), 3)
+		against(report.Knot, func(r report.Row) report.Figure {
+			return report.AtLeast("CPU per query, Knot / Muster", r.CPUMicros/ours.CPUMicros, 1.2)
 		}),
-		atMost("Muster's peak RSS, through start-up and an API server restart, MB", ours.RestartRSSMegabytes, 60),
-		against(coreDNSName, func(r Row) Figure {
-			return atLeast("That peak RSS, CoreDNS / Muster", r.RestartRSSMegabytes/ours.RestartRSSMegabytes, 5)
+		against(report.CoreDNS, func(r report.Row) report.Figure {
+			return report.AtLeast("CPU per query, CoreDNS / Muster", r.CPUMicros/ours.CPUMicros, 8)
 		}),
-		against(coreDNSName, func(r Row) Figure {
-			return atMost("Time to ready, Muster / CoreDNS", ours.ReadySeconds/r.ReadySeconds, 1)
+		against(report.CoreDNS, func(r report.Row) report.Figure {
+			return report.AtLeast("p99 at half of CoreDNS's highest rate, CoreDNS / Muster", r.Latency.At(99)/ours.Latency.At(99), 3)
 		}),
-		under("Queries lost by Muster, %", max(ours.LossPercent, ours.Latency.LossPercent), 1),
+		report.AtMost("Muster's peak RSS, through start-up and an API server restart, MB", ours.RestartRSSMegabytes, 60),
+		against(report.CoreDNS, func(r report.Row) report.Figure {
+			return report.AtLeast("That peak RSS, CoreDNS / Muster", r.RestartRSSMegabytes/ours.RestartRSSMegabytes, 5)
+		}),
+		against(report.CoreDNS, func(r report.Row) report.Figure {
+			return report.AtMost("Time to ready, Muster / CoreDNS", ours.ReadySeconds/r.ReadySeconds, 1)
+		}),
+		report.Under("Queries lost by Muster, %", max(ours.LossPercent, ours.Latency.LossPercent), 1),
 	}
-	if baseline := (Result{Rows: rows}).row(baselineName); baseline.Server != "" {
-		figures = append(figures, atMost("CPU per query, Muster / "+baselineName, cpuRatio(ours, baseline), 1))
+	if baseline := (report.Result{Rows: rows}).Row(report.Baseline); baseline.Server != "" {
+		figures = append(figures, report.AtMost("CPU per query, Muster / "+report.Baseline, cpuRatio(ours, baseline), 1))
 	}
 	return figures
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"musterdns.io/muster/perf/load"
+	"musterdns.io/muster/perf/report"
 )
 
 func must(t *testing.T, err error) {
@@ -18,32 +19,32 @@ func must(t *testing.T, err error) {
 }
 
 // rowsAtTheBars meets every bar of the cluster scenario exactly.
-func rowsAtTheBars() []Row {
-	row := func(name string, cpu, p99, rss, ready float64) Row {
-		return Row{
+func rowsAtTheBars() []report.Row {
+	row := func(name string, cpu, p99, rss, ready float64) report.Row {
+		return report.Row{
 			Server: name, CPUMicros: cpu, RoundCPUMicros: []float64{cpu}, RestartRSSMegabytes: rss, ReadySeconds: ready,
-			Highest: Rate{PerSecond: 1e6 / cpu}, Latency: Latency{Percentiles: []Percentile{{99, p99}}},
+			Highest: report.Rate{PerSecond: 1e6 / cpu}, Latency: report.Latency{Percentiles: []report.Percentile{{Percent: 99, Micros: p99}}},
 		}
 	}
-	return []Row{row(musterName, 5, 100, 60, 2), row(coreDNSName, 40, 300, 300, 2), row(knotName, 6, 100, 0, 1), row(echoName, 4, 50, 0, 1), row(baselineName, 5, 100, 60, 2)}
+	return []report.Row{row(report.Muster, 5, 100, 60, 2), row(report.CoreDNS, 40, 300, 300, 2), row(report.Knot, 6, 100, 0, 1), row(report.Echo, 4, 50, 0, 1), row(report.Baseline, 5, 100, 60, 2)}
 }
 
 func TestEachClusterBarCanBeMissed(t *testing.T) {
-	for want, spoil := range map[string]func(rows []Row){
-		"":                            func([]Row) {},
-		"Muster / UDP echo":           func(rows []Row) { rows[3].CPUMicros = 3.99 },
-		"Knot / Muster":               func(rows []Row) { rows[2].CPUMicros = 5.99 },
-		"CPU per query, CoreDNS":      func(rows []Row) { rows[1].CPUMicros = 39.9 },
-		"Muster / Baseline Muster":    func(rows []Row) { rows[4].RoundCPUMicros[0] = 4.99 },
-		"p99":                         func(rows []Row) { rows[0].Latency.Percentiles[0].Micros = 101 },
-		"Muster's peak RSS":           func(rows []Row) { rows[0].RestartRSSMegabytes, rows[1].RestartRSSMegabytes = 61, 400 },
-		"That peak RSS, CoreDNS":      func(rows []Row) { rows[1].RestartRSSMegabytes = 299 },
-		"Time to ready":               func(rows []Row) { rows[0].ReadySeconds = 2.01 },
-		"Queries lost by Muster, % i": func(rows []Row) { rows[0].Latency.LossPercent = 1 },
+	for want, spoil := range map[string]func(rows []report.Row){
+		"":                            func([]report.Row) {},
+		"Muster / UDP echo":           func(rows []report.Row) { rows[3].CPUMicros = 3.99 },
+		"Knot / Muster":               func(rows []report.Row) { rows[2].CPUMicros = 5.99 },
+		"CPU per query, CoreDNS":      func(rows []report.Row) { rows[1].CPUMicros = 39.9 },
+		"Muster / Baseline Muster":    func(rows []report.Row) { rows[4].RoundCPUMicros[0] = 4.99 },
+		"p99":                         func(rows []report.Row) { rows[0].Latency.Percentiles[0].Micros = 101 },
+		"Muster's peak RSS":           func(rows []report.Row) { rows[0].RestartRSSMegabytes, rows[1].RestartRSSMegabytes = 61, 400 },
+		"That peak RSS, CoreDNS":      func(rows []report.Row) { rows[1].RestartRSSMegabytes = 299 },
+		"Time to ready":               func(rows []report.Row) { rows[0].ReadySeconds = 2.01 },
+		"Queries lost by Muster, % i": func(rows []report.Row) { rows[0].Latency.LossPercent = 1 },
 	} {
 		rows := rowsAtTheBars()
 		spoil(rows)
-		got := Report{Results: []Result{{Figures: clusterBars(rows)}}}.Faults()
+		got := report.Report{Results: []report.Result{{Figures: clusterBars(rows)}}}.Faults()
 		if want == "" && len(got) > 0 || want != "" && (len(got) != 1 || !strings.Contains(got[0], want)) {
 			t.Errorf("got %q, want only %q", got, want)
 		}
@@ -53,13 +54,13 @@ func TestEachClusterBarCanBeMissed(t *testing.T) {
 func TestAMissingPeerIsSaidAndItsBarsAreNotMet(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	b := &bench{Options: Options{Peers: []string{"echo", "coredns"}, Programs: map[string]string{"coredns": "no-such-program"}, Progress: io.Discard}}
-	report := Report{Missing: b.dropMissingPeers()}
-	if faults := report.Faults(); !slices.Equal(b.Peers, []string{"echo"}) || len(faults) != 1 || !strings.Contains(faults[0], "the peer coredns") {
+	all := report.Report{Missing: b.dropMissingPeers()}
+	if faults := all.Faults(); !slices.Equal(b.Peers, []string{"echo"}) || len(faults) != 1 || !strings.Contains(faults[0], "the peer coredns") {
 		t.Errorf("the peers are %q, and the faults %q", b.Peers, faults)
 	}
-	report.Results = []Result{{Figures: clusterBars(slices.Delete(rowsAtTheBars(), 1, 2))}}
+	all.Results = []report.Result{{Figures: clusterBars(slices.Delete(rowsAtTheBars(), 1, 2))}}
 	var text strings.Builder
-	must(t, report.WriteMarkdown(&text))
+	must(t, all.WriteMarkdown(&text))
 	if got := text.String(); !strings.Contains(got, "NOT MEASURED") || strings.Count(got, "**NOT JUDGED**: no CoreDNS") != 4 {
 		t.Error(got)
 	}
@@ -103,13 +104,13 @@ func TestLatencyIsTheMedianRounds(t *testing.T) {
 		return load.Offered{Tally: load.Tally{Sent: 4, Answered: len(micros)}, Micros: micros}
 	}
 	got := summarizeLatency(1, []load.Offered{turn(9, 1, 2), turn(5000, 4000, 3000), turn(3, 4, 20)})
-	if got.at(50) != 4 || got.at(99) != 20 || got.LossPercent != 25 {
+	if got.At(50) != 4 || got.At(99) != 20 || got.LossPercent != 25 {
 		t.Errorf("got %+v", got)
 	}
 }
 
 func TestSizes(t *testing.T) {
-	for text, want := range map[string]Size{"5000-Nodes": barSize, "16000/150000": barSize, "50/400": {"50/400", 50, 400}} {
+	for text, want := range map[string]report.Size{"5000-Nodes": report.BarSize, "16000/150000": report.BarSize, "50/400": {Name: "50/400", Services: 50, Endpoints: 400}} {
 		if got, err := ParseSize(text); err != nil || got != want {
 			t.Errorf("%s: got %v, %v", text, got, err)
 		}

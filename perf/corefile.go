@@ -11,6 +11,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"musterdns.io/muster/perf/report"
 )
 
 // stockCorefile is kubeadm's, with every address on loopback.
@@ -70,14 +72,14 @@ const tunedCorefile = `.:%[1]d {
 `
 
 // writeCorefile returns the arguments that name the file. The options go in its kubernetes block.
-func (b *bench) writeCorefile(s site, template, options string) ([]string, error) {
+func (b *bench) writeCorefile(s instance, template, options string) ([]string, error) {
 	path := filepath.Join(s.dir, "Corefile")
-	text := fmt.Appendf(nil, template, s.dns.Port(), s.health, s.probe, s.http, b.world.address, options)
+	text := fmt.Appendf(nil, template, s.dns.Port(), s.health, s.probe, s.http, b.outside.address, options)
 	return []string{"-conf", path}, os.WriteFile(path, text, 0o600)
 }
 
-func probed(path string) func(context.Context, site) error {
-	return func(ctx context.Context, s site) error {
+func probed(path string) func(context.Context, instance) error {
+	return func(ctx context.Context, s instance) error {
 		_, err := get(ctx, s.probe, path)
 		return err
 	}
@@ -90,14 +92,14 @@ func (b *bench) stockMuster(api *rest.Config, flags ...string) program {
 
 // asBaseline has the other build of Muster run in the program's place.
 func (b *bench) asBaseline(muster program) program {
-	muster.name, muster.path = baselineName, b.Baseline
+	muster.name, muster.path = report.Baseline, b.Baseline
 	return muster
 }
 
 func (b *bench) musterOn(corefile string, api *rest.Config, flags ...string) program {
 	return program{
-		name: musterName, path: b.Muster, versionFlag: "--version",
-		configure: func(s site) ([]string, error) {
+		name: report.Muster, path: b.Muster, versionFlag: "--version",
+		configure: func(s instance) ([]string, error) {
 			kubeconfig, kubeconfigErr := writeKubeconfig(s, api)
 			args, err := b.writeCorefile(s, corefile, "")
 			return append(append(args, "--kubeconfig", kubeconfig, "--admin", s.admin.String()), flags...), errors.Join(err, kubeconfigErr)
@@ -109,7 +111,7 @@ func (b *bench) musterOn(corefile string, api *rest.Config, flags ...string) pro
 func (b *bench) coreDNS(name, corefile string, api *rest.Config) program {
 	return program{
 		name: name, path: "coredns", versionFlag: "-version",
-		configure: func(s site) ([]string, error) {
+		configure: func(s instance) ([]string, error) {
 			// With these options CoreDNS asks for protobuf, as it does in a pod. With a kubeconfig it may not.
 			options := "endpoint " + api.Host + "\n        tls"
 			for i, data := range [][]byte{api.CertData, api.KeyData, api.CAData} {
@@ -122,7 +124,7 @@ func (b *bench) coreDNS(name, corefile string, api *rest.Config) program {
 			return b.writeCorefile(s, corefile, options)
 		},
 		// Its probe can pass up to a tenth of a second before it opens its port.
-		ready: func(ctx context.Context, s site) error {
+		ready: func(ctx context.Context, s instance) error {
 			if err := probed("/ready")(ctx, s); err != nil {
 				return err
 			}
@@ -131,7 +133,7 @@ func (b *bench) coreDNS(name, corefile string, api *rest.Config) program {
 	}
 }
 
-func writeKubeconfig(s site, api *rest.Config) (string, error) {
+func writeKubeconfig(s instance, api *rest.Config) (string, error) {
 	path := filepath.Join(s.dir, "kubeconfig")
 	return path, clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{"perf": {Server: api.Host, CertificateAuthorityData: api.CAData}},

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"musterdns.io/muster/perf/load"
+	"musterdns.io/muster/perf/report"
 )
 
 // The failover run lasts long enough for the silent upstream to be marked down.
@@ -23,38 +24,38 @@ const (
 )
 
 // failoverScenario asks for new names while the first of two upstreams is silent.
-func failoverScenario(ctx context.Context, b *bench) (Result, error) {
+func failoverScenario(ctx context.Context, b *bench) (report.Result, error) {
 	queries := slices.DeleteFunc(outsideQueries(), func(q load.Query) bool { return len(q.Answers) == 0 })[:failoverNames]
 	silent, err := startUpstream(nil)
 	if err != nil {
-		return Result{}, err
+		return report.Result{}, err
 	}
 	defer silent.stop()
 	healthy, err := startUpstream(queries)
 	if err != nil {
-		return Result{}, err
+		return report.Result{}, err
 	}
 	defer healthy.stop()
 
-	var result Result
+	var result report.Result
 	for _, policy := range []string{"ordered", "random", "round-robin"} {
 		muster, err := b.start(ctx, b.muster("--upstream", silent.address.String()+","+healthy.address.String(), "--upstream-policy", policy))
 		if err != nil {
-			return Result{}, err
+			return report.Result{}, err
 		}
 		times, err := answerTimes(ctx, muster, queries)
 		if muster.Kill(); err != nil {
-			return Result{}, fmt.Errorf("with the policy %s: %w", policy, err)
+			return report.Result{}, fmt.Errorf("with the policy %s: %w", policy, err)
 		}
 		limit := time.Second
 		if policy == "ordered" {
 			limit = orderedTimeout + time.Second/2
 		}
 		result.Figures = append(result.Figures,
-			under("Slowest answer, "+policy+", ms", 1000*slices.Max(times).Seconds(), 1000*limit.Seconds()),
-			under("Slowest answer once the first is down, "+policy+", ms", 1000*slices.Max(times[failoverNames-lateNames:]).Seconds(), 100))
+			report.Under("Slowest answer, "+policy+", ms", 1000*slices.Max(times).Seconds(), 1000*limit.Seconds()),
+			report.Under("Slowest answer once the first is down, "+policy+", ms", 1000*slices.Max(times[failoverNames-lateNames:]).Seconds(), 100))
 	}
-	result.Figures = append(result.Figures, atLeast("Names that reached the silent upstream", float64(silent.asked.Load()), 1))
+	result.Figures = append(result.Figures, report.AtLeast("Names that reached the silent upstream", float64(silent.asked.Load()), 1))
 	return result, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"musterdns.io/muster/perf/load"
+	"musterdns.io/muster/perf/report"
 )
 
 const (
@@ -18,13 +19,13 @@ const (
 
 // floodScenario sends Muster names that never repeat, for an upstream that never answers, while a
 // trickle of cluster queries goes on.
-func floodScenario(ctx context.Context, b *bench) (result Result, err error) {
+func floodScenario(ctx context.Context, b *bench) (result report.Result, err error) {
 	silent, err := startUpstream(nil)
 	if err != nil {
-		return Result{}, err
+		return report.Result{}, err
 	}
 	defer silent.stop()
-	err = b.inPodMemory(ctx, b.muster("--upstream", silent.address.String()), &result, func(muster *server) ([]Figure, error) {
+	err = b.inPodMemory(ctx, b.muster("--upstream", silent.address.String()), &result, func(muster *server) ([]report.Figure, error) {
 		var (
 			flooded int
 			trickle load.Outcome
@@ -47,13 +48,13 @@ func floodScenario(ctx context.Context, b *bench) (result Result, err error) {
 		} else if len(trickle.Millis) == 0 {
 			return nil, errNoAnswer
 		}
-		return []Figure{
-			atLeast("Unique names a second", float64(flooded)/b.FloodTime.Seconds(), 0.98*floodRate),
-			atLeast("Names that reached the upstream", float64(silent.asked.Load()), 1),
-			atMost("Highest RSS, last third / middle third", growth(result.RSSMegabytes), 1.05),
-			figure("Cluster queries sent", float64(trickle.Sent)),
-			atMost("Cluster queries lost", float64(trickle.Lost()), 0),
-			figure("Slowest cluster answer, ms", slices.Max(trickle.Millis)),
+		return []report.Figure{
+			report.AtLeast("Unique names a second", float64(flooded)/b.FloodTime.Seconds(), 0.98*floodRate),
+			report.AtLeast("Names that reached the upstream", float64(silent.asked.Load()), 1),
+			report.AtMost("Highest RSS, last third / middle third", growth(result.RSSMegabytes), 1.05),
+			report.NewFigure("Cluster queries sent", float64(trickle.Sent)),
+			report.AtMost("Cluster queries lost", float64(trickle.Lost()), 0),
+			report.NewFigure("Slowest cluster answer, ms", slices.Max(trickle.Millis)),
 		}, b.saveHeapProfile(ctx, "flood", muster)
 	})
 	return result, err

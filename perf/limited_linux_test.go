@@ -10,6 +10,7 @@ import (
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/perf/load"
+	"musterdns.io/muster/perf/report"
 )
 
 func TestTheMemoryControllerIsFoundInEitherVersion(t *testing.T) {
@@ -47,13 +48,13 @@ func TestAProgramStartsInsideTheCgroup(t *testing.T) {
 
 func TestAnyLossMissesTheBarOfMusterAlone(t *testing.T) {
 	faults := func(server string, got load.Outcome) []string {
-		return Report{Results: []Result{{Figures: lossFigures(server, 100, got)}}}.Faults()
+		return report.Report{Results: []report.Result{{Figures: lossFigures(server, 100, got)}}}.Faults()
 	}
-	if got := faults(musterName, load.Outcome{Sent: 100}); len(got) > 0 {
+	if got := faults(report.Muster, load.Outcome{Sent: 100}); len(got) > 0 {
 		t.Errorf("without loss: %q", got)
 	}
 	for _, outcome := range []load.Outcome{{Sent: 97}, {Sent: 100, TimedOut: 1}, {Sent: 100, Shed: 1}, {Sent: 100, Closed: 1}} {
-		if ours, theirs := faults(musterName, outcome), faults(coreDNSName, outcome); len(ours) != 1 || len(theirs) != 0 {
+		if ours, theirs := faults(report.Muster, outcome), faults(report.CoreDNS, outcome); len(ours) != 1 || len(theirs) != 0 {
 			t.Errorf("%+v gives %q and %q", outcome, ours, theirs)
 		}
 	}
@@ -78,8 +79,8 @@ func TestTheStreamUpstreamAnswersInOrder(t *testing.T) {
 }
 
 func TestAForwardingCorefileReplacesOnlyTheForwardLine(t *testing.T) {
-	s := site{dir: t.TempDir()}
-	args, err := (&bench{world: &upstream{}}).writeCorefile(s, forwardingCorefile("tls://127.0.0.1:853", "tls /a%d.pem", "force_tcp"), "")
+	s := instance{dir: t.TempDir()}
+	args, err := (&bench{outside: &upstream{}}).writeCorefile(s, forwardingCorefile("tls://127.0.0.1:853", "tls /a%d.pem", "force_tcp"), "")
 	must(t, err)
 	text, err := os.ReadFile(args[1])
 	if want := "forward . tls://127.0.0.1:853 {\n        tls /a%d.pem\n        force_tcp\n    }\n    cache 30 {"; err != nil || !strings.Contains(string(text), want) || strings.Contains(string(text), "%!") {

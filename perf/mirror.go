@@ -14,77 +14,78 @@ import (
 
 	"musterdns.io/muster/internal/certs"
 	"musterdns.io/muster/perf/load"
+	"musterdns.io/muster/perf/report"
 	"musterdns.io/muster/perf/stub"
 	"musterdns.io/muster/perf/synth"
 )
 
 const (
-	nodeMegabytes = 50
-	nodeLagMillis = 20
+	agentMegabytes = 50
+	agentLagMillis = 20
 	// lagChanges gives the p99 one change to spare.
 	lagChanges   = 100
 	mirrorProbes = 200 * time.Microsecond
-	// mirrorChecks is how many of the mix's queries a node must answer rightly after each sync.
+	// mirrorChecks is how many of the mix's queries an agent must answer rightly after each sync.
 	mirrorChecks = 2000
 )
 
-// mirrorRig is a central replica on a stub, and one real node.
-type mirrorRig struct {
+// mirrorBench is a replica on a stub, and one real agent.
+type mirrorBench struct {
 	*bench
-	api          *stub.Server
-	stores       []*synth.Store
-	changes      int
-	certs        string
-	address      netip.AddrPort
-	centre, node *server
+	api            *stub.Server
+	stores         []*synth.Store
+	changes        int
+	certs          string
+	address        netip.AddrPort
+	replica, agent *server
 }
 
-// mirrorScenario weighs a node, times its answers behind the centre's, and finds what many nodes cost the centre.
-func mirrorScenario(ctx context.Context, b *bench) (Result, error) {
+// mirrorScenario measures an agent's memory, times its answers behind the replica's, and finds what many agents cost the replica.
+func mirrorScenario(ctx context.Context, b *bench) (report.Result, error) {
 	api, err := b.startStub(b.model)
 	if err != nil {
-		return Result{}, err
+		return report.Result{}, err
 	}
 	defer api.Stop()
-	r := &mirrorRig{bench: b, api: api, certs: filepath.Join(b.dir, "mirror")}
+	r := &mirrorBench{bench: b, api: api, certs: filepath.Join(b.dir, "mirror")}
 	if err := r.open(); err != nil {
-		return Result{}, err
+		return report.Result{}, err
 	}
-	if err := r.startCentre(ctx); err != nil {
-		return Result{}, err
+	if err := r.startReplica(ctx); err != nil {
+		return report.Result{}, err
 	}
-	defer func() { r.centre.Kill() }()
-	if r.node, err = b.start(ctx, r.nodeProgram()); err != nil {
-		return Result{}, err
+	defer func() { r.replica.Kill() }()
+	if r.agent, err = b.start(ctx, r.agentProgram()); err != nil {
+		return report.Result{}, err
 	}
-	defer r.node.Kill()
+	defer r.agent.Kill()
 
-	var figures []Figure
-	for _, step := range []func(context.Context) ([]Figure, error){
-		func(ctx context.Context) ([]Figure, error) { return r.weigh(ctx, "after its first sync") },
-		func(ctx context.Context) ([]Figure, error) { return r.lag(ctx, "A change on the only node") },
+	var figures []report.Figure
+	for _, step := range []func(context.Context) ([]report.Figure, error){
+		func(ctx context.Context) ([]report.Figure, error) { return r.peakRSS(ctx, "after its first sync") },
+		func(ctx context.Context) ([]report.Figure, error) { return r.lag(ctx, "A change on the only agent") },
 		r.feedMany,
-		func(ctx context.Context) ([]Figure, error) { return r.resync(ctx, "after a resync") },
-		func(ctx context.Context) ([]Figure, error) {
+		func(ctx context.Context) ([]report.Figure, error) { return r.resync(ctx, "after a resync") },
+		func(ctx context.Context) ([]report.Figure, error) {
 			// The stub's Pods have loopback addresses, so a verified guard would refuse the PTRs of the mix.
 			return r.resync(ctx, "with every Pod's address, for --pods verified", "--pods", "verified", "--ptr-guard", "standard")
 		},
 	} {
 		more, err := step(ctx)
 		if err != nil {
-			return Result{Figures: figures}, errors.Join(err, r.centre.Err(), r.node.Err())
+			return report.Result{Figures: figures}, errors.Join(err, r.replica.Err(), r.agent.Err())
 		}
 		for _, f := range more {
 			fmt.Fprintf(b.Progress, "  %s: %.3g\n", f.Name, f.Value)
 		}
 		figures = append(figures, more...)
 	}
-	return Result{Figures: figures}, b.saveHeapProfile(ctx, "mirror", r.node)
+	return report.Result{Figures: figures}, b.saveHeapProfile(ctx, "mirror", r.agent)
 }
 
-func (r *mirrorRig) open() (err error) {
-	for number, members := range []int{smallMembers, largeMembers} {
-		store, err := r.model.LoadStore(r.api, number, members)
+func (r *mirrorBench) open() (err error) {
+	for number, endpoints := range []int{smallEndpoints, largeEndpoints} {
+		store, err := r.model.LoadStore(r.api, number, endpoints)
 		if err != nil {
 			return err
 		}
@@ -103,72 +104,72 @@ func (r *mirrorRig) open() (err error) {
 	return ca.WriteDir(r.certs, time.Now(), certs.PairLifetime)
 }
 
-func (r *mirrorRig) program(name string, flags func(site) ([]string, error)) program {
+func (r *mirrorBench) program(name string, flags func(instance) ([]string, error)) program {
 	return program{
 		name: name, path: r.Muster, versionFlag: "--version", ready: r.muster().ready,
-		configure: func(s site) ([]string, error) {
+		configure: func(s instance) ([]string, error) {
 			own, err := flags(s)
 			return append(own, "--mirror-certs", r.certs, "--listen", s.dns.String(), "--http", s.http.String(), "--admin", s.admin.String()), err
 		},
 	}
 }
 
-func (r *mirrorRig) startCentre(ctx context.Context, flags ...string) error {
-	centre, err := r.start(ctx, r.program("The centre", func(s site) ([]string, error) {
+func (r *mirrorBench) startReplica(ctx context.Context, flags ...string) error {
+	replica, err := r.start(ctx, r.program("The replica", func(s instance) ([]string, error) {
 		kubeconfig, err := writeKubeconfig(s, r.api.Config)
 		return append(flags, "--kubeconfig", kubeconfig, "--mirror-listen", r.address.String()), err
 	}))
 	if err == nil {
-		r.centre = centre
+		r.replica = replica
 	}
 	return err
 }
 
-func (r *mirrorRig) nodeProgram() program {
-	return r.program("The node", func(s site) ([]string, error) {
+func (r *mirrorBench) agentProgram() program {
+	return r.program("The agent", func(s instance) ([]string, error) {
 		return []string{"--mirror", r.address.String(), "--node-name", synth.FirstNode(), "--snapshot", filepath.Join(s.dir, "snapshot")}, nil
 	})
 }
 
-// nextChange replaces a member of the small Service and of the large one in turn.
-func (r *mirrorRig) nextChange() (load.Change, error) {
+// nextChange replaces an endpoint of the small Service and of the large one in turn.
+func (r *mirrorBench) nextChange() (load.Change, error) {
 	r.changes++
-	return r.stores[r.changes%len(r.stores)].ReplaceMember()
+	return r.stores[r.changes%len(r.stores)].ReplaceEndpoint()
 }
 
-func (r *mirrorRig) weigh(ctx context.Context, when string) ([]Figure, error) {
-	if err := load.Verify(ctx, r.node.dns, r.mix, mirrorChecks); err != nil {
-		return nil, r.node.blame(err)
+func (r *mirrorBench) peakRSS(ctx context.Context, when string) ([]report.Figure, error) {
+	if err := load.Verify(ctx, r.agent.dns, r.mix, mirrorChecks); err != nil {
+		return nil, r.agent.wrapError(err)
 	}
-	peak, err := r.node.megabytes("VmHWM")
-	return []Figure{atMost("A node's peak RSS "+when+", MB", peak, nodeMegabytes)}, err
+	peak, err := r.agent.megabytes("VmHWM")
+	return []report.Figure{report.AtMost("An agent's peak RSS "+when+", MB", peak, agentMegabytes)}, err
 }
 
-// resync replaces the centre with a new process.
-func (r *mirrorRig) resync(ctx context.Context, when string, flags ...string) ([]Figure, error) {
+// resync replaces the replica with a new process.
+func (r *mirrorBench) resync(ctx context.Context, when string, flags ...string) ([]report.Figure, error) {
 	const resyncs = `muster_mirror_syncs_total{by="resync"}`
-	fmt.Fprintln(r.Progress, "Replacing the centre")
-	before, err := r.node.metric(ctx, resyncs)
+	fmt.Fprintln(r.Progress, "Replacing the replica")
+	before, err := r.agent.metric(ctx, resyncs)
 	if err != nil {
 		return nil, err
 	}
-	r.centre.Kill()
-	if err := r.startCentre(ctx, flags...); err != nil {
+	r.replica.Kill()
+	if err := r.startReplica(ctx, flags...); err != nil {
 		return nil, err
 	}
-	if err := r.node.Await(ctx, 10*readyInterval, func(ctx context.Context) error {
-		if now, err := r.node.metric(ctx, resyncs); err != nil || now == before {
+	if err := r.agent.Await(ctx, 10*readyInterval, func(ctx context.Context) error {
+		if now, err := r.agent.metric(ctx, resyncs); err != nil || now == before {
 			return errors.Join(err, errors.New("it has not resynced"))
 		}
 		return nil
 	}); err != nil {
 		return nil, err
 	}
-	return r.weigh(ctx, when)
+	return r.peakRSS(ctx, when)
 }
 
-// lag times how much later than the centre the node answers for a new member.
-func (r *mirrorRig) lag(ctx context.Context, name string) ([]Figure, error) {
+// lag times how much later than the replica the agent answers for a new endpoint.
+func (r *mirrorBench) lag(ctx context.Context, name string) ([]report.Figure, error) {
 	var millis []float64
 	for range lagChanges {
 		change, err := r.nextChange()
@@ -178,7 +179,7 @@ func (r *mirrorRig) lag(ctx context.Context, name string) ([]Figure, error) {
 		time.Sleep(changePause)
 		var answered [2]time.Time
 		var group errgroup.Group
-		for i, s := range []*server{r.centre, r.node} {
+		for i, s := range []*server{r.replica, r.agent} {
 			group.Go(func() error {
 				defer func() { answered[i] = time.Now() }()
 				return load.Await(ctx, s.dns, change.Query, mirrorProbes, 10*time.Second)
@@ -190,9 +191,9 @@ func (r *mirrorRig) lag(ctx context.Context, name string) ([]Figure, error) {
 		}
 		millis = append(millis, max(0, 1000*answered[1].Sub(answered[0]).Seconds()))
 	}
-	return []Figure{
-		figure(name+", behind the centre: median, ms", percentile(millis, 50)),
-		atMost(name+", behind the centre: p99, ms", percentile(millis, 99), nodeLagMillis),
+	return []report.Figure{
+		report.NewFigure(name+", behind the replica: median, ms", percentile(millis, 50)),
+		report.AtMost(name+", behind the replica: p99, ms", percentile(millis, 99), agentLagMillis),
 	}, nil
 }
 

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"musterdns.io/muster/perf/report"
 )
 
 const profileSeconds = 10
@@ -35,14 +37,14 @@ func findMuster(given string) (string, error) {
 // muster runs with its default settings, and the given flags.
 func (b *bench) muster(flags ...string) program {
 	return program{
-		name: musterName, path: b.Muster, versionFlag: "--version",
-		configure: func(s site) ([]string, error) {
+		name: report.Muster, path: b.Muster, versionFlag: "--version",
+		configure: func(s instance) ([]string, error) {
 			return append([]string{
 				"--kubeconfig", b.controlPlane.Kubeconfig,
 				"--listen", s.dns.String(), "--http", s.http.String(), "--admin", s.admin.String(),
 			}, flags...), nil
 		},
-		ready: func(ctx context.Context, s site) error {
+		ready: func(ctx context.Context, s instance) error {
 			_, err := get(ctx, s.http, "/ready")
 			return err
 		},
@@ -50,7 +52,7 @@ func (b *bench) muster(flags ...string) program {
 }
 
 // profile saves Muster's profiles, if they were asked for, from a round of load that is not counted.
-func (b *bench) profile(ctx context.Context, scenario string, c contender) error {
+func (b *bench) profile(ctx context.Context, scenario string, c target) error {
 	if b.ProfileDir == "" {
 		return nil
 	}
@@ -79,7 +81,7 @@ func (b *bench) saveHeapProfile(ctx context.Context, scenario string, muster *se
 func (b *bench) saveProfile(ctx context.Context, muster *server, name, query string) error {
 	profile, err := get(ctx, muster.admin, "/debug/pprof/"+query)
 	if err != nil {
-		return muster.blame(err)
+		return muster.wrapError(err)
 	}
 	if err := os.MkdirAll(b.ProfileDir, 0o755); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"musterdns.io/muster/perf/report"
 	"musterdns.io/muster/perf/synth"
 )
 
@@ -17,8 +18,8 @@ type Options struct {
 	// Scenarios are names from [Scenarios]. None means all.
 	Scenarios []string
 	// Sizes are the clusters. There must be one or more.
-	Sizes []Size
-	// Peers are names from [Peers], for the cluster scenario. Others heed only whether coredns is among them.
+	Sizes []report.Size
+	// Peers are names from [Peers], for the cluster scenario. Others use only whether coredns is among them.
 	Peers []string
 	// Muster is the server's path. By default it is beside this program, or on PATH.
 	Muster string
@@ -43,26 +44,20 @@ type Options struct {
 	Progress io.Writer
 }
 
-// Size is how large a cluster is.
-type Size struct {
-	Name      string `json:"name"`
-	Services  int    `json:"services"`
-	Endpoints int    `json:"endpoints"`
-}
-
-// barSize is the size for which the cluster scenario's bars are set.
-var barSize = Size{"5000-nodes", 16_000, 150_000}
-
 // Sizes returns the sizes that have names.
-func Sizes() []Size {
-	return []Size{
-		{"100-nodes", 320, 3000}, {"1000-nodes", 3200, 30_000}, barSize,
-		{"1000-services", 1000, 10_000}, {"5000-services", 5000, 50_000}, {"10000-services", 10_000, 100_000},
+func Sizes() []report.Size {
+	return []report.Size{
+		{Name: "100-nodes", Services: 320, Endpoints: 3000},
+		{Name: "1000-nodes", Services: 3200, Endpoints: 30_000},
+		report.BarSize,
+		{Name: "1000-services", Services: 1000, Endpoints: 10_000},
+		{Name: "5000-services", Services: 5000, Endpoints: 50_000},
+		{Name: "10000-services", Services: 10_000, Endpoints: 100_000},
 	}
 }
 
 // ParseSize takes a name from [Sizes], or SERVICES/ENDPOINTS.
-func ParseSize(text string) (Size, error) {
+func ParseSize(text string) (report.Size, error) {
 	left, right, _ := strings.Cut(text, "/")
 	services, leftErr := strconv.Atoi(left)
 	endpoints, rightErr := strconv.Atoi(right)
@@ -74,17 +69,15 @@ func ParseSize(text string) (Size, error) {
 		names = append(names, size.Name)
 	}
 	if leftErr != nil || rightErr != nil {
-		return Size{}, fmt.Errorf("there is no size %q: give SERVICES/ENDPOINTS, or choose from %s", text, strings.Join(names, ", "))
+		return report.Size{}, fmt.Errorf("there is no size %q: give SERVICES/ENDPOINTS, or choose from %s", text, strings.Join(names, ", "))
 	}
-	size := Size{text, services, endpoints}
-	return size, size.synth().Check()
+	size := report.Size{Name: text, Services: services, Endpoints: endpoints}
+	return size, synthSize(size).Check()
 }
 
-func (s Size) String() string {
-	return fmt.Sprintf("%s (%s Services, %s endpoints)", s.Name, number(float64(s.Services)), number(float64(s.Endpoints)))
+func synthSize(s report.Size) synth.Size {
+	return synth.Size{Services: s.Services, Endpoints: s.Endpoints}
 }
-
-func (s Size) synth() synth.Size { return synth.Size{Services: s.Services, Endpoints: s.Endpoints} }
 
 func (o Options) check() error {
 	if err := errors.Join(checkNames("scenario", o.Scenarios, Scenarios()), checkNames("peer", o.Peers, Peers())); err != nil {

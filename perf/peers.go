@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"musterdns.io/muster/perf/load"
+	"musterdns.io/muster/perf/report"
 	"musterdns.io/muster/perf/synth"
 )
 
@@ -28,15 +29,15 @@ func Echo(ctx context.Context, address string) error {
 }
 
 // answers is the readiness of a server that has no probe: it answers the first few queries rightly.
-func answers(w load.Workload, count int) func(context.Context, site) error {
-	return func(ctx context.Context, s site) error { return load.Verify(ctx, s.dns, w, count) }
+func answers(w load.Workload, count int) func(context.Context, instance) error {
+	return func(ctx context.Context, s instance) error { return load.Verify(ctx, s.dns, w, count) }
 }
 
 func echo(w load.Workload) (program, error) {
 	self, err := os.Executable()
 	return program{
-		name: echoName, path: self,
-		configure: func(s site) ([]string, error) { return []string{EchoCommand, s.dns.String()}, nil },
+		name: report.Echo, path: self,
+		configure: func(s instance) ([]string, error) { return []string{EchoCommand, s.dns.String()}, nil },
 		ready:     answers(w, 1),
 	}, err
 }
@@ -61,8 +62,8 @@ template:
 zone:
 `
 	return program{
-		name: knotName, path: "knotd", versionFlag: "--version",
-		configure: func(s site) ([]string, error) {
+		name: report.Knot, path: "knotd", versionFlag: "--version",
+		configure: func(s instance) ([]string, error) {
 			config := fmt.Appendf(nil, settings, s.dir, s.dns.Addr(), s.dns.Port())
 			for origin, records := range model.ZoneFiles() {
 				if err := os.WriteFile(filepath.Join(s.dir, origin+"zone"), records, 0o600); err != nil {
@@ -73,7 +74,7 @@ zone:
 			path := filepath.Join(s.dir, "knot.conf")
 			return []string{"--config", path}, os.WriteFile(path, config, 0o600)
 		},
-		ready: func(ctx context.Context, s site) error {
+		ready: func(ctx context.Context, s instance) error {
 			// A zone that is not loaded yet gives SERVFAIL.
 			w, err := load.NewWorkload([]load.Query{{Name: synth.Domain, Type: dns.TypeTXT}, {Name: synth.ReverseZone, Type: dns.TypeTXT}})
 			if err != nil {
@@ -87,12 +88,12 @@ zone:
 func dnsmasq(upstream netip.AddrPort, w load.Workload) program {
 	return program{
 		name: "dnsmasq", path: "dnsmasq", versionFlag: "--version",
-		configure: func(s site) ([]string, error) { return append(dnsmasqArgs(s, upstream), "--cache-size=10000"), nil },
+		configure: func(s instance) ([]string, error) { return append(dnsmasqArgs(s, upstream), "--cache-size=10000"), nil },
 		ready:     answers(w, 1),
 	}
 }
 
-func dnsmasqArgs(s site, upstream netip.AddrPort) []string {
+func dnsmasqArgs(s instance, upstream netip.AddrPort) []string {
 	return []string{
 		// --no-daemon also keeps the user; a change of user would cancel its death with us.
 		"--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts", "--log-facility=-",
@@ -104,20 +105,20 @@ func dnsmasqArgs(s site, upstream netip.AddrPort) []string {
 // kubeDNS is the two servers of its pod, with their stock arguments. The third container only probes them.
 func kubeDNS(api *rest.Config, upstream netip.AddrPort, w load.Workload) program {
 	return program{
-		name: kubeDNSName, path: "dnsmasq",
-		configure: func(s site) ([]string, error) {
+		name: report.KubeDNS, path: "dnsmasq",
+		configure: func(s instance) ([]string, error) {
 			// The default of 150 lookups at once is fewer than the generator has in flight.
 			args := append(dnsmasqArgs(s, upstream), "--cache-size=1000", "--no-negcache", "--dns-loop-detect", "--dns-forward-max=1500")
 			for _, zone := range []string{"cluster.local", "in-addr.arpa", "ip6.arpa"} {
-				args = append(args, fmt.Sprintf("--server=/%s/%v#%d", zone, s.behindDNS.Addr(), s.behindDNS.Port()))
+				args = append(args, fmt.Sprintf("--server=/%s/%v#%d", zone, s.backendDNS.Addr(), s.backendDNS.Port()))
 			}
 			// Only out of debug mode does dnsmasq serve several TCP connections at once.
 			return append(args[1:], "--keep-in-foreground", "--pid-file=", "--user=root", "--group="), nil
 		},
 		ready: answers(w, 100),
-		behind: &program{
+		backend: &program{
 			name: "kube-dns", path: "kube-dns", versionFlag: "--version",
-			configure: func(s site) ([]string, error) {
+			configure: func(s instance) ([]string, error) {
 				kubeconfig, err := writeKubeconfig(s, api)
 				return []string{
 					"--kubecfg-file=" + kubeconfig, "--domain=" + synth.Domain, "--nameservers=" + upstream.String(), "--initial-sync-timeout=5m",
@@ -149,7 +150,7 @@ forward-zone:
 `
 	return program{
 		name: "Unbound", path: "unbound", versionFlag: "-V",
-		configure: func(s site) ([]string, error) {
+		configure: func(s instance) ([]string, error) {
 			path := filepath.Join(s.dir, "unbound.conf")
 			config := fmt.Appendf(nil, settings, s.dir, s.dns.Addr(), s.dns.Port(), upstream.Addr(), upstream.Port())
 			return []string{"-d", "-c", path}, os.WriteFile(path, config, 0o600)

@@ -32,18 +32,18 @@ func TestForwardersCacheEveryKindOfAnswer(t *testing.T) {
 	queries := outsideQueries()[:60]
 	hits, err := load.NewWorkload(queries)
 	must(t, err)
-	world, err := startUpstream(queries)
+	outside, err := startUpstream(queries)
 	must(t, err)
-	defer world.stop()
-	for _, p := range []program{dnsmasq(world.address, hits), unbound(world.address, hits)} {
+	defer outside.stop()
+	for _, p := range []program{dnsmasq(outside.address, hits), unbound(outside.address, hits)} {
 		s := startPeer(t, p)
 		must(t, load.Verify(t.Context(), s.dns, hits, len(queries)))
-		if world.asked.Swap(0) == 0 {
+		if outside.asked.Swap(0) == 0 {
 			t.Errorf("%s's misses were not counted", p.name)
 		}
 		must(t, load.Verify(t.Context(), s.dns, hits, len(queries)))
 		// A loaded machine may see a late retry or two, but a kind of answer is ten queries or more.
-		if missed := world.asked.Swap(0); missed >= 10 {
+		if missed := outside.asked.Swap(0); missed >= 10 {
 			t.Errorf("%s asked %d questions again", p.name, missed)
 		}
 	}

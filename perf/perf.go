@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"musterdns.io/muster/perf/report"
 )
 
 // source is where a scenario's cluster comes from.
@@ -25,16 +27,13 @@ const (
 
 type scenario struct {
 	name   string
-	run    func(context.Context, *bench) (Result, error)
+	run    func(context.Context, *bench) (report.Result, error)
 	source source
 }
 
-// everySize is the one scenario that runs at each size. The others run at the largest.
-const everySize = "cluster"
-
 // Those with a real API server come first, so that it need start only once.
 var scenarios = []scenario{
-	{everySize, clusterScenario, realAPI},
+	{report.ClusterScenario, clusterScenario, realAPI},
 	{"cache", cacheScenario, realAPI},
 	{"miss", missScenario, realAPI},
 	{"force-tcp", forceTCPScenario, realAPI},
@@ -63,41 +62,41 @@ func Scenarios() []string {
 
 // Run runs the scenarios, the largest size first. A scenario that fails, as by a wrong answer, does not
 // stop the rest: that is in the report, as a missed bar is. An error means that the run could not go on.
-func Run(ctx context.Context, opts Options) (Report, error) {
-	report := Report{Machine: describeMachine(), PagedLists: opts.PagedLists}
+func Run(ctx context.Context, opts Options) (report.Report, error) {
+	all := report.Report{Machine: describeMachine(), PagedLists: opts.PagedLists}
 	b := &bench{Options: opts}
 	defer b.close()
 	if err := b.open(); err != nil {
-		return report, err
+		return all, err
 	}
-	if b.chosen(everySize) {
-		report.Missing = b.dropMissingPeers()
+	if b.chosen(report.ClusterScenario) {
+		all.Missing = b.dropMissingPeers()
 	}
-	for _, missing := range report.Missing {
+	for _, missing := range all.Missing {
 		fmt.Fprintln(b.Progress, "NOT MEASURED:", missing)
 	}
 	for _, size := range b.Sizes {
 		for _, s := range scenarios {
-			if !b.chosen(s.name) || s.name != everySize && size != b.Sizes[0] {
+			if !b.chosen(s.name) || s.name != report.ClusterScenario && size != b.Sizes[0] {
 				continue
 			}
 			fmt.Fprintf(b.Progress, "Scenario %s, %v\n", s.name, size)
 			began := time.Now()
-			allBefore, stolenBefore := machineTicks()
+			ticksBefore, stolenBefore := machineTicks()
 			result, err := b.run(ctx, s, size)
 			if ctx.Err() != nil {
-				return report, ctx.Err()
+				return all, ctx.Err()
 			} else if err != nil {
 				result.Error = err.Error()
 				fmt.Fprintln(b.Progress, "FAILED:", err)
 			}
 			result.Scenario, result.Size, result.Stub, result.Seconds = s.name, size, s.source == stubAPI, time.Since(began).Seconds()
-			all, stolen := machineTicks()
-			result.StolenPercent = 100 * (stolen - stolenBefore) / max(1, all-allBefore)
-			report.Results = append(report.Results, result)
+			ticks, stolen := machineTicks()
+			result.StolenPercent = 100 * (stolen - stolenBefore) / max(1, ticks-ticksBefore)
+			all.Results = append(all.Results, result)
 		}
 	}
-	return report, nil
+	return all, nil
 }
 
 // Fill fills the API server for each size, as Run would, and measures nothing.
@@ -119,9 +118,9 @@ func (b *bench) chosen(scenario string) bool {
 	return len(b.Scenarios) == 0 || slices.Contains(b.Scenarios, scenario)
 }
 
-func (b *bench) run(ctx context.Context, s scenario, size Size) (Result, error) {
+func (b *bench) run(ctx context.Context, s scenario, size report.Size) (report.Result, error) {
 	if err := b.prepare(ctx, size, s.source); err != nil {
-		return Result{}, err
+		return report.Result{}, err
 	}
 	result, err := s.run(ctx, b)
 	if err != nil {

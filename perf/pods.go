@@ -9,28 +9,30 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+
+	"musterdns.io/muster/perf/report"
 )
 
 const podCount = 150_000
 
 // podsScenario measures the live heap that Pods add. They come from a manifest,
 // which reaches the zone by the same conversion as a watch does.
-func podsScenario(ctx context.Context, b *bench) (Result, error) {
-	var result Result
+func podsScenario(ctx context.Context, b *bench) (report.Result, error) {
+	var result report.Result
 	for _, families := range []string{"IPv4", "dual-stack"} {
 		file := filepath.Join(b.dir, families+".json")
 		if err := os.WriteFile(file, podManifests(families == "dual-stack"), 0o600); err != nil {
-			return Result{}, err
+			return report.Result{}, err
 		}
 		with, err := b.liveHeap(ctx, file, "verified", podCount)
 		if err != nil {
-			return Result{}, err
+			return report.Result{}, err
 		}
 		without, err := b.liveHeap(ctx, file, "standard", 0)
 		if err != nil {
-			return Result{}, err
+			return report.Result{}, err
 		}
-		result.Figures = append(result.Figures, atMost(fmt.Sprintf("Live heap of %d %s Pods, MB", podCount, families), with-without, 15))
+		result.Figures = append(result.Figures, report.AtMost(fmt.Sprintf("Live heap of %d %s Pods, MB", podCount, families), with-without, 15))
 	}
 	return result, nil
 }
@@ -39,7 +41,7 @@ func podsScenario(ctx context.Context, b *bench) (Result, error) {
 func podManifests(dualStack bool) []byte {
 	var text bytes.Buffer
 	for i := range podCount {
-		fmt.Fprintf(&text, `{"kind":"Pod","metadata":{"namespace":"team-orders-%d","name":"checkout-api-7d9f8c6b5d-%06x"},`, i%320, i)
+		fmt.Fprintf(&text, `{"apiVersion":"v1","kind":"Pod","metadata":{"namespace":"team-orders-%d","name":"checkout-api-7d9f8c6b5d-%06x"},`, i%320, i)
 		fmt.Fprintf(&text, `"status":{"podIPs":[{"ip":"10.%d.%d.%d"}`, 128+i>>16, i>>8&255, i&255)
 		if dualStack {
 			fmt.Fprintf(&text, `,{"ip":"fd00::%x:%x"}`, i>>16, i&0xffff)
@@ -68,7 +70,7 @@ func (b *bench) liveHeap(ctx context.Context, file, guard string, pods int) (flo
 	}
 	match := heapAlloc.FindSubmatch(profile)
 	if match == nil {
-		return 0, muster.blame(errors.Join(err, errors.New("there is no heap profile")))
+		return 0, muster.wrapError(errors.Join(err, errors.New("there is no heap profile")))
 	}
 	size, err := strconv.ParseFloat(string(match[1]), 64)
 	return size / 1e6, err

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"musterdns.io/muster/internal/test/testcluster"
+	"musterdns.io/muster/perf/report"
 	"musterdns.io/muster/perf/synth"
 )
 
@@ -30,52 +31,52 @@ const (
 )
 
 // pushScenario times changes on their way to subscribers, and weighs what push costs a server.
-func pushScenario(ctx context.Context, b *bench) (result Result, err error) {
+func pushScenario(ctx context.Context, b *bench) (result report.Result, err error) {
 	defer func() { err = errors.Join(err, removeWatched(context.WithoutCancel(ctx), b.controlPlane)) }()
 	watched, err := synth.CreateWatched(ctx, b.controlPlane.Config, 1+otherServices)
 	if err != nil {
-		return Result{}, err
+		return report.Result{}, err
 	}
 	address, err := freeAddress()
 	if err != nil {
-		return Result{}, err
+		return report.Result{}, err
 	}
 	plain, err := b.start(ctx, b.muster())
 	if err != nil {
-		return Result{}, err
+		return report.Result{}, err
 	}
 	defer plain.Kill()
 	withPush := b.muster("--grpc", address.String())
 	withPush.name = "Muster --grpc"
 	pushing, err := b.start(ctx, withPush)
 	if err != nil {
-		return Result{}, err
+		return report.Result{}, err
 	}
 	defer pushing.Kill()
 
-	contenders := []contender{{plain, b.mix, "cluster"}, {pushing, b.mix, "cluster"}}
-	if err := warmUp(ctx, contenders...); err != nil {
-		return Result{}, err
+	targets := []target{{plain, b.mix, "cluster"}, {pushing, b.mix, "cluster"}}
+	if err := warmUp(ctx, targets...); err != nil {
+		return report.Result{}, err
 	}
-	rows, err := b.compare(ctx, contenders...)
+	rows, err := b.compare(ctx, targets...)
 	if err != nil {
-		return Result{}, err
+		return report.Result{}, err
 	}
 	plain.Kill() // It shares the core, and would take its turn at each change.
 	figures, err := b.measurePush(ctx, pushing, address, watched)
 	if err != nil {
-		return Result{}, pushing.blame(err)
+		return report.Result{}, pushing.wrapError(err)
 	}
-	return Result{Rows: rows, Figures: append(figures, figure("CPU per query, with --grpc / without", rows[1].CPUMicros/rows[0].CPUMicros))}, nil
+	return report.Result{Rows: rows, Figures: append(figures, report.NewFigure("CPU per query, with --grpc / without", rows[1].CPUMicros/rows[0].CPUMicros))}, nil
 }
 
-func (b *bench) measurePush(ctx context.Context, muster *server, address netip.AddrPort, watched *synth.Watched) ([]Figure, error) {
+func (b *bench) measurePush(ctx context.Context, muster *server, address netip.AddrPort, watched *synth.Watched) ([]report.Figure, error) {
 	before, err := megabytes(muster.PID(), "VmRSS")
 	if err != nil {
 		return nil, err
 	}
 	fmt.Fprintf(b.Progress, "Opening %d streams\n", pushStreams)
-	a := newAudience(watched)
+	a := newSubscriberSet(watched)
 	defer a.close()
 	for stream := range pushStreams {
 		services := []int{popular}
@@ -88,7 +89,7 @@ func (b *bench) measurePush(ctx context.Context, muster *server, address netip.A
 	}
 
 	fmt.Fprintln(b.Progress, "Changing Services")
-	if err := watched.Settle(ctx); err != nil {
+	if err := watched.CollectGarbage(ctx); err != nil {
 		return nil, err
 	}
 	defer holdCollector()()
@@ -96,9 +97,9 @@ func (b *bench) measurePush(ctx context.Context, muster *server, address netip.A
 	highest := before
 	change := func(service int, delays *[]float64) error {
 		time.Sleep(changePause)
-		heard, err := a.change(ctx, service)
+		received, err := a.change(ctx, service)
 		rss, rssErr := megabytes(muster.PID(), "VmRSS")
-		*delays, highest = append(*delays, heard...), max(highest, rss)
+		*delays, highest = append(*delays, received...), max(highest, rss)
 		return errors.Join(err, rssErr)
 	}
 	for service := otherServices; service >= popular; service-- {
@@ -111,14 +112,14 @@ func (b *bench) measurePush(ctx context.Context, muster *server, address netip.A
 			return nil, err
 		}
 	}
-	return []Figure{
-		atLeast("Subscriptions that heard", float64(len(everyOnce)), pushStreams*namesPerStream),
-		figure("Each Service changes once: median, ms", percentile(everyOnce, 50)),
-		under("Each Service changes once: p99, ms", percentile(everyOnce, 99), 50),
-		figure("The Service that all watch: median, ms", percentile(popularOnly, 50)),
-		under("The Service that all watch: p99, ms", percentile(popularOnly, 99), 50),
-		figure("The Service that all watch: slowest, ms", slices.Max(popularOnly)),
-		under("RSS per subscription, KB", 1000*(highest-before)/(pushStreams*namesPerStream), 10),
+	return []report.Figure{
+		report.AtLeast("Subscriptions that got the change", float64(len(everyOnce)), pushStreams*namesPerStream),
+		report.NewFigure("Each Service changes once: median, ms", percentile(everyOnce, 50)),
+		report.Under("Each Service changes once: p99, ms", percentile(everyOnce, 99), 50),
+		report.NewFigure("The Service that all watch: median, ms", percentile(popularOnly, 50)),
+		report.Under("The Service that all watch: p99, ms", percentile(popularOnly, 99), 50),
+		report.NewFigure("The Service that all watch: slowest, ms", slices.Max(popularOnly)),
+		report.Under("RSS per subscription, KB", 1000*(highest-before)/(pushStreams*namesPerStream), 10),
 	}, b.profilePush(ctx, muster, a)
 }
 
@@ -135,7 +136,7 @@ func holdCollector() (release func()) {
 }
 
 // profilePush saves Muster's profiles, if they were asked for, from changes that are not counted.
-func (b *bench) profilePush(ctx context.Context, muster *server, a *audience) error {
+func (b *bench) profilePush(ctx context.Context, muster *server, a *subscriberSet) error {
 	if b.ProfileDir == "" {
 		return nil
 	}

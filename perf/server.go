@@ -20,14 +20,14 @@ import (
 // readyInterval is the precision of the time to ready.
 const readyInterval = 10 * time.Millisecond
 
-// site is where one start of a server lives.
-type site struct {
+// instance is where one start of a server lives.
+type instance struct {
 	dir              string
 	dns, http, admin netip.AddrPort
 	// health and probe are for a server whose liveness and readiness have ports of their own.
 	health, probe netip.AddrPort
-	// behindDNS is where the program's other process answers, if it has one.
-	behindDNS netip.AddrPort
+	// backendDNS is where the program's other process answers, if it has one.
+	backendDNS netip.AddrPort
 }
 
 // program describes a server to measure.
@@ -38,55 +38,55 @@ type program struct {
 	// launcher, if given, is a command that becomes the rest of its command line.
 	launcher []string
 	// configure writes any files that the server needs, and returns its arguments.
-	configure func(site) ([]string, error)
+	configure func(instance) ([]string, error)
 	// ready passes once the server answers from all of its data.
-	ready func(context.Context, site) error
-	// behind, if given, is started first. Its costs count as this program's, and it gives the version.
-	behind *program
+	ready func(context.Context, instance) error
+	// backend, if given, is started first. Its costs count as this program's, and it gives the version.
+	backend *program
 }
 
 // server is a running program.
 type server struct {
-	site
+	instance
 	*child.Process
 	name, version string
 	timeToReady   time.Duration
 	// readMegabytes is what it had read when it was ready.
 	readMegabytes float64
-	behind        *server
+	backend       *server
 }
 
 // start runs the program on the server's core, and waits until it is ready.
 func (b *bench) start(ctx context.Context, p program) (*server, error) {
-	if p.behind == nil {
+	if p.backend == nil {
 		return b.startProcess(ctx, p, netip.AddrPort{})
 	}
-	behind, err := b.start(ctx, *p.behind)
+	backend, err := b.start(ctx, *p.backend)
 	if err != nil {
 		return nil, err
 	}
-	s, err := b.startProcess(ctx, p, behind.dns)
+	s, err := b.startProcess(ctx, p, backend.dns)
 	if err != nil {
-		behind.Kill()
+		backend.Kill()
 		return nil, err
 	}
-	s.behind, s.version, s.readMegabytes = behind, behind.version, behind.readMegabytes
-	s.timeToReady += behind.timeToReady
+	s.backend, s.version, s.readMegabytes = backend, backend.version, backend.readMegabytes
+	s.timeToReady += backend.timeToReady
 	return s, nil
 }
 
-func (b *bench) startProcess(ctx context.Context, p program, behind netip.AddrPort) (*server, error) {
+func (b *bench) startProcess(ctx context.Context, p program, backend netip.AddrPort) (*server, error) {
 	path, err := b.findProgram(p.path)
 	if err != nil {
 		return nil, err
 	}
 	s := &server{name: p.name, version: versionOf(ctx, path, p.versionFlag)}
 	err = child.RetryBusyPort(ctx, func(ctx context.Context) (err error) {
-		if s.site, err = newSite(b.dir); err != nil {
+		if s.instance, err = newInstance(b.dir); err != nil {
 			return err
 		}
-		s.behindDNS = behind
-		args, err := p.configure(s.site)
+		s.backendDNS = backend
+		args, err := p.configure(s.instance)
 		if err != nil {
 			return err
 		}
@@ -99,7 +99,7 @@ func (b *bench) startProcess(ctx context.Context, p program, behind netip.AddrPo
 		if s.Process, err = child.Start(p.name, cmd, filepath.Join(s.dir, "log")); err != nil {
 			return err
 		}
-		err = s.Await(ctx, readyInterval, func(ctx context.Context) error { return p.ready(ctx, s.site) })
+		err = s.Await(ctx, readyInterval, func(ctx context.Context) error { return p.ready(ctx, s.instance) })
 		s.timeToReady = time.Since(began)
 		return err
 	})
@@ -118,20 +118,20 @@ func (b *bench) startProcess(ctx context.Context, p program, behind netip.AddrPo
 // Kill ends the server's processes.
 func (s *server) Kill() {
 	s.Process.Kill()
-	if s.behind != nil {
-		s.behind.Kill()
+	if s.backend != nil {
+		s.backend.Kill()
 	}
 }
 
 func (s *server) pids() []int {
-	if s.behind == nil {
+	if s.backend == nil {
 		return []int{s.PID()}
 	}
-	return []int{s.PID(), s.behind.PID()}
+	return []int{s.PID(), s.backend.PID()}
 }
 
 // watcher is the process that reads from the API server.
-func (s *server) watcher() int { return cmp.Or(s.behind, s).PID() }
+func (s *server) watcher() int { return cmp.Or(s.backend, s).PID() }
 
 func (s *server) pin(cores ...int) (err error) {
 	for _, pid := range s.pids() {
@@ -154,16 +154,16 @@ func sum[T time.Duration | float64](pids []int, read func(pid int) (T, error)) (
 	return total, err
 }
 
-// blame names the server in an error, and adds its last words if it has died.
-func (s *server) blame(err error) error {
+// wrapError names the server in an error, and adds the end of its log if it has died.
+func (s *server) wrapError(err error) error {
 	err = errors.Join(fmt.Errorf("%s: %w", s.name, err), s.Err())
-	if s.behind != nil {
-		return errors.Join(err, s.behind.Err())
+	if s.backend != nil {
+		return errors.Join(err, s.backend.Err())
 	}
 	return err
 }
 
-func newSite(parent string) (s site, err error) {
+func newInstance(parent string) (s instance, err error) {
 	for _, address := range []*netip.AddrPort{&s.dns, &s.http, &s.admin, &s.health, &s.probe} {
 		if *address, err = freeAddress(); err != nil {
 			return s, err

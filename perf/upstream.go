@@ -47,7 +47,7 @@ func newNames(perSecond int, duration time.Duration) []load.Query {
 	return queries
 }
 
-// upstream stands in for the world outside the cluster.
+// upstream stands in for the servers outside the cluster.
 type upstream struct {
 	address netip.AddrPort
 	socket  io.Closer

@@ -1,4 +1,4 @@
-// Command muster-perf measures Muster beside its peers. docs/reference/performance.md gives the method.
+// Command muster-perf measures Muster beside its peers. docs/internals/measurement.md gives the method.
 package main
 
 import (
@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"musterdns.io/muster/perf"
+	"musterdns.io/muster/perf/report"
 )
 
 const usage = `Usage: muster-perf [flags] [scenario...]
@@ -60,7 +61,7 @@ func parse(args []string) (c command, err error) {
 	flags.SortFlags = false
 	flags.Usage = func() { fmt.Printf(usage, strings.Join(perf.Scenarios(), ", "), flags.FlagUsages()) }
 	flags.StringSliceVar(&sizes, "sizes", sizes, "the clusters: `names`, or SERVICES/ENDPOINTS")
-	flags.StringSliceVar(&c.Peers, "peers", perf.Peers(), "the cluster scenario's peers, by their `names`; may be empty. Other scenarios heed only coredns")
+	flags.StringSliceVar(&c.Peers, "peers", perf.Peers(), "the cluster scenario's peers, by their `names`; may be empty. Other scenarios use only coredns")
 	flags.StringVar(&c.Muster, "muster", "", "the server's `path` (default: beside this program, or on PATH)")
 	flags.StringVar(&c.Baseline, "baseline", "", "the `path` of another Muster, such as the last release, to compare with in cluster and miss")
 	paths := map[string]*string{}
@@ -77,8 +78,8 @@ func parse(args []string) (c command, err error) {
 	flags.StringVar(&c.ProfileDir, "profiles", "", "save Muster's CPU and heap profiles in this `folder`")
 	flags.StringVar(&c.json, "json", "", "also write the report to this `file`, as JSON")
 	flags.StringVar(&c.out, "out", "", "also write JSON, Markdown and charts in this `folder`")
-	flags.StringVar(&c.page, "publish", "", "put the tables in this Markdown `page`, and the charts beside it")
-	flags.StringSliceVar(&c.from, "from", nil, "measure nothing, and report from these JSON `files`; a later one's results stand")
+	flags.StringVar(&c.page, "publish", "", "put the results and the sizing table in this Markdown `page`, and the charts and JSON beside it")
+	flags.StringSliceVar(&c.from, "from", nil, "measure nothing, and report from these JSON `files`; a later file's results replace an earlier one's")
 	if err := flags.Parse(args); err != nil {
 		return c, err
 	}
@@ -94,7 +95,7 @@ func parse(args []string) (c command, err error) {
 		c.Sizes = append(c.Sizes, size)
 	}
 	if c.page != "" {
-		return c, perf.CheckPage(c.page)
+		return c, report.CheckPage(c.page)
 	}
 	return c, nil
 }
@@ -109,39 +110,39 @@ func run(ctx context.Context, args []string) error {
 	} else if c.fill {
 		return perf.Fill(ctx, c.Options)
 	}
-	report, err := c.report(ctx)
-	if len(report.Results) == 0 {
+	results, err := c.report(ctx)
+	if len(results.Results) == 0 {
 		return err
 	}
 	// A run that was cut short is saved, but not published.
 	if c.page != "" && err == nil {
-		err = report.Publish(c.page)
+		err = results.Publish(c.page)
 	}
-	err = errors.Join(err, report.WriteMarkdown(os.Stdout))
+	err = errors.Join(err, results.WriteMarkdown(os.Stdout))
 	if c.json != "" {
-		err = errors.Join(err, report.WriteJSON(c.json))
+		err = errors.Join(err, results.WriteJSON(c.json))
 	}
 	if c.out != "" {
-		err = errors.Join(err, report.Save(c.out))
+		err = errors.Join(err, results.Save(c.out))
 	}
-	if faults := report.Faults(); len(faults) > 0 {
+	if faults := results.Faults(); len(faults) > 0 {
 		err = errors.Join(err, fmt.Errorf("the run did not pass:\n  %s", strings.Join(faults, "\n  ")))
 	}
 	return err
 }
 
-func (c command) report(ctx context.Context) (report perf.Report, err error) {
+func (c command) report(ctx context.Context) (results report.Report, err error) {
 	if len(c.from) == 0 {
 		return perf.Run(ctx, c.Options)
 	}
 	for _, path := range c.from {
-		later, err := perf.ReadReport(path)
+		later, err := report.Read(path)
 		if err == nil {
-			err = report.Amend(later)
+			err = results.Amend(later)
 		}
 		if err != nil {
-			return perf.Report{}, err
+			return report.Report{}, err
 		}
 	}
-	return report, nil
+	return results, nil
 }

@@ -53,7 +53,7 @@ func (g *openLoop) follow(ctx context.Context, fd int, id uint16, change Change)
 	}
 	start := time.Now()
 	change.Make()
-	for probes := 0; time.Since(start) < patience; probes++ {
+	for probes := 0; time.Since(start) < replyTimeout; probes++ {
 		// An HTTP/2 server flushes from a goroutine of its own, which this loop would keep from the core for 10 ms or more.
 		runtime.Gosched()
 		g.out.setQuery(0, packet, id)
@@ -75,5 +75,5 @@ func (g *openLoop) follow(ctx context.Context, fd int, id uint16, change Change)
 			}
 		}
 	}
-	return 0, fmt.Errorf("%v was not answered within %v of its change", change.Query, patience)
+	return 0, fmt.Errorf("%v was not answered within %v of its change", change.Query, replyTimeout)
 }

@@ -32,7 +32,7 @@ func Keep(ctx context.Context, server netip.AddrPort, w Workload, connections in
 			if !sleep.For(ctx, time.Until(opening(n))) {
 				return ctx.Err()
 			}
-			conn, err := (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp4", server.String())
+			conn, err := (&net.Dialer{Timeout: replyTimeout}).DialContext(ctx, "tcp4", server.String())
 			if err != nil {
 				return outcomes.record(time.Now(), fmt.Errorf("%w: %w", errClosed, err))
 			}
@@ -58,7 +58,7 @@ func Keep(ctx context.Context, server netip.AddrPort, w Workload, connections in
 }
 
 func exchange(conn net.Conn, query []byte) ([]byte, error) {
-	if err := conn.SetDeadline(time.Now().Add(patience)); err != nil {
+	if err := conn.SetDeadline(time.Now().Add(replyTimeout)); err != nil {
 		return nil, err
 	}
 	framed := &dns.Conn{Conn: conn}

@@ -67,7 +67,7 @@ func (c *tcpClient) converse(ctx context.Context, server netip.AddrPort, end tim
 	for range queriesPerConnection {
 		query := (c.first + c.answered) % len(c.workload.packets)
 		packet := c.workload.packets[query]
-		if err := conn.SetDeadline(time.Now().Add(patience)); err != nil {
+		if err := conn.SetDeadline(time.Now().Add(replyTimeout)); err != nil {
 			return err
 		}
 		if _, err := conn.Write(append(binary.BigEndian.AppendUint16(buffer[:0], uint16(len(packet))), packet...)); err != nil {

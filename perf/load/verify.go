@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// patience is how long a resolver waits for a reply before it asks again.
-const patience = 5 * time.Second
+// replyTimeout is how long a resolver waits for a reply before it asks again.
+const replyTimeout = 5 * time.Second
 
 // Verify asks the workload's first count queries one at a time, and checks every answer.
 func Verify(ctx context.Context, server netip.AddrPort, w Workload, count int) error {
@@ -63,7 +63,7 @@ func ask(conn *net.UDPConn, w Workload, i int, id uint16) error {
 	binary.BigEndian.PutUint16(packet, id)
 	_, err := conn.Write(packet)
 	if err == nil {
-		err = conn.SetReadDeadline(time.Now().Add(patience))
+		err = conn.SetReadDeadline(time.Now().Add(replyTimeout))
 	}
 	reply := make([]byte, ednsSize)
 	for err == nil {

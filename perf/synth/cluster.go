@@ -55,7 +55,7 @@ type service struct {
 	name, namespace string
 	clusterIP       netip.Addr // Not valid for a headless Service.
 	ports           []port
-	members         []member // The first is always ready.
+	endpoints       []endpoint // The first is always ready.
 }
 
 type port struct {
@@ -63,7 +63,7 @@ type port struct {
 	number, target int32
 }
 
-type member struct {
+type endpoint struct {
 	pod     string // Also the hostname, in a headless Service.
 	address netip.Addr
 	node    int
@@ -102,7 +102,7 @@ func Generate(size Size) (*Cluster, error) {
 	}
 	nodes := ceilDiv(size.Endpoints, podsPerNode)
 	places := r.Perm(size.Endpoints)
-	for i, members := range memberCounts(r, size) {
+	for i, endpoints := range endpointCounts(r, size) {
 		s := service{namespace: pick(r, c.namespaces)}
 		if i%headlessOneIn == headlessOneIn-1 {
 			s.name, s.ports = taken.claim(s.namespace, pick(r, subjects)+"-"+pick(r, stores)), storePorts
@@ -112,23 +112,23 @@ func Generate(size Size) (*Cluster, error) {
 			s.clusterIP = address(10<<24 | 96<<16 + 256 + i*611_953%1_048_193)
 		}
 		replicaSet := s.name + "-" + suffix(r, 10)
-		for ordinal, place := range places[:members] {
-			m := member{node: place % nodes, ready: ordinal == 0 || r.IntN(unreadyOneIn) != 0}
+		for ordinal, place := range places[:endpoints] {
+			m := endpoint{node: place % nodes, ready: ordinal == 0 || r.IntN(unreadyOneIn) != 0}
 			m.address = address(10<<24 | 128<<16 + m.node*64 + 2 + place/nodes)
 			if m.pod = replicaSet + "-" + suffix(r, 5); s.headless() {
 				m.pod = fmt.Sprintf("%s-%d", s.name, ordinal)
 			}
-			s.members = append(s.members, m)
+			s.endpoints = append(s.endpoints, m)
 		}
-		places = places[members:]
+		places = places[endpoints:]
 		c.services = append(c.services, s)
 	}
 	return c, nil
 }
 
-// memberCounts shares out the endpoints by a power law: most Services have a few, and a few have
+// endpointCounts shares out the endpoints by a power law: most Services have a few, and a few have
 // thousands.
-func memberCounts(r *rand.Rand, size Size) []int {
+func endpointCounts(r *rand.Rand, size Size) []int {
 	const skew = -0.75
 	cumulative := make([]float64, size.Services)
 	total := 0.0

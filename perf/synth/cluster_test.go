@@ -60,11 +60,11 @@ func TestObjectsAddUpAndAreDistinct(t *testing.T) {
 func TestServiceSizesAreSkewed(t *testing.T) {
 	var sizes []int
 	for _, s := range generate(t, Size{16_000, 150_000}).services {
-		sizes = append(sizes, len(s.members))
+		sizes = append(sizes, len(s.endpoints))
 	}
 	slices.Sort(sizes)
 	if median, largest := sizes[len(sizes)/2], sizes[len(sizes)-1]; median > 4 || largest < 4000 || largest > 5000 {
-		t.Errorf("the median Service has %d members and the largest %d", median, largest)
+		t.Errorf("the median Service has %d endpoints and the largest %d", median, largest)
 	}
 }
 
@@ -89,7 +89,7 @@ func TestFingerprintFollowsTheObjects(t *testing.T) {
 	if !same() {
 		t.Error("one size gave two clusters")
 	}
-	if b.services[49].members[0].ready = false; same() {
+	if b.services[49].endpoints[0].ready = false; same() {
 		t.Error("a changed endpoint went unnoticed")
 	}
 }

@@ -18,8 +18,8 @@ import (
 const (
 	// endpointsPerSlice is the EndpointSlice controller's default.
 	endpointsPerSlice = 100
-	// maxEndpointsMembers is where the controller cuts a v1 Endpoints short.
-	maxEndpointsMembers = 1000
+	// maxV1Endpoints is where the controller cuts a v1 Endpoints short.
+	maxV1Endpoints = 1000
 )
 
 // v1Endpoints is all that kube-dns reads.
@@ -50,8 +50,8 @@ func (c *Cluster) serviceObjects() iter.Seq[object] {
 			if !yield(s.object()) {
 				return
 			}
-			for members := range slices.Chunk(s.members, endpointsPerSlice) {
-				if !yield(s.slice(members)) {
+			for endpoints := range slices.Chunk(s.endpoints, endpointsPerSlice) {
+				if !yield(s.slice(endpoints)) {
 					return
 				}
 			}
@@ -62,7 +62,7 @@ func (c *Cluster) serviceObjects() iter.Seq[object] {
 func (c *Cluster) endpointsObjects() iter.Seq[object] {
 	return func(yield func(object) bool) {
 		for _, s := range c.services {
-			if !yield(s.endpoints()) {
+			if !yield(s.v1Endpoints()) {
 				return
 			}
 		}
@@ -71,7 +71,7 @@ func (c *Cluster) endpointsObjects() iter.Seq[object] {
 
 func (c *Cluster) sliceCount() (count int) {
 	for _, s := range c.services {
-		count += ceilDiv(len(s.members), endpointsPerSlice)
+		count += ceilDiv(len(s.endpoints), endpointsPerSlice)
 	}
 	return count
 }
@@ -116,10 +116,10 @@ func (s *service) object() *corev1.Service {
 	return o
 }
 
-func (s *service) slice(members []member) *discoveryv1.EndpointSlice {
+func (s *service) slice(endpoints []endpoint) *discoveryv1.EndpointSlice {
 	o := &discoveryv1.EndpointSlice{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: s.name + "-" + string(uid(members[0].address.String()))[:8], GenerateName: s.name + "-",
+			Name: s.name + "-" + string(uid(endpoints[0].address.String()))[:8], GenerateName: s.name + "-",
 			Namespace: s.namespace, Labels: s.labels(),
 			Annotations: map[string]string{corev1.EndpointsLastChangeTriggerTime: "2026-01-01T00:00:00Z"},
 			OwnerReferences: []metav1.OwnerReference{{
@@ -137,7 +137,7 @@ func (s *service) slice(members []member) *discoveryv1.EndpointSlice {
 	for _, p := range s.ports {
 		o.Ports = append(o.Ports, discoveryv1.EndpointPort{Name: new(p.name), Port: new(p.target)})
 	}
-	for _, m := range members {
+	for _, m := range endpoints {
 		endpoint := discoveryv1.Endpoint{
 			Addresses:  []string{m.address.String()},
 			Conditions: discoveryv1.EndpointConditions{Ready: new(m.ready), Serving: new(m.ready), Terminating: new(false)},
@@ -153,12 +153,12 @@ func (s *service) slice(members []member) *discoveryv1.EndpointSlice {
 	return o
 }
 
-func (s *service) endpoints() *v1Endpoints {
+func (s *service) v1Endpoints() *v1Endpoints {
 	var subset corev1.EndpointSubset //nolint:staticcheck // As v1Endpoints.
 	for _, p := range s.ports {
 		subset.Ports = append(subset.Ports, corev1.EndpointPort{Name: p.name, Port: p.target})
 	}
-	for _, m := range s.members[:min(len(s.members), maxEndpointsMembers)] {
+	for _, m := range s.endpoints[:min(len(s.endpoints), maxV1Endpoints)] {
 		address := corev1.EndpointAddress{IP: m.address.String(), NodeName: new(m.nodeName()), TargetRef: s.podReference(m)}
 		if s.headless() {
 			address.Hostname = m.pod
@@ -174,11 +174,11 @@ func (s *service) endpoints() *v1Endpoints {
 	return o
 }
 
-func (s *service) podReference(m member) *corev1.ObjectReference {
+func (s *service) podReference(m endpoint) *corev1.ObjectReference {
 	return &corev1.ObjectReference{Kind: "Pod", Namespace: s.namespace, Name: m.pod, UID: uid(m.address.String())}
 }
 
-func (m member) nodeName() string {
+func (m endpoint) nodeName() string {
 	return fmt.Sprintf("general-pool-%05d.region-1.compute.internal", m.node)
 }
 

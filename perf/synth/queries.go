@@ -27,13 +27,13 @@ func (c *Cluster) Queries(count int) []load.Query {
 }
 
 // KubeDNSQueries is the same mix for kube-dns, which has no EDNS, reads v1 Endpoints, and has reverse names only
-// for members with a hostname. The queries that it cannot answer, about one in forty, are left out.
+// for endpoints with a hostname. The queries that it cannot answer, about one in forty, are left out.
 func (c *Cluster) KubeDNSQueries(count int) []load.Query {
 	r := rand.New(rand.NewPCG(2, 2))
 	queries := make([]load.Query, 0, count)
 	for len(queries) < count {
 		q, s := c.query(r)
-		cutShort := s.headless() && len(s.members) > maxEndpointsMembers
+		cutShort := s.headless() && len(s.endpoints) > maxV1Endpoints
 		unnamed := q.Type == dns.TypePTR && !s.headless() && q.Answers[0] != s.fqdn()
 		if q.EDNSOptional = true; !cutShort && !unnamed {
 			queries = append(queries, q)
@@ -53,7 +53,7 @@ func (c *Cluster) query(r *rand.Rand) (load.Query, *service) {
 	case percent < 90:
 		return c.searchMiss(r, s), s
 	case percent < 95:
-		for s.headless() && len(s.members) > maxSRVTargets {
+		for s.headless() && len(s.endpoints) > maxSRVTargets {
 			s = &c.services[r.IntN(len(c.services))]
 		}
 		return s.portRecords(pick(r, s.ports)).query(), s
@@ -63,16 +63,16 @@ func (c *Cluster) query(r *rand.Rand) (load.Query, *service) {
 }
 
 func (s *service) addressQuery(r *rand.Rand) load.Query {
-	if s.headless() && (len(s.members) > maxAddresses || r.IntN(2) == 0) {
-		return s.memberRecord(pick(r, s.readyMembers())).query()
+	if s.headless() && (len(s.endpoints) > maxAddresses || r.IntN(2) == 0) {
+		return s.endpointRecord(pick(r, s.readyEndpoints())).query()
 	}
 	return s.addressRecords().query()
 }
 
 func (s *service) reverseQuery(r *rand.Rand) load.Query {
 	if s.headless() || r.IntN(2) == 0 {
-		m := pick(r, s.readyMembers())
-		return reverseRecord(m.address, s.memberName(m)).query()
+		m := pick(r, s.readyEndpoints())
+		return reverseRecord(m.address, s.endpointName(m)).query()
 	}
 	return reverseRecord(s.clusterIP, s.fqdn()).query()
 }
@@ -88,10 +88,10 @@ func (set rrset) query() load.Query {
 	return load.Query{Name: set.name, Type: set.rrtype, Answers: set.data}
 }
 
-func (s *service) memberQueries() []load.Query {
+func (s *service) endpointQueries() []load.Query {
 	var queries []load.Query
-	for _, m := range s.readyMembers() {
-		queries = append(queries, s.memberRecord(m).query())
+	for _, m := range s.readyEndpoints() {
+		queries = append(queries, s.endpointRecord(m).query())
 	}
 	return queries
 }

@@ -23,15 +23,15 @@ type rrset struct {
 
 func (s *service) fqdn() string { return s.name + "." + s.namespace + ".svc." + Domain }
 
-func (s *service) memberName(m member) string {
+func (s *service) endpointName(m endpoint) string {
 	if s.headless() {
 		return m.pod + "." + s.fqdn()
 	}
 	return strings.ReplaceAll(m.address.String(), ".", "-") + "." + s.fqdn()
 }
 
-func (s *service) readyMembers() []member {
-	return slices.DeleteFunc(slices.Clone(s.members), func(m member) bool { return !m.ready })
+func (s *service) readyEndpoints() []endpoint {
+	return slices.DeleteFunc(slices.Clone(s.endpoints), func(m endpoint) bool { return !m.ready })
 }
 
 func (s *service) addressRecords() rrset {
@@ -39,14 +39,14 @@ func (s *service) addressRecords() rrset {
 		return rrset{s.fqdn(), dns.TypeA, []string{s.clusterIP.String()}}
 	}
 	set := rrset{name: s.fqdn(), rrtype: dns.TypeA}
-	for _, m := range s.readyMembers() {
+	for _, m := range s.readyEndpoints() {
 		set.data = append(set.data, m.address.String())
 	}
 	return set
 }
 
-func (s *service) memberRecord(m member) rrset {
-	return rrset{s.memberName(m), dns.TypeA, []string{m.address.String()}}
+func (s *service) endpointRecord(m endpoint) rrset {
+	return rrset{s.endpointName(m), dns.TypeA, []string{m.address.String()}}
 }
 
 func (s *service) portRecords(p port) rrset {
@@ -55,9 +55,9 @@ func (s *service) portRecords(p port) rrset {
 		set.data = []string{fmt.Sprintf("0 100 %d %s", p.number, s.fqdn())}
 		return set
 	}
-	members := s.readyMembers()
-	for _, m := range members {
-		set.data = append(set.data, fmt.Sprintf("0 %d %d %s", max(1, 100/len(members)), p.target, s.memberName(m)))
+	endpoints := s.readyEndpoints()
+	for _, m := range endpoints {
+		set.data = append(set.data, fmt.Sprintf("0 %d %d %s", max(1, 100/len(endpoints)), p.target, s.endpointName(m)))
 	}
 	return set
 }
@@ -77,8 +77,8 @@ func (s *service) records() iter.Seq[rrset] {
 		set := s.portRecords(p)
 		sets = append(sets, set, rrset{s.fqdn(), dns.TypeSRV, set.data})
 	}
-	for _, m := range s.readyMembers() {
-		sets = append(sets, s.memberRecord(m), reverseRecord(m.address, s.memberName(m)))
+	for _, m := range s.readyEndpoints() {
+		sets = append(sets, s.endpointRecord(m), reverseRecord(m.address, s.endpointName(m)))
 	}
 	return slices.Values(sets)
 }

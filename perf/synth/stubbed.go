@@ -60,7 +60,7 @@ func stored(o object) object {
 	return o
 }
 
-// Store is a headless Service in a stub, beside a Cluster, whose members can be replaced.
+// Store is a headless Service in a stub, beside a Cluster, whose endpoints can be replaced.
 type Store struct {
 	api      *stub.Server
 	service  service
@@ -69,24 +69,24 @@ type Store struct {
 }
 
 // LoadStore adds a Store to a stub that has the cluster. Each needs a number of its own, below 16.
-func (c *Cluster) LoadStore(api *stub.Server, number, members int) (*Store, error) {
+func (c *Cluster) LoadStore(api *stub.Server, number, endpoints int) (*Store, error) {
 	s := &Store{
 		api: api, first: 172<<24 | (16+number)<<16 + 1,
 		service: service{name: fmt.Sprint("store-", number), namespace: c.namespaces[0], ports: storePorts},
 	}
-	for i := range members {
-		s.service.members = append(s.service.members, s.member(i))
+	for i := range endpoints {
+		s.service.endpoints = append(s.service.endpoints, s.endpoint(i))
 	}
 	return s, loadAll(api, (&Cluster{services: []service{s.service}}).serviceObjects())
 }
 
-func (s *Store) member(ordinal int) member {
-	return member{pod: fmt.Sprintf("%s-%d", s.service.name, ordinal), address: address(s.first + ordinal), node: ordinal, ready: true}
+func (s *Store) endpoint(ordinal int) endpoint {
+	return endpoint{pod: fmt.Sprintf("%s-%d", s.service.name, ordinal), address: address(s.first + ordinal), node: ordinal, ready: true}
 }
 
-// MemberQueries asks for each member by name, in no order.
-func (s *Store) MemberQueries() []load.Query {
-	queries := s.service.memberQueries()
+// EndpointQueries asks for each endpoint by name, in no order.
+func (s *Store) EndpointQueries() []load.Query {
+	queries := s.service.endpointQueries()
 	rand.New(rand.NewPCG(4, 4)).Shuffle(len(queries), func(i, j int) { queries[i], queries[j] = queries[j], queries[i] })
 	return queries
 }
@@ -99,13 +99,13 @@ func (s *Store) TruncatedQuery() load.Query {
 	return q
 }
 
-// ReplaceMember prepares a change that swaps a member for a new one, each time in the next slice.
-func (s *Store) ReplaceMember() (load.Change, error) {
-	all := slices.Collect(slices.Chunk(s.service.members, endpointsPerSlice))
-	members := all[s.replaced%len(all)]
-	added := s.member(len(s.service.members) + s.replaced)
-	members[len(members)-1] = added // The first gives the slice its name.
+// ReplaceEndpoint prepares a change that swaps an endpoint for a new one, each time in the next slice.
+func (s *Store) ReplaceEndpoint() (load.Change, error) {
+	all := slices.Collect(slices.Chunk(s.service.endpoints, endpointsPerSlice))
+	endpoints := all[s.replaced%len(all)]
+	added := s.endpoint(len(s.service.endpoints) + s.replaced)
+	endpoints[len(endpoints)-1] = added // The first gives the slice its name.
 	s.replaced++
-	send, err := s.api.Prepare(stored(s.service.slice(members)))
-	return load.Change{Query: s.service.memberRecord(added).query(), Make: send}, err
+	send, err := s.api.Prepare(stored(s.service.slice(endpoints)))
+	return load.Change{Query: s.service.endpointRecord(added).query(), Make: send}, err
 }

@@ -18,8 +18,8 @@ import (
 const (
 	// PodCIDR holds the addresses of tenants' Pods. It is on loopback, so that queries can really come from them.
 	PodCIDR = "127.64.0.0/10"
-	// strangerOneIn of the queries for a Service's name come from another tenant.
-	strangerOneIn = 10
+	// otherTenantOneIn of the queries for a Service's name come from another tenant.
+	otherTenantOneIn = 10
 )
 
 // Tenants is a Cluster in which every team is a tenant, and every endpoint has a Pod.
@@ -51,10 +51,10 @@ func (c *Cluster) LoadTenants(api *stub.Server, policies int) (*Tenants, error) 
 		if t.clients[tenant] == nil {
 			t.names = append(t.names, tenant)
 		}
-		t.oneClient[s.namespace] = s.members[0].clientAddress()
-		for _, m := range s.members {
+		t.oneClient[s.namespace] = s.endpoints[0].clientAddress()
+		for _, m := range s.endpoints {
 			t.clients[tenant] = append(t.clients[tenant], m.clientAddress())
-			// Among thousands of members two may have drawn one name, and the later Pod would replace the earlier.
+			// Among thousands of endpoints two may have drawn one name, and the later Pod would replace the earlier.
 			m.pod = taken.claim(s.namespace, m.pod)
 			if err := api.Load(stored(s.pod(m))); err != nil {
 				return nil, err
@@ -72,13 +72,13 @@ func (c *Cluster) LoadTenants(api *stub.Server, policies int) (*Tenants, error) 
 	return t, nil
 }
 
-// clientAddress moves the member's address from 10.128.0.0/9 into PodCIDR, which holds those of 65,536 nodes.
-func (m member) clientAddress() netip.Addr {
+// clientAddress moves the endpoint's address from 10.128.0.0/9 into PodCIDR, which holds those of 65,536 nodes.
+func (m endpoint) clientAddress() netip.Addr {
 	a := m.address.As4()
 	return netip.AddrFrom4([4]byte{127, a[1] - 64, a[2], a[3]})
 }
 
-func (s *service) pod(m member) *corev1.Pod {
+func (s *service) pod(m endpoint) *corev1.Pod {
 	ip := m.clientAddress().String()
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: m.pod, Namespace: s.namespace, Labels: s.labels()},
@@ -125,7 +125,7 @@ func (t *Tenants) Queries(count int) (open, apart []load.Query, hidden int) {
 		owner := tenantOf(s.namespace)
 		asker := owner
 		// A hidden reverse name would go upstream, as a missing one does, and that is other work.
-		if q.Type != dns.TypePTR && r.IntN(strangerOneIn) == 0 {
+		if q.Type != dns.TypePTR && r.IntN(otherTenantOneIn) == 0 {
 			for asker == owner {
 				asker = pick(r, t.names)
 			}

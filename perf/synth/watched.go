@@ -19,10 +19,10 @@ import (
 // WatchedNamespace holds the Services that a scenario changes. It is no part of a Cluster.
 const WatchedNamespace = "watched"
 
-// watchedMembers is how many members a watched Service has.
-const watchedMembers = 10
+// watchedEndpoints is how many endpoints a watched Service has.
+const watchedEndpoints = 10
 
-// Watched is headless Services in an API server, whose members can be replaced.
+// Watched is headless Services in an API server, whose endpoints can be replaced.
 type Watched struct {
 	api      clients
 	services []service
@@ -44,11 +44,11 @@ func CreateWatched(ctx context.Context, config *rest.Config, count int) (*Watche
 	for i := range w.services {
 		s := &w.services[i]
 		*s = service{name: fmt.Sprint("store-", i), namespace: WatchedNamespace, ports: storePorts}
-		for range watchedMembers {
-			w.addMember(s)
+		for range watchedEndpoints {
+			w.addEndpoint(s)
 		}
 		group.Go(func() error { return api.create(ctx, s.object()) })
-		group.Go(func() error { return api.create(ctx, s.slice(s.members)) })
+		group.Go(func() error { return api.create(ctx, s.slice(s.endpoints)) })
 	}
 	return w, group.Wait()
 }
@@ -56,38 +56,38 @@ func CreateWatched(ctx context.Context, config *rest.Config, count int) (*Watche
 // Name returns a Service's short name.
 func (w *Watched) Name(i int) string { return w.services[i].name + "." + WatchedNamespace }
 
-// Members returns how many members a Service has.
-func (w *Watched) Members(i int) int { return len(w.services[i].members) }
+// Endpoints returns how many endpoints a Service has.
+func (w *Watched) Endpoints(i int) int { return len(w.services[i].endpoints) }
 
-// ReplaceMember swaps a member for a new one, as a rollout does, and returns the new address. The
+// ReplaceEndpoint swaps an endpoint for a new one, as a rollout does, and returns the new address. The
 // API server learns of it by Write.
-func (w *Watched) ReplaceMember(i int) netip.Addr {
+func (w *Watched) ReplaceEndpoint(i int) netip.Addr {
 	s := &w.services[i]
-	s.members = slices.Delete(s.members, 1, 2) // The first gives the slice its name.
-	return w.addMember(s)
+	s.endpoints = slices.Delete(s.endpoints, 1, 2) // The first gives the slice its name.
+	return w.addEndpoint(s)
 }
 
-func (w *Watched) addMember(s *service) netip.Addr {
+func (w *Watched) addEndpoint(s *service) netip.Addr {
 	w.pods++
-	m := member{pod: fmt.Sprintf("%s-%d", s.name, w.pods), address: address(172<<24 | 16<<16 + w.pods), node: w.pods, ready: true}
-	s.members = append(s.members, m)
+	m := endpoint{pod: fmt.Sprintf("%s-%d", s.name, w.pods), address: address(172<<24 | 16<<16 + w.pods), node: w.pods, ready: true}
+	s.endpoints = append(s.endpoints, m)
 	return m.address
 }
 
-// Settle has the API server collect its garbage now, and not for a second among the writes.
-func (w *Watched) Settle(ctx context.Context) error {
+// CollectGarbage has the API server collect its garbage now, and not for a second among the writes.
+func (w *Watched) CollectGarbage(ctx context.Context) error {
 	return w.api.core.Get().AbsPath("/debug/pprof/heap").Param("gc", "1").Do(ctx).Error()
 }
 
 // Write replaces a Service's slice.
 func (w *Watched) Write(ctx context.Context, i int) error {
 	s := &w.services[i]
-	return w.api.update(ctx, s.slice(s.members))
+	return w.api.update(ctx, s.slice(s.endpoints))
 }
 
-// WriteEndpoints does as Write for the Service's v1 Endpoints, which need not exist yet.
-func (w *Watched) WriteEndpoints(ctx context.Context, i int) error {
-	return w.api.update(ctx, w.services[i].endpoints())
+// WriteV1Endpoints does as Write for the Service's v1 Endpoints, which need not exist yet.
+func (w *Watched) WriteV1Endpoints(ctx context.Context, i int) error {
+	return w.api.update(ctx, w.services[i].v1Endpoints())
 }
 
 // Touch makes a write that no DNS server watches.
@@ -96,23 +96,23 @@ func (w *Watched) Touch(ctx context.Context) error {
 		Body(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "touch-"}}).Do(ctx).Error()
 }
 
-// NewestMember asks for the member that ReplaceMember added last.
-func (w *Watched) NewestMember(i int) load.Query {
+// NewestEndpoint asks for the endpoint that ReplaceEndpoint added last.
+func (w *Watched) NewestEndpoint(i int) load.Query {
 	s := &w.services[i]
-	return s.memberRecord(s.members[len(s.members)-1]).query()
+	return s.endpointRecord(s.endpoints[len(s.endpoints)-1]).query()
 }
 
-// Add creates one more headless Service, and returns a query for each of its members.
-func (w *Watched) Add(ctx context.Context, members int) ([]load.Query, error) {
+// Add creates one more headless Service, and returns a query for each of its endpoints.
+func (w *Watched) Add(ctx context.Context, endpoints int) ([]load.Query, error) {
 	s := service{name: fmt.Sprint("store-", len(w.services)), namespace: WatchedNamespace, ports: storePorts}
-	for range members {
-		w.addMember(&s)
+	for range endpoints {
+		w.addEndpoint(&s)
 	}
 	w.services = append(w.services, s)
-	return s.memberQueries(), w.api.createService(ctx, &s)
+	return s.endpointQueries(), w.api.createService(ctx, &s)
 }
 
-// Churn replaces a Service of ten members by a new one, at each interval, until the context ends. It returns how many
+// Churn replaces a Service of ten endpoints by a new one, at each interval, until the context ends. It returns how many
 // it made. The other methods may be called meanwhile. The Services are headless: among many thousands, allocating
 // and releasing addresses would take the API server much of the core that it shares with the load generator.
 func (w *Watched) Churn(ctx context.Context, interval time.Duration) (int, error) {
@@ -121,15 +121,15 @@ func (w *Watched) Churn(ctx context.Context, interval time.Duration) (int, error
 	for n, tick := 0, time.Tick(interval); ; n++ {
 		// These addresses are no Cluster's, and no other watched Service's.
 		s := &service{name: fmt.Sprint("churn-", n), namespace: WatchedNamespace, ports: servicePorts[0]}
-		for i := range watchedMembers {
-			s.members = append(s.members, member{pod: fmt.Sprint(s.name, "-", i), address: address(172<<24 | 31<<16 + n%100<<8 + 1 + i), node: i, ready: true})
+		for i := range watchedEndpoints {
+			s.endpoints = append(s.endpoints, endpoint{pod: fmt.Sprint(s.name, "-", i), address: address(172<<24 | 31<<16 + n%100<<8 + 1 + i), node: i, ready: true})
 		}
 		if err := w.api.createService(writing, s); err != nil {
 			return n, err
 		}
 		if last != nil {
 			// The API server itself removes a Service's Endpoints.
-			if err := errors.Join(w.api.remove(writing, last.object()), w.api.remove(writing, last.slice(last.members))); err != nil {
+			if err := errors.Join(w.api.remove(writing, last.object()), w.api.remove(writing, last.slice(last.endpoints))); err != nil {
 				return n, err
 			}
 		}
@@ -143,5 +143,5 @@ func (w *Watched) Churn(ctx context.Context, interval time.Duration) (int, error
 }
 
 func (api clients) createService(ctx context.Context, s *service) error {
-	return errors.Join(api.create(ctx, s.object()), api.create(ctx, s.slice(s.members)), api.create(ctx, s.endpoints()))
+	return errors.Join(api.create(ctx, s.object()), api.create(ctx, s.slice(s.endpoints)), api.create(ctx, s.v1Endpoints()))
 }

@@ -1,9 +1,6 @@
 package perf
 
 import (
-	"math"
-	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -20,20 +17,6 @@ func TestSummaryIsTheMedianOverAnsweredQueries(t *testing.T) {
 	}
 	if summarize([]round{turn(1, time.Second)}).GeneratorLimited {
 		t.Error("a generator that waited half of the time was called the limit")
-	}
-}
-
-func TestMissedBars(t *testing.T) {
-	report := Report{Results: []Result{{Scenario: "s", Figures: []Figure{
-		under("a", 1, 1), under("b", 0.9, 1), atMost("c", 1, 1), atMost("d", math.NaN(), 1), atLeast("e", 0, 1), figure("f", 9),
-	}}}}
-	want := []string{"missed: s: a is 1, not under 1", "missed: s: d (not a number) is 0, not at most 1", "missed: s: e is 0, not at least 1"}
-	if got := report.Faults(); !slices.Equal(got, want) {
-		t.Errorf("got %q", got)
-	}
-	var text strings.Builder
-	if err := report.WriteMarkdown(&text); err != nil || strings.Count(text.String(), "MISSED") != 3 {
-		t.Errorf("%v\n%s", err, &text)
 	}
 }
 

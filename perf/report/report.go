@@ -1,10 +1,46 @@
-package perf
+// Package report holds the results of a run of muster-perf, and writes them as JSON, tables and charts.
+//
+// It measures nothing, and needs neither Linux nor a cluster. Every table and chart can be made again from the JSON.
+package report
 
 import (
 	"fmt"
-	"math"
 	"slices"
 )
+
+// The servers' names in a report.
+const (
+	Muster       = "Muster"
+	Baseline     = "Baseline Muster"
+	CoreDNS      = "CoreDNS"
+	TunedCoreDNS = "CoreDNS, tuned"
+	KubeDNS      = "kube-dns with dnsmasq"
+	Knot         = "Knot"
+	Echo         = "UDP echo"
+)
+
+// ClusterScenario is the one scenario that runs at each size. The others run at the largest.
+const ClusterScenario = "cluster"
+
+// The figures of that scenario that describe the API server.
+const (
+	ProtobufFigure = "The API server's lists as protobuf, MB"
+	JSONFigure     = "The API server's lists as JSON, MB"
+)
+
+// Size is how large a cluster is.
+type Size struct {
+	Name      string `json:"name"`
+	Services  int    `json:"services"`
+	Endpoints int    `json:"endpoints"`
+}
+
+// BarSize is the size for which the cluster scenario's bars are set.
+var BarSize = Size{"5000-nodes", 16_000, 150_000}
+
+func (s Size) String() string {
+	return fmt.Sprintf("%s (%s Services, %s endpoints)", s.Name, Number(float64(s.Services)), Number(float64(s.Endpoints)))
+}
 
 // Report is the outcome of a run.
 type Report struct {
@@ -88,61 +124,21 @@ type Latency struct {
 	Percentiles []Percentile `json:"percentiles"`
 }
 
+// Percentiles are those that a Latency has.
+var Percentiles = []float64{50, 90, 95, 98, 99, 99.9}
+
 // Percentile is the latency that so many percent of the answers did not exceed.
 type Percentile struct {
 	Percent float64 `json:"percent"`
 	Micros  float64 `json:"micros"`
 }
 
-// at returns zero for a percentile that was not measured.
-func (l Latency) at(percent float64) float64 {
+// At returns zero for a percentile that was not measured.
+func (l Latency) At(percent float64) float64 {
 	if i := slices.IndexFunc(l.Percentiles, func(p Percentile) bool { return p.Percent == percent }); i >= 0 {
 		return l.Percentiles[i].Micros
 	}
 	return 0
-}
-
-// Figure is a measurement or a ratio, which may have a bar to meet.
-type Figure struct {
-	Name   string  `json:"name"`
-	Value  float64 `json:"value"`
-	Bar    string  `json:"bar,omitempty"`
-	Missed bool    `json:"missed"`
-	// Absent names the peer for want of which there is no value.
-	Absent string `json:"absent,omitempty"`
-}
-
-func figure(name string, value float64) Figure {
-	// JSON has no way to write these.
-	if math.IsNaN(value) || math.IsInf(value, 0) {
-		return Figure{Name: name + " (not a number)", Missed: true}
-	}
-	return Figure{Name: name, Value: value}
-}
-
-func bar(name string, value float64, relation string, limit float64, met bool) Figure {
-	f := figure(name, value)
-	f.Bar, f.Missed = fmt.Sprintf("%s %g", relation, limit), f.Missed || !met
-	return f
-}
-
-func under(name string, value, limit float64) Figure {
-	return bar(name, value, "under", limit, value < limit)
-}
-
-func atMost(name string, value, limit float64) Figure {
-	return bar(name, value, "at most", limit, value <= limit)
-}
-
-func atLeast(name string, value, limit float64) Figure {
-	return bar(name, value, "at least", limit, value >= limit)
-}
-
-func withoutBars(figures []Figure) (plain []Figure) {
-	for _, f := range figures {
-		plain = append(plain, Figure{Name: f.Name, Value: f.Value, Absent: f.Absent})
-	}
-	return plain
 }
 
 // Faults returns a line for each missing peer, failed scenario and missed bar.
@@ -157,7 +153,7 @@ func (r Report) Faults() []string {
 		}
 		for _, f := range result.Figures {
 			if f.Missed {
-				faults = append(faults, fmt.Sprintf("missed: %s: %s is %s, not %s", result.Scenario, f.Name, number(f.Value), f.Bar))
+				faults = append(faults, fmt.Sprintf("missed: %s: %s is %s, not %s", result.Scenario, f.Name, Number(f.Value), f.Bar))
 			}
 		}
 	}
@@ -166,13 +162,13 @@ func (r Report) Faults() []string {
 
 // sizes returns the cluster scenario's results that have rows, smallest first.
 func (r Report) sizes() []Result {
-	results := slices.DeleteFunc(slices.Clone(r.Results), func(r Result) bool { return r.Scenario != everySize || len(r.Rows) == 0 })
+	results := slices.DeleteFunc(slices.Clone(r.Results), func(r Result) bool { return r.Scenario != ClusterScenario || len(r.Rows) == 0 })
 	slices.SortStableFunc(results, func(a, b Result) int { return a.Size.Services - b.Size.Services })
 	return results
 }
 
-// row returns a blank one for a server that did not run.
-func (r Result) row(server string) Row {
+// Row returns a blank one for a server that did not run.
+func (r Result) Row(server string) Row {
 	if i := slices.IndexFunc(r.Rows, func(row Row) bool { return row.Server == server }); i >= 0 {
 		return r.Rows[i]
 	}

@@ -1,4 +1,4 @@
-package perf
+package report
 
 import (
 	"fmt"
@@ -13,17 +13,17 @@ const (
 	maxStolenPercent = 1
 )
 
-// section is a part of the report, which a page can hold under its name.
+// section is a part of the report.
 type section struct {
-	name, title string
-	write       func(Report, io.Writer)
+	title string
+	write func(Report, io.Writer)
 }
 
 var sections = []section{
-	{"bars", "Bars", Report.writeBars},
-	{"sizing", "Sizing", Report.writeSizing},
-	{"sizes", "Every size", Report.writeSizes},
-	{"scenarios", "Other scenarios", Report.writeScenarios},
+	{"Bars", Report.writeBars},
+	{"Sizing", Report.writeSizing},
+	{"Every size", Report.writeSizes},
+	{"Other scenarios", Report.writeScenarios},
 }
 
 func (s section) text(r Report) string {
@@ -44,7 +44,8 @@ func (r Report) WriteMarkdown(w io.Writer) error {
 	return nil
 }
 
-func (r Report) writeBars(w io.Writer) {
+// writeRun says where the run was made, and all that went wrong with it.
+func (r Report) writeRun(w io.Writer) {
 	lists := "streaming"
 	if r.PagedLists {
 		lists = "paged"
@@ -57,7 +58,6 @@ func (r Report) writeBars(w io.Writer) {
 	for _, missing := range r.Missing {
 		fmt.Fprintf(w, "\n**NOT MEASURED:** %s\n", missing)
 	}
-	t := table{{"Scenario", "Figure", "Value", "Bar", "Verdict"}}
 	for _, result := range r.Results {
 		if result.Error != "" {
 			fmt.Fprintf(w, "\n**FAILED:** %s, %s:\n\n    %s\n", result.Scenario, result.Size.Name, strings.ReplaceAll(result.Error, "\n", "\n    "))
@@ -65,8 +65,27 @@ func (r Report) writeBars(w io.Writer) {
 		if result.Note != "" {
 			fmt.Fprintf(w, "\n**NOTE:** %s: %s\n", result.Scenario, result.Note)
 		}
+	}
+	var disturbed []string
+	for _, result := range r.Results {
+		if result.StolenPercent >= maxStolenPercent {
+			disturbed = append(disturbed, fmt.Sprintf("%.0f%% in `%s` at %s", result.StolenPercent, result.Scenario, result.Size.Name))
+		}
+	}
+	if len(disturbed) > 0 {
+		fmt.Fprintf(w, "\nThe hypervisor took some of the cores' time, which lowers rates and lengthens tails: %s.\n", strings.Join(disturbed, ", "))
+	}
+	if sizes := r.sizes(); len(sizes) > 0 && !slices.ContainsFunc(sizes, func(r Result) bool { return r.Size == BarSize }) {
+		fmt.Fprintf(w, "\nThe bars of `%s` were NOT JUDGED: they are set for %s.\n", ClusterScenario, BarSize.Name)
+	}
+}
+
+func (r Report) writeBars(w io.Writer) {
+	r.writeRun(w)
+	t := table{{"Scenario", "Figure", "Value", "Bar", "Verdict"}}
+	for _, result := range r.Results {
 		for _, f := range result.Figures {
-			value, verdict := number(f.Value), "met"
+			value, verdict := Number(f.Value), "met"
 			if f.Absent != "" {
 				value, verdict = "", "**NOT JUDGED**: no "+f.Absent
 			} else if f.Missed {
@@ -78,18 +97,6 @@ func (r Report) writeBars(w io.Writer) {
 		}
 	}
 	t.write(w)
-	var disturbed []string
-	for _, result := range r.Results {
-		if result.StolenPercent >= maxStolenPercent {
-			disturbed = append(disturbed, fmt.Sprintf("%.0f%% in `%s` at %s", result.StolenPercent, result.Scenario, result.Size.Name))
-		}
-	}
-	if len(disturbed) > 0 {
-		fmt.Fprintf(w, "\nThe hypervisor took some of the cores' time, which lowers rates and lengthens tails: %s.\n", strings.Join(disturbed, ", "))
-	}
-	if sizes := r.sizes(); len(sizes) > 0 && !slices.ContainsFunc(sizes, func(r Result) bool { return r.Size == barSize }) {
-		fmt.Fprintf(w, "\nThe bars of `%s` were NOT JUDGED: they are set for %s.\n", everySize, barSize.Name)
-	}
 }
 
 func (r Result) title() string {
@@ -102,9 +109,9 @@ func (r Result) title() string {
 func (r Report) writeSizing(w io.Writer) {
 	t := table{{"Cluster", "Services", "Endpoints", "Muster's steady RSS", "Its peak", "CoreDNS's peak", "Add a replica at, queries/s", "With CoreDNS at"}}
 	for _, result := range r.sizes() {
-		ours, theirs := result.row(musterName), result.row(coreDNSName)
+		ours, theirs := result.Row(Muster), result.Row(CoreDNS)
 		t = append(t, []string{
-			result.Size.Name, number(float64(result.Size.Services)), number(float64(result.Size.Endpoints)),
+			result.Size.Name, Number(float64(result.Size.Services)), Number(float64(result.Size.Endpoints)),
 			amount(ours.SteadyRSSMegabytes, "MB"), amount(ours.RestartRSSMegabytes, "MB"), amount(theirs.RestartRSSMegabytes, "MB"),
 			rate(Rate{PerSecond: ours.Highest.PerSecond / 2}), rate(Rate{PerSecond: theirs.Highest.PerSecond / 2}),
 		})
@@ -117,7 +124,7 @@ func (r Report) writeSizes(w io.Writer) {
 		fmt.Fprintf(w, "\n### %v\n", result.Size)
 		speed := table{{"Server", "CPU per query (range)", "Highest rate", "Saturated", "TCP", "Cache hits"}}
 		latency := table{{"µs at " + rate(Rate{PerSecond: result.Rows[0].Latency.PerSecond}) + " queries/s"}}
-		for _, percent := range percentiles {
+		for _, percent := range Percentiles {
 			latency[0] = append(latency[0], fmt.Sprint("p", percent))
 		}
 		latency[0] = append(latency[0], "Lost")
@@ -125,15 +132,15 @@ func (r Report) writeSizes(w io.Writer) {
 		for _, row := range result.Rows {
 			speed = append(speed, []string{row.title(), row.cpu(), rate(row.Highest), row.saturated(), rate(row.TCP), rate(row.CacheHits)})
 			cells := []string{row.Server}
-			for _, percent := range percentiles {
-				cells = append(cells, number(row.Latency.at(percent)))
+			for _, percent := range Percentiles {
+				cells = append(cells, Number(row.Latency.At(percent)))
 			}
 			latency = append(latency, append(cells, fmt.Sprintf("%.2f%%", row.Latency.LossPercent)))
 			change := amount(row.ChangeMillis, "ms")
 			if row.ChangeCached {
 				change = "over 1 s, cached"
 			}
-			if row.Server != echoName {
+			if row.Server != Echo {
 				footprint = append(footprint, []string{
 					row.Server, amount(row.SteadyRSSMegabytes, "MB"), amount(row.PeakRSSMegabytes, "MB"), amount(row.RestartRSSMegabytes, "MB"),
 					amount(row.ReadySeconds, "s"), change, amount(row.APIMegabytes, "MB"), amount(row.RestartAPIMegabytes, "MB"),
@@ -144,7 +151,7 @@ func (r Report) writeSizes(w io.Writer) {
 		latency.write(w)
 		footprint.write(w)
 		if result.Error == "" {
-			fmt.Fprintf(w, "\nThe API server's lists are %s as protobuf, and %s as JSON.\n", amount(result.value(protobufFigure), "MB"), amount(result.value(jsonFigure), "MB"))
+			fmt.Fprintf(w, "\nThe API server's lists are %s as protobuf, and %s as JSON.\n", amount(result.value(ProtobufFigure), "MB"), amount(result.value(JSONFigure), "MB"))
 		}
 	}
 }
@@ -152,7 +159,7 @@ func (r Report) writeSizes(w io.Writer) {
 // writeScenarios gives what the table of bars does not.
 func (r Report) writeScenarios(w io.Writer) {
 	for _, result := range r.Results {
-		if result.Scenario == everySize {
+		if result.Scenario == ClusterScenario {
 			continue
 		}
 		rows := table{{"Server", "Workload", "CPU per query (range)", "Saturated", "Core used", "Lost", "Peak RSS", "Ready"}}
@@ -165,7 +172,7 @@ func (r Report) writeScenarios(w io.Writer) {
 		figures := table{{"Figure", "Value"}}
 		for _, f := range result.Figures {
 			if f.Bar == "" {
-				figures = append(figures, []string{f.Name, number(f.Value)})
+				figures = append(figures, []string{f.Name, Number(f.Value)})
 			}
 		}
 		if len(rows) > 1 || len(figures) > 1 {
@@ -189,5 +196,5 @@ func (r Row) cpu() string {
 	if len(r.RoundCPUMicros) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%s µs (%s-%s)", number(r.CPUMicros), number(slices.Min(r.RoundCPUMicros)), number(slices.Max(r.RoundCPUMicros)))
+	return fmt.Sprintf("%s µs (%s-%s)", Number(r.CPUMicros), Number(slices.Min(r.RoundCPUMicros)), Number(slices.Max(r.RoundCPUMicros)))
 }

@@ -1,4 +1,4 @@
-package perf
+package report
 
 import (
 	"fmt"
@@ -6,11 +6,12 @@ import (
 	"path/filepath"
 	"slices"
 
-	"musterdns.io/muster/perf/chart"
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/plotter"
 )
 
 // chartOrder gives each server its colour.
-var chartOrder = []string{musterName, coreDNSName, tunedName, kubeDNSName, knotName, echoName, baselineName}
+var chartOrder = []string{Muster, CoreDNS, TunedCoreDNS, KubeDNS, Knot, Echo, Baseline}
 
 type drawing interface{ PNG() ([]byte, error) }
 
@@ -22,8 +23,8 @@ func (r Report) writeCharts(dir string) error {
 	}
 	largest := sizes[len(sizes)-1]
 	for name, d := range map[string]drawing{
-		"cpu":     barChart(largest, "CPU per query", "µs", func(r Row) (float64, string) { return r.CPUMicros, number(r.CPUMicros) }),
-		"rate":    barChart(largest, "Highest rate on one core at under 1% loss", "Thousands of queries a second", highestBar),
+		"cpu":     serverChart(largest, "CPU per query", "µs", func(r Row) (float64, string) { return r.CPUMicros, Number(r.CPUMicros) }),
+		"rate":    serverChart(largest, "Highest rate on one core at under 1% loss", "Thousands of queries a second", highestBar),
 		"latency": latencyChart(largest),
 		"memory":  sizeChart(sizes, "Peak RSS, through start-up and an API server restart", "MB", func(r Row) float64 { return r.RestartRSSMegabytes }),
 	} {
@@ -40,54 +41,54 @@ func (r Report) writeCharts(dir string) error {
 
 func highestBar(r Row) (float64, string) {
 	if r.Highest.GeneratorLimited {
-		return r.Highest.PerSecond / 1000, number(r.Highest.PerSecond/1000) + " or more"
+		return r.Highest.PerSecond / 1000, Number(r.Highest.PerSecond/1000) + " or more"
 	}
-	return r.Highest.PerSecond / 1000, number(r.Highest.PerSecond / 1000)
+	return r.Highest.PerSecond / 1000, Number(r.Highest.PerSecond / 1000)
 }
 
 func style(server string) int { return max(0, slices.Index(chartOrder, server)) }
 
-func barChart(result Result, title, unit string, of func(Row) (value float64, label string)) chart.Bars {
-	c := chart.Bars{Title: title + ", " + result.Size.Name, X: unit}
+func serverChart(result Result, title, unit string, of func(Row) (value float64, label string)) barChart {
+	c := barChart{Title: title + ", " + result.Size.Name, X: unit}
 	for _, row := range result.Rows {
 		value, label := of(row)
-		c.Bars = append(c.Bars, chart.Bar{Name: row.Server, Label: label, Style: style(row.Server), Value: value})
+		c.Bars = append(c.Bars, chartBar{Name: row.Server, Label: label, Style: style(row.Server), Value: value})
 	}
 	return c
 }
 
-func latencyChart(result Result) chart.Lines {
-	c := chart.Lines{
+func latencyChart(result Result) lineChart {
+	c := lineChart{
 		Title: fmt.Sprintf("Latency at %s queries a second, %s", rate(Rate{PerSecond: result.Rows[0].Latency.PerSecond}), result.Size.Name),
 		X:     "Percentile", Y: "µs, logarithmic", LogY: true,
 	}
-	for i, percent := range percentiles {
-		c.Ticks = append(c.Ticks, chart.Tick{Value: float64(i), Label: fmt.Sprint(percent)})
+	for i, percent := range Percentiles {
+		c.Ticks = append(c.Ticks, plot.Tick{Value: float64(i), Label: fmt.Sprint(percent)})
 	}
 	for _, row := range result.Rows {
-		s := chart.Series{Name: row.Server, Style: style(row.Server)}
-		for i, percent := range percentiles {
-			s.Points = append(s.Points, chart.Point{X: float64(i), Y: max(1, row.Latency.at(percent))})
+		s := series{Name: row.Server, Style: style(row.Server)}
+		for i, percent := range Percentiles {
+			s.Points = append(s.Points, plotter.XY{X: float64(i), Y: max(1, row.Latency.At(percent))})
 		}
 		c.Series = append(c.Series, s)
 	}
 	return c
 }
 
-func sizeChart(sizes []Result, title, unit string, of func(Row) float64) chart.Lines {
-	c := chart.Lines{Title: title, X: "Services, with about ten endpoints each", Y: unit}
+func sizeChart(sizes []Result, title, unit string, of func(Row) float64) lineChart {
+	c := lineChart{Title: title, X: "Services, with about ten endpoints each", Y: unit}
 	// Labels of sizes that lie close together would run into each other.
 	gap, last := float64(sizes[len(sizes)-1].Size.Services)/14, 0.0
 	for i, result := range sizes {
 		if x := float64(result.Size.Services); i == 0 || x-last > gap {
-			c.Ticks, last = append(c.Ticks, chart.Tick{Value: x, Label: number(x)}), x
+			c.Ticks, last = append(c.Ticks, plot.Tick{Value: x, Label: Number(x)}), x
 		}
 	}
 	for _, server := range chartOrder {
-		s := chart.Series{Name: server, Style: style(server)}
+		s := series{Name: server, Style: style(server)}
 		for _, result := range sizes {
-			if value := of(result.row(server)); value > 0 {
-				s.Points = append(s.Points, chart.Point{X: float64(result.Size.Services), Y: value})
+			if value := of(result.Row(server)); value > 0 {
+				s.Points = append(s.Points, plotter.XY{X: float64(result.Size.Services), Y: value})
 			}
 		}
 		if len(s.Points) > 0 {

@@ -1,5 +1,4 @@
-// Package chart draws the few kinds of chart that a report has, as PNG.
-package chart
+package report
 
 import (
 	"bytes"
@@ -25,40 +24,34 @@ const (
 // palette is Okabe and Ito's, which the colour-blind can tell apart.
 var palette = []color.RGBA{{0, 114, 178, 255}, {213, 94, 0, 255}, {230, 159, 0, 255}, {204, 121, 167, 255}, {0, 158, 115, 255}, {110, 110, 110, 255}, {86, 180, 233, 255}}
 
-// Point is a place on a line.
-type Point = plotter.XY
-
-// Series is one server's line.
-type Series struct {
+// series is one server's line.
+type series struct {
 	Name string
 	// Style picks the colour and mark, so that a server has the same in every chart.
 	Style  int
-	Points []Point
+	Points plotter.XYs
 }
 
-// Tick is a labelled place on the x axis.
-type Tick = plot.Tick
-
-// Lines is a chart with a line for each server.
-type Lines struct {
+// lineChart is a chart with a line for each server.
+type lineChart struct {
 	Title, X, Y string
-	Ticks       []Tick
+	Ticks       []plot.Tick
 	// LogY needs every value to be above zero. Otherwise the axis starts at zero.
 	LogY   bool
-	Series []Series
+	Series []series
 }
 
-// Bar is one server's bar.
-type Bar struct {
+// chartBar is one server's bar.
+type chartBar struct {
 	Name, Label string
 	Style       int
 	Value       float64
 }
 
-// Bars is a chart with a horizontal bar for each server.
-type Bars struct {
+// barChart is a chart with a horizontal bar for each server.
+type barChart struct {
 	Title, X string
-	Bars     []Bar
+	Bars     []chartBar
 }
 
 func newPlot(title, x, y string) *plot.Plot {
@@ -77,7 +70,7 @@ func sans(size vg.Length) font.Font {
 }
 
 // PNG draws the chart.
-func (c Lines) PNG() ([]byte, error) {
+func (c lineChart) PNG() ([]byte, error) {
 	p := newPlot(c.Title, c.X, c.Y)
 	grid := plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = nil, color.Gray{225}
@@ -85,7 +78,7 @@ func (c Lines) PNG() ([]byte, error) {
 	legend := plot.NewLegend()
 	legend.TextStyle.Font, legend.Top, legend.Left, legend.Padding, legend.YOffs = sans(10), true, true, vg.Points(5), -vg.Points(28)
 	for _, s := range c.Series {
-		line, marks, err := plotter.NewLinePoints(plotter.XYs(s.Points))
+		line, marks, err := plotter.NewLinePoints(s.Points)
 		if err != nil {
 			return nil, err
 		}
@@ -109,7 +102,7 @@ func (c Lines) PNG() ([]byte, error) {
 }
 
 // PNG draws the chart, with the first bar at the top.
-func (c Bars) PNG() ([]byte, error) {
+func (c barChart) PNG() ([]byte, error) {
 	p := newPlot(c.Title, c.X, "")
 	names := make([]string, len(c.Bars))
 	var labels plotter.XYLabels
@@ -122,7 +115,7 @@ func (c Bars) PNG() ([]byte, error) {
 		bar.Horizontal, bar.XMin, bar.Color, bar.LineStyle.Width = true, float64(place), palette[b.Style%len(palette)], 0
 		p.Add(bar)
 		names[place] = b.Name
-		labels.XYs, labels.Labels = append(labels.XYs, Point{X: b.Value, Y: float64(place)}), append(labels.Labels, b.Label)
+		labels.XYs, labels.Labels = append(labels.XYs, plotter.XY{X: b.Value, Y: float64(place)}), append(labels.Labels, b.Label)
 	}
 	texts, err := plotter.NewLabels(labels)
 	if err != nil {
@@ -139,7 +132,7 @@ func (c Bars) PNG() ([]byte, error) {
 }
 
 // logTicks are at 1, 2 and 5 times each power of ten.
-func logTicks(low, high float64) (ticks []Tick) {
+func logTicks(low, high float64) (ticks []plot.Tick) {
 	for power := math.Pow(10, math.Floor(math.Log10(low))); power <= high; power *= 10 {
 		for _, factor := range []float64{1, 2, 5} {
 			if value := factor * power; low <= value && value <= high {
@@ -151,7 +144,7 @@ func logTicks(low, high float64) (ticks []Tick) {
 }
 
 // roundTicks are at most eight, from zero, a round step apart.
-func roundTicks(_, high float64) (ticks []Tick) {
+func roundTicks(_, high float64) (ticks []plot.Tick) {
 	if high <= 0 {
 		return nil
 	}
@@ -161,8 +154,8 @@ func roundTicks(_, high float64) (ticks []Tick) {
 	return ticks
 }
 
-func tick(value float64) Tick {
-	return Tick{Value: value, Label: strconv.FormatFloat(value, 'f', -1, 32)}
+func tick(value float64) plot.Tick {
+	return plot.Tick{Value: value, Label: strconv.FormatFloat(value, 'f', -1, 32)}
 }
 
 func render(height vg.Length, paint func(draw.Canvas)) ([]byte, error) {

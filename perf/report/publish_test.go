@@ -1,4 +1,4 @@
-package perf
+package report
 
 import (
 	"bytes"
@@ -10,16 +10,22 @@ import (
 	"testing"
 )
 
+var smallSize = Size{"100-nodes", 320, 3000}
+
 func sampleReport() Report {
+	var rows []Row
+	for _, server := range []string{Muster, CoreDNS, Echo} {
+		rows = append(rows, Row{Server: server, CPUMicros: 5, RoundCPUMicros: []float64{5}, RestartRSSMegabytes: 60, Highest: Rate{PerSecond: 1_234_567}})
+	}
 	return Report{Machine: "an abacus", Results: []Result{
-		{Scenario: everySize, Size: barSize, Rows: rowsAtTheBars(), Figures: clusterBars(rowsAtTheBars())},
-		{Scenario: "fresh", Size: barSize, Stub: true, Figures: []Figure{under("Delay", 6, 5), figure("Other", 1234567)}},
-		{Scenario: everySize, Size: Sizes()[0], Rows: rowsAtTheBars(), Error: "it broke"},
+		{Scenario: ClusterScenario, Size: BarSize, Rows: rows, Figures: []Figure{AtMost("CPU", 1, 1), {Name: "Ratio", Bar: "at most 1", Absent: Knot}}},
+		{Scenario: "fresh", Size: BarSize, Stub: true, Figures: []Figure{Under("Delay", 6, 5), NewFigure("Other", 1234567)}},
+		{Scenario: ClusterScenario, Size: smallSize, Rows: rows, Error: "it broke"},
 	}}
 }
 
 func TestPublishingFillsTheManualsPage(t *testing.T) {
-	manual, err := os.ReadFile("../docs/reference/performance.md")
+	manual, err := os.ReadFile("../../docs/reference/performance.md")
 	must(t, err)
 	for _, lineEnd := range []string{"\n", "\r\n"} {
 		dir := t.TempDir()
@@ -28,7 +34,7 @@ func TestPublishingFillsTheManualsPage(t *testing.T) {
 		must(t, sampleReport().Publish(page))
 		first, err := os.ReadFile(page)
 		must(t, err)
-		for _, want := range []string{"an abacus", "`fresh` (stub API server)", "**MISSED**", "**FAILED:** cluster, 100-nodes", "1,234,567", "## Method"} {
+		for _, want := range []string{"an abacus", "`fresh` (stub API server)", "**MISSED**", "**FAILED:** cluster, 100-nodes", "1,234,600", "met 1 of 3 bars", "**NOT JUDGED**", "## Sizing"} {
 			if !bytes.Contains(first, []byte(want)) {
 				t.Errorf("the page lacks %q", want)
 			}
@@ -37,7 +43,7 @@ func TestPublishingFillsTheManualsPage(t *testing.T) {
 			t.Error("the page has both kinds of line end")
 		}
 
-		saved, err := ReadReport(filepath.Join(dir, "performance", "report.json"))
+		saved, err := Read(filepath.Join(dir, "performance", "report.json"))
 		if err != nil || !reflect.DeepEqual(saved, sampleReport()) {
 			t.Errorf("the JSON gave %+v, %v", saved, err)
 		}
@@ -59,17 +65,17 @@ func TestPublishingFillsTheManualsPage(t *testing.T) {
 
 func TestAPageWithAnOpenPlaceIsLeftAlone(t *testing.T) {
 	page := filepath.Join(t.TempDir(), "page.md")
-	text := "<!-- muster-perf bars -->\nProse.\n<!-- muster-perf sizing -->\n<!-- end -->\n"
+	text := "<!-- muster-perf results -->\nProse.\n<!-- muster-perf sizing -->\n<!-- end -->\n"
 	must(t, os.WriteFile(page, []byte(text), 0o600))
 	err := sampleReport().Publish(page)
-	if after, _ := os.ReadFile(page); err == nil || !strings.Contains(err.Error(), "muster-perf bars") || string(after) != text {
+	if after, _ := os.ReadFile(page); err == nil || !strings.Contains(err.Error(), "muster-perf results") || string(after) != text {
 		t.Errorf("got %v, and the page %q", err, after)
 	}
 }
 
 func TestALaterRunAmendsAReport(t *testing.T) {
 	report := sampleReport()
-	must(t, report.Amend(Report{Machine: report.Machine, Results: []Result{{Scenario: everySize, Size: Sizes()[0]}, {Scenario: "pods"}}}))
+	must(t, report.Amend(Report{Machine: report.Machine, Results: []Result{{Scenario: ClusterScenario, Size: smallSize}, {Scenario: "pods"}}}))
 	if len(report.Results) != 4 || report.Results[2].Error != "" || report.Results[0].Rows == nil {
 		t.Errorf("got %+v", report.Results)
 	}

@@ -15,11 +15,11 @@ import (
 	"musterdns.io/muster/perf/synth"
 )
 
-// hearingTime is how long a subscription may take to hear, before the run fails.
-const hearingTime = 30 * time.Second
+// updateTimeout is how long a subscription may take to get an update, before the run fails.
+const updateTimeout = 30 * time.Second
 
-// audience is Watch streams, each on a connection and an address of its own, as from so many pods.
-type audience struct {
+// subscriberSet is Watch streams, each on a connection and an address of its own, as from so many pods.
+type subscriberSet struct {
 	watched *synth.Watched
 	// subscribers counts the streams that watch each name.
 	subscribers map[string]int
@@ -29,18 +29,18 @@ type audience struct {
 
 	mu sync.Mutex
 	// Of what is awaited: which updates are right, how many are due, and when each came.
-	right func(*musterv1.Update) bool
-	due   int
-	times []time.Time
-	heard chan struct{}
+	right    func(*musterv1.Update) bool
+	due      int
+	times    []time.Time
+	received chan struct{}
 }
 
-func newAudience(watched *synth.Watched) *audience {
-	return &audience{watched: watched, subscribers: map[string]int{}, broken: make(chan error, 1), heard: make(chan struct{}, 1)}
+func newSubscriberSet(watched *synth.Watched) *subscriberSet {
+	return &subscriberSet{watched: watched, subscribers: map[string]int{}, broken: make(chan error, 1), received: make(chan struct{}, 1)}
 }
 
 // join opens one more stream, and waits for the whole state of each of its Services.
-func (a *audience) join(ctx context.Context, server netip.AddrPort, services []int) error {
+func (a *subscriberSet) join(ctx context.Context, server netip.AddrPort, services []int) error {
 	n := len(a.conns)
 	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 1, byte(n/250), byte(1+n%250))}}
 	conn, err := grpc.NewClient("passthrough:///"+server.String(), grpc.WithTransportCredentials(insecure.NewCredentials()),
@@ -59,23 +59,23 @@ func (a *audience) join(ctx context.Context, server netip.AddrPort, services []i
 	}
 	a.listening.Go(func() { a.listen(stream) })
 
-	request, members := &musterv1.WatchRequest{}, map[string]int{}
+	request, endpoints := &musterv1.WatchRequest{}, map[string]int{}
 	for _, i := range services {
 		name := a.watched.Name(i)
-		request.Subscribe, members[name] = append(request.Subscribe, name), a.watched.Members(i)
+		request.Subscribe, endpoints[name] = append(request.Subscribe, name), a.watched.Endpoints(i)
 		a.subscribers[name]++
 	}
 	_, err = a.await(ctx, len(services), func() error { return stream.Send(request) }, func(u *musterv1.Update) bool {
-		return u.GetReplace() && len(u.GetEndpoints()) == members[u.GetName()]
+		return u.GetReplace() && len(u.GetEndpoints()) == endpoints[u.GetName()]
 	})
 	return err
 }
 
-func (a *audience) listen(stream musterv1.WatchService_WatchClient) {
+func (a *subscriberSet) listen(stream musterv1.WatchService_WatchClient) {
 	for {
 		response, err := stream.Recv()
 		if err == nil {
-			err = a.hear(response, time.Now())
+			err = a.record(response, time.Now())
 		}
 		if err != nil {
 			select {
@@ -87,7 +87,7 @@ func (a *audience) listen(stream musterv1.WatchService_WatchClient) {
 	}
 }
 
-func (a *audience) hear(response *musterv1.WatchResponse, at time.Time) error {
+func (a *subscriberSet) record(response *musterv1.WatchResponse, at time.Time) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, update := range response.GetUpdates() {
@@ -95,14 +95,14 @@ func (a *audience) hear(response *musterv1.WatchResponse, at time.Time) error {
 			return fmt.Errorf("a wrong update came: %v", update)
 		}
 		if a.times = append(a.times, at); len(a.times) == a.due {
-			a.heard <- struct{}{}
+			a.received <- struct{}{}
 		}
 	}
 	return nil
 }
 
 // await calls cause, and returns when each of so many right updates came.
-func (a *audience) await(ctx context.Context, due int, cause func() error, right func(*musterv1.Update) bool) ([]time.Time, error) {
+func (a *subscriberSet) await(ctx context.Context, due int, cause func() error, right func(*musterv1.Update) bool) ([]time.Time, error) {
 	a.mu.Lock()
 	a.right, a.due, a.times = right, due, make([]time.Time, 0, due)
 	a.mu.Unlock()
@@ -110,21 +110,21 @@ func (a *audience) await(ctx context.Context, due int, cause func() error, right
 		return nil, err
 	}
 	select {
-	case <-a.heard:
+	case <-a.received:
 		return a.times, nil
 	case err := <-a.broken:
 		return nil, err
-	case <-time.After(hearingTime):
-		return nil, fmt.Errorf("not all of %d updates came within %v", due, hearingTime)
+	case <-time.After(updateTimeout):
+		return nil, fmt.Errorf("not all of %d updates came within %v", due, updateTimeout)
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 }
 
-// change replaces a member of a Service. It returns the milliseconds from just before
-// the write is sent to the API server until each subscription has the new member.
-func (a *audience) change(ctx context.Context, service int) (delays []float64, err error) {
-	name, added := a.watched.Name(service), a.watched.ReplaceMember(service).String()
+// change replaces an endpoint of a Service. It returns the milliseconds from just before
+// the write is sent to the API server until each subscription has the new endpoint.
+func (a *subscriberSet) change(ctx context.Context, service int) (delays []float64, err error) {
+	name, added := a.watched.Name(service), a.watched.ReplaceEndpoint(service).String()
 	sent := time.Now()
 	times, err := a.await(ctx, a.subscribers[name], func() error { return a.watched.Write(ctx, service) }, func(u *musterv1.Update) bool {
 		return u.GetName() == name && len(u.GetRemoved()) == 1 && len(u.GetEndpoints()) == 1 && u.GetEndpoints()[0].GetAddress() == added
@@ -135,7 +135,7 @@ func (a *audience) change(ctx context.Context, service int) (delays []float64, e
 	return delays, err
 }
 
-func (a *audience) close() {
+func (a *subscriberSet) close() {
 	for _, conn := range a.conns {
 		conn.Close()
 	}

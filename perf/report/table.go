@@ -1,4 +1,4 @@
-package perf
+package report
 
 import (
 	"fmt"
@@ -34,8 +34,8 @@ func (t table) write(out io.Writer) {
 
 const limitedMark = "†"
 
-// number writes three digits, or all of the whole ones.
-func number(value float64) string {
+// Number writes three digits, or all of the whole ones.
+func Number(value float64) string {
 	switch size := math.Abs(value); {
 	case size >= 100 || value == math.Trunc(value):
 		text := strconv.FormatFloat(value, 'f', 0, 64)
@@ -56,7 +56,7 @@ func amount(value float64, unit string) string {
 	if value == 0 {
 		return ""
 	}
-	return number(value) + " " + unit
+	return Number(value) + " " + unit
 }
 
 // rate is rounded to hundreds, and blank if it was not measured.
@@ -64,7 +64,7 @@ func rate(r Rate) string {
 	if r.PerSecond == 0 {
 		return ""
 	}
-	text := number(100 * math.Round(r.PerSecond/100))
+	text := Number(100 * math.Round(r.PerSecond/100))
 	if r.GeneratorLimited {
 		text += " " + limitedMark
 	}

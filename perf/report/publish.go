@@ -1,10 +1,12 @@
-package perf
+package report
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -27,7 +29,7 @@ func (r Report) Save(dir string) error {
 	return r.writeCharts(dir)
 }
 
-// WriteJSON writes the report to a file, as [ReadReport] reads it.
+// WriteJSON writes the report to a file, as [Read] reads it.
 func (r Report) WriteJSON(path string) error {
 	data, err := json.MarshalIndent(r, "", "  ")
 	if err != nil {
@@ -36,13 +38,13 @@ func (r Report) WriteJSON(path string) error {
 	return os.WriteFile(path, append(data, '\n'), 0o644)
 }
 
-// ReadReport reads the JSON of an earlier run.
-func ReadReport(path string) (r Report, err error) {
+// Read reads the JSON of an earlier run.
+func Read(path string) (r Report, err error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return r, err
 	}
-	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &r); err != nil {
+	if err := json.Unmarshal(data, &r); err != nil {
 		return r, fmt.Errorf("%s is not a report: %w", path, err)
 	} else if len(r.Results) == 0 {
 		return r, fmt.Errorf("%s has no results", path)
@@ -70,7 +72,43 @@ func (r *Report) Amend(later Report) error {
 	return nil
 }
 
-// Publish puts each section of the report in a Markdown page, between the lines "<!-- muster-perf NAME -->" and
+// pageSections are the parts of a report that the manual shows. The rest is in the JSON beside the page.
+var pageSections = []section{{"results", Report.writeSummary}, {"sizing", Report.writeSizing}}
+
+// writeSummary compares the servers at the largest size, and lists each bar that was not met.
+func (r Report) writeSummary(w io.Writer) {
+	r.writeRun(w)
+	if sizes := r.sizes(); len(sizes) > 0 {
+		rows := sizes[len(sizes)-1].Rows
+		t := table{{"Server", "CPU per query (range)", "Highest rate, queries/s", "p99 at " + rate(Rate{PerSecond: rows[0].Latency.PerSecond}) + " queries/s", "Peak RSS", "Time to ready"}}
+		for _, row := range rows {
+			peak := cmp.Or(row.RestartRSSMegabytes, row.PeakRSSMegabytes)
+			cells := []string{row.title(), row.cpu(), rate(row.Highest), amount(row.Latency.At(99), "µs"), amount(peak, "MB"), amount(row.ReadySeconds, "s")}
+			if row.Server == Echo {
+				clear(cells[4:]) // It holds no records.
+			}
+			t = append(t, cells)
+		}
+		t.write(w)
+	}
+	met, unmet := 0, ""
+	for _, result := range r.Results {
+		for _, f := range result.Figures {
+			switch {
+			case f.Bar == "":
+			case f.Absent != "":
+				unmet += fmt.Sprintf("- **NOT JUDGED** in %s, which had no %s: %s\n", result.title(), f.Absent, f.Name)
+			case f.Missed:
+				unmet += fmt.Sprintf("- **MISSED** in %s: \"%s\" is %s, and the bar is %s.\n", result.title(), f.Name, Number(f.Value), f.Bar)
+			default:
+				met++
+			}
+		}
+	}
+	fmt.Fprintf(w, "\nMuster met %d of %d bars.\n\n%s", met, met+strings.Count(unmet, "\n"), unmet)
+}
+
+// Publish puts the summary and the sizing table in a Markdown page, between the lines "<!-- muster-perf NAME -->" and
 // "<!-- end -->". The charts and the JSON go in the folder that has the page's name.
 func (r Report) Publish(page string) error {
 	text, err := r.fillPage(page)
@@ -98,8 +136,8 @@ func (r Report) fillPage(page string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, s := range sections {
-		begin := "<!-- muster-perf " + s.name + " -->"
+	for _, s := range pageSections {
+		begin := "<!-- muster-perf " + s.title + " -->"
 		place := regexp.MustCompile(`(?s)` + begin + `(.*?)<!-- end -->`).FindSubmatchIndex(text)
 		if place == nil || bytes.Contains(text[place[2]:place[3]], []byte("<!-- muster-perf ")) {
 			return nil, fmt.Errorf("%s needs the line %s, and after it <!-- end -->", page, begin)
