@@ -2,7 +2,6 @@ package wire
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/miekg/dns"
 )
@@ -21,72 +20,33 @@ type Records struct {
 	setStart, setLen uint16
 }
 
-// Pack packs the sections of an answer for name. OPT and TSIG records belong to
-// one exchange, and are left out. The members of a set all get its least TTL
-// (RFC 2181 section 5.2). The records are not changed.
+// Pack is [Sections.Pack] for records of the library.
 func Pack(name Name, answer, authority, additional []dns.RR) (Records, error) {
-	sections := [...][]dns.RR{answer, authority, additional}
-	size := recordsBase + 1
-	for _, section := range sections {
-		for _, rr := range section {
-			size += dns.Len(rr)
-		}
+	sections, err := SectionsOf(answer, authority, additional)
+	if err != nil {
+		return Records{}, err
 	}
-	// The library's own estimate ignores compression, which a full message may need a lot of.
-	buf := make([]byte, min(size, recordsBase+2*MaxMessage))
-	names := map[string]int{}
-	if _, err := dns.PackDomainName(name.String(), buf, HeaderLen, names, true); err != nil {
-		return Records{}, fmt.Errorf("packing %s: %w", name, err)
-	}
-	var rs Records
-	end := recordsBase
+	return sections.Pack(name)
+}
+
+// Pack packs the sections of an answer for name. The records of a set all get its least TTL.
+func (sections *Sections) Pack(name Name) (rs Records, err error) {
+	names := compressor{}
+	names.note(name, HeaderLen)
+	msg := make([]byte, recordsBase, recordsBase+MinUDP)
 	for s, section := range sections {
-		least := leastTTLs(section)
-		for _, rr := range section {
-			if t := rr.Header().Rrtype; t == dns.TypeOPT || t == dns.TypeTSIG {
-				continue
+		for _, record := range withLeastTTLs(section) {
+			if msg, err = names.appendRecord(msg, &record); err != nil {
+				return Records{}, err
 			}
-			rr = dns.Copy(rr)
-			rr.Header().Name = dns.CanonicalName(rr.Header().Name) // so that it points at the question
-			// A signature has the TTL of the set that it signs.
-			if least != nil && rr.Header().Rrtype != dns.TypeRRSIG {
-				rr.Header().Ttl = least[setOf(rr)]
-			}
-			var err error
-			if end, err = dns.PackRR(rr, buf, end, names, true); err != nil {
-				return Records{}, fmt.Errorf("packing %.300q: %w", rr, err)
+			if len(msg) > recordsBase+2*MaxMessage {
+				return Records{}, fmt.Errorf("the records of %s are far too large for a message", name)
 			}
 			rs.counts[s]++
 		}
 	}
-	rs.data = string(buf[recordsBase:end])
+	rs.data = string(msg[recordsBase:])
 	return rs, rs.scan()
-}
-
-// setKey is what the records of a set have in common.
-type setKey struct {
-	owner         string
-	rrtype, class uint16
-}
-
-func setOf(rr dns.RR) setKey {
-	h := rr.Header()
-	return setKey{dns.CanonicalName(h.Name), h.Rrtype, h.Class}
-}
-
-// leastTTLs returns the least TTL of each set, or nil if all the records have the same.
-func leastTTLs(section []dns.RR) map[setKey]uint32 {
-	if !slices.ContainsFunc(section, func(rr dns.RR) bool { return rr.Header().Ttl != section[0].Header().Ttl }) {
-		return nil
-	}
-	least := map[setKey]uint32{}
-	for _, rr := range section {
-		set := setOf(rr)
-		if ttl, ok := least[set]; !ok || rr.Header().Ttl < ttl {
-			least[set] = rr.Header().Ttl
-		}
-	}
-	return least
 }
 
 // scan finds the set to rotate, and checks that [Reply.AddRecords] can walk the

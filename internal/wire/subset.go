@@ -1,10 +1,8 @@
 package wire
 
 import (
-	"cmp"
 	"math/bits"
 	"math/rand/v2"
-	"slices"
 
 	"github.com/miekg/dns"
 )
@@ -177,39 +175,4 @@ func reach[T string | []byte](client uint32, packed T, stride, size, count int) 
 			return found<<shift | (1<<shift - 1)
 		}
 	}
-}
-
-// SortForClient puts the addresses and SRV records among some records in their order on the ring, from
-// the client on, so that a cut leaves it the same ones whatever order they came in.
-func (r *Reply) SortForClient(records []dns.RR) {
-	client := r.ClientPosition()
-	for len(records) > 0 {
-		n := 1
-		for n < len(records) && sortedTogether(records[0], records[n]) {
-			n++
-		}
-		slices.SortFunc(records[:n], func(a, b dns.RR) int {
-			keyA, keyB := ringKey(a), ringKey(b)
-			return cmp.Or(cmp.Compare(distance(client, keyA), distance(client, keyB)), cmp.Compare(keyA, keyB))
-		})
-		records = records[n:]
-	}
-}
-
-// sortedTogether reports whether both records are addresses, as in glue, or both SRV records.
-func sortedTogether(a, b dns.RR) bool {
-	return ringKey(a) != "" && ringKey(b) != "" && (a.Header().Rrtype == dns.TypeSRV) == (b.Header().Rrtype == dns.TypeSRV)
-}
-
-// ringKey returns what decides a record's position. An SRV's weight does not, since it changes with the size of its set.
-func ringKey(rr dns.RR) string {
-	switch rr := rr.(type) {
-	case *dns.A:
-		return string(rr.A.To4())
-	case *dns.AAAA:
-		return string(rr.AAAA)
-	case *dns.SRV:
-		return string(be.AppendUint16([]byte(rr.Target), rr.Port))
-	}
-	return ""
 }

@@ -36,10 +36,11 @@ func TestASubsetIsTheAddressesThatFollowTheClient(t *testing.T) {
 			r.query.Client = netip.AddrFrom4([4]byte{10, 9, 0, byte(client)})
 			r.AddRecords(&rs, Asked, Render{Rotate: true})
 			m := unpack(t, r)
-			r.SortForClient(all)
-			r.SortForClient(m.Answer)
-			if got, want := texts(m.Answer), texts(all[:30]); !m.Truncated || !slices.Equal(got, want) {
-				t.Fatalf("of %d addresses got %q, want %q", n, got, want)
+			got, want := sectionsOf(t, m.Answer)[Answer], sectionsOf(t, all)[Answer]
+			r.SortForClient(got)
+			r.SortForClient(want)
+			if !m.Truncated || !slices.Equal(got, want[:30]) {
+				t.Fatalf("of %d addresses got %v, want %v", n, got, want[:30])
 			}
 		}
 	}
