@@ -182,21 +182,31 @@ type Placement struct {
 
 // NodeLocalVariant is how a node's pods reach its agent.
 //
-// +kubebuilder:validation:Enum=Disabled;Intercept;LinkLocal
+// +kubebuilder:validation:Enum=Disabled;SameNode;Intercept;LinkLocal
 type NodeLocalVariant string
 
 // The variants. None is named Off, which YAML reads as false.
 const (
 	NodeLocalDisabled  NodeLocalVariant = "Disabled"
+	NodeLocalSameNode  NodeLocalVariant = "SameNode"
 	NodeLocalIntercept NodeLocalVariant = "Intercept"
 	NodeLocalLinkLocal NodeLocalVariant = "LinkLocal"
 )
 
 // NodeLocal runs an agent on each node.
 type NodeLocal struct {
-	// Variant is Disabled by default. Intercept answers the Service's address, under kube-proxy's iptables and
-	// nftables modes. LinkLocal is for IPVS and eBPF, and needs a change to the kubelet's clusterDNS.
+	// Variant is how pods reach their node's agent. The default is Disabled, which runs no agents.
+	// SameNode is recommended: agents are endpoints of the Service kube-dns, which works with every network plugin.
+	// Its traffic is local from Kubernetes 1.34. Intercept takes the Service's address on the node, under
+	// kube-proxy's iptables and nftables modes. LinkLocal answers 169.254.20.10, and needs changes to the
+	// kubelet's clusterDNS and to NetworkPolicies.
 	Variant NodeLocalVariant `json:"variant,omitempty"`
+	// NodeSelector holds the labels that a node must have to run an agent. By default every Linux node runs one.
+	// +kubebuilder:validation:MaxProperties=32
+	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
+	// Tolerations are the only taints that agents tolerate. By default they tolerate every taint.
+	// +kubebuilder:validation:MaxItems=32
+	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
 	// ExternalCertificates leaves the Secrets muster-mirror-server and muster-mirror-client to
 	// something else, such as cert-manager.
 	ExternalCertificates bool `json:"externalCertificates,omitempty"`
@@ -222,6 +232,12 @@ const (
 	ClusterDNSTakeover = "Takeover"
 	// ClusterDNSNodeLocal is there while nodes have agents, and true when all of them are new and ready.
 	ClusterDNSNodeLocal = "NodeLocal"
+	// ClusterDNSLocalTraffic is there while agents run, and true when each reports that it answers its node's queries.
+	// It is unknown while the operator cannot read those reports from the replicas.
+	ClusterDNSLocalTraffic = "LocalTraffic"
+	// ClusterDNSEgressAllowed is there for the variant LinkLocal. It is false when a NetworkPolicy lets pods
+	// reach the replicas, and not the agents' address.
+	ClusterDNSEgressAllowed = "EgressAllowed"
 )
 
 // ClusterDNSStatus is what the operator last saw.
@@ -236,7 +252,7 @@ type ClusterDNSStatus struct {
 	Replicas int32 `json:"replicas,omitempty"`
 	// ReadyReplicas is how many are ready.
 	ReadyReplicas int32 `json:"readyReplicas,omitempty"`
-	// Conditions are Ready, Accepted and UpToDate, and where they apply Takeover and NodeLocal.
+	// Conditions are Ready, Accepted and UpToDate, and where they apply Takeover, NodeLocal, LocalTraffic and EgressAllowed.
 	// +listType=map
 	// +listMapKey=type
 	// +kubebuilder:validation:MaxItems=16

@@ -120,12 +120,65 @@ spec:
                       ExternalCertificates leaves the Secrets muster-mirror-server and muster-mirror-client to
                       something else, such as cert-manager.
                     type: boolean
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: NodeSelector holds the labels that a node must have
+                      to run an agent. By default every Linux node runs one.
+                    maxProperties: 32
+                    type: object
+                  tolerations:
+                    description: Tolerations are the only taints that agents tolerate.
+                      By default they tolerate every taint.
+                    items:
+                      description: |-
+                        The pod this Toleration is attached to tolerates any taint that matches
+                        the triple <key,value,effect> using the matching operator <operator>.
+                      properties:
+                        effect:
+                          description: |-
+                            Effect indicates the taint effect to match. Empty means match all taint effects.
+                            When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                          type: string
+                        key:
+                          description: |-
+                            Key is the taint key that the toleration applies to. Empty means match all taint keys.
+                            If the key is empty, operator must be Exists; this combination means to match all values and all keys.
+                          type: string
+                        operator:
+                          description: |-
+                            Operator represents a key's relationship to the value.
+                            Valid operators are Exists, Equal, Lt, and Gt. Defaults to Equal.
+                            Exists is equivalent to wildcard for value, so that a pod can
+                            tolerate all taints of a particular category.
+                            Lt and Gt perform numeric comparisons (requires feature gate TaintTolerationComparisonOperators).
+                          type: string
+                        tolerationSeconds:
+                          description: |-
+                            TolerationSeconds represents the period of time the toleration (which must be
+                            of effect NoExecute, otherwise this field is ignored) tolerates the taint. By default,
+                            it is not set, which means tolerate the taint forever (do not evict). Zero and
+                            negative values will be treated as 0 (evict immediately) by the system.
+                          format: int64
+                          type: integer
+                        value:
+                          description: |-
+                            Value is the taint value the toleration matches to.
+                            If the operator is Exists, the value should be empty, otherwise just a regular string.
+                          type: string
+                      type: object
+                    maxItems: 32
+                    type: array
                   variant:
                     description: |-
-                      Variant is Disabled by default. Intercept answers the Service's address, under kube-proxy's iptables and
-                      nftables modes. LinkLocal is for IPVS and eBPF, and needs a change to the kubelet's clusterDNS.
+                      Variant is how pods reach their node's agent. The default is Disabled, which runs no agents.
+                      SameNode is recommended: agents are endpoints of the Service kube-dns, which works with every network plugin.
+                      Its traffic is local from Kubernetes 1.34. Intercept takes the Service's address on the node, under
+                      kube-proxy's iptables and nftables modes. LinkLocal answers 169.254.20.10, and needs changes to the
+                      kubelet's clusterDNS and to NetworkPolicies.
                     enum:
                     - Disabled
+                    - SameNode
                     - Intercept
                     - LinkLocal
                     type: string
@@ -384,7 +437,7 @@ spec:
                 type: string
               conditions:
                 description: Conditions are Ready, Accepted and UpToDate, and where
-                  they apply Takeover and NodeLocal.
+                  they apply Takeover, NodeLocal, LocalTraffic and EgressAllowed.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -17,6 +17,32 @@ import (
 	"musterdns.io/muster/internal/certs"
 )
 
+// cleanupAnnotation is on the Service muster-mirror once an agent may have put rules on a node. It outlasts
+// the DaemonSet, and a move to SameNode: pods that still have the link-local address depend on those rules.
+const cleanupAnnotation = "musterdns.io/nodes-need-cleanup"
+
+func needCleanup(agents *appsv1.DaemonSet, mirror *corev1.Service) bool {
+	return agents != nil && agents.Spec.Template.Spec.HostNetwork || mirror != nil && mirror.Annotations[cleanupAnnotation] == "true"
+}
+
+// readAgents returns nil for an object that does not exist.
+func (p *pass) readAgents(ctx context.Context) (*appsv1.DaemonSet, *corev1.Service, error) {
+	agents, agentsErr := get[appsv1.DaemonSet](ctx, p.client, agentName)
+	mirror, mirrorErr := get[corev1.Service](ctx, p.client, mirrorName)
+	return agents, mirror, errors.Join(agentsErr, mirrorErr)
+}
+
+func (p *pass) applyMirror(ctx context.Context, object *unstructured.Unstructured) error {
+	agents, mirror, err := p.readAgents(ctx)
+	if err != nil {
+		return err
+	}
+	if !p.plan.sameNode() || needCleanup(agents, mirror) {
+		object.SetAnnotations(map[string]string{cleanupAnnotation: "true"})
+	}
+	return apply(ctx, p.client, object)
+}
+
 // applyAgents runs an agent on each node. None starts before the Service has moved, since it would take the old server's queries.
 func (p *pass) applyAgents(ctx context.Context) error {
 	mirror, err := get[corev1.Service](ctx, p.client, mirrorName)
@@ -32,14 +58,26 @@ func (p *pass) applyAgents(ctx context.Context) error {
 	if agents == nil {
 		return err
 	}
+	p.reportTraffic(ctx, agents)
+	if p.plan.spec.NodeLocal.Variant == v1alpha1.NodeLocalLinkLocal {
+		p.reportEgress(ctx, agents)
+	}
 	if onEveryNode(agents) {
 		p.report.good(v1alpha1.ClusterDNSNodeLocal, "Running", "Each of %d nodes has an agent.", agents.Status.DesiredNumberScheduled)
 		return nil
 	}
 	reason, why := p.diagnose(ctx, agentName)
-	p.report.bad(v1alpha1.ClusterDNSNodeLocal, cmp.Or(reason, "RollingOut"), "Of %d agents, %d are new and %d are ready. A node without one asks the central replicas. %s",
+	p.report.bad(v1alpha1.ClusterDNSNodeLocal, cmp.Or(reason, "RollingOut"), "Of %d agents, %d are new and %d are ready. Pods on a node without one still resolve, through the Service. %s",
 		agents.Status.DesiredNumberScheduled, agents.Status.UpdatedNumberScheduled, agents.Status.NumberAvailable, why)
 	return nil
+}
+
+// placeAgent replaces the manifest's tolerations, since adding to one that covers every taint would do nothing.
+func (p *plan) placeAgent(pod *corev1.PodTemplateSpec) {
+	pod.Spec.NodeSelector = merged(pod.Spec.NodeSelector, p.spec.NodeLocal.NodeSelector)
+	if tolerations := p.spec.NodeLocal.Tolerations; len(tolerations) > 0 {
+		pod.Spec.Tolerations = tolerations
+	}
 }
 
 // agents returns the DaemonSet. The manifest takes the Services' addresses from the kubelet's
@@ -77,23 +115,28 @@ func onEveryNode(d *appsv1.DaemonSet) bool {
 	return s.ObservedGeneration >= d.Generation && s.UpdatedNumberScheduled == s.DesiredNumberScheduled && s.NumberAvailable == s.DesiredNumberScheduled
 }
 
-// removeAgents has each agent replaced by a pod that cleans its node, and then removes all that the agents needed.
+// removeAgents removes the agents and all that they needed. If any has intercepted, pods that clean the nodes replace them first.
 func (p *pass) removeAgents(ctx context.Context, image string) error {
 	objects, err := render("node-local")
 	if err != nil {
 		return err
 	}
 	daemonSet, mirror := objects.find("DaemonSet", agentName), objects.find("Service", mirrorName)
+	liveAgents, liveMirror, err := p.readAgents(ctx)
+	if err != nil {
+		return err
+	}
 	// The Service tells that there were agents, even if someone has deleted their DaemonSet.
-	hadAgents := false
-	for _, object := range (manifest{daemonSet, mirror}) {
-		live, err := metadataOf(ctx, p.client, object)
-		if err != nil {
+	hadAgents := liveAgents != nil && ownedFields(liveAgents) != nil || liveMirror != nil && ownedFields(liveMirror) != nil
+	if hadAgents && !needCleanup(liveAgents, liveMirror) {
+		// An agent that outlived the Service would take the replicas for dead, and stay ready.
+		if err := remove(ctx, p.client, daemonSet); err != nil {
 			return err
 		}
-		hadAgents = hadAgents || live != nil && ownedFields(live) != nil
-	}
-	if hadAgents {
+		if err := remove(ctx, p.client, mirror); err != nil {
+			return err
+		}
+	} else if hadAgents {
 		if err := turnToCleaning(daemonSet, cmp.Or(image, p.image)); err != nil {
 			return err
 		}

@@ -75,16 +75,18 @@ func apply(ctx context.Context, c client.Client, wanted *unstructured.Unstructur
 		return err
 	}
 	wanted.SetResourceVersion(precondition)
-	if err := send(ctx, c, wanted); err != nil {
+	if _, err := send(ctx, c, wanted); err != nil {
 		return fmt.Errorf("applying %s: %w", describe(wanted), err)
 	}
 	log.FromContext(ctx).Info("applied", "object", describe(wanted))
 	return nil
 }
 
-func send(ctx context.Context, c client.Client, object *unstructured.Unstructured, options ...client.ApplyOption) error {
-	return c.Apply(ctx, client.ApplyConfigurationFromUnstructured(object.DeepCopy()),
-		append(options, client.FieldOwner(fieldManager), client.ForceOwnership)...)
+// send returns the object as the API server has stored it, or in a dry run would.
+func send(ctx context.Context, c client.Client, object *unstructured.Unstructured, options ...client.ApplyOption) (*unstructured.Unstructured, error) {
+	stored := object.DeepCopy()
+	err := c.Apply(ctx, client.ApplyConfigurationFromUnstructured(stored), append(options, client.FieldOwner(fieldManager), client.ForceOwnership)...)
+	return stored, err
 }
 
 // remove deletes an object if the operator made or adopted it.

@@ -54,11 +54,26 @@ func TestMain(m *testing.M) {
 	os.Exit(status)
 }
 
-var startCluster = sync.OnceValue(func() (err error) {
+var startCluster = sync.OnceValue(func() error {
+	return startClusterWith("--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true")
+})
+
+// useOwnCluster gives one test an API server with other flags.
+func useOwnCluster(t *testing.T, flags ...string) {
+	t.Helper()
+	shared, sharedAdmin, sharedAccount := cluster, admin, account
+	t.Cleanup(func() {
+		if cluster != nil {
+			cluster.Stop()
+		}
+		cluster, admin, account = shared, sharedAdmin, sharedAccount
+	})
+	must(t, startClusterWith(flags...))
+}
+
+func startClusterWith(flags ...string) (err error) {
 	ctx := context.Background()
-	if cluster, err = testcluster.Start(ctx, testcluster.Options{APIServerFlags: []string{
-		"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
-	}}); err != nil {
+	if cluster, err = testcluster.Start(ctx, testcluster.Options{APIServerFlags: flags}); err != nil {
 		return err
 	}
 	if err := installOperator(ctx); err != nil {
@@ -77,7 +92,7 @@ var startCluster = sync.OnceValue(func() (err error) {
 	}
 	admin, err = client.New(cluster.Config, client.Options{})
 	return err
-})
+}
 
 func installOperator(ctx context.Context) error {
 	for _, folder := range []string{"crds", "operator"} {

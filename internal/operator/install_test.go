@@ -275,12 +275,16 @@ func TestTheRoleReachesNoFurther(t *testing.T) {
 	other.SetName("coredns")
 	must(t, patch(role, `[{op: add, path: /rules/-, value: {apiGroups: [""], resources: [secrets], verbs: [list]}}]`))
 	_, readErr := get[corev1.Secret](t.Context(), c, "other")
+	write := func(object *unstructured.Unstructured) error {
+		_, err := send(t.Context(), c, object)
+		return err
+	}
 	for what, err := range map[string]error{
 		"read another Secret":     readErr,
 		"list Secrets":            c.List(t.Context(), &corev1.SecretList{}, client.InNamespace(namespace)),
-		"make another Secret":     send(t.Context(), c, coreObject("Secret", "other")),
-		"make another Deployment": send(t.Context(), c, other),
-		"grant more than it has":  send(t.Context(), c, role),
+		"make another Secret":     write(coreObject("Secret", "other")),
+		"make another Deployment": write(other),
+		"grant more than it has":  write(role),
 		"delete the Service":      c.Delete(t.Context(), base.find("Service", serviceName)),
 	} {
 		if !apierrors.IsForbidden(err) {

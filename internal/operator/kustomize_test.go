@@ -31,7 +31,7 @@ func overlay(t *testing.T, kustomization string) []byte {
 
 func TestRenderingIsKustomizes(t *testing.T) {
 	for _, push := range []bool{false, true} {
-		for _, variant := range []v1alpha1.NodeLocalVariant{v1alpha1.NodeLocalDisabled, v1alpha1.NodeLocalIntercept, v1alpha1.NodeLocalLinkLocal} {
+		for _, variant := range []v1alpha1.NodeLocalVariant{v1alpha1.NodeLocalDisabled, v1alpha1.NodeLocalSameNode, v1alpha1.NodeLocalIntercept, v1alpha1.NodeLocalLinkLocal} {
 			names := components(v1alpha1.ClusterDNSSpec{Push: push, NodeLocal: v1alpha1.NodeLocal{Variant: variant}})
 			got, err := render(names...)
 			must(t, err)
@@ -77,6 +77,7 @@ func TestAgentsTakeTheirArguments(t *testing.T) {
 	for _, spec := range []v1alpha1.ClusterDNSSpec{
 		{NodeLocal: v1alpha1.NodeLocal{Variant: v1alpha1.NodeLocalIntercept}, Corefile: stockCorefile, Tenancy: v1alpha1.Tenancy{Mode: "Enforce"}},
 		{NodeLocal: v1alpha1.NodeLocal{Variant: v1alpha1.NodeLocalLinkLocal}},
+		{NodeLocal: v1alpha1.NodeLocal{Variant: v1alpha1.NodeLocalSameNode}, Tenancy: v1alpha1.Tenancy{Mode: "Enforce"}},
 	} {
 		p, err := newPlan(spec, testImage, &predecessor{corefile: stockCorefile, Env: map[string]string{"UPSTREAM": "192.0.2.1", "MUSTER_PTR_GUARD": "off", "MUSTER_ALLOW_FROM": "10.0.0.0/8"}})
 		must(t, err)

@@ -89,9 +89,7 @@ func (p *pass) choosePlan(ctx context.Context) (err error) {
 		err = p.checkNothingDropped(wanted)
 	}
 	if err == nil && (accepted == nil || !equality.Semantic.DeepEqual(*accepted, p.spec)) {
-		if err = send(ctx, p.client, wanted.objects.find("Deployment", serverName), client.DryRunAll); apierrors.IsInvalid(err) {
-			err = refusef("the API server would not take it: %w", err)
-		}
+		err = p.dryRunWorkloads(ctx, wanted)
 	}
 	switch {
 	case err == nil:
@@ -110,6 +108,20 @@ func (p *pass) choosePlan(ctx context.Context) (err error) {
 	p.report.bad(v1alpha1.ClusterDNSAccepted, "Refused", "The last accepted spec stays in force, since %v.", err)
 	p.plan, err = newPlan(*accepted, p.image, p.memory.Previous)
 	return err
+}
+
+func (p *pass) dryRunWorkloads(ctx context.Context, wanted *plan) error {
+	for _, object := range wanted.objects {
+		if object.GroupVersionKind().Group != appsv1.GroupName {
+			continue
+		}
+		if _, err := send(ctx, p.client, object, client.DryRunAll); apierrors.IsInvalid(err) {
+			return refusef("the API server would not take it: %w", err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkNothingDropped refuses to adopt a Deployment whose own flags, --tenancy perhaps, would be lost.
@@ -147,6 +159,8 @@ func (p *pass) applyPlan(ctx context.Context) error {
 		switch describe(object) {
 		case "Deployment " + serverName:
 			errs = append(errs, p.applyDeployment(ctx, object))
+		case "Service " + mirrorName:
+			errs = append(errs, p.applyMirror(ctx, object))
 		case "Service " + serviceName, "DaemonSet " + agentName: // These wait for the Deployment.
 		default:
 			errs = append(errs, apply(ctx, p.client, object))
@@ -186,6 +200,9 @@ func (p *pass) applyService(ctx context.Context) error {
 	}
 	object := p.plan.objects.find("Service", serviceName)
 	if err := fitService(object, p.memory.ClusterIPs, p.service); err != nil {
+		return err
+	}
+	if err := p.chooseEndpoints(ctx, object); err != nil {
 		return err
 	}
 	if err := apply(ctx, p.client, object); apierrors.IsInvalid(err) && p.service == nil {

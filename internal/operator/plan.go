@@ -26,7 +26,10 @@ const (
 	mirrorName  = "muster-mirror"
 	nameLabel   = "app.kubernetes.io/name"
 	dnsLabel    = "k8s-app"
-	dnsPort     = 53
+	// endpointLabel is on replicas and on the agents of SameNode, and on no other DNS server's pods.
+	endpointLabel = "musterdns.io/dns-endpoint"
+	dnsPort       = 53
+	metricsPort   = 9153
 )
 
 const (
@@ -80,12 +83,17 @@ func newPlan(spec v1alpha1.ClusterDNSSpec, defaultImage string, previous *predec
 	if previous != nil { // kubeadm refuses to upgrade a cluster that has two Deployments with this label.
 		unstructured.RemoveNestedField(deployment.Object, "metadata", "labels", dnsLabel)
 	}
+	if hasAgents(spec) {
+		return p, editPods(p.objects.find("DaemonSet", agentName), p.placeAgent)
+	}
 	return p, nil
 }
 
 func hasAgents(spec v1alpha1.ClusterDNSSpec) bool {
-	return spec.NodeLocal.Variant != "" && spec.NodeLocal.Variant != v1alpha1.NodeLocalDisabled
+	return agentComponents[spec.NodeLocal.Variant] != nil
 }
+
+func (p *plan) sameNode() bool { return p.spec.NodeLocal.Variant == v1alpha1.NodeLocalSameNode }
 
 func flagValue(mode string) string {
 	return strings.Replace(strings.ToLower(mode), "disabled", "off", 1)
@@ -96,13 +104,13 @@ func components(spec v1alpha1.ClusterDNSSpec) (names []string) {
 	if spec.Push {
 		names = append(names, "push")
 	}
-	if hasAgents(spec) {
-		names = append(names, "node-local")
-	}
-	if spec.NodeLocal.Variant == v1alpha1.NodeLocalLinkLocal {
-		names = append(names, "node-link-local")
-	}
-	return names
+	return append(names, agentComponents[spec.NodeLocal.Variant]...)
+}
+
+var agentComponents = map[v1alpha1.NodeLocalVariant][]string{
+	v1alpha1.NodeLocalSameNode:  {"same-node"},
+	v1alpha1.NodeLocalIntercept: {"node-local"},
+	v1alpha1.NodeLocalLinkLocal: {"node-local", "node-link-local"},
 }
 
 // configure sets what central replicas and agents have in common.

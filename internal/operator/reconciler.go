@@ -34,6 +34,8 @@ type reconciler struct {
 	poll time.Duration
 	// remembered repairs the ConfigMap that holds it.
 	remembered memory
+	// These come from reading every replica's metrics, and every NetworkPolicy.
+	traffic, egress cachedCondition
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
@@ -66,6 +68,8 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	switch {
 	case err != nil || statusErr != nil:
 		return retry(ctx, cmp.Or(err, statusErr))
+	case p.report.allGood() && p.plan != nil && hasAgents(p.plan.spec): // No watch tells of an agent's state.
+		return reconcile.Result{RequeueAfter: trafficPolls * r.poll}, nil
 	case p.report.allGood() || p.handedBack && meta.FindStatusCondition(p.report.conditions, v1alpha1.ClusterDNSNodeLocal) == nil:
 		return reconcile.Result{RequeueAfter: restingPoll}, nil
 	}

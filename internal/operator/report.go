@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -60,6 +61,21 @@ func condition(kind string, status metav1.ConditionStatus, reason, message strin
 	return metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message}
 }
 
+// cachedCondition is one that costs too much to work out in every pass.
+type cachedCondition struct {
+	condition metav1.Condition
+	key       string
+	at        time.Time
+}
+
+// get works the condition out again if it is older than maxAge, or was for another key.
+func (c *cachedCondition) get(key string, now time.Time, maxAge time.Duration, compute func() metav1.Condition) metav1.Condition {
+	if c.key != key || now.Sub(c.at) >= maxAge {
+		*c = cachedCondition{compute(), key, now}
+	}
+	return c.condition
+}
+
 func (r *report) allGood() bool {
 	return !slices.ContainsFunc(r.conditions, func(c metav1.Condition) bool { return c.Status != metav1.ConditionTrue })
 }
@@ -84,7 +100,7 @@ var routine = []string{"Starting", "RollingOut", "TakingOver", "CleaningUp", "Ha
 func announce(recorder events.EventRecorder, object runtime.Object, news []metav1.Condition) {
 	for _, c := range news {
 		kind := corev1.EventTypeNormal
-		if c.Status == metav1.ConditionFalse && !slices.Contains(routine, c.Reason) {
+		if c.Status != metav1.ConditionTrue && !slices.Contains(routine, c.Reason) {
 			kind = corev1.EventTypeWarning
 		}
 		recorder.Eventf(object, nil, kind, c.Reason, c.Type, "%s", c.Message)

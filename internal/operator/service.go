@@ -15,7 +15,12 @@ import (
 
 // leadsToMuster reports whether the Service selects no pods but Muster's.
 func leadsToMuster(service *corev1.Service) bool {
-	return service != nil && service.Spec.Selector[nameLabel] == serverName
+	return service != nil && (service.Spec.Selector[nameLabel] == serverName || selectsAgents(service))
+}
+
+// selectsAgents reports whether the Service selects the agents of SameNode beside the replicas.
+func selectsAgents(service *corev1.Service) bool {
+	return service != nil && service.Spec.Selector[endpointLabel] == "true"
 }
 
 // addresses returns those that the Service has or will get.
@@ -49,7 +54,7 @@ func hasAddress(all []string, text string) bool {
 	return err == nil && slices.Contains(all, addr.String())
 }
 
-// fitService gives the manifest's Service its addresses, has it select Muster alone, and fits it to the one that exists.
+// fitService gives the manifest's Service its addresses, has it select the replicas alone, and fits it to the one that exists.
 func fitService(object *unstructured.Unstructured, addresses []string, live *corev1.Service) error {
 	return edit(object, []string{"spec"}, func(spec *corev1.ServiceSpec) {
 		spec.Selector[nameLabel] = serverName
@@ -64,8 +69,9 @@ func fitService(object *unstructured.Unstructured, addresses []string, live *cor
 			existing = live.Spec.Ports
 		}
 		for _, port := range spec.Ports {
-			// Left out, the old server's would stay.
-			port.TargetPort = intstr.FromInt32(port.Port)
+			if port.TargetPort.Type == intstr.Int { // Left out, the old server's would stay.
+				port.TargetPort = intstr.FromInt32(port.Port)
+			}
 			same := slices.IndexFunc(existing, func(p corev1.ServicePort) bool { return p.Port == port.Port && p.Protocol == port.Protocol })
 			if same >= 0 && existing[same].Name != "" {
 				// kube-proxy pairs ports with endpoints by name, so a new name would leave a moment without any.

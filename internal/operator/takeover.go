@@ -23,10 +23,11 @@ type predecessor struct {
 	Workload string `json:"workload"`
 
 	// These are the Service's, as they were.
-	Labels      map[string]string    `json:"labels,omitempty"`
-	Annotations map[string]string    `json:"annotations,omitempty"`
-	Selector    map[string]string    `json:"selector"`
-	Ports       []corev1.ServicePort `json:"ports"`
+	Labels              map[string]string    `json:"labels,omitempty"`
+	Annotations         map[string]string    `json:"annotations,omitempty"`
+	Selector            map[string]string    `json:"selector"`
+	Ports               []corev1.ServicePort `json:"ports"`
+	TrafficDistribution *string              `json:"trafficDistribution,omitempty"`
 
 	// The configuration is imported once, so that an upgrade of the old add-on cannot overwrite it.
 	corefile string
@@ -73,7 +74,10 @@ func findPredecessor(ctx context.Context, c client.Reader, service *corev1.Servi
 	if old == nil {
 		return nil, err
 	}
-	p := &predecessor{Workload: old.name, Labels: service.Labels, Annotations: service.Annotations, Selector: service.Spec.Selector, Ports: service.Spec.Ports}
+	p := &predecessor{
+		Workload: old.name, Labels: service.Labels, Annotations: service.Annotations,
+		Selector: service.Spec.Selector, Ports: service.Spec.Ports, TrafficDistribution: service.Spec.TrafficDistribution,
+	}
 	if p.corefile, p.Env, err = importConfig(ctx, c, old.pod); isRefusal(err) {
 		p.NotImported, err = err.Error(), nil
 	}
@@ -138,6 +142,9 @@ func (p *pass) handBack(ctx context.Context) (done bool, err error) {
 	restored := p.service.DeepCopy()
 	restored.Labels, restored.Annotations = previous.Labels, previous.Annotations
 	restored.Spec.Selector, restored.Spec.Ports = previous.Selector, previous.Ports
+	if ownsTrafficDistribution(p.service) {
+		restored.Spec.TrafficDistribution = previous.TrafficDistribution
+	}
 	if err := p.client.Patch(ctx, restored, client.MergeFromWithOptions(p.service, client.MergeFromWithOptimisticLock{})); err != nil {
 		return false, fmt.Errorf("returning the Service to %s: %w", previous.Workload, err)
 	}

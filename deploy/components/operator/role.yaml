@@ -31,6 +31,10 @@ rules:
   resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings]
   resourceNames: [muster-client-settings]
   verbs: [get]
+# Whether a NetworkPolicy would cut pods off from the variant LinkLocal.
+- apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  verbs: [list]
 # Scaling.
 - apiGroups: [""]
   resources: [nodes]

@@ -1,0 +1,233 @@
+package operator
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"musterdns.io/muster/api/v1alpha1"
+)
+
+// The limits on reading NetworkPolicies. The operator holds one page, and a summary of one namespace.
+const (
+	// egressPolls is the time between two readings, in units of [reconciler.poll].
+	egressPolls   = 12
+	egressPage    = 50
+	egressTimeout = 20 * time.Second
+	// maxSuspects and maxSelectors are for each namespace. Past them the warning errs towards too many policies.
+	maxSuspects, maxSelectors = 4096, 4096
+	maxNamed                  = 5
+)
+
+// linkLocalAddress is that of deploy/components/node-link-local.
+var linkLocalAddress = netip.MustParseAddr("169.254.20.10")
+
+// reportEgress warns of the NetworkPolicies under which a pod resolves through the Service, and would not through the link-local address.
+func (p *pass) reportEgress(ctx context.Context, agents *appsv1.DaemonSet) {
+	p.report.add(p.egress.get(fmt.Sprint(agents.UID, agents.Generation), p.now(), egressPolls*p.poll, func() metav1.Condition {
+		const kind = v1alpha1.ClusterDNSEgressAllowed
+		audit, err := p.auditEgress(ctx)
+		switch {
+		case audit.count > 0:
+			return condition(kind, metav1.ConditionFalse, "NetworkPolicy", fmt.Sprintf(
+				"%d NetworkPolicies allow DNS to the replicas but not to %s, among them %s. Their pods' queries time out at that address. "+
+					"%s, which needs no change to policies, or allow egress to UDP and TCP port 53 of %[2]s.",
+				audit.count, linkLocalAddress, strings.Join(audit.named, ", "), trySameNode))
+		case err != nil:
+			return condition(kind, metav1.ConditionUnknown, "Unreadable", fmt.Sprintf("The NetworkPolicies are not known: %v. Check the operator's role against deploy/operator.", err))
+		}
+		return condition(kind, metav1.ConditionTrue, "Allowed", fmt.Sprintf("No NetworkPolicy cuts pods off from %s. Network plugins' own kinds of policy are not checked.", linkLocalAddress))
+	}))
+}
+
+// auditEgress returns what it has found so far, also with an error.
+func (p *pass) auditEgress(ctx context.Context) (*egressAudit, error) {
+	ctx, cancel := context.WithTimeout(ctx, egressTimeout)
+	defer cancel()
+	audit := new(egressAudit)
+	var namespaces corev1.NamespaceList
+	if err := p.client.List(ctx, &namespaces, client.MatchingFields{"metadata.name": namespace}); err != nil {
+		return audit, err
+	}
+	for _, n := range namespaces.Items {
+		audit.replicas.namespaceLabels = n.Labels
+	}
+	if p.deployment != nil {
+		audit.replicas.podLabels = p.deployment.Spec.Template.Labels
+	}
+	pods, err := p.readyReplicas(ctx)
+	if err != nil && len(pods) == 0 {
+		return audit, err
+	}
+	addresses := slices.Clone(p.service.Spec.ClusterIPs)
+	for _, pod := range pods {
+		addresses = append(addresses, pod.Status.PodIP)
+	}
+	for _, text := range addresses {
+		if addr, err := netip.ParseAddr(text); err == nil {
+			audit.replicas.addresses = append(audit.replicas.addresses, addr)
+		}
+	}
+	for next := ""; ; {
+		var page networkingv1.NetworkPolicyList
+		if err := p.client.List(ctx, &page, client.Limit(egressPage), client.Continue(next)); err != nil {
+			return audit, err
+		}
+		for i := range page.Items {
+			audit.add(&page.Items[i])
+		}
+		if next = page.Continue; next == "" {
+			audit.endNamespace()
+			return audit, nil
+		}
+	}
+}
+
+// protocols is a set of those that DNS uses.
+type protocols uint8
+
+const (
+	udp protocols = 1 << iota
+	tcp
+)
+
+// selectorDigest stands for a pod selector, which may be large.
+type selectorDigest [sha256.Size]byte
+
+func digestSelector(selector *metav1.LabelSelector) selectorDigest {
+	return sha256.Sum256([]byte(metav1.FormatLabelSelector(selector)))
+}
+
+// egressAudit takes policies in the API server's order, in which those of a namespace are together.
+//
+// Policies add up. So a policy does not count if another allows the address to all pods of the namespace, or
+// to those of the same selector. Selectors that overlap in other ways would need every Pod's labels.
+type egressAudit struct {
+	replicas destination
+	// count is the number of policies that cut pods off, and named has the first few.
+	count int
+	named []string
+
+	// These are of the present namespace.
+	namespace string
+	suspects  []suspectPolicy
+	allowed   map[selectorDigest]protocols
+}
+
+// suspectPolicy allows some protocols to the replicas, and not to the link-local address.
+type suspectPolicy struct {
+	name     string
+	selector selectorDigest
+	missing  protocols
+}
+
+func (a *egressAudit) add(policy *networkingv1.NetworkPolicy) {
+	if policy.Namespace != a.namespace {
+		a.endNamespace()
+		a.namespace = policy.Namespace
+	}
+	if !slices.Contains(policy.Spec.PolicyTypes, networkingv1.PolicyTypeEgress) {
+		return
+	}
+	selector := digestSelector(&policy.Spec.PodSelector)
+	toAgent := destination{addresses: []netip.Addr{linkLocalAddress}}.allowedBy(policy)
+	if toAgent != 0 && len(a.allowed) < maxSelectors {
+		a.allowed[selector] |= toAgent
+	}
+	switch missing := a.replicas.allowedBy(policy) &^ toAgent; {
+	case missing == 0:
+	case len(a.suspects) < maxSuspects:
+		a.suspects = append(a.suspects, suspectPolicy{policy.Name, selector, missing})
+	default:
+		a.record(policy.Name)
+	}
+}
+
+func (a *egressAudit) endNamespace() {
+	toAll := a.allowed[digestSelector(&metav1.LabelSelector{})]
+	for _, suspect := range a.suspects {
+		if suspect.missing&^(toAll|a.allowed[suspect.selector]) != 0 {
+			a.record(suspect.name)
+		}
+	}
+	a.suspects, a.allowed = nil, map[selectorDigest]protocols{}
+}
+
+func (a *egressAudit) record(name string) {
+	a.count++
+	if len(a.named) < maxNamed {
+		a.named = append(a.named, a.namespace+"/"+name)
+	}
+}
+
+// destination is port 53 of some addresses. With labels, those are pods of kube-system.
+type destination struct {
+	addresses                  []netip.Addr
+	namespaceLabels, podLabels labels.Set
+}
+
+func (d destination) allowedBy(policy *networkingv1.NetworkPolicy) (allowed protocols) {
+	for _, rule := range policy.Spec.Egress {
+		if len(rule.To) > 0 && !slices.ContainsFunc(rule.To, func(peer networkingv1.NetworkPolicyPeer) bool { return d.isPeer(peer, policy.Namespace) }) {
+			continue
+		}
+		if len(rule.Ports) == 0 {
+			return udp | tcp
+		}
+		for _, port := range rule.Ports {
+			allowed |= d.onPort(port)
+		}
+	}
+	return allowed
+}
+
+func (d destination) isPeer(peer networkingv1.NetworkPolicyPeer, policyNamespace string) bool {
+	if block := peer.IPBlock; block != nil {
+		return slices.ContainsFunc(d.addresses, func(addr netip.Addr) bool {
+			contains := func(cidr string) bool {
+				prefix, err := netip.ParsePrefix(cidr)
+				return err == nil && prefix.Contains(addr)
+			}
+			return contains(block.CIDR) && !slices.ContainsFunc(block.Except, contains)
+		})
+	}
+	inNamespace := peer.NamespaceSelector == nil && policyNamespace == namespace || selects(peer.NamespaceSelector, d.namespaceLabels)
+	return d.podLabels != nil && inNamespace && (peer.PodSelector == nil || selects(peer.PodSelector, d.podLabels))
+}
+
+// selects is false for a nil selector.
+func selects(selector *metav1.LabelSelector, set labels.Set) bool {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	return err == nil && parsed.Matches(set)
+}
+
+func (d destination) onPort(port networkingv1.NetworkPolicyPort) protocols {
+	protocol, name := udp, "dns"
+	switch ptr.Deref(port.Protocol, corev1.ProtocolTCP) {
+	case corev1.ProtocolUDP:
+	case corev1.ProtocolTCP:
+		protocol, name = tcp, "dns-tcp"
+	default:
+		return 0
+	}
+	switch number := port.Port; {
+	case number == nil,
+		number.Type == intstr.String && number.StrVal == name && d.podLabels != nil, // Only a pod's ports have names.
+		number.Type == intstr.Int && number.IntVal <= dnsPort && dnsPort <= ptr.Deref(port.EndPort, number.IntVal):
+		return protocol
+	}
+	return 0
+}
