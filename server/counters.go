@@ -73,8 +73,8 @@ func (t *table) count(req *request, reply *wire.Reply, msg []byte, shard int) *c
 	s := t.unmatched
 	if req.block != nil {
 		s = req.block.series
-	} else if req.Opcode == dns.OpcodeStatus && len(req.Name()) == 0 {
-		return nil // a node agent's probe of itself
+	} else if req.IsStatusProbe() {
+		return nil
 	}
 	if s == nil || msg == nil {
 		return nil

@@ -137,6 +137,9 @@ func (t *table) describeClient(c *zone.Client) string {
 	text := c.Addr.String() + " has no identity: " + t.cluster.Zone.WhyNobody(c.Addr)
 	if namespace, pod := t.cluster.Zone.PodAt(c.Addr); namespace != "" {
 		text = fmt.Sprintf("%s is the Pod %s/%s", c.Addr, namespace, pod)
+		if pod == "" {
+			text = fmt.Sprintf("%s is a Pod of the namespace %s, on another node", c.Addr, namespace)
+		}
 	}
 	a := t.cluster
 	switch view := a.ViewOf(c); {

@@ -38,8 +38,8 @@ func (s *Server) probe(ctx context.Context) probeResult {
 	if addr.Addr().IsUnspecified() {
 		addr = netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), addr.Port())
 	}
-	// A transfer is refused at once, and never reaches an upstream.
-	_, took, err := (&dns.Client{Timeout: 3 * time.Second}).ExchangeContext(ctx, new(dns.Msg).SetAxfr("."), addr.String())
+	probe := &dns.Msg{MsgHdr: dns.MsgHdr{Opcode: dns.OpcodeStatus}} // it reaches no upstream, and no log
+	_, took, err := (&dns.Client{Timeout: 3 * time.Second}).ExchangeContext(ctx, probe, addr.String())
 	if err != nil {
 		return probeResult{Err: err.Error()}
 	}

@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/netip"
@@ -63,13 +62,7 @@ func (s *Server) compareWithPeers() {
 
 // samplePeers returns some other replicas, always with the one that was current last.
 func (s *Server) samplePeers(z *zone.Zone, services []zone.Key, own []netip.Addr) (peers []netip.Addr) {
-	for _, service := range services {
-		peers = append(peers, z.Endpoints(service)...)
-	}
-	slices.SortFunc(peers, netip.Addr.Compare)
-	peers = slices.DeleteFunc(slices.Compact(peers), func(addr netip.Addr) bool { return slices.Contains(own, addr) })
-	rand.Shuffle(len(peers), func(i, j int) { peers[i], peers[j] = peers[j], peers[i] })
-	peers = peers[:min(len(peers), peerSample)]
+	peers = z.SamplePeers(services, own, peerSample)
 	if last := s.outdated.Load(); last != nil && !slices.Contains(peers, *last) {
 		peers = append(peers, *last)
 	}

@@ -45,6 +45,8 @@ func (s *Server) unready() string {
 		return "this replica has lost the API server, and the one at " + peer.String() + " has not"
 	case s.unbound():
 		return "not answering the intercepted address yet"
+	case s.options.Unready != nil:
+		return s.options.Unready()
 	}
 	return ""
 }
@@ -52,4 +54,9 @@ func (s *Server) unready() string {
 func (r *routing) synced() bool {
 	return !slices.ContainsFunc(r.authorities, func(a *zone.Authority) bool { return !a.Zone.Synced() }) &&
 		!slices.ContainsFunc(r.policies, (*livePolicies).lagging)
+}
+
+// isProbe reports whether a request is one of Muster's own probes, which no query log shows.
+func (t *table) isProbe(req *request) bool {
+	return req.IsStatusProbe() || t.cluster != nil && req.IsReplicaProbe(t.cluster.Domains[0])
 }

@@ -39,6 +39,8 @@ func (t *table) run(req *request, reply *wire.Reply, buf []byte) []byte {
 			req.note("the client is not in --allow-from")
 		}
 		reply.Fail(dns.RcodeRefused)
+	case req.IsStatusProbe() && t.server.options.ProbeRcode != nil:
+		reply.Fail(t.server.options.ProbeRcode(req.ID))
 	case req.rcode != dns.RcodeSuccess:
 		reply.Fail(req.rcode)
 	default:

@@ -105,7 +105,7 @@ func (t *table) respondByRules(req *request, reply *wire.Reply, buf []byte) (msg
 	if req.err != nil && rules.failures != nil {
 		rules.failures.add(req, reply.Rcode)
 	}
-	if len(rules.Logs) > 0 {
+	if len(rules.Logs) > 0 && !t.isProbe(req) {
 		rules.logQuery(req, reply, msg)
 	}
 	return msg

@@ -33,6 +33,10 @@ type Options struct {
 	Registry *prometheus.Registry
 	// Waiting says why the zones have not synced, for /ready.
 	Waiting func() []string
+	// Unready, unless it is nil, gives a further reason for /ready to fail, once the zones have synced.
+	Unready func() string
+	// ProbeRcode, unless it is nil, gives the code for a status probe with an ID.
+	ProbeRcode func(id uint16) int
 	// Contact returns when the zones were last known to follow the API server, if that is what they follow.
 	Contact func() (time.Time, bool)
 	// Namespace is the replica's own, whose Services lead to the others.

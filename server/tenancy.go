@@ -65,7 +65,7 @@ func (t *table) observe(req *request, reply *wire.Reply, msg []byte) {
 	if req.who.Outside || req.who.Hidden || req.who.Unidentified {
 		t.server.tenancy.add(t.cluster, &req.who, req.Name(), req.Type)
 	}
-	if t.queryLog != nil {
+	if t.queryLog != nil && !t.isProbe(req) {
 		t.logJSON(req, reply, msg)
 	}
 }

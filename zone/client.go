@@ -40,11 +40,11 @@ func (c *Client) note(text string) { *c.Notes = append(*c.Notes, text) }
 
 // namespaceAt is [Zone.PodAt] for the namespace alone, which the index mostly knows by itself.
 func (z *Zone) namespaceAt(addr netip.Addr) string {
-	pods := z.pods.Load()
-	if pods == nil {
-		return ""
-	}
 	if z.holders.Load() == nil { // a node knows of other nodes' Pods only as holders
+		pods := z.pods.Load()
+		if pods == nil {
+			return ""
+		}
 		var buf [16]byte
 		t, holders, last := pods.addrs.table.Load(), 0, emptySlot
 		for s := range t.holders(keyOfPod(packAddr(&buf, addr))) {
@@ -79,12 +79,16 @@ func (z *Zone) PrefetchClients(addrs []netip.Addr) (seen uint64) {
 	return seen
 }
 
+// IdentifyByAddress says that the zone's writer keeps it told of every Pod's address, so that those of
+// other nodes have an identity too: a namespace, and no name.
+func (z *Zone) IdentifyByAddress() { z.byAddress.Store(true) }
+
 // PodAt returns the Pod that a client at an address is. A node's address, and
 // one that several Pods have, is nobody: a guess could answer for another namespace.
 func (z *Zone) PodAt(addr netip.Addr) (namespace, name string) {
 	var buf [16]byte
 	var room [8]Pod
-	if pods := z.podsAt(room[:0], packAddr(&buf, addr)); len(pods) == 1 && !pods[0].hostNetwork() && pods[0].name() != "" {
+	if pods := z.podsAt(room[:0], packAddr(&buf, addr)); len(pods) == 1 && !pods[0].hostNetwork() && (pods[0].name() != "" || z.byAddress.Load()) {
 		return pods[0].namespace(), pods[0].name()
 	}
 	return "", ""
@@ -108,7 +112,9 @@ func (z *Zone) WhyNobody(addr netip.Addr) string {
 }
 
 // HasPods reports whether the zone has ever been told of a Pod.
-func (z *Zone) HasPods() bool { return z.pods.Load() != nil }
+func (z *Zone) HasPods() bool {
+	return z.pods.Load() != nil || z.byAddress.Load() && z.holders.Load() != nil
+}
 
 // PodAddr returns the first address of a Pod, whose names are in lower case, if it has one.
 func (z *Zone) PodAddr(namespace, name string) (netip.Addr, bool) {

@@ -77,11 +77,11 @@ func (c *Cursor) Advance(sink Sink) (nodes []string) {
 		sink.SetServiceRanges(*ranges)
 	}
 	c.advancePolicies(sink)
-	if unread := z.unreadToTell(); unread != seen.unread {
-		seen.unread = unread
-		sink.SetUnread(unread)
-	}
+	// Pods count as unread until the last of them has been told, and before the first is taken away.
+	unread := z.unreadToTell()
+	c.advanceUnread(sink, unread|seen.unread&UnreadPods)
 	nodes = c.advancePods(sink)
+	c.advanceUnread(sink, unread)
 	c.advanceDropped(sink, orderDropped(z.Dropped(), seen.dropped))
 	c.advanceServices(sink, dirty)
 	c.advanceDropped(sink, z.Dropped())
@@ -93,6 +93,13 @@ func (c *Cursor) Advance(sink Sink) (nodes []string) {
 		}
 	}
 	return nodes
+}
+
+func (c *Cursor) advanceUnread(sink Sink, unread Unread) {
+	if unread != c.seen.unread {
+		c.seen.unread = unread
+		sink.SetUnread(unread)
+	}
 }
 
 func (c *Cursor) changedKeys() map[Key]struct{} {

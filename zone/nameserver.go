@@ -9,17 +9,29 @@ import (
 // dnsService is the key of the Service that cluster DNS runs behind in most clusters.
 const dnsService = "\x08kube-dns\x0bkube-system"
 
+// mirrorPort marks the Service that leads agents to replicas. It has the port of DNS only for their probes.
+const mirrorPort = 9156
+
 // ownServices appends the Services that select this server's Pod and have the port of DNS, or else kube-dns.
-// An agent is behind none, and may share its address with any Pod on the host's network.
+// An agent that intercepts is behind none, and may share its address with any Pod on the host's network.
 func (q *question) ownServices(found []*entry) []*entry {
 	var claimBuf [32]claim
 	var buf [16]byte
+	var mirror *entry
+	onPodNetwork := !q.Zone.copied.Load() || q.Zone.byAddress.Load()
 	for _, addr := range q.Own {
 		for _, c := range q.claimsTo(claimBuf[:0], packAddr(&buf, addr)) {
-			if !q.Zone.copied.Load() && c.controllerAnswers() && c.ports().has(53) && !slices.Contains(found, c.entry) && q.service(c.key) != nil {
+			switch {
+			case !onPodNetwork || !c.controllerAnswers() || !c.ports().has(53) || slices.Contains(found, c.entry) || q.service(c.key) == nil:
+			case c.ports().has(mirrorPort):
+				mirror = c.entry
+			default:
 				found = append(found, c.entry)
 			}
 		}
+	}
+	if len(found) == 0 && mirror != nil { // one Service serves both
+		return append(found, mirror)
 	}
 	if e := q.service(dnsService); len(found) == 0 && e != nil {
 		found = append(found, e)

@@ -1,6 +1,7 @@
 package zone
 
 import (
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 )
@@ -23,4 +24,30 @@ func (z *Zone) Endpoints(service Key) (addrs []netip.Addr) {
 		}
 	}
 	return addrs
+}
+
+// SamplePeers returns up to n endpoints of some Services, at random and without the caller's own. The smallest
+// Service comes first: the DNS Service may have thousands of agents for each replica, and the mirror's has none.
+func (z *Zone) SamplePeers(services []Key, own []netip.Addr, n int) (peers []netip.Addr) {
+	var lists [][]netip.Addr
+	for _, service := range services {
+		addrs := z.Endpoints(service)
+		rand.Shuffle(len(addrs), func(i, j int) { addrs[i], addrs[j] = addrs[j], addrs[i] })
+		lists = append(lists, addrs)
+	}
+	slices.SortFunc(lists, func(a, b []netip.Addr) int { return len(a) - len(b) })
+	for _, addr := range slices.Concat(lists...) {
+		if len(peers) < n && !slices.Contains(own, addr) && !slices.Contains(peers, addr) {
+			peers = append(peers, addr)
+		}
+	}
+	return peers
+}
+
+// IsEndpoint reports whether the Service with a cluster IP has a ready endpoint at an address.
+func (z *Zone) IsEndpoint(service, addr netip.Addr) bool {
+	all, packed := Authority{Zone: z}, service.AsSlice()
+	return addr.IsValid() && slices.ContainsFunc(all.claimsTo(nil, addr.AsSlice()), func(c claim) bool {
+		return c.member.part != nil && c.kind == clusterIP && c.addrs.ofSize(len(packed)) == string(packed)
+	})
 }

@@ -103,6 +103,9 @@ func (z *Zone) TellLastPods(sink Sink) {
 	}
 	z.mu.Lock()
 	pods := z.pods.Load()
+	if holders := z.holders.Load(); holders != nil && z.byAddress.Load() {
+		pods = &holders.podTable
+	}
 	if last := z.lastPods.Load(); last != nil {
 		pods = cmp.Or(pods, &last.podTable)
 	}

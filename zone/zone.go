@@ -25,11 +25,12 @@ type Zone struct {
 	lastPods      atomic.Pointer[holderTable] // from [Zone.Assume], until Pods are read
 	subscribers   atomic.Pointer[[]*Subscriber]
 
-	synced   atomic.Bool
-	restored atomic.Bool
-	copied   atomic.Bool // a [Replica] writes it
-	serial   atomic.Uint32
-	revision atomic.Uint64
+	synced    atomic.Bool
+	restored  atomic.Bool
+	copied    atomic.Bool // a [Replica] writes it
+	byAddress atomic.Bool // see [Zone.IdentifyByAddress]
+	serial    atomic.Uint32
+	revision  atomic.Uint64
 
 	mu     sync.Mutex // held by the writer; it alone uses what follows
 	slices map[string]*Slice

@@ -57,8 +57,11 @@ func newMirroring(p *process, registry *prometheus.Registry) (_ *mirroring, err 
 		}
 		z := zone.New()
 		z.Assume(m.keeper.LastPolicies())
+		if p.flags.Node.SameNode {
+			z.IdentifyByAddress()
+		}
 		m.node = mirror.NewNode(mirror.NodeOptions{
-			Addrs: flags.Addrs, Name: flags.NodeName, Certs: m.certs, Store: zone.NewReplica(z),
+			Addrs: flags.Addrs, Name: flags.NodeName, Certs: m.certs, Store: zone.NewReplica(z), EveryPod: p.flags.Node.SameNode, State: p.agentState,
 			Settle: m.settle, Synced: z.MarkSynced, Log: p.log, Registry: registry,
 		})
 		p.feeds.mirror(z, m.node)
@@ -110,12 +113,12 @@ func (m *mirroring) now() inForce {
 // isRestored reports whether cluster names are answered from a snapshot.
 func (m *mirroring) isRestored() bool { return m.now().restored != nil }
 
-// streamDown returns how long a node has been without its stream. It is zero while it has one, and for all but nodes.
+// streamDown returns how long a node has been without its stream. It is at most zero while it has one, and for all but nodes.
 func (m *mirroring) streamDown() time.Duration {
 	if m.node == nil {
 		return 0
 	}
-	return m.node.Down()
+	return m.node.Overdue()
 }
 
 // apply puts one of the process's own configurations in force.

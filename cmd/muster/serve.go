@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"musterdns.io/muster/grpcapi"
+	"musterdns.io/muster/internal/agent"
 	"musterdns.io/muster/internal/build"
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/logqueue"
@@ -41,6 +42,9 @@ type process struct {
 	server *server.Server
 	grpc   *grpcapi.Server // nil without --grpc
 	agent  *node.Agent     // nil without --intercept
+
+	monitor  *agent.Monitor
+	sameNode *agent.SameNode // nil without --same-node
 
 	config *config.Config
 	zones  map[config.Source]*zone.Zone
@@ -81,10 +85,12 @@ func serve(flags *config.Flags, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	p.server = server.New(server.Options{
+	options := server.Options{
 		Log: p.log, LogQueue: logQueue, Registry: registry, Waiting: p.feeds.waiting, Contact: p.feeds.contact, Namespace: watch.OwnNamespace(),
 		CacheBytes: c.CacheBytes, QueryLog: out, Version: build.Read(version).Version,
-	})
+	}
+	p.newAgent(&options)
+	p.server = server.New(options)
 	defer p.server.Close()
 	if err := p.apply(c, zones); err != nil {
 		return err
@@ -94,13 +100,13 @@ func serve(flags *config.Flags, out io.Writer) error {
 		return err
 	}
 	defer p.grpc.Close()
-	p.mirror.start()
-	defer p.mirror.close()
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	if err := p.intercept(ctx, registry); err != nil {
+	if err := p.startAgent(ctx, registry); err != nil {
 		return err
 	}
+	p.mirror.start()
+	defer p.mirror.close()
 	defer p.agent.Leave()
 	if flags.PidFile != "" {
 		if err := os.WriteFile(flags.PidFile, fmt.Appendln(nil, os.Getpid()), 0o644); err != nil {

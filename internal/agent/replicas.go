@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
+
+	"musterdns.io/muster/internal/wire"
 )
 
 const replicaTimeout = time.Second
@@ -43,7 +45,9 @@ func probeReplica(ctx context.Context, addr, domain string) replicaState {
 	}
 	defer conn.Close()
 	ask := func(name string, qtype uint16) (*dns.Msg, error) {
-		reply, _, err := client.ExchangeWithConnContext(ctx, new(dns.Msg).SetQuestion(name, qtype), conn)
+		query := new(dns.Msg).SetQuestion(name, qtype).SetEdns0(wire.MinUDP, false)
+		query.IsEdns0().Option = []dns.EDNS0{&dns.EDNS0_LOCAL{Code: wire.ProbeOption}}
+		reply, _, err := client.ExchangeWithConnContext(ctx, query, conn)
 		return reply, err
 	}
 	if version, err := ask("dns-version."+domain, dns.TypeTXT); err != nil || len(version.Answer) == 0 {

@@ -3,12 +3,16 @@ package config
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"slices"
+	"strconv"
 )
 
-// Node is the interception of DNS addresses on a node. It lasts as long as the process.
+// Node says how an agent gets its node's queries. It lasts as long as the process.
 type Node struct {
+	// SameNode makes the agent an endpoint of the DNS Service, in place of interception.
+	SameNode bool
 	// Intercept has at most one address of each family.
 	Intercept []netip.Addr
 	// Service holds the addresses of the cluster's DNS Service, as far as they are known.
@@ -20,11 +24,13 @@ const dnsPort = 53
 
 func (f *Flags) defineNode() {
 	fs, n := f.set, &f.Node
-	fs.group("Interception on a node (Linux; needs CAP_NET_ADMIN):")
+	fs.group("How an agent gets its node's queries:")
+	toggle(fs, &n.SameNode, "same-node", "false", "be an endpoint of the DNS Service: know every Pod's address, and be unready while the zone is old and a replica is current; "+
+		"needs --mirror, --node-name, --dns-service and --listen")
 	list(fs, &n.Intercept, "intercept", "IPS",
-		"answer port 53 of these addresses, one of each family, for this node's pods: the DNS Service's, or a link-local one", parseNodeAddr)
+		"answer port 53 of these addresses, one of each family, for this node's pods: the DNS Service's, or a link-local one (Linux; needs CAP_NET_ADMIN)", parseNodeAddr)
 	list(fs, &n.Service, "dns-service", "IPS",
-		"the DNS Service's addresses, if --intercept names others; asked before an agent without its stream stands aside", parseNodeAddr)
+		"the DNS Service's addresses, for --same-node, or if --intercept names others", parseNodeAddr)
 }
 
 func parseNodeAddr(text string) (netip.Addr, error) {
@@ -53,7 +59,15 @@ func (n *Node) Services() []netip.Addr {
 }
 
 // ReplicaAddrs returns where an agent asks, by DNS, whether a replica is current.
+// With --same-node the DNS Service leads to agents too, so that is the mirror's address.
 func (f *Flags) ReplicaAddrs() (addrs []string) {
+	if f.Node.SameNode {
+		for _, addr := range f.Mirror.Addrs {
+			host, _, _ := net.SplitHostPort(addr) // parseMirrorAddr has joined them
+			addrs = appendNew(addrs, net.JoinHostPort(host, strconv.Itoa(dnsPort)))
+		}
+		return addrs
+	}
 	for _, addr := range f.Node.Services() {
 		addrs = append(addrs, netip.AddrPortFrom(addr, dnsPort).String())
 	}
@@ -63,9 +77,12 @@ func (f *Flags) ReplicaAddrs() (addrs []string) {
 // overlayNode adds the intercepted addresses to every block, and lets two agents share the HTTP port.
 func (f *Flags) overlayNode(c *Config) error {
 	n := &f.Node
+	if n.SameNode {
+		return f.checkSameNode()
+	}
 	if len(n.Intercept) == 0 {
 		if len(n.Service) > 0 {
-			return errors.New("--dns-service is for an agent: give --intercept IP too")
+			return errors.New("--dns-service is for an agent: give --intercept IP or --same-node too")
 		}
 		if f.Mirror.IsNode() && len(f.listen) == 0 {
 			return errors.New("a node would answer nobody: give --intercept IP or --listen ADDR")
@@ -99,6 +116,22 @@ func (f *Flags) overlayNode(c *Config) error {
 		if e.Shared = e.Kind != Pprof; e.Shared && e.Addr == f.http && !f.set.given("http") {
 			e.Addr = nodeHTTP
 		}
+	}
+	return nil
+}
+
+func (f *Flags) checkSameNode() error {
+	switch {
+	case len(f.Node.Intercept) > 0:
+		return errors.New("--same-node and --intercept are two ways to get a node's queries: give one")
+	case !f.Mirror.IsNode():
+		return errors.New("--same-node is for an agent: give --mirror ADDR too")
+	case len(f.listen) == 0:
+		return errors.New("--same-node would answer nobody: give --listen :53")
+	case len(f.Node.Service) == 0:
+		return errors.New("--same-node needs the addresses of the Service that it is an endpoint of: give --dns-service IPS")
+	case f.Mirror.NodeName == "":
+		return errors.New("--same-node needs to tell its own node from others: give --node-name NAME")
 	}
 	return nil
 }

@@ -37,15 +37,20 @@ func TestWhatAnAgentBinds(t *testing.T) {
 
 func TestBadInterceptionIsRefused(t *testing.T) {
 	for args, want := range map[string]string{
-		"--intercept 10.96.0.10:53":                  "the port is always 53",
-		"--intercept $(KUBE_DNS_SERVICE_HOST)":       "its Service must exist",
-		"--intercept 127.0.0.1":                      "pods cannot send",
-		"--intercept 0.0.0.0":                        "pods cannot send",
-		"--intercept fe80::10":                       "take a unique local address",
-		"--intercept 10.96.0.10,169.254.20.10":       "one address of each family",
-		"--intercept 10.96.0.10 --listen 10.96.0.10": "take it out of --listen",
-		"--dns-service 10.96.0.10":                   "give --intercept",
-		"--mirror a --mirror-certs /dir":             "would answer nobody",
+		"--intercept 10.96.0.10:53":                               "the port is always 53",
+		"--intercept $(KUBE_DNS_SERVICE_HOST)":                    "its Service must exist",
+		"--intercept 127.0.0.1":                                   "pods cannot send",
+		"--intercept 0.0.0.0":                                     "pods cannot send",
+		"--intercept fe80::10":                                    "take a unique local address",
+		"--intercept 10.96.0.10,169.254.20.10":                    "one address of each family",
+		"--intercept 10.96.0.10 --listen 10.96.0.10":              "take it out of --listen",
+		"--dns-service 10.96.0.10":                                "give --intercept",
+		"--same-node --intercept 10.96.0.10":                      "give one",
+		"--same-node":                                             "give --mirror",
+		"--same-node --mirror a --mirror-certs /dir":              "give --listen",
+		"--same-node --mirror a --mirror-certs /dir --listen :53": "give --dns-service",
+		"--same-node --mirror a --mirror-certs /dir --listen :53 --dns-service 10.96.0.10": "give --node-name",
+		"--mirror a --mirror-certs /dir": "would answer nobody",
 	} {
 		if _, _, err := loadAgent(args); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", args, err, want)

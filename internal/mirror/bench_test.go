@@ -44,7 +44,7 @@ func (b *bench) restart() {
 	if b.broadcast != nil {
 		b.broadcast.cursor.Close()
 	}
-	b.broadcast = newBroadcast(context.Background(), State{Zone: b.zone, Settings: b.settings}, 256)
+	b.broadcast = newBroadcast(context.Background(), State{Zone: b.zone, Settings: b.settings}, b.settings.needsHolders(), 256)
 	b.broadcast.cursor = b.zone.NewCursor(b.broadcast.everyHolder)
 	b.stream = &stream{node: "n1"}
 	b.stream.podsChanged.Store(true)

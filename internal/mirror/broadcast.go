@@ -45,9 +45,9 @@ type broadcast struct {
 	rested  time.Time // when the next may be encoded
 }
 
-func newBroadcast(ctx context.Context, s State, logBytes int) *broadcast {
+func newBroadcast(ctx context.Context, s State, everyHolder bool, logBytes int) *broadcast {
 	b := &broadcast{
-		zone: s.Zone, everyHolder: s.Settings.needsHolders(), current: s.Current, settings: s.Settings,
+		zone: s.Zone, everyHolder: everyHolder, current: s.Current, settings: s.Settings,
 		epoch: rand.Uint64() | 1, logBytes: logBytes, streams: map[*stream]struct{}{}, byNode: map[string][]*stream{},
 	}
 	b.ctx, b.stop = context.WithCancel(ctx)

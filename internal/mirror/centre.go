@@ -60,9 +60,10 @@ type Centre struct {
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
 
-	broadcast     atomic.Pointer[broadcast]
-	streams       atomic.Int64
-	lastComplaint atomic.Int64
+	// everyPod is the broadcast for agents that ask for every Pod. It may be the same, and costs nothing until one does.
+	broadcast, everyPod atomic.Pointer[broadcast]
+	streams             atomic.Int64
+	lastComplaint       atomic.Int64
 
 	mu        sync.Mutex
 	strangers list.List // of net.Conn
@@ -85,13 +86,21 @@ func listen(o CentreOptions, t timing) (*Centre, error) {
 
 // Publish says what nodes are fed from now on. Calls must not overlap.
 func (c *Centre) Publish(s State) {
-	old := c.broadcast.Load()
+	old, oldEvery := c.broadcast.Load(), c.everyPod.Load()
 	if old != nil && old.zone == s.Zone && old.everyHolder == s.Settings.needsHolders() {
 		old.setSettings(s.Settings)
+		oldEvery.setSettings(s.Settings)
 		return
 	}
-	if c.broadcast.Store(newBroadcast(c.ctx, s, c.logBytes)); old != nil {
+	next := newBroadcast(c.ctx, s, s.Settings.needsHolders(), c.logBytes)
+	c.broadcast.Store(next)
+	if !next.everyHolder {
+		next = newBroadcast(c.ctx, s, true, c.logBytes)
+	}
+	c.everyPod.Store(next)
+	if old != nil {
 		old.stop()
+		oldEvery.stop()
 	}
 }
 
@@ -145,6 +154,9 @@ func (c *Centre) serve(raw net.Conn, known func()) {
 
 	defer c.streams.Add(-1)
 	streams, b := c.streams.Add(1), c.broadcast.Load()
+	if h.everyPod {
+		b = c.everyPod.Load()
+	}
 	version, err := spoken.agree(h.versions)
 	switch {
 	case err != nil:
@@ -166,7 +178,7 @@ func (c *Centre) serve(raw net.Conn, known func()) {
 		return
 	}
 	s := &stream{centre: c, broadcast: b, link: l, node: h.node, wake: make(chan struct{}, 1)}
-	if err := s.run(version, h.from); errors.Is(err, errBehind) || errors.Is(err, errNotReading) {
+	if err := s.run(version, h); errors.Is(err, errBehind) || errors.Is(err, errNotReading) {
 		c.metrics.slow.Inc()
 		c.complain("dropping a slow node, which will come back", raw.RemoteAddr(), err)
 	} else {

@@ -30,6 +30,14 @@ func (b body) flags(set ...bool) body {
 	return b.number(bits)
 }
 
+// optionalFlag ends a record with flags that a reader takes to be clear if they are missing.
+func (b body) optionalFlag(set bool) body {
+	if set {
+		return b.flags(set)
+	}
+	return b
+}
+
 func (b body) addr(a netip.Addr) body {
 	raw := a.As16()
 	size := a.BitLen() / 8
@@ -114,6 +122,13 @@ func (f *fields) flags(set ...*bool) {
 	for i, on := range set {
 		*on = bits>>i&1 != 0
 	}
+}
+
+func (f *fields) optionalFlag() (set bool) {
+	if len(f.rest) > 0 {
+		f.flags(&set)
+	}
+	return set
 }
 
 func (f *fields) addr() netip.Addr {

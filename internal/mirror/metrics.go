@@ -59,13 +59,20 @@ func secondsSince(t time.Time) float64 {
 type centreMetrics struct {
 	started, refused *prometheus.CounterVec
 	sent, slow       prometheus.Counter
+	agents           *prometheus.GaugeVec
 }
 
 func newCentreMetrics(c *Centre) *centreMetrics {
 	m := metricSet{promauto.With(c.Registry)}
 	m.certificates(c.Certs)
 	m.gauge("muster_mirror_streams", "Nodes that this replica feeds.", func() float64 { return float64(c.streams.Load()) })
+	agents := m.NewGaugeVec(prometheus.GaugeOpts{Name: "muster_mirror_agents", Help: "Agents that this replica feeds, by the state that they report."}, []string{"state"})
+	agents.WithLabelValues(unknownState)
+	for _, state := range AgentStates {
+		agents.WithLabelValues(state)
+	}
 	return &centreMetrics{
+		agents:  agents,
 		started: m.counters("muster_mirror_streams_started_total", "Streams to nodes, by how they began.", "by", startResume, startResync),
 		refused: m.counters("muster_mirror_refused_connections_total", "Connections to the mirror that got no stream.",
 			"reason", reasonHandshake, reasonVersion, reasonLimit, reasonUnsynced),

@@ -16,15 +16,22 @@ import (
 	"musterdns.io/muster/internal/sleep"
 )
 
-// longestSpread bounds what a centre may ask of a node, so that it is back within the 12 s after which its zone counts as stale.
-const longestSpread = 5 * time.Second
+// A replica's agents spread their return over a time that grows with their number: usualSpread for 2,500, and never more than longestSpread.
+const (
+	usualSpread   = 5 * time.Second
+	longestSpread = 10 * time.Second
+)
 
 // NodeOptions are the settings of a Node.
 type NodeOptions struct {
 	// Addrs are the centre's. Each may lead to several replicas, as a Service's does.
 	Addrs []string
 	// Name is the node's, whose Pods it is told of. It may be empty.
-	Name  string
+	Name string
+	// EveryPod asks for the address and namespace of every Pod in the cluster.
+	EveryPod bool
+	// State, unless it is nil, returns one of [AgentStates], for the heartbeat.
+	State func() string
 	Certs certs.Side
 	Store Store
 	// Settle puts the centre's settings in force. The stream waits for it.
@@ -72,6 +79,14 @@ func (n *Node) Down() time.Duration {
 	return max(time.Since(n.heard), 1)
 }
 
+// Overdue is [Node.Down] without the time beyond 5 s for which a crowded replica has asked its agents to stay away.
+func (n *Node) Overdue() time.Duration {
+	down := n.Down()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return down - max(min(n.told.spread, longestSpread)-usualSpread, 0)
+}
+
 // Current returns when the zone was last known to be up to date with the cluster, or zero.
 func (n *Node) Current() time.Time {
 	n.mu.Lock()
@@ -90,7 +105,7 @@ func (n *Node) Failure() error {
 func (n *Node) Run(ctx context.Context) {
 	for turn, failures := rand.N(len(n.Addrs)), 0; ; {
 		addr, start := n.Addrs[turn%len(n.Addrs)], time.Now()
-		c, err := n.dial(ctx, addr, hello{versions: n.versions, node: n.Name, from: n.at})
+		c, err := n.dial(ctx, addr, hello{versions: n.versions, node: n.Name, everyPod: n.EveryPod, from: n.at})
 		for c != nil {
 			addr = c.addr
 			c, err = n.follow(ctx, c)

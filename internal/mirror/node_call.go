@@ -40,8 +40,12 @@ func (n *Node) follow(ctx context.Context, c *call) (better *call, err error) {
 	ctx, end := context.WithCancel(ctx)
 	var beside sync.WaitGroup
 	beside.Go(func() {
-		for sleep.For(ctx, n.beat) {
-			_ = c.send(body(nil).record(nil, kindHeartbeat)) // the read fails too
+		for more := true; more; more = sleep.For(ctx, n.beat) {
+			var state string
+			if n.State != nil {
+				state = n.State()
+			}
+			_ = c.send(stateRecord(state)) // the read fails too
 		}
 	})
 	beside.Go(func() {
@@ -69,7 +73,7 @@ func (n *Node) scout(ctx context.Context) *call {
 	for sleep.For(ctx, n.scouting/2+rand.N(n.scouting)) {
 		if most := n.crowdWorthJoining(); most > 0 {
 			// The node has a stream, so neither a refusal nor a failure is news.
-			if c, err := n.dial(ctx, n.Addrs[rand.N(len(n.Addrs))], hello{versions: n.versions, node: n.Name, most: most}); err == nil {
+			if c, err := n.dial(ctx, n.Addrs[rand.N(len(n.Addrs))], hello{versions: n.versions, node: n.Name, everyPod: n.EveryPod, most: most}); err == nil {
 				return c
 			}
 		}

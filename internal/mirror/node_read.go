@@ -19,6 +19,9 @@ func (n *Node) readWelcome(records *recordReader) error {
 	if version := f.number(); k != kindWelcome || version < n.versions.oldest || version > n.versions.newest {
 		return errors.New("the centre does not speak a version of the stream that this release knows")
 	}
+	if n.EveryPod && !f.optionalFlag() {
+		return errors.New("the replica does not send every Pod's address, which --same-node needs: upgrade the replicas first")
+	}
 	return nil
 }
 

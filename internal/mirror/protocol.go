@@ -60,17 +60,19 @@ type hello struct {
 	// most is zero unless the node has a stream already. It then wants this one only from
 	// a replica that is not stale, and that would feed no more nodes than this with it.
 	most uint64
+	// everyPod asks for the address and namespace of every Pod, whatever the settings. The welcome confirms it.
+	everyPod bool
 }
 
 func (h hello) record() []byte {
-	return body(nil).number(h.oldest).number(h.newest).text(h.node).position(h.from).number(h.most).record(nil, kindHello)
+	return body(nil).number(h.oldest).number(h.newest).text(h.node).position(h.from).number(h.most).optionalFlag(h.everyPod).record(nil, kindHello)
 }
 
 func (f *fields) hello() hello {
-	return hello{versions{f.number(), f.number()}, f.text(), f.position(), f.number()}
+	return hello{versions{f.number(), f.number()}, f.text(), f.position(), f.number(), f.optionalFlag()}
 }
 
-// heartbeat is what the centre says while there is nothing to say. A node's is empty.
+// heartbeat is what the centre says while there is nothing to say. A node's is its state.
 type heartbeat struct {
 	// age is how long ago the centre last knew its own zone to be up to date.
 	age time.Duration

@@ -38,8 +38,8 @@ func (s *stream) rouse() {
 }
 
 // run feeds the node until something fails.
-func (s *stream) run(version uint64, from position) error {
-	c, b := s.centre, s.broadcast
+func (s *stream) run(version uint64, h hello) error {
+	c, b, from := s.centre, s.broadcast, h.from
 	ctx, end := context.WithCancelCause(b.ctx)
 	defer end(nil)
 	context.AfterFunc(ctx, s.link.close)
@@ -49,7 +49,7 @@ func (s *stream) run(version uint64, from position) error {
 	defer beats.Stop()
 
 	// Its Pods come first, so that no name is there before those who may see it.
-	if err := s.send(slices.Concat(body(nil).number(version).record(nil, kindWelcome), s.heartbeat(), b.podsOn(s.node))); err != nil {
+	if err := s.send(slices.Concat(body(nil).number(version).optionalFlag(h.everyPod).record(nil, kindWelcome), s.heartbeat(), b.podsOn(s.node))); err != nil {
 		return err
 	}
 	offset, err := from.offset, error(nil)
@@ -79,12 +79,21 @@ func (s *stream) run(version uint64, from position) error {
 // listen returns when the node has gone, fallen silent, or lost the centre's trust.
 func (s *stream) listen() error {
 	peer := s.centre.Certs.Peer(s.link.conn)
+	agents, state := s.centre.metrics.agents, unknownState
+	agents.WithLabelValues(state).Inc()
+	defer func() { agents.WithLabelValues(state).Dec() }()
 	for {
-		if _, _, err := s.link.records.next(); err != nil {
+		k, f, err := s.link.records.next()
+		if err != nil {
 			return err
 		}
 		if err := peer.Trusted(); err != nil {
 			return err
+		}
+		if next := f.state(); k == kindHeartbeat && next != state {
+			agents.WithLabelValues(next).Inc()
+			agents.WithLabelValues(state).Dec()
+			state = next
 		}
 	}
 }

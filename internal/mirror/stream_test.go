@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"musterdns.io/muster/internal/certs"
 	"musterdns.io/muster/zone"
 )
 
@@ -232,5 +233,27 @@ func TestReconnectsAreSpread(t *testing.T) {
 		if len(pauses) < 10 {
 			t.Errorf("after %d failures the pauses are %v", failures, pauses)
 		}
+	}
+}
+
+func TestAnAgentsTextIsNoLabel(t *testing.T) {
+	r, z := newRig(t), zone.New()
+	z.MarkSynced()
+	c := r.centre(z)
+	for _, state := range []string{"stale", "", "made up"} {
+		r.node(c.Addr, func(n *Node) { n.State = func() string { return state } })
+	}
+	await(t, "one is stale, and two are unknown", func() bool {
+		return count(c.metrics.agents.WithLabelValues("stale")) == 1 && count(c.metrics.agents.WithLabelValues(unknownState)) == 2
+	})
+	if c.metrics.agents.DeleteLabelValues("made up") {
+		t.Error("the text has become a label")
+	}
+}
+
+func TestAReplicaMustConfirmThatItSendsEveryPod(t *testing.T) {
+	n := NewNode(NodeOptions{EveryPod: true, Certs: newRig(t).side(certs.Client)})
+	if err := n.readWelcome(recordsOf(body(nil).number(1).record(nil, kindWelcome))); err == nil || !strings.Contains(err.Error(), "upgrade the replicas") {
+		t.Errorf("a bare welcome gives %v", err)
 	}
 }
