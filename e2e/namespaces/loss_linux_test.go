@@ -16,8 +16,8 @@ import (
 
 func TestMain(m *testing.M) { testnode.Main(m) }
 
-// patience is how long the C libraries wait for a reply.
-const patience = 5 * time.Second
+// timeout is how long the C libraries wait for a reply.
+const timeout = 5 * time.Second
 
 func TestAgentInNamespaces(t *testing.T) {
 	n := testnode.ForLoad(t)
@@ -25,11 +25,11 @@ func TestAgentInNamespaces(t *testing.T) {
 	measure := func(name string, fault func(*testmuster.Process), check func(testload.Report) error) {
 		t.Run(name, func(t *testing.T) {
 			agent := n.Agent(testnode.Service4, testnode.Service6)
-			finish4, finish6 := n.StartLoad(testnode.Service4, 1000, patience), n.StartLoad(testnode.Service6, 1000, patience)
+			finish4, finish6 := n.StartLoad(testnode.Service4, 1000, timeout), n.StartLoad(testnode.Service6, 1000, timeout)
 			fault(agent)
 			for family, report := range map[string]testload.Report{"IPv4": finish4(), "IPv6": finish6()} {
 				t.Logf("%s: %s", family, report)
-				if err := check(report); err != nil || report.Answers[testnode.ByAgent] == 0 || report.Answers[testnode.ByCentre] == 0 {
+				if err := check(report); err != nil || report.Answers[testnode.ByAgent] == 0 || report.Answers[testnode.ByReplica] == 0 {
 					t.Errorf("%s: %v; the answers were %v", family, err, report.Answers)
 				}
 			}
@@ -50,7 +50,7 @@ func TestAgentInNamespaces(t *testing.T) {
 
 	measure("frozen", func(agent *testmuster.Process) {
 		agent.Signal(syscall.SIGSTOP)
-		time.Sleep(patience + 2*time.Second)
+		time.Sleep(timeout + 2*time.Second)
 		kill(agent)
 	}, testload.Report.AtMostTwoSeconds)
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -19,17 +20,25 @@ const (
 	leaseTime = 1500 * time.Millisecond
 	// renewPeriod lets one probe time out without the lease ending.
 	renewPeriod = 400 * time.Millisecond
+	// inspectPeriod is how often the node is searched for a conflict, and conflictPeriod how often once
+	// it has one: iptables-legacy gives only whole tables, and a policy engine's can be megabytes.
+	inspectPeriod  = time.Second
+	conflictPeriod = 5 * time.Second
 )
 
 // Agent keeps a node's queries coming for as long as its server answers them.
 type Agent struct {
-	options Options
-	keepers []*keeper
-	stop    context.CancelFunc
-	running sync.WaitGroup
-	left    sync.Once
+	options  Options
+	renewers []*renewer
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+	left     sync.Once
+
+	// conflict is nil until the node has been inspected.
+	conflict atomic.Pointer[conflict]
 
 	intercepting *prometheus.GaugeVec
+	excluded     *prometheus.GaugeVec
 	releases     *prometheus.CounterVec
 	repairs      prometheus.Counter
 }
@@ -41,21 +50,21 @@ func Start(options Options) (*Agent, error) {
 		intercepting: prometheus.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "muster_node_intercepting", Help: "1 while this agent takes the node's queries to an address.",
 		}, []string{"address"}),
+		excluded: prometheus.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "muster_node_excluded_clients", Help: "Pods whose queries to an address are not taken, because the node has dropped them or their replies.",
+		}, []string{"address"}),
 		releases: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "muster_node_releases_total", Help: "Times that this agent has let the node's queries go to the central replicas.",
+			Name: "muster_node_releases_total", Help: "Times that this agent has let the node's queries go to the replicas.",
 		}, []string{"reason"}),
 		repairs: prometheus.NewCounter(prometheus.CounterOpts{
 			Name: "muster_node_repairs_total", Help: "Times that the node's rules or routes were found changed, and put back.",
 		}),
 	}
-	for _, reason := range []state{unanswered, stale, blocked} {
+	for _, reason := range fallbacks {
 		a.releases.WithLabelValues(string(reason))
 	}
 	for _, addr := range slices.Compact(slices.SortedFunc(slices.Values(options.Intercept), netip.Addr.Compare)) {
 		t := target{addr: addr, own: !slices.Contains(options.Service, addr)}
-		if err := t.checkNotIPVS(); err != nil {
-			return nil, err
-		}
 		_, err := t.ensure()
 		if t.own && errors.Is(err, os.ErrPermission) {
 			t.byICMP = true
@@ -66,24 +75,41 @@ func Start(options Options) (*Agent, error) {
 		}
 		if t.byICMP {
 			options.Log.Warn("rules may not rewrite packets here, so without an agent pods get only ICMP errors, which Linux limits",
-				"address", addr, "mend", "clear the sysctls net.ipv4.icmp_ratemask and net.ipv6.icmp.ratemask")
+				"address", addr, "fix", "clear the sysctls net.ipv4.icmp_ratemask and net.ipv6.icmp.ratemask")
 		}
-		a.keepers = append(a.keepers, &keeper{target: t, agent: a, log: options.Log.With("address", addr), state: waiting})
+		r := &renewer{target: t, agent: a, log: options.Log.With("address", addr)}
+		r.state.Store(new(starting))
+		a.renewers = append(a.renewers, r)
+		a.excluded.WithLabelValues(addr.String())
 		a.intercepting.WithLabelValues(addr.String())
 	}
 	if len(options.Service) == 0 {
-		options.Log.Warn("without --dns-service this agent never stands aside, however old its zone is")
+		options.Log.Warn("without --dns-service this agent never falls back to the replicas, however old its zone is")
 	}
-	options.Registry.MustRegister(a.intercepting, a.releases, a.repairs)
+	options.Registry.MustRegister(a.intercepting, a.excluded, a.releases, a.repairs)
 	ctx, stop := context.WithCancel(context.Background())
 	a.stop = stop
 	a.running.Go(func() { a.run(ctx) })
+	if slices.ContainsFunc(a.renewers, func(r *renewer) bool { return !r.own }) {
+		a.running.Go(func() { a.inspect(ctx) })
+	}
 	return a, nil
+}
+
+// State returns "serving", or the most lasting reason why an address is not intercepted.
+func (a *Agent) State() string {
+	worst := serving
+	for _, r := range a.renewers {
+		if s := *r.state.Load(); severity(s) > severity(worst) {
+			worst = s
+		}
+	}
+	return string(worst)
 }
 
 // ensure writes what is missing, and returns what was. Rules that are right are left alone, since another agent may be using them.
 func (t target) ensure() (damage, err error) {
-	if _, damage = t.readRules(); damage != nil {
+	if damage = t.checkRules(); damage != nil {
 		if err := t.writeRules(); err != nil {
 			return damage, err
 		}
@@ -114,12 +140,36 @@ func (a *Agent) run(ctx context.Context) {
 			return
 		}
 	}
-	for _, k := range a.keepers {
-		a.running.Go(func() { k.run(ctx) })
+	for _, r := range a.renewers {
+		a.running.Go(func() { r.run(ctx) })
 	}
 }
 
-// Leave hands new queries to the next agent, or else to the central replicas. Open connections
+// inspect keeps a.conflict up to date. It has a goroutine of its own, since the kernel's locks must not delay a renewal.
+func (a *Agent) inspect(ctx context.Context) {
+	// A table that is replaced while it is read gives one error. If errors go on, the node may have a policy engine.
+	const tolerated = 2
+	for failures := 0; ; {
+		found, err := findConflict()
+		failures++
+		switch {
+		case err == nil:
+			failures = 0
+			a.conflict.Store(&found)
+		case failures > tolerated:
+			a.conflict.Store(&conflict{networkPolicy, "no proof that the node has no policy engine: " + err.Error()})
+		}
+		period := inspectPeriod
+		if found != (conflict{}) {
+			period = conflictPeriod
+		}
+		if !sleep.For(ctx, period) {
+			return
+		}
+	}
+}
+
+// Leave hands new queries to the next agent, or else to the replicas. Open connections
 // stay with the server. The rules stay too: the next agent may be using them. A nil Agent does nothing.
 func (a *Agent) Leave() {
 	if a == nil {
@@ -129,11 +179,11 @@ func (a *Agent) Leave() {
 		a.stop()
 		a.running.Wait()
 		err := a.options.Server.RetireUDP()
-		for _, k := range a.keepers {
-			a.intercepting.WithLabelValues(k.addr.String()).Set(0)
+		for _, r := range a.renewers {
+			a.intercepting.WithLabelValues(r.addr.String()).Set(0)
 			// Only another agent can answer now. Without one, new connections must go elsewhere before the listener closes.
-			if k.state == intercepting && k.probe() != nil {
-				err = errors.Join(err, k.endLease())
+			if r.leased() && r.probe() != nil {
+				err = errors.Join(err, r.endLease())
 			}
 		}
 		if err = errors.Join(err, a.options.Server.RetireTCP()); err != nil {

@@ -45,10 +45,11 @@ func serveHere(t *testing.T, n *testnode.Node, streamDown *atomic.Int64) node.Op
 	}
 }
 
-func start(t *testing.T, options node.Options) {
+func start(t *testing.T, options node.Options) *node.Agent {
 	agent, err := node.Start(options)
 	must(t, err)
 	t.Cleanup(agent.Leave)
+	return agent
 }
 
 func TestAnAgentFollowsItsZoneAndStream(t *testing.T) {
@@ -59,7 +60,7 @@ func TestAnAgentFollowsItsZoneAndStream(t *testing.T) {
 	synced := options.Ready
 	options.Ready = func() bool { return hasZone.Load() && synced() }
 	start(t, options)
-	atOnce(t, n.Pod, services, byCentre)
+	atOnce(t, n.Pod, services, byReplica)
 	if status, _ := get(t, n, "/ready"); status == http.StatusOK {
 		t.Error("it is ready before it has bound")
 	}
@@ -71,14 +72,14 @@ func TestAnAgentFollowsItsZoneAndStream(t *testing.T) {
 
 	down.Store(int64(12 * time.Second))
 	awaitMetric(t, n, `muster_node_releases_total{reason="stale"} 2`)
-	awaitAll(t, n.Pod, services, byCentre)
-	checkMoved(t, taken, byAgent, byCentre)
+	awaitAll(t, n.Pod, services, byReplica)
+	checkMoved(t, taken, byAgent, byReplica)
 
 	// An old answer is better than none.
-	n.CentreFails.Store(true)
+	n.ReplicaFails.Store(true)
 	awaitAll(t, n.Pod, services, byAgent)
-	n.CentreFails.Store(false)
-	awaitAll(t, n.Pod, services, byCentre)
+	n.ReplicaFails.Store(false)
+	awaitAll(t, n.Pod, services, byReplica)
 	down.Store(0)
 	awaitAll(t, n.Pod, services, byAgent)
 }
@@ -87,19 +88,19 @@ func TestAThousandRoundsLeaveTheSameRules(t *testing.T) {
 	n := testnode.Here(t)
 	start(t, serveHere(t, n, new(atomic.Int64)))
 	taken := awaitAll(t, n.Pod, services, byAgent)
-	before := steady(n)
+	before := traces(n)
 	for i := range 1000 {
 		// A transaction takes tens of milliseconds, so only some rounds write without need.
 		must(t, node.Reconcile(netip.MustParseAddr(services[i%2]), i%50 < 2))
 	}
-	if after := steady(n); !sameLines(after, before) {
+	if after := traces(n); !sameLines(after, before) {
 		t.Errorf("the node has\n%s\nand had\n%s", after, before)
 	}
 	checkMoved(t, taken, byAgent, byAgent)
 	awaitMetric(t, n, "muster_node_repairs_total 0")
 }
 
-// A keeper that waited would renew no lease, and hold up the exit.
+// A renewer that waited would renew no lease, and hold up the exit.
 func TestAMissingAcknowledgementIsNotWaitedForForEver(t *testing.T) {
 	testnode.Here(t)
 	if err := node.WriteRulesUnheard(netip.MustParseAddr(testnode.Service4)); err == nil || !strings.Contains(err.Error(), "has not replied") {

@@ -3,6 +3,7 @@ package node
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/google/nftables"
@@ -64,6 +65,9 @@ func awaitNoLease(c *nftables.Conn) error {
 	}
 	deadline := time.Now().Add(2 * leaseTime)
 	for _, set := range sets {
+		if !strings.HasPrefix(set.Name, leaseKind) {
+			continue
+		}
 		for {
 			elements, err := c.GetSetElements(set)
 			if err != nil {

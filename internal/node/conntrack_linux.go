@@ -11,7 +11,7 @@ import (
 
 // forgetDirectFlows deletes conntrack's entries for datagrams that passed between a client and
 // the agent while the rules were missing. They have no NAT, so a client that keeps its port
-// would never reach a central replica again.
+// would never reach a replica again.
 //
 // It looks at one entry at a time. The library's own filter first reads the whole table, which on a busy node is more than an agent's memory.
 func (t target) forgetDirectFlows() error {

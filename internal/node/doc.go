@@ -6,6 +6,10 @@
 // at once and a frozen one with its lease, and neither has to do anything. A TCP connection stays
 // with whoever took its SYN.
 //
+// An agent changes nothing about who can resolve. It does not renew the lease of a Service's address on a node
+// whose network plugin enforces NetworkPolicies or translates that address itself (plugins_linux.go). On any
+// node, the rules leave out a pod that is routed apart, or whose queries or replies are dropped (drops_linux.go).
+//
 // No interface gets a Service's address. Taken packets carry a mark, and only that mark is routed
 // to the node itself: the node's own clients see no change, and what a dead agent leaves is inert.
 //

@@ -22,8 +22,8 @@ func Reconcile(addr netip.Addr, rewrite bool) error {
 
 // WriteRulesUnheard writes an address's rules through a socket for which the kernel drops most replies, and does not say so.
 func WriteRulesUnheard(addr netip.Addr) error {
-	defer func(usual time.Duration) { kernelPatience = usual }(kernelPatience)
-	kernelPatience = time.Second
+	defer func(usual time.Duration) { netlinkTimeout = usual }(netlinkTimeout)
+	netlinkTimeout = time.Second
 	return target{addr: addr}.writeRules(nftables.WithSockOptions(deafen))
 }
 
@@ -40,3 +40,9 @@ func deafen[Socket syscall.Conn](s Socket) error {
 
 // ForgetDirectFlows is what follows a repair.
 func ForgetDirectFlows(addr netip.Addr) error { return target{addr: addr}.forgetDirectFlows() }
+
+// FindConflict returns the state that an agent would have on this node, or nothing if it would intercept.
+func FindConflict() (string, error) {
+	c, err := findConflict()
+	return string(c.state), err
+}

@@ -3,12 +3,15 @@ package node
 import (
 	"encoding/binary"
 	"net/netip"
+	"slices"
+	"time"
 
+	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
 )
 
-// clause is a match or an action: a few of the kernel's expressions, which use registers 1 and 2.
+// clause is a match or an action: a few of the kernel's expressions, which use registers 1 to 3.
 type clause = []expr.Any
 
 // field is a place in a packet's headers.
@@ -101,6 +104,34 @@ func socketAt(addr netip.Addr, port uint16) clause {
 	}
 }
 
+// These five take a clause that loads a key, from register 1 on.
+
+func in(key clause, set *nftables.Set) clause {
+	return slices.Concat(key, clause{&expr.Lookup{SourceRegister: 1, SetName: set.Name}})
+}
+
+func notIn(key clause, set *nftables.Set) clause {
+	return slices.Concat(key, clause{&expr.Lookup{SourceRegister: 1, SetName: set.Name, Invert: true}})
+}
+
+func add(key clause, set *nftables.Set, timeout time.Duration) clause {
+	return slices.Concat(key, clause{&expr.Dynset{SrcRegKey: 1, SetName: set.Name, Operation: unix.NFT_DYNSET_OP_ADD, Timeout: timeout}})
+}
+
+// update is add, but also restarts the timeout of an element that exists.
+func update(key clause, set *nftables.Set, timeout time.Duration) clause {
+	return slices.Concat(key, clause{&expr.Dynset{SrcRegKey: 1, SetName: set.Name, Operation: unix.NFT_DYNSET_OP_UPDATE, Timeout: timeout}})
+}
+
+func remove(key clause, set *nftables.Set) clause {
+	const opDelete = 2 // NFT_DYNSET_OP_DELETE, since Linux 5.4
+	return slices.Concat(key, clause{&expr.Dynset{SrcRegKey: 1, SetName: set.Name, Operation: opDelete}})
+}
+
+func jump(chain string) clause { return clause{&expr.Verdict{Kind: expr.VerdictJump, Chain: chain}} }
+
+func differs(value []byte) expr.Any { return &expr.Cmp{Op: expr.CmpOpNeq, Register: 1, Data: value} }
+
 // loopbackIndex is the same in every network namespace.
 const loopbackIndex = 1
 
@@ -108,10 +139,15 @@ var (
 	udp         = metaIs(expr.MetaKeyL4PROTO, unix.IPPROTO_UDP)
 	tcp         = metaIs(expr.MetaKeyL4PROTO, unix.IPPROTO_TCP)
 	fromNode    = metaIs(expr.MetaKeyIIF, native(loopbackIndex)...)
-	fromPod     = clause{&expr.Meta{Key: expr.MetaKeyIIF, Register: 1}, &expr.Cmp{Op: expr.CmpOpNeq, Register: 1, Data: native(loopbackIndex)}}
+	fromPod     = clause{&expr.Meta{Key: expr.MetaKeyIIF, Register: 1}, differs(native(loopbackIndex))}
+	toPod       = clause{&expr.Meta{Key: expr.MetaKeyOIF, Register: 1}, differs(native(loopbackIndex))}
+	sentHere    = metaIs(expr.MetaKeyIIF, native(0)...)
+	untracked   = clause{&expr.Ct{Key: expr.CtKeySTATE, Register: 1}, bits(native(expr.CtStateBitUNTRACKED), native(0)), differs(native(0))}
 	otherSocket = clause{&expr.Socket{Key: expr.SocketKeyTransparent, Register: 1}, equals([]byte{0})}
+	// noRouteBack matches if a reply would not leave by the link on which the packet came.
+	noRouteBack = clause{&expr.Fib{Register: 1, FlagSADDR: true, FlagIIF: true, ResultOIF: true}, equals(native(0))}
 
-	count       = clause{&expr.Counter{}}
+	goBack      = clause{&expr.Verdict{Kind: expr.VerdictReturn}}
 	notrack     = clause{&expr.Notrack{}}
 	accept      = clause{&expr.Verdict{Kind: expr.VerdictAccept}}
 	drop        = clause{&expr.Verdict{Kind: expr.VerdictDrop}}

@@ -19,7 +19,7 @@ import (
 func TestMain(m *testing.M) { testnode.Main(m) }
 
 const (
-	byAgent, byCentre = testnode.ByAgent, testnode.ByCentre
+	byAgent, byReplica = testnode.ByAgent, testnode.ByReplica
 	// retry is how long a query that may well be lost is waited for, before another is sent.
 	retry = 250 * time.Millisecond
 )
@@ -57,8 +57,8 @@ func (c client) String() string {
 func (c client) port() int { return int(netip.MustParseAddrPort(c.LocalAddr().String()).Port()) }
 
 // ask returns the data of the first record, or else the code or the error.
-func (c client) ask(name string, qtype uint16, patience time.Duration) string {
-	reply, _, err := (&dns.Client{Timeout: patience}).ExchangeWithConn(new(dns.Msg).SetQuestion(name, qtype), c.Conn)
+func (c client) ask(name string, qtype uint16, timeout time.Duration) string {
+	reply, _, err := (&dns.Client{Timeout: timeout}).ExchangeWithConn(new(dns.Msg).SetQuestion(name, qtype), c.Conn)
 	switch {
 	case err != nil:
 		return err.Error()
@@ -70,8 +70,8 @@ func (c client) ask(name string, qtype uint16, patience time.Duration) string {
 	return dns.Field(reply.Answer[0], 1)
 }
 
-func (c client) gets(want string, patience time.Duration) error {
-	if got := c.ask(testnode.Name, dns.TypeA, patience); !strings.HasSuffix(got, want) {
+func (c client) gets(want string, timeout time.Duration) error {
+	if got := c.ask(testnode.Name, dns.TypeA, timeout); !strings.HasSuffix(got, want) {
 		return fmt.Errorf("%s: got %s, want %s", c, got, want)
 	}
 	return nil
@@ -150,9 +150,22 @@ func awaitMetric(t *testing.T, n *testnode.Node, line string) {
 	})
 }
 
-// traces returns all of the host that an agent might change.
+// traces returns all of the host that an agent might change, but for the elements of sets, which come and go.
 func traces(n *testnode.Node) string {
 	const show = "rule show\nroute show table all\n"
-	return n.Host.Nft("list ruleset") + n.Host.Run(show, "ip", "-4", "-batch", "-") + n.Host.Run(show, "ip", "-6", "-batch", "-") +
+	return n.Host.Run("", "nft", "--stateless", "--terse", "list", "ruleset") + n.Host.Run(show, "ip", "-4", "-batch", "-") + n.Host.Run(show, "ip", "-6", "-batch", "-") +
 		n.Host.Run("", "ip", "-brief", "address")
+}
+
+// awaitNoLease waits until the Service's addresses are no longer taken.
+func awaitNoLease(t *testing.T, n *testnode.Node) {
+	t.Helper()
+	for _, server := range services {
+		testmuster.Eventually(t, func() error {
+			if lease := n.Host.Nft("list set inet muster lease-" + strings.ReplaceAll(server, ":", "_")); strings.Contains(lease, "elements") {
+				return fmt.Errorf("the lease runs: %s", lease)
+			}
+			return nil
+		})
+	}
 }

@@ -1,7 +1,6 @@
 package node_test
 
 import (
-	"fmt"
 	"net"
 	"net/http"
 	"os"
@@ -30,7 +29,7 @@ func TestTakenQueriesAreNotTracked(t *testing.T) {
 			}
 		}
 	}
-	check(awaitAll(t, n.Pod, services, byCentre), true)
+	check(awaitAll(t, n.Pod, services, byReplica), true)
 	n.Host.Do(func() { must(t, netlink.ConntrackTableFlush(netlink.ConntrackTable)) }) // a port may be used again
 	n.Agent(testnode.Service4, testnode.Service6)
 	check(awaitAll(t, n.Pod, services, byAgent), false)
@@ -43,7 +42,7 @@ func TestTakenQueriesAreNotTracked(t *testing.T) {
 func TestTheNodesOwnClientsSeeNoChange(t *testing.T) {
 	n := newNode(t)
 	sources := func() (seen string) {
-		for _, c := range awaitAll(t, n.Host, services, byCentre) {
+		for _, c := range awaitAll(t, n.Host, services, byReplica) {
 			seen += " " + c.ask(testnode.Name, dns.TypeTXT, testmuster.Patience)
 		}
 		return seen
@@ -59,7 +58,7 @@ func TestTheNodesOwnClientsSeeNoChange(t *testing.T) {
 	}
 	kill(agent)
 	if after := sources(); before != want || during != want || after != want {
-		t.Errorf("the centre saw%s without an agent,%s with one, and%s after it", before, during, after)
+		t.Errorf("the replica saw%s without an agent,%s with one, and%s after it", before, during, after)
 	}
 }
 
@@ -74,23 +73,23 @@ func TestAKilledAgentLetsGoAtOnce(t *testing.T) {
 		agent := n.Agent(testnode.Service4, testnode.Service6)
 		sockets := []client{await(t, n.Pod, "udp", testnode.Service4, byAgent), await(t, n.Pod, "udp", testnode.Service6, byAgent)}
 		kill(agent)
-		atOnce(t, n.Pod, services, byCentre)
+		atOnce(t, n.Pod, services, byReplica)
 		for _, c := range sockets {
-			must(t, c.gets(byCentre, testmuster.Patience))
+			must(t, c.gets(byReplica, testmuster.Patience))
 		}
 	}
 }
 
 func TestConnectionsSurviveTurningOnAndOff(t *testing.T) {
 	n := newNode(t)
-	early := awaitAll(t, n.Pod, services, byCentre)
+	early := awaitAll(t, n.Pod, services, byReplica)
 	agent := n.Agent(testnode.Service4, testnode.Service6)
 	taken := awaitAll(t, n.Pod, services, byAgent)
-	checkMoved(t, early, byCentre, byAgent)
+	checkMoved(t, early, byReplica, byAgent)
 
 	agent.Signal(syscall.SIGSTOP)
-	meanwhile := awaitAll(t, n.Pod, services, byCentre)
-	checkMoved(t, early, byCentre, byCentre)
+	meanwhile := awaitAll(t, n.Pod, services, byReplica)
+	checkMoved(t, early, byReplica, byReplica)
 	// These go out while nothing is taken, and must wait at the agent's sockets.
 	for _, c := range []client{taken[1], taken[3]} {
 		must(t, c.SetDeadline(time.Now().Add(testmuster.Patience)))
@@ -103,7 +102,7 @@ func TestConnectionsSurviveTurningOnAndOff(t *testing.T) {
 		must(t, err)
 	}
 	awaitAll(t, n.Pod, services, byAgent)
-	checkMoved(t, meanwhile, byCentre, byAgent)
+	checkMoved(t, meanwhile, byReplica, byAgent)
 	checkMoved(t, taken, byAgent, byAgent)
 }
 
@@ -113,8 +112,8 @@ func TestALeavingAgentKeepsItsConnections(t *testing.T) {
 	taken := awaitAll(t, n.Pod, services, byAgent)
 	agent.Signal(syscall.SIGTERM)
 	agent.AwaitLog("taking no new queries")
-	atOnce(t, n.Pod, services, byCentre)
-	checkMoved(t, taken, byAgent, byCentre)
+	atOnce(t, n.Pod, services, byReplica)
+	checkMoved(t, taken, byAgent, byReplica)
 }
 
 // noAPIServer returns a kubeconfig that leads nowhere.
@@ -153,7 +152,7 @@ func TestAnUpgradeLosesNothing(t *testing.T) {
 	awaitAll(t, n.Pod, services, byAgent)
 	awaitMetric(t, n, "muster_node_repairs_total 0")
 
-	// The last one leaves them to the centre.
+	// The last one leaves them to the replica.
 	next.Signal(syscall.SIGTERM)
 	next.AwaitLog("taking no new queries")
 	for _, report := range []testload.Report{finish4(), finish6()} {
@@ -164,37 +163,15 @@ func TestAnUpgradeLosesNothing(t *testing.T) {
 }
 
 // The kernel goes on giving a frozen agent its share of the datagrams.
-func TestAnAgentStandsAsideBesideAFrozenOne(t *testing.T) {
+func TestAnAgentFallsBackBesideAFrozenOne(t *testing.T) {
 	n := newNode(t)
 	frozen := n.Agent(testnode.Service4, testnode.Service6)
 	n.Agent(testnode.Service4, testnode.Service6)
 	frozen.Signal(syscall.SIGSTOP)
-	awaitAll(t, n.Pod, services, byCentre)
+	awaitAll(t, n.Pod, services, byReplica)
 	awaitMetric(t, n, `muster_node_intercepting{address="10.96.0.10"} 0`)
 	kill(frozen)
 	awaitAll(t, n.Pod, services, byAgent)
-}
-
-func TestAnAgentStandsAsideBehindAFirewall(t *testing.T) {
-	n := newNode(t)
-	n.Host.Nft(`table inet firewall { chain input {
-		type filter hook input priority 0; policy drop; iif lo accept; ct state established,related accept; meta l4proto icmpv6 accept; }; }`)
-	agent := n.Agent(testnode.Service4, testnode.Service6)
-	for _, server := range services {
-		testmuster.Eventually(t, func() error {
-			c, err := dial(n.Pod, "udp", server)
-			must(t, err)
-			defer c.Close()
-			if err := c.gets(byCentre, retry); err != nil {
-				return err
-			}
-			if !strings.Contains(agent.Log(), "standing aside address="+server+` reason="pods' queries do not reach`) {
-				return fmt.Errorf("%s is not reported", server)
-			}
-			return nil
-		})
-	}
-	awaitAll(t, n.Pod, services, byCentre)
 }
 
 // These are the rules that the manual gives.

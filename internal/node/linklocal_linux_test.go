@@ -50,7 +50,7 @@ func checkRefused(t *testing.T, n *testnode.Node, refused string) {
 			}
 		}
 	}
-	atOnce(t, n.Pod, services, byCentre)
+	atOnce(t, n.Pod, services, byReplica)
 }
 
 func TestALinkLocalAddressAnswersOrRefuses(t *testing.T) {
@@ -64,7 +64,7 @@ func TestALinkLocalAddressAnswersOrRefuses(t *testing.T) {
 			t.Errorf("the node's own clients ask by %s", c)
 		}
 	}
-	atOnce(t, n.Pod, services, byCentre)
+	atOnce(t, n.Pod, services, byReplica)
 
 	agent.Signal(syscall.SIGSTOP)
 	for _, server := range own {

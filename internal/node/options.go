@@ -12,7 +12,7 @@ type Options struct {
 	// Intercept holds the addresses. One that is not in Service is the node's own: nothing else
 	// would answer it, so its queries are refused while they are not taken.
 	Intercept []netip.Addr
-	// Service is where central replicas answer.
+	// Service is where the replicas answer.
 	Service []netip.Addr
 
 	Server Server

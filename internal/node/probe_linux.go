@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const probePatience = 500 * time.Millisecond
+const probeTimeout = 500 * time.Millisecond
 
 // dialTaken returns a socket whose datagrams go the way of taken ones. Setting the mark needs
 // CAP_NET_ADMIN, so that nobody else on the node can renew a lease.
@@ -56,7 +56,7 @@ func (t target) probe() error {
 	if _, err := conn.Write(header[:]); err != nil {
 		return err
 	}
-	if err := conn.SetReadDeadline(time.Now().Add(probePatience)); err != nil {
+	if err := conn.SetReadDeadline(time.Now().Add(probeTimeout)); err != nil {
 		return err
 	}
 	_, err = conn.Read(header[:])

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -20,26 +21,17 @@ import (
 	"musterdns.io/muster/internal/test/testnode"
 )
 
-// steady is traces without the leases, whose times change.
-func steady(n *testnode.Node) (text string) {
-	for line := range strings.Lines(traces(n)) {
-		if !strings.Contains(line, "elements = ") {
-			text += line
-		}
-	}
-	return text
-}
-
 func TestDamageIsRepaired(t *testing.T) {
 	n := newNode(t)
 	agent := n.Agent(testnode.Service4, testnode.Own6)
-	want := steady(n)
+	want := traces(n)
 	for _, damage := range []string{
 		"nft delete table inet muster",
 		"nft flush table inet muster",
 		"nft add table inet muster { flags dormant; }",
 		"nft insert rule inet muster prerouting-10.96.0.10 drop",
 		"nft add chain inet muster forward-10.96.0.10 { policy drop; }",
+		"nft flush chain inet muster take-10.96.0.10",
 		"ip rule delete priority 53",
 		"ip route flush table 9253",
 		"ip -6 route delete local " + testnode.Own6 + " table local",
@@ -47,7 +39,7 @@ func TestDamageIsRepaired(t *testing.T) {
 		words := strings.Fields(damage)
 		n.Host.Run("", words[0], words[1:]...)
 		testmuster.Eventually(t, func() error {
-			if got := steady(n); !sameLines(got, want) {
+			if got := traces(n); !sameLines(got, want) {
 				return fmt.Errorf("after %s the node has\n%s\nand had\n%s", damage, got, want)
 			}
 			return nil
@@ -55,6 +47,43 @@ func TestDamageIsRepaired(t *testing.T) {
 		awaitAll(t, n.Pod, []string{testnode.Service4, testnode.Own6}, byAgent)
 	}
 	agent.AwaitLog("repaired the node's rules")
+}
+
+// An agent rewrites each of its chains whose comments are not its own, so two releases that overlap must agree on them.
+func TestTheRulesKeepTheCommentsOfEarlierReleases(t *testing.T) {
+	n := newNode(t)
+	n.Agent(testnode.Service4, testnode.Own6)
+	const (
+		prerouting = "renew the lease; take datagrams; take new connections; keep open connections; queries taken"
+		output     = "replies by UDP; replies by TCP; the agent's probes"
+		input      = "queries past the firewall"
+	)
+	for chain, want := range map[string]string{
+		"prerouting-10.96.0.10": prerouting,
+		"forward-10.96.0.10":    "",
+		"output-10.96.0.10":     output,
+		"input-10.96.0.10":      input,
+		"output-fd00_53__10":    output + "; the node's datagrams; the node's connections",
+		"input-fd00_53__10":     input + "; taken; refuse connections; refuse other datagrams; show pods no other port of the node",
+	} {
+		var got []string
+		for _, match := range regexp.MustCompile(`comment "(.*)"`).FindAllStringSubmatch(n.Host.Nft("list chain inet muster "+chain), -1) {
+			got = append(got, match[1])
+		}
+		if got := strings.Join(got, "; "); got != want {
+			t.Errorf("%s has the rules %q, want %q", chain, got, want)
+		}
+	}
+
+	// An earlier release that repairs the chain leaves the same comments, but rules that exclude no pod.
+	want, chain := traces(n), n.Host.Nft("list chain inet muster prerouting-10.96.0.10")
+	n.Host.Nft("flush chain inet muster prerouting-10.96.0.10\n" + strings.ReplaceAll(chain, "jump take-10.96.0.10", "notrack"))
+	testmuster.Eventually(t, func() error {
+		if got := traces(n); !sameLines(got, want) {
+			return fmt.Errorf("the node has\n%s\nand had\n%s", got, want)
+		}
+		return nil
+	})
 }
 
 func sameLines(a, b string) bool {
@@ -92,12 +121,12 @@ func TestARepairLeavesNoFlowStuckToTheAgent(t *testing.T) {
 		return nil
 	})
 	kill(agent)
-	must(t, c.gets(byCentre, testmuster.Patience))
+	must(t, c.gets(byReplica, testmuster.Patience))
 }
 
 func TestCleanupLeavesNoTrace(t *testing.T) {
 	n := newNode(t)
-	awaitAll(t, n.Pod, services, byCentre) // by now the links have all their addresses
+	awaitAll(t, n.Pod, services, byReplica) // by now the links have all their addresses
 	before, muster := traces(n), testmuster.Binary(t)
 	kill(n.Agent(testnode.Service4, testnode.Own6))
 	kill(n.Agent(testnode.Own4, testnode.Service6))
@@ -110,7 +139,7 @@ func TestCleanupLeavesNoTrace(t *testing.T) {
 	if out := n.Host.Run("", muster, "cleanup"); strings.Contains(out, "Removed") {
 		t.Errorf("a second cleanup said: %s", out)
 	}
-	atOnce(t, n.Pod, services, byCentre)
+	atOnce(t, n.Pod, services, byReplica)
 }
 
 func TestCleanupRefusesWhileALeaseRuns(t *testing.T) {
@@ -122,7 +151,7 @@ func TestCleanupRefusesWhileALeaseRuns(t *testing.T) {
 		t.Errorf("cleanup gave %v: %s", err, out)
 	}
 	// Even so long a lease takes nothing without a socket.
-	atOnce(t, n.Pod, services, byCentre)
+	atOnce(t, n.Pod, services, byReplica)
 	n.Host.Nft("list table inet muster")
 }
 
@@ -139,11 +168,9 @@ func TestTheRulesSurviveSavingAndRestoring(t *testing.T) {
 
 func TestAnAgentThatCannotWorkSaysWhy(t *testing.T) {
 	n := newNode(t)
-	n.Host.Run("link add kube-ipvs0 type bridge\naddress add "+testnode.Service4+" dev kube-ipvs0", "ip", "-batch", "-")
 	before, muster := traces(n), testmuster.Binary(t)
 	confined := []string{"setpriv", "--bounding-set=-net_admin", muster}
 	for want, command := range map[string][]string{
-		"IPVS mode holds 10.96.0.10":     slices.Concat([]string{muster, "--intercept", testnode.Service4}, n.Args()),
 		"muster: writing the nftables":   slices.Concat(confined, []string{"--intercept", testnode.Own4}, n.Args()),
 		"it needs CAP_NET_ADMIN, which ": append(confined, "cleanup"),
 	} {
@@ -182,7 +209,7 @@ func TestARunningAgentMakesNoTransaction(t *testing.T) {
 func TestOnlyFlowsWithoutNATAreForgotten(t *testing.T) {
 	n := newNode(t)
 	for _, server := range services {
-		translated, addr := await(t, n.Pod, "udp", server, byCentre), netip.MustParseAddr(server)
+		translated, addr := await(t, n.Pod, "udp", server, byReplica), netip.MustParseAddr(server)
 		pod := translated.LocalAddr().(*net.UDPAddr).IP
 		n.Host.Do(func() {
 			family := netlink.InetFamily(nl.GetIPFamily(pod))

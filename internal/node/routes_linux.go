@@ -2,9 +2,7 @@ package node
 
 import (
 	"errors"
-	"fmt"
 	"net"
-	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -51,17 +49,4 @@ func (t target) writeRoutes() (added bool, _ error) {
 		added = added || err == nil
 	}
 	return added, nil
-}
-
-// checkNotIPVS refuses an address whose packets IPVS takes, tracked or not.
-func (t target) checkNotIPVS() error {
-	link, err := netlink.LinkByName("kube-ipvs0")
-	if err != nil {
-		return nil // the usual case
-	}
-	addrs, _ := netlink.AddrList(link, int(familyOf(t.addr).number)) // an interrupted list still serves
-	if slices.ContainsFunc(addrs, func(a netlink.Addr) bool { return a.IP.Equal(t.addr.AsSlice()) }) {
-		return fmt.Errorf("kube-proxy's IPVS mode holds %s: intercept a link-local address such as 169.254.20.10, and give --dns-service %[1]s", t.addr)
-	}
-	return nil
 }

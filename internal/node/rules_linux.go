@@ -7,7 +7,6 @@ import (
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -20,14 +19,8 @@ const (
 	markTaken   = 0x35
 	markRefused = 0x36
 
-	// afterFirewalls is a priority at which only what the node's firewall has let in is seen.
+	// afterFirewalls is a priority at which only what the node's firewall has passed is seen.
 	afterFirewalls = 10000
-)
-
-// The comments of the two rules that count.
-const (
-	takenLabel   = "queries taken"
-	arrivedLabel = "queries past the firewall"
 )
 
 // target is an intercepted address.
@@ -44,7 +37,8 @@ type chain struct {
 	rules []rule
 }
 
-// rule is known by its comment, so one that changes between releases needs another.
+// rule is known by its comment and the chain that it jumps to. During an upgrade, the older agent rewrites
+// any of its chains whose comments differ from its own, so a release adds chains and keeps those comments.
 type rule struct {
 	comment string
 	exprs   []expr.Any
@@ -57,14 +51,24 @@ func (t target) name(kind string) string {
 	return kind + "-" + strings.ReplaceAll(t.addr.String(), ":", "_")
 }
 
+// leaseKind begins the name of each lease.
+const leaseKind = "lease"
+
 // lease holds the address while it is taken.
-func (t target) lease() *nftables.Set {
-	// An element that has run out keeps its place until it is collected. Without an ID, the library takes one from an unguarded counter.
-	set := &nftables.Set{Table: table, ID: 1, Name: t.name("lease"), KeyType: nftables.TypeIPAddr, HasTimeout: true, Dynamic: true, Size: 64}
+func (t target) lease() *nftables.Set { return t.addressSet(leaseKind, 1) }
+
+// addressSet needs an ID that no other set of the target has. Without one, the library takes it from an unguarded counter.
+func (t target) addressSet(kind string, id uint32) *nftables.Set {
+	// An element that has run out keeps its place until it is collected.
+	set := &nftables.Set{Table: table, ID: id, Name: t.name(kind), KeyType: nftables.TypeIPAddr, HasTimeout: true, Dynamic: true, Size: 64}
 	if t.addr.Is6() {
 		set.KeyType = nftables.TypeIP6Addr
 	}
 	return set
+}
+
+func (t target) sets() []*nftables.Set {
+	return []*nftables.Set{t.lease(), t.sampled(), t.unconfirmed(), t.answered()}
 }
 
 func (t target) chain(name string, hook *nftables.ChainHook, priority nftables.ChainPriority, rules ...rule) chain {
@@ -74,31 +78,44 @@ func (t target) chain(name string, hook *nftables.ChainHook, priority nftables.C
 	}, rules}
 }
 
-// chains returns all of the target's rules. Prerouting comes first, and input last.
+// chains returns all of the target's rules. A chain comes before those that jump to it.
 func (t target) chains() []chain {
 	const syn = 0x02
-	f, lease := familyOf(t.addr), t.lease().Name
+	f := familyOf(t.addr)
 	inFamily := metaIs(expr.MetaKeyNFPROTO, f.number)
 	to, from := slices.Concat(inFamily, f.dest.is(t.addr.AsSlice())), slices.Concat(inFamily, f.source.is(t.addr.AsSlice()))
 	query, reply := destPort.is(word(dnsPort)), sourcePort.is(word(dnsPort))
-	leased := clause{f.dest.load(), &expr.Lookup{SourceRegister: 1, SetName: lease}}
-	renew := clause{f.dest.load(), &expr.Dynset{SrcRegKey: 1, SetName: lease, Operation: unix.NFT_DYNSET_OP_UPDATE, Timeout: leaseTime}}
-	take := slices.Concat(notrack, setMark(markTaken))
+	opening, open := tcpFlags.has([]byte{syn}, []byte{syn}), tcpFlags.has([]byte{syn}, []byte{0})
+	leased, renew := in(clause{f.dest.load()}, t.lease()), update(clause{f.dest.load()}, t.lease(), leaseTime)
+	take, tryTaking := slices.Concat(notrack, setMark(markTaken)), jump(t.name("take"))
 
+	taking := []rule{
+		newRule("not from a pod whose queries are dropped", inFamily, t.dropped(f.source, f.dest), goBack),
+		newRule("not from a pod whose replies are dropped", inFamily, t.dropped(f.dest, f.source), goBack),
+	}
+	if !t.own {
+		// A pod with an AWS security group has a routing table to itself. Its rule comes before ours, and the main table has no route to it.
+		taking = append(taking, newRule("not from a pod that is routed apart", noRouteBack, goBack))
+	}
+	taking = append(taking,
+		newRule("datagrams", inFamily, udp, socketAt(t.addr, dnsPort), take),
+		newRule("new connections", inFamily, tcp, opening, socketAt(t.addr, dnsPort), take),
+		// With a port where nobody listens, only a connection's own socket is found.
+		newRule("open connections", inFamily, tcp, open, socketAt(t.addr, nobodysPort), take),
+	)
 	prerouting := []rule{
 		newRule("renew the lease", to, fromNode, marked(markTaken), udp, destPort.is(word(nobodysPort)), renew, drop),
-		newRule("take datagrams", to, udp, query, leased, socketAt(t.addr, dnsPort), take),
-		newRule("take new connections", to, tcp, query, tcpFlags.has([]byte{syn}, []byte{syn}), leased, socketAt(t.addr, dnsPort), take),
-		// With a port where nobody listens, only a connection's own socket is found.
-		newRule("keep open connections", to, tcp, query, tcpFlags.has([]byte{syn}, []byte{0}), socketAt(t.addr, nobodysPort), take),
-		newRule(takenLabel, to, fromPod, marked(markTaken), udp, count),
+		newRule("take datagrams", to, udp, query, leased, tryTaking),
+		newRule("take new connections", to, tcp, query, opening, leased, tryTaking),
+		newRule("keep open connections", to, tcp, query, open, tryTaking),
+		newRule("queries taken", to, fromPod, marked(markTaken), t.sample()),
 	}
 	output := []rule{
 		newRule("replies by UDP", from, udp, reply, notrack),
 		newRule("replies by TCP", from, tcp, reply, notrack),
 		newRule("the agent's probes", to, marked(markTaken), notrack),
 	}
-	input := []rule{newRule(arrivedLabel, to, fromPod, marked(markTaken), udp, count)}
+	input := []rule{newRule("queries past the firewall", to, fromPod, marked(markTaken), t.confirm())}
 	var forward []rule
 
 	if t.own {
@@ -134,10 +151,15 @@ func (t target) chains() []chain {
 		)
 	}
 	raw := *nftables.ChainPriorityRaw
+	replyToPod := slices.Concat(from, sentHere, toPod, untracked)
 	return []chain{
+		{&nftables.Chain{Table: table, Name: t.name("take")}, taking},
 		t.chain("prerouting", nftables.ChainHookPrerouting, raw, prerouting...),
 		t.chain("forward", nftables.ChainHookForward, raw, forward...),
 		t.chain("output", nftables.ChainHookOutput, raw, output...),
 		t.chain("input", nftables.ChainHookInput, afterFirewalls, input...),
+		t.chain("replies", nftables.ChainHookOutput, raw+1, newRule("replies sent", replyToPod, t.sample())),
+		t.chain("postrouting", nftables.ChainHookPostrouting, afterFirewalls,
+			newRule("replies past the firewall", replyToPod, t.confirm(), update(clause{f.source.load()}, t.answered(), answeredTime))),
 	}
 }

@@ -26,19 +26,19 @@ func fromSnapshot(t *testing.T, n *testnode.Node, args ...string) *testmuster.Pr
 }
 
 // A snapshot may be a day old, and knows no client.
-func TestAnAgentsSnapshotAnswersOnlyIfTheCentreDoesNot(t *testing.T) {
+func TestAnAgentsSnapshotAnswersOnlyIfTheReplicaDoesNot(t *testing.T) {
 	n := newNode(t)
 	agent := fromSnapshot(t, n, "--intercept", strings.Join(services, ","))
 	for _, server := range services {
-		agent.AwaitLog("standing aside address=" + server + ` reason="the zone is old`)
+		agent.AwaitLog("falling back to the replicas address=" + server + ` reason="the zone is old`)
 	}
-	awaitAll(t, n.Pod, services, byCentre)
-	n.CentreFails.Store(true)
+	awaitAll(t, n.Pod, services, byReplica)
+	n.ReplicaFails.Store(true)
 	awaitAll(t, n.Pod, services, byAgent)
 }
 
 // Such a replica feeds no node, so in an outage of the API server every agent is soon without its stream.
-func TestAReplicaOnItsSnapshotIsNoReasonToStandAside(t *testing.T) {
+func TestAReplicaOnItsSnapshotIsNoReasonToFallBack(t *testing.T) {
 	n := testnode.Here(t)
 	monitor := func(addr string) *agent.Monitor {
 		m := &agent.Monitor{Replicas: []string{addr + ":53"}, Domain: func() string { return "cluster.local." }, Restored: func() bool { return true }}

@@ -14,8 +14,8 @@ import (
 
 var table = &nftables.Table{Family: nftables.TableFamilyINet, Name: "muster"}
 
-// kernelPatience outlasts kube-proxy's hold on the ruleset in a large cluster, and ends within a pod's grace period. A test shortens it.
-var kernelPatience = 20 * time.Second
+// netlinkTimeout outlasts kube-proxy's hold on the ruleset in a large cluster, and ends within a pod's grace period. A test shortens it.
+var netlinkTimeout = 20 * time.Second
 
 // connect returns a connection on which nothing waits for ever. The library expects an acknowledgement for each
 // message of a batch, and the kernel sends one in all if it has no nf_tables, or no memory for the others.
@@ -24,7 +24,7 @@ func connect(options ...nftables.ConnOption) (*nftables.Conn, error) {
 }
 
 func setDeadline[Socket interface{ SetDeadline(time.Time) error }](s Socket) error {
-	return s.SetDeadline(time.Now().Add(kernelPatience))
+	return s.SetDeadline(time.Now().Add(netlinkTimeout))
 }
 
 // writeRules makes the target's rules right in one transaction. A lease that runs is kept.
@@ -34,8 +34,10 @@ func (t target) writeRules(options ...nftables.ConnOption) error {
 		return err
 	}
 	c.AddTable(table) // this also wakes a dormant one
-	if err := c.AddSet(t.lease(), nil); err != nil {
-		return err
+	for _, set := range t.sets() {
+		if err := c.AddSet(set, nil); err != nil {
+			return err
+		}
 	}
 	for _, ch := range t.chains() {
 		// Deleting the chain would unhook it for a moment.
@@ -56,57 +58,50 @@ func explain(doing string, err error) error {
 	case errno == unix.EPERM:
 		return fmt.Errorf("%s: %w: it needs CAP_NET_ADMIN, which in a pod only user 0 keeps", doing, errno)
 	case errno == unix.ENOENT || errno == unix.EOPNOTSUPP || errno == unix.EPROTONOSUPPORT:
-		return fmt.Errorf("%s: %w: the kernel needs nf_tables, nft_ct, nft_tproxy, nft_socket, nft_reject_inet and policy routing", doing, errno)
+		return fmt.Errorf("%s: %w: the kernel must be Linux 5.4 or later, with nf_tables, nft_ct, nft_fib_inet, nft_tproxy, nft_socket, nft_reject_inet and policy routing", doing, errno)
 	case !ok && errors.Is(err, os.ErrDeadlineExceeded):
-		return fmt.Errorf("%s: the kernel has not replied within %s", doing, kernelPatience)
+		return fmt.Errorf("%s: the kernel has not replied within %s", doing, netlinkTimeout)
 	case ok:
 		err = errno
 	}
 	return fmt.Errorf("%s: %w", doing, err)
 }
 
-// traffic is the datagrams from pods that the rules have taken, and those of them that have reached the node's sockets.
-type traffic struct{ taken, arrived uint64 }
-
-// readRules returns the counters, or what is wrong with the target's rules. It takes no lock in the kernel.
-func (t target) readRules() (seen traffic, _ error) {
+// checkRules returns what is wrong with the target's rules. It takes no lock in the kernel.
+func (t target) checkRules() error {
 	c, err := connect(nftables.AsLasting())
 	if err != nil {
-		return seen, err
+		return err
 	}
 	defer c.CloseLasting() //nolint:errcheck // nothing was written
 	if found, err := c.ListTableOfFamily(table.Name, table.Family); err != nil || found.Flags != 0 {
-		return seen, errors.New("the table is missing or dormant")
+		return errors.New("the table is missing or dormant")
 	}
 	for _, ch := range t.chains() {
-		if found, err := c.ListChain(table, ch.Name); err != nil || found.Policy == nil || *found.Policy != *ch.Policy {
-			return seen, fmt.Errorf("the chain %s is missing or has another policy", ch.Name)
+		if found, err := c.ListChain(table, ch.Name); err != nil || ch.Policy != nil && (found.Policy == nil || *found.Policy != *ch.Policy) {
+			return fmt.Errorf("the chain %s is missing or has another policy", ch.Name)
 		}
 		rules, err := c.GetRules(table, ch.Chain)
 		if err != nil || len(rules) != len(ch.rules) {
-			return seen, fmt.Errorf("the chain %s has %d rules, not %d", ch.Name, len(rules), len(ch.rules))
+			return fmt.Errorf("the chain %s has %d rules, not %d", ch.Name, len(rules), len(ch.rules))
 		}
-		for i, r := range rules {
-			switch comment, _ := userdata.GetString(r.UserData, userdata.TypeComment); {
-			case comment != ch.rules[i].comment:
-				return seen, fmt.Errorf("the chain %s lacks the rule %q", ch.Name, ch.rules[i].comment)
-			case comment == takenLabel:
-				seen.taken = packets(r)
-			case comment == arrivedLabel:
-				seen.arrived = packets(r)
+		for i, want := range ch.rules {
+			comment, _ := userdata.GetString(rules[i].UserData, userdata.TypeComment)
+			if comment != want.comment || jumpsTo(rules[i].Exprs) != jumpsTo(want.exprs) {
+				return fmt.Errorf("the chain %s lacks the rule %q", ch.Name, want.comment)
 			}
 		}
 	}
-	return seen, nil
+	return nil
 }
 
-func packets(r *nftables.Rule) uint64 {
-	for _, e := range r.Exprs {
-		if counter, ok := e.(*expr.Counter); ok {
-			return counter.Packets
+func jumpsTo(exprs []expr.Any) (chain string) {
+	for _, e := range exprs {
+		if verdict, ok := e.(*expr.Verdict); ok {
+			return verdict.Chain
 		}
 	}
-	return 0
+	return ""
 }
 
 // endLease lets queries go now, and not when the lease runs out.

@@ -15,6 +15,9 @@ type Agent struct{}
 // Start fails.
 func Start(Options) (*Agent, error) { return nil, errNotLinux }
 
+// State is never called, since Start fails.
+func (*Agent) State() string { return string(starting) }
+
 // Leave does nothing.
 func (*Agent) Leave() {}
 

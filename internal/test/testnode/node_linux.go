@@ -27,12 +27,17 @@ const (
 	Own6     = "fd00:53::10"
 )
 
-// Name has one address at an agent and another at the centre, which shows who answered.
+// The replica's own addresses, which the node's rules translate the Service's to.
+const (
+	Replica4 = "10.1.1.2"
+	Replica6 = "fd00:1:1::2"
+)
+
+// Name has one address at an agent and another at the replica, which shows who answered.
 const (
 	Name               = "web.shop.svc.cluster.local."
 	ByAgent            = "10.96.1.1"
-	ByCentre           = "10.96.1.2"
-	centre4, centre6   = "10.1.1.2", "fd00:1:1::2"
+	ByReplica          = "10.96.1.2"
 	manifest, corefile = "{apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}, spec: {clusterIP: " + ByAgent + "}}",
 		".:53 {\n kubernetes cluster.local\n forward outside.test " + Service4 + "\n timeouts {\n read 5m\n idle 5m\n }\n ready :9253\n prometheus :9253\n}\n"
 )
@@ -41,8 +46,8 @@ const (
 // KUBE-FIREWALL, which both the kubelet and kube-proxy's iptables mode make.
 const proxyRules = `table inet proxy {
 	chain services {
-		ip daddr ` + Service4 + ` meta l4proto {tcp, udp} th dport 53 dnat ip to ` + centre4 + `
-		ip6 daddr ` + Service6 + ` meta l4proto {tcp, udp} th dport 53 dnat ip6 to ` + centre6 + `
+		ip daddr ` + Service4 + ` meta l4proto {tcp, udp} th dport 53 dnat ip to ` + Replica4 + `
+		ip6 daddr ` + Service6 + ` meta l4proto {tcp, udp} th dport 53 dnat ip6 to ` + Replica6 + `
 	}
 	chain prerouting { type nat hook prerouting priority -100; jump services; }
 	chain output { type nat hook output priority -100; jump services; }
@@ -55,67 +60,67 @@ const proxyRules = `table inet proxy {
 // Node is the three namespaces.
 type Node struct {
 	Host, Pod *Namespace
-	// CentreFails makes the centre reply SERVFAIL.
-	CentreFails atomic.Bool
+	// ReplicaFails makes the replica reply SERVFAIL.
+	ReplicaFails atomic.Bool
 
-	t      *testing.T
-	centre *Namespace
-	dir    string
+	t       *testing.T
+	replica *Namespace
+	dir     string
 }
 
 // New returns a node without an agent.
 func New(t *testing.T) *Node {
 	n := build(t, newNamespace(t, true), newNamespace(t, true))
-	n.serveCentre()
+	n.serveReplica()
 	return n
 }
 
 // ForLoad is [New] for a process's only test. The process is the pod, since entering a namespace
-// for each query would take a thread, and the centre is a real server.
+// for each query would take a thread, and the replica is a real server.
 func ForLoad(t *testing.T) *Node {
 	n := build(t, newNamespace(t, true), newNamespace(t, false))
-	file := filepath.Join(n.dir, "centre.yaml")
-	must(t, os.WriteFile(file, []byte(strings.Replace(manifest, ByAgent, ByCentre, 1)), 0o644))
-	n.centre.Do(func() { testmuster.Run(t, "--manifests", file) })
+	file := filepath.Join(n.dir, "replica.yaml")
+	must(t, os.WriteFile(file, []byte(strings.Replace(manifest, ByAgent, ByReplica, 1)), 0o644))
+	n.replica.Do(func() { testmuster.Run(t, "--manifests", file) })
 	return n
 }
 
 // Here is [New] with the process's own namespace as the host, for one test at a time.
 func Here(t *testing.T) *Node {
 	n := build(t, newNamespace(t, false), newNamespace(t, true))
-	n.serveCentre()
+	n.serveReplica()
 	t.Cleanup(func() { n.Host.Nft("flush ruleset") })
 	return n
 }
 
 func build(t *testing.T, host, pod *Namespace) *Node {
-	n := &Node{t: t, Host: host, Pod: pod, centre: newNamespace(t, true), dir: t.TempDir()}
+	n := &Node{t: t, Host: host, Pod: pod, replica: newNamespace(t, true), dir: t.TempDir()}
 	host.join("pod", pod, netip.MustParsePrefix("10.1.0.2/24"), netip.MustParsePrefix("fd00:1:0::2/64"))
-	host.join("centre", n.centre, netip.MustParsePrefix(centre4+"/24"), netip.MustParsePrefix(centre6+"/64"))
-	host.Run("route add default via "+centre4+"\nroute add default via "+centre6, "ip", "-batch", "-")
+	host.join("replica", n.replica, netip.MustParsePrefix(Replica4+"/24"), netip.MustParsePrefix(Replica6+"/64"))
+	host.Run("route add default via "+Replica4+"\nroute add default via "+Replica6, "ip", "-batch", "-")
 	host.Nft(proxyRules)
 	must(t, os.WriteFile(filepath.Join(n.dir, "cluster.yaml"), []byte(manifest), 0o644))
 	must(t, os.WriteFile(filepath.Join(n.dir, "Corefile"), []byte(corefile), 0o644))
 	return n
 }
 
-// serveCentre gives ByCentre for every A query, and the client's address for any other.
-func (n *Node) serveCentre() {
+// serveReplica gives ByReplica for every A query, and the client's address for any other.
+func (n *Node) serveReplica() {
 	handler := dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) {
 		reply, question := new(dns.Msg).SetReply(query), query.Question[0]
 		header := dns.RR_Header{Name: question.Name, Rrtype: question.Qtype, Class: dns.ClassINET}
 		switch client, _, _ := net.SplitHostPort(w.RemoteAddr().String()); {
-		case n.CentreFails.Load():
+		case n.ReplicaFails.Load():
 			reply.Rcode = dns.RcodeServerFailure
 		case question.Qtype == dns.TypeA:
-			reply.Answer = []dns.RR{&dns.A{Hdr: header, A: net.ParseIP(ByCentre)}}
+			reply.Answer = []dns.RR{&dns.A{Hdr: header, A: net.ParseIP(ByReplica)}}
 		case question.Qtype == dns.TypeTXT:
 			reply.Answer = []dns.RR{&dns.TXT{Hdr: header, Txt: []string{client}}}
 		}
 		_ = w.WriteMsg(reply) // the client sees the loss
 	})
-	n.centre.Do(func() {
-		for _, ip := range []string{centre4, centre6} {
+	n.replica.Do(func() {
+		for _, ip := range []string{Replica4, Replica6} {
 			udp, err := net.ListenPacket("udp", net.JoinHostPort(ip, "53"))
 			must(n.t, err)
 			must(n.t, udp.(*net.UDPConn).SetReadBuffer(4<<20))
@@ -154,10 +159,10 @@ func (n *Node) Agent(v4, v6 string) *testmuster.Process {
 }
 
 // StartLoad has the pod ask a server over UDP and TCP, and returns after the first second.
-func (n *Node) StartLoad(server string, rate int, patience time.Duration) (finish func() testload.Report) {
+func (n *Node) StartLoad(server string, rate int, timeout time.Duration) (finish func() testload.Report) {
 	load := testload.Load{
 		Dial: func(network string) (net.Conn, error) { return n.Pod.Dial(network, net.JoinHostPort(server, "53")) },
-		Name: Name, Right: []string{ByAgent, ByCentre}, Rate: rate, TCP: true, Patience: patience,
+		Name: Name, Right: []string{ByAgent, ByReplica}, Rate: rate, TCP: true, Patience: timeout,
 	}
 	ctx, stop := context.WithCancel(n.t.Context())
 	started, done := make(chan struct{}), make(chan struct{})
