@@ -147,6 +147,15 @@ func enforce(t *testing.T, n *testnode.Node, rules engine, write backend, pods m
 	}
 }
 
+// routeToVLAN does what Amazon's plugin does for a pod with a security group, in standard mode. Its VLAN leads nowhere, like a group that allows nothing.
+func routeToVLAN(n *testnode.Node, p pod) {
+	n.Host.Run("link add vlan.eth.1 up type veth peer name trunk\nlink set trunk up", "ip", "-batch", "-")
+	for family, prefix := range map[string]netip.Prefix{"-4": p.v4, "-6": p.v6} {
+		n.Host.Run(fmt.Sprintf("route add default dev vlan.eth.1 table 101\nrule add priority 512 to %[1]s lookup main\nrule add priority 1536 from %[1]s lookup 101\n",
+			prefix.Addr()), "ip", family, "-batch", "-")
+	}
+}
+
 // routeApart does what Amazon's plugin does for pods with security groups, in strict mode. The replica's link stands for their VLANs.
 func routeApart(n *testnode.Node, pods ...pod) {
 	const moveLocal = "rule add priority 20 lookup local\nrule delete priority 0\n"

@@ -130,6 +130,11 @@ func remove(key clause, set *nftables.Set) clause {
 
 func jump(chain string) clause { return clause{&expr.Verdict{Kind: expr.VerdictJump, Chain: chain}} }
 
+// routedBy matches if the routes for the packet's two addresses lead to a link whose name has this prefix.
+func routedBy(prefix string) clause {
+	return clause{&expr.Fib{Register: 1, FlagDADDR: true, ResultOIFNAME: true}, equals([]byte(prefix))}
+}
+
 func differs(value []byte) expr.Any { return &expr.Cmp{Op: expr.CmpOpNeq, Register: 1, Data: value} }
 
 // loopbackIndex is the same in every network namespace.

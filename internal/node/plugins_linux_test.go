@@ -181,6 +181,22 @@ func TestAPodWithASecurityGroupKeepsItsRoute(t *testing.T) {
 	}
 }
 
+// Its rule comes after the agent's, so only the security group would be lost.
+func TestAPodWithASecurityGroupInStandardModeDoesNotEscapeIt(t *testing.T) {
+	n := newNode(t)
+	p := newPod(n, 1)
+	routeToVLAN(n, p)
+	checkBlocked(t, p, services)
+	n.Agent(testnode.Service4, testnode.Service6)
+	awaitAll(t, n.Pod, services, byAgent)
+	checkBlocked(t, p, services)
+
+	// An ordinary pod on a secondary interface has the same rules.
+	n.Host.Run("link set vlan.eth.1 down\nlink set vlan.eth.1 name eth1 up\nroute add default dev eth1 table 101", "ip", "-batch", "-")
+	n.Host.Run("", "ip", "-6", "route", "add", "default", "dev", "eth1", "table", "101")
+	awaitAll(t, p.Namespace, services, byAgent)
+}
+
 func TestOrdinaryRulesAreNoPolicyEngine(t *testing.T) {
 	n := newNode(t)
 	ordinary := func(ruleFamily, map[policy]pod) string {
@@ -239,6 +255,7 @@ func TestWhatEachPluginLeavesOnANodeIsFound(t *testing.T) {
 			check := func(want string) {
 				t.Helper()
 				n.Host.Do(func() {
+					defer keepOnlyNetAdmin(t)()
 					if got, err := node.FindConflict(); got != want || err != nil {
 						t.Errorf("got %q and %v, want %q", got, err, want)
 					}
@@ -249,6 +266,17 @@ func TestWhatEachPluginLeavesOnANodeIsFound(t *testing.T) {
 			check(c.want)
 		})
 	}
+}
+
+// keepOnlyNetAdmin leaves a locked thread no more privilege than an agent's pod has.
+func keepOnlyNetAdmin(t *testing.T) (restore func()) {
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var before [2]unix.CapUserData
+	must(t, unix.Capget(&header, &before[0]))
+	confined := before
+	confined[0].Effective, confined[1].Effective = 1<<unix.CAP_NET_ADMIN, 0
+	must(t, unix.Capset(&header, &confined[0]))
+	return func() { must(t, unix.Capset(&header, &before[0])) }
 }
 
 // bindQueue becomes the reader of a netfilter queue, until the test ends.

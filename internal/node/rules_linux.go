@@ -94,8 +94,12 @@ func (t target) chains() []chain {
 		newRule("not from a pod whose replies are dropped", inFamily, t.dropped(f.dest, f.source), goBack),
 	}
 	if !t.own {
-		// A pod with an AWS security group has a routing table to itself. Its rule comes before ours, and the main table has no route to it.
-		taking = append(taking, newRule("not from a pod that is routed apart", noRouteBack, goBack))
+		// A pod with an AWS security group has a routing table to itself, which leads to the VLAN where the group is
+		// enforced. In strict mode that table is chosen by the pod's link, which fib cannot follow, but it alone leads back.
+		taking = append(taking,
+			newRule("not from a pod that has no route back", noRouteBack, goBack),
+			newRule("not from a pod that is routed to its security group", routedBy("vlan.eth."), goBack),
+		)
 	}
 	taking = append(taking,
 		newRule("datagrams", inFamily, udp, socketAt(t.addr, dnsPort), take),
