@@ -110,7 +110,7 @@ func Listen(options Options) (*Server, error) {
 	s.running.Go(func() { s.every(reviewInterval, s.hub.review) })
 	if certs.Follower != nil {
 		options.Registry.MustRegister(certs.healthy())
-		s.running.Go(func() { s.every(certificateInterval, certs.Reload) })
+		s.running.Go(func() { certs.Run(s.leaving) })
 	}
 	return s, nil
 }

@@ -2,14 +2,11 @@ package grpcapi
 
 import (
 	"crypto/tls"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"musterdns.io/muster/internal/certs"
 )
-
-const certificateInterval = time.Second
 
 // certificates follows the TLS files.
 type certificates struct{ *certs.Follower }

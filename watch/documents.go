@@ -7,14 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -50,54 +47,15 @@ type objects struct {
 }
 
 func (all *objects) readFile(path string) error {
-	raw, err := userfile.Read(path, maxManifestBytes) // it may have grown since it was found
+	text, err := userfile.ReadText(path, maxManifestBytes) // it may have grown since it was found
 	if err != nil {
 		return fmt.Errorf("manifests: %w", err)
 	}
-	// PowerShell saves the output of kubectl as UTF-16.
-	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), raw)
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	// Text that was copied from a page comes with its fences and no-break spaces.
-	return all.read(path, fence.ReplaceAll(bytes.ReplaceAll(text, []byte("\u00a0"), []byte(" ")), nil))
+	return all.read(path, bytes.ToValidUTF8(text, []byte("\ufffd")))
 }
 
-var fence = regexp.MustCompile("(?m)^```.*")
-
-var indentation = regexp.MustCompile(`(?m)^[ \t]+`)
-
-// read adds the objects of one file. YAML forbids tabs as indentation; they are
-// taken if every usual tab width that gives YAML gives the same objects.
+// read adds the objects of one file.
 func (all *objects) read(path string, text []byte) error {
-	before := *all
-	err := all.readDocuments(path, text)
-	if err == nil || !bytes.Contains(text, []byte("\t")) {
-		return err
-	}
-	var agreed objects
-	var good []byte
-	for _, width := range []int{2, 4, 8} {
-		spaced := indentation.ReplaceAllFunc(text, func(indent []byte) []byte {
-			return bytes.ReplaceAll(indent, []byte("\t"), bytes.Repeat([]byte(" "), width))
-		})
-		var these objects
-		if these.readDocuments(path, spaced) != nil {
-			continue
-		}
-		if good != nil && !reflect.DeepEqual(agreed, these) {
-			return fmt.Errorf("%s: its meaning depends on the width of a tab: indent with spaces", path)
-		}
-		agreed, good = these, spaced
-	}
-	if good == nil {
-		return err
-	}
-	*all = before
-	return all.readDocuments(path, good)
-}
-
-func (all *objects) readDocuments(path string, text []byte) error {
 	decoder := yaml.NewDecoder(bytes.NewReader(separateJSON(text)))
 	for {
 		var document yaml.Node

@@ -17,15 +17,10 @@ const (
 	maxFolderEntries = 100_000
 )
 
-// manifestFile is a file as it was at one moment.
+// manifestFile is a file, and its size when it was found.
 type manifestFile struct {
 	path string
-	info fs.FileInfo
-}
-
-func (f manifestFile) same(other manifestFile) bool {
-	return f.path == other.path && os.SameFile(f.info, other.info) &&
-		f.info.Size() == other.info.Size() && f.info.ModTime().Equal(other.info.ModTime()) && f.info.Mode() == other.info.Mode()
+	size int64
 }
 
 // findManifests returns the file at root, or the YAML and JSON files in and
@@ -41,7 +36,7 @@ func findManifests(root string) ([]manifestFile, error) {
 		if !info.Mode().IsRegular() {
 			return fmt.Errorf("%s is not a regular file", path)
 		}
-		files = append(files, manifestFile{path, info})
+		files = append(files, manifestFile{path, info.Size()})
 		if size += info.Size(); size > maxManifestBytes || len(files) > maxManifestFiles {
 			return fmt.Errorf("%s is past the limit of %d MiB and %d files in all", path, maxManifestBytes>>20, maxManifestFiles)
 		}

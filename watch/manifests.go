@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/cache"
 
-	"musterdns.io/muster/internal/sleep"
+	"musterdns.io/muster/internal/userfile"
 	"musterdns.io/muster/zone"
 )
 
@@ -26,6 +26,7 @@ type manifestFeed struct {
 	*Feed
 	assigned map[assignment]netip.Addr
 	filled   map[string]bool // the files that had text
+	stamps   userfile.Stamps
 }
 
 func (f *Feed) openManifests() error {
@@ -37,41 +38,56 @@ func (f *Feed) openManifests() error {
 	if len(files) == 0 {
 		return fmt.Errorf("manifests %s: the folder has no .yaml, .yml or .json file", f.source.Manifests)
 	}
-	if !slices.ContainsFunc(files, func(file manifestFile) bool { return file.info.Size() > 0 }) {
+	if !slices.ContainsFunc(files, func(file manifestFile) bool { return file.size > 0 }) {
 		return fmt.Errorf("manifests: %s is empty, as after a command that failed: to serve no objects, leave a comment in it", files[0].path)
 	}
+	loaded := m.version(files)
 	if err := m.load(files); err != nil {
 		return err
 	}
 	f.confirm(manifestResource)
 	f.met(manifestResource)
-	f.run = func(ctx context.Context) { m.poll(ctx, files) }
+	f.run = func(ctx context.Context) { m.poll(ctx, loaded) }
 	return nil
 }
 
-// poll follows edits. It looks files up by path each time, so it sees an
-// editor's rename and a ConfigMap's symlink swap alike.
-func (m *manifestFeed) poll(ctx context.Context, loaded []manifestFile) {
-	previous, failure := loaded, ""
-	for sleep.For(ctx, pollPeriod) {
-		files, err := findManifests(m.source.Manifests)
-		// A file that is being written looks empty or cut short, so wait until it rests.
-		resting := slices.EqualFunc(files, previous, manifestFile.same)
-		previous = files
-		switch {
-		case !resting:
-			continue
-		case err != nil:
-			loaded = nil
-		case loaded != nil && slices.EqualFunc(files, loaded, manifestFile.same):
+// version changes when the list of files does, or the content of one.
+func (m *manifestFeed) version(files []manifestFile) string {
+	if !slices.EqualFunc(files, m.stamps, func(file manifestFile, s userfile.Stamp) bool { return file.path == s.Path }) {
+		m.stamps = nil
+		for _, file := range files {
+			m.stamps = append(m.stamps, userfile.NewStamp(file.path, maxManifestBytes))
+		}
+	} else {
+		m.stamps.Renew()
+	}
+	return m.stamps.Version()
+}
+
+// poll follows edits, from the version that is loaded.
+func (m *manifestFeed) poll(ctx context.Context, last string) {
+	var files []manifestFile
+	var err error
+	find := func() string {
+		if files, err = findManifests(m.source.Manifests); err != nil {
+			return err.Error()
+		}
+		return m.version(files)
+	}
+	failure := ""
+	userfile.Poll(ctx, pollPeriod, find, func(version string) {
+		if version == last {
 			if failure == "" {
 				m.confirm(manifestResource)
 			}
-			continue
-		case m.emptied(files) != "":
-			loaded, err = nil, fmt.Errorf("%s is empty, as while it is being written: to withdraw its objects, delete it or leave a comment in it", m.emptied(files))
-		default:
-			loaded, err = append([]manifestFile{}, files...), m.load(files)
+			return
+		}
+		last = version
+		if empty := m.emptied(files); empty != "" {
+			err = fmt.Errorf("%s is empty, as while it is being written: to withdraw its objects, delete it or leave a comment in it", empty)
+		}
+		if err == nil {
+			err = m.load(files)
 		}
 		if err == nil {
 			failure = ""
@@ -81,13 +97,13 @@ func (m *manifestFeed) poll(ctx context.Context, loaded []manifestFile) {
 			m.metrics.brokenEdits.Inc()
 			m.log.Error("keeping the last good manifests", "error", err)
 		}
-	}
+	})
 }
 
 // emptied returns a file that had text in the last good state, and has none now.
 func (m *manifestFeed) emptied(files []manifestFile) string {
 	for _, file := range files {
-		if file.info.Size() == 0 && m.filled[file.path] {
+		if file.size == 0 && m.filled[file.path] {
 			return file.path
 		}
 	}
@@ -107,7 +123,7 @@ func (m *manifestFeed) load(files []manifestFile) error {
 	}
 	m.filled = map[string]bool{}
 	for _, file := range files {
-		m.filled[file.path] = file.info.Size() > 0
+		m.filled[file.path] = file.size > 0
 	}
 	src := &m.source
 	services := selected(m, all.services, src.Labels)

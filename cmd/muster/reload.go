@@ -10,14 +10,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/userfile"
 	"musterdns.io/muster/zone"
 )
 
 const (
 	// quickFollow is how often files are read if that is cheap. CoreDNS's interval is long because its reloads are not.
 	quickFollow = 2 * time.Second
-	// settle is how long a change must stand, since a file that is being written can parse and yet be incomplete.
-	settle = 100 * time.Millisecond
+	// syncRetry is the least pause before a new configuration's own watches are checked again.
+	syncRetry = 100 * time.Millisecond
 	// syncPatience is how long a new configuration's own watches may take before that is reported.
 	syncPatience = 30 * time.Second
 )
@@ -28,9 +29,8 @@ const (
 // Its log lines begin as CoreDNS's do, since scripts wait for them and alerts match them.
 type reloader struct {
 	*process
-	timer *time.Timer
+	poller *userfile.Poller
 
-	seen    string    // the digest at the last look
 	edited  bool      // the last look saw a change, which had yet to settle
 	wanted  bool      // a reload was asked for, and has neither succeeded nor failed
 	syncing time.Time // since when the next configuration has waited for its feeds
@@ -44,7 +44,7 @@ type reloader struct {
 
 func newReloader(p *process, registry *prometheus.Registry) *reloader {
 	r := &reloader{
-		process: p, timer: time.NewTimer(0), seen: p.config.Digest,
+		process: p, poller: userfile.NewPoller(),
 		failures: prometheus.NewCounter(prometheus.CounterOpts{Name: "coredns_reload_failed_total", Help: "Reloads that failed."}),
 		healthy: prometheus.NewGauge(prometheus.GaugeOpts{
 			Name: "muster_config_last_reload_successful", Help: "0 while the configuration on disk is one that would not start.",
@@ -68,13 +68,11 @@ func (r *reloader) request() {
 
 // schedule sets the next look, and keeps looking to a hundredth of the time.
 func (r *reloader) schedule(cost time.Duration) {
-	if r.timer.Stop(); r.config.Follow > 0 || r.wanted {
-		pause := max(quickFollow, 100*cost)
-		if r.config.Follow > 0 {
-			pause = min(pause, r.config.Follow)
-		}
-		r.timer.Reset(pause)
+	pause := max(quickFollow, 100*cost)
+	if r.config.Follow > 0 || !r.wanted {
+		pause = min(pause, r.config.Follow)
 	}
+	r.poller.Schedule(pause)
 }
 
 // look reads the configuration, and puts it in force if it is new or wanted.
@@ -87,12 +85,10 @@ func (r *reloader) look() {
 	} else {
 		state = next.Digest
 	}
-	if state != r.seen && !r.wanted {
-		r.seen, r.edited = state, true
-		r.timer.Reset(settle)
+	if !r.poller.Stable(state) && !r.wanted {
+		r.edited = true
 		return
 	}
-	r.seen = state
 
 	// The mending of a failed reload is a reload, even if it brings back what is in force.
 	due := err != nil || r.wanted || r.begun || next.Digest != r.config.Digest
@@ -104,7 +100,7 @@ func (r *reloader) look() {
 
 	if due && err == nil {
 		if err = r.replace(next); errors.Is(err, errSyncing) && time.Since(r.syncing) < syncPatience {
-			r.timer.Reset(max(settle, 10*cost))
+			r.poller.Schedule(max(syncRetry, 10*cost))
 			return
 		}
 	}

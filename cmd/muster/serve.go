@@ -120,7 +120,7 @@ func serve(flags *config.Flags, out io.Writer) error {
 
 	for {
 		select {
-		case <-reloader.timer.C:
+		case <-reloader.poller.Due():
 			reloader.look()
 		case <-reloads:
 			reloader.request()

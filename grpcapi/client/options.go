@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc/credentials"
+
+	"musterdns.io/muster/internal/userfile"
 )
 
 const (
@@ -44,29 +46,20 @@ type Options struct {
 	resolvConf string // in place of /etc/resolv.conf
 }
 
-// setting returns the first value of a keyword in resolv.conf.
-func (o *Options) setting(keyword string) (string, error) {
-	path := cmp.Or(o.resolvConf, "/etc/resolv.conf")
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return "", err
-	}
-	for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
-		if fields := strings.Fields(line); len(fields) > 1 && fields[0] == keyword {
-			return fields[1], nil
-		}
-	}
-	return "", fmt.Errorf("%s has no %s", path, keyword)
-}
+func (o *Options) resolvConfPath() string { return cmp.Or(o.resolvConf, "/etc/resolv.conf") }
 
 // server returns the push server's host and port.
 func (o *Options) server() (string, error) {
 	server := cmp.Or(o.Server, strings.TrimSpace(os.Getenv(ServerVariable)))
 	if server == "" {
-		var err error
-		if server, err = o.setting("nameserver"); err != nil {
+		conf, err := userfile.ReadResolvConf(o.resolvConfPath())
+		if err == nil && len(conf.Nameservers) == 0 {
+			err = fmt.Errorf("%s has no nameserver", o.resolvConfPath())
+		}
+		if err != nil {
 			return "", fmt.Errorf("no push server is known, so set %s: %w", ServerVariable, err)
 		}
+		server = conf.Nameservers[0].Addr().String()
 	}
 	return withPort(server, DefaultPort), nil
 }
@@ -81,8 +74,9 @@ func withPort(server string, port int) string {
 // complete puts a Service's bare name in the pod's namespace, which the kubelet searches first.
 func (o *Options) complete(name string) string {
 	if !strings.Contains(name, ".") {
-		if domain, err := o.setting("search"); err == nil && strings.Contains(domain, ".svc.") {
-			return name + "." + strings.TrimSuffix(domain, ".") + "."
+		conf, err := userfile.ReadResolvConf(o.resolvConfPath())
+		if err == nil && len(conf.Search) > 0 && strings.Contains(conf.Search[0], ".svc.") {
+			return name + "." + strings.TrimSuffix(conf.Search[0], ".") + "."
 		}
 	}
 	return name

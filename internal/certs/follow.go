@@ -14,7 +14,7 @@ import (
 	"musterdns.io/muster/internal/userfile"
 )
 
-const followInterval = time.Second
+const pollPeriod = time.Second
 
 // File is a PEM file, and the flag that errors blame for it.
 type File struct{ Flag, Path string }
@@ -66,14 +66,14 @@ func (f *Follower) Healthy() float64 {
 
 // Run reloads the files every second until ctx ends.
 func (f *Follower) Run(ctx context.Context) {
-	for {
-		select {
-		case <-time.After(followInterval):
-			f.Reload()
-		case <-ctx.Done():
-			return
+	version := func() string {
+		var stamps userfile.Stamps
+		for _, file := range []File{f.files.Cert, f.files.Key, f.files.CA} {
+			stamps = append(stamps, userfile.NewStamp(file.Path, userfile.MaxPEM))
 		}
+		return stamps.Version()
 	}
+	userfile.Poll(ctx, pollPeriod, version, func(string) { f.Reload() })
 }
 
 // Reload reads the files again. Only one goroutine may call it.

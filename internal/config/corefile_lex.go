@@ -56,11 +56,7 @@ type lexer struct {
 
 func newLexer(file string, content []byte) (*lexer, error) {
 	x := &lexer{at: position{file, 1}}
-	text, err := userfile.Plain(content)
-	if err != nil {
-		return nil, x.at.errorf("%w", err)
-	}
-	x.rest = strings.ToValidUTF8(string(text), "\ufffd")
+	x.rest = strings.ToValidUTF8(string(userfile.Decode(content)), "\ufffd")
 	if before, _, found := strings.Cut(x.rest, "\x00"); found {
 		x.at.line += strings.Count(before, "\n")
 		return nil, x.at.errorf("this is not text, since it has a NUL byte: save the file as UTF-8")
@@ -68,9 +64,9 @@ func newLexer(file string, content []byte) (*lexer, error) {
 	return x, nil
 }
 
-// skipBlanks stops at the end of the line. Files that were joined by cat have a byte order mark in the middle.
+// skipBlanks stops at the end of the line.
 func (x *lexer) skipBlanks() {
-	x.rest = strings.TrimLeftFunc(x.rest, func(c rune) bool { return c != '\n' && unicode.IsSpace(c) || c == '\ufeff' })
+	x.rest = strings.TrimLeftFunc(x.rest, func(c rune) bool { return c != '\n' && unicode.IsSpace(c) })
 }
 
 func (x *lexer) next() (token, error) {

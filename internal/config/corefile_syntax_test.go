@@ -20,7 +20,6 @@ func TestCorefileGrammar(t *testing.T) {
 		{"a.test {\nnsid a#comment # }\n}", plain},
 		{"a.test {#comment\n\"nsid\" \"a\"\n}", plain},
 		{"a.test {\nnsid a {\n}\n}", plain},
-		{"a.test {\n}\n\ufeffb.test {\n}", "a.test {\n}\nb.test {\n}"},
 		{"a.test, b.test,\n\nc.test {\n}", "a.test b.test c.test {\n}"},
 		{"a.test b.test {\nnsid a\n}", plain + "\nb.test {\nnsid a\n}"},
 		{"{$DOMAIN} x.{%DOMAIN%} \"{$DOMAIN}:54\" {$EMPTY} {\n}", "k8s.test x.k8s.test k8s.test:54 {\n}"},

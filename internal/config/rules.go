@@ -1,12 +1,9 @@
 package config
 
 import (
-	"bytes"
 	"net/netip"
 	"os"
 	"time"
-
-	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/userfile"
 	"musterdns.io/muster/internal/wire"
@@ -95,18 +92,11 @@ type Autopath struct {
 
 // readSearch returns the search list of a resolv.conf file.
 func readSearch(path string) (search []wire.Name, err error) {
-	text, err := userfile.ReadText(path, MaxResolvConf)
-	if err != nil {
-		return nil, err
-	}
-	conf, err := dns.ClientConfigFromReader(bytes.NewReader(text))
+	conf, err := userfile.ReadResolvConf(path)
 	if err != nil {
 		return nil, err
 	}
 	for _, domain := range conf.Search {
-		if domain[0] == '#' || domain[0] == ';' {
-			break
-		}
 		name, err := wire.ParseName(domain)
 		if err != nil {
 			return nil, err

@@ -73,7 +73,7 @@ func (h *Hosts) Read(r *Reading, add func(wire.Name, netip.Addr)) error {
 	number := 1
 	for ; lines.Scan(); number++ {
 		line, _, _ := strings.Cut(lines.Text(), "#")
-		fields := strings.Fields(strings.TrimPrefix(line, "\ufeff")) // files that were joined by cat have one in the middle
+		fields := strings.Fields(line)
 		if len(fields) == 0 {
 			continue
 		}

@@ -11,8 +11,6 @@ import (
 const (
 	// MaxDataFile bounds a hosts or zone file, and its records, whatever the memory.
 	MaxDataFile = 3 << 30
-	// MaxResolvConf bounds a resolv.conf file.
-	MaxResolvConf = 64 << 10
 	// RecordOverhead is the most that a server needs for a record, beyond its name and data.
 	RecordOverhead = 20
 	// maxSkipped bounds the report on the bad lines or records of one file.

@@ -13,12 +13,14 @@ import (
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/sleep"
+	"musterdns.io/muster/internal/userfile"
 )
 
 const (
 	dnsPort = 53
 	tlsPort = 853
 
+	maxHostAddrs    = 15
 	resolveTimeout  = 10 * time.Second
 	maxResolvePause = 8 // in polls
 )
@@ -30,7 +32,7 @@ type source struct {
 	// resolving is true until a host name's first lookup has ended.
 	resolving bool
 	// file is the last reading of a resolv.conf. Only its follower touches it.
-	file resolvConf
+	file userfile.ResolvConf
 }
 
 func newSource(given config.Upstream) (*source, error) {
@@ -42,10 +44,10 @@ func newSource(given config.Upstream) (*source, error) {
 	switch {
 	case s.File != "":
 		var err error
-		if s.file, err = readResolvConf(s.File); err != nil {
-			return nil, err
+		if s.file, err = userfile.ReadResolvConf(s.File); err != nil {
+			return nil, fmt.Errorf("reading the upstreams: %w", err)
 		}
-		s.addrs = s.file.servers
+		s.addrs = s.file.Nameservers
 	case s.Addr.IsValid():
 		s.addrs = []netip.AddrPort{netip.AddrPortFrom(s.Addr.Unmap(), s.Port)}
 	case s.Host == "":
@@ -128,22 +130,25 @@ func (r *route) setAddrs(s *source, addrs []netip.AddrPort) {
 	r.publish()
 }
 
-// followFile polls by path, which sees a rename and a swapped symlink as well as a write.
 func (r *route) followFile(s *source) {
-	for sleep.For(r.ctx, r.f.options.Poll) {
-		file, err := readResolvConf(s.File)
-		if err != nil {
-			file.problem = err.Error()
+	var file userfile.ResolvConf
+	version := func() string {
+		var err error
+		if file, err = userfile.ReadResolvConf(s.File); err != nil {
+			file.Problem = err.Error()
 		}
-		if file.problem == s.file.problem && slices.Equal(file.servers, s.file.servers) {
-			continue
+		return fmt.Sprint(file)
+	}
+	userfile.Poll(r.ctx, r.f.options.Poll, version, func(string) {
+		if file.Problem == s.file.Problem && slices.Equal(file.Nameservers, s.file.Nameservers) {
+			return
 		}
 		s.file = file
-		if len(file.servers) > 0 {
-			r.setAddrs(s, file.servers)
+		if len(file.Nameservers) > 0 {
+			r.setAddrs(s, file.Nameservers)
 		}
 		r.reportFile(s)
-	}
+	})
 }
 
 func (r *route) reportFile(s *source) {
@@ -151,16 +156,16 @@ func (r *route) reportFile(s *source) {
 	switch {
 	case len(s.addrs) == 0:
 		message = "the resolv.conf names no nameserver: lookups that need it fail until it does"
-	case len(s.file.servers) == 0:
+	case len(s.file.Nameservers) == 0:
 		message = "the resolv.conf no longer names a nameserver: keeping the last good list"
-	case s.file.problem != "":
+	case s.file.Problem != "":
 		message = "skipped a part of the resolv.conf"
 	default:
 		level, message = slog.LevelInfo, "read the upstreams from a resolv.conf"
 	}
 	attrs := []any{"file", s.File, "upstreams", fmt.Sprint(s.addrs)}
-	if s.file.problem != "" {
-		attrs = append(attrs, "problem", s.file.problem)
+	if s.file.Problem != "" {
+		attrs = append(attrs, "problem", s.file.Problem)
 	}
 	r.f.log.print(level, message, attrs...)
 }
@@ -180,7 +185,7 @@ func (r *route) resolveHost(s *source) {
 			return
 		}
 		var addrs []netip.AddrPort
-		for _, addr := range found[:min(len(found), maxServers)] {
+		for _, addr := range found[:min(len(found), maxHostAddrs)] {
 			addrs = append(addrs, netip.AddrPortFrom(addr.Unmap(), s.Port))
 		}
 		if len(addrs) > 0 || len(known) == 0 {

@@ -7,68 +7,14 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
-	"unicode/utf8"
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/test/testdns"
 	"musterdns.io/muster/internal/wire"
 )
-
-var resolvConfs = map[string]struct{ servers, problem string }{
-	"": {"[]", ""},
-	"search a.test\nnameserver 192.0.2.1\noptions ndots:5\nnameserver 192.0.2.2":    {"[192.0.2.1:53 192.0.2.2:53]", ""},
-	"\ufeffNameServer\t192.0.2.1\r\n  NAMESERVER \t 2001:DB8::1 \r\n":               {"[192.0.2.1:53 [2001:db8::1]:53]", ""},
-	"#nameserver 192.0.2.9\r; nameserver 192.0.2.8\rnameserver 192.0.2.1#office":    {"[192.0.2.1:53]", ""},
-	"nameserver fe80::1%eth0\nnameserver [::1]:5353\nnameserver 127.0.0.1:5353":     {"[[fe80::1%eth0]:53 [::1]:5353 127.0.0.1:5353]", ""},
-	"nameserver 192.0.2.1\nnameserver ::ffff:192.0.2.1\nnameserver 192.0.2.1:53 no": {"[192.0.2.1:53]", ""},
-	"nameserver 192.0.2.1\r\nnameserver 192.0.2\r\nnameserver":                      {"[192.0.2.1:53]", `line 2: "192.0.2" is not an IP address`},
-	"nameserver 192.0.2.1:0":      {"[]", `line 1: "192.0.2.1:0" is not an IP address`},
-	"nameserver fe80::1%\xff\x1b": {"[]", `line 1: "fe80::1%\xff\x1b" is not an IP address`},
-}
-
-func TestParseResolvConf(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "resolv.conf")
-	for text, want := range resolvConfs {
-		writeErr := os.WriteFile(path, []byte(text), 0o600)
-		got, err := readResolvConf(path)
-		if err := errors.Join(writeErr, err); err != nil {
-			t.Fatal(err)
-		}
-		equal(t, text, fmt.Sprint(got.servers), want.servers)
-		equal(t, text, got.problem, want.problem)
-	}
-	var long strings.Builder
-	for i := range 20 {
-		fmt.Fprintf(&long, "nameserver 192.0.2.%d\n", i)
-	}
-	equal(t, "problem", parseResolvConf(long.String()).problem, "line 16: only the first 15 nameservers are used")
-}
-
-func FuzzParseResolvConf(f *testing.F) {
-	for text := range resolvConfs {
-		f.Add(text)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		conf := parseResolvConf(text)
-		var clean strings.Builder
-		for _, server := range conf.servers {
-			fmt.Fprintf(&clean, "nameserver %s\n", server)
-		}
-		if len(conf.servers) > maxServers || !utf8.ValidString(clean.String()+conf.problem) || strings.ContainsAny(conf.problem, "\r\n\x1b") {
-			t.Fatalf("got %+v", conf)
-		}
-		for _, same := range []string{clean.String(), strings.NewReplacer("\n", "\r\n", " ", "\t").Replace(text)} {
-			if again := parseResolvConf(same); !slices.Equal(again.servers, conf.servers) {
-				t.Fatalf("%q gives %v, but %q gives %v", text, conf.servers, same, again.servers)
-			}
-		}
-	})
-}
 
 func TestResolvConfIsFollowed(t *testing.T) {
 	dir := t.TempDir()

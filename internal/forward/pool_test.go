@@ -15,6 +15,7 @@ import (
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/test/testdns"
+	"musterdns.io/muster/internal/userfile"
 )
 
 func overTCP(u *testdns.Upstream) config.Forward {
@@ -244,7 +245,7 @@ func TestTLSIsVerified(t *testing.T) {
 func TestBadFilesAreErrors(t *testing.T) {
 	u, dir := testdns.Start(t, one), t.TempDir()
 	missing, huge := filepath.Join(dir, "missing"), filepath.Join(dir, "huge")
-	if err := os.WriteFile(huge, make([]byte, config.MaxResolvConf+1), 0o600); err != nil {
+	if err := os.WriteFile(huge, make([]byte, userfile.MaxResolvConf+1), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	for _, c := range []struct {

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/userfile"
 )
 
 // kubeDNS is what the three containers of kube-dns are told.
@@ -47,7 +48,7 @@ func importKubeDNS(ctx context.Context, c client.Reader, pod *corev1.PodSpec, ku
 		return "", err
 	}
 	for file, text := range files {
-		if text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")); text == "" || path.Dir(file) != path.Clean(last(flags["config-dir"])) {
+		if text = strings.TrimSpace(string(userfile.Decode([]byte(text)))); text == "" || path.Dir(file) != path.Clean(last(flags["config-dir"])) {
 			continue
 		}
 		switch strings.ToLower(path.Base(file)) {

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,6 +14,7 @@ import (
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/limit"
+	"musterdns.io/muster/internal/userfile"
 )
 
 // fileStore holds hosts and zone files: one copy for all blocks and configurations
@@ -47,10 +49,11 @@ type followed struct {
 	every    time.Duration
 	log      *slog.Logger
 	users    int
-	timer    *time.Timer // of the next look, or without users of the end
+	stop     func() // ends the polling, or without users the wait to be dropped
 
 	// The rest is about the last reading.
-	stamps  []stamp
+	stamps  userfile.Stamps
+	version string
 	room    int64
 	err     error
 	skipped string
@@ -62,8 +65,7 @@ func (s *fileStore) open(settings string, every time.Duration, log *slog.Logger,
 	defer s.mu.Unlock()
 	f := s.files[settings]
 	if f == nil {
-		f = &followed{store: s, settings: settings, parse: parse, every: every}
-		f.timer = time.AfterFunc(linger, f.tick)
+		f = &followed{store: s, settings: settings, parse: parse, every: every, stop: func() {}}
 		s.files[settings] = f
 	}
 	f.log = log
@@ -74,56 +76,65 @@ func (s *fileStore) open(settings string, every time.Duration, log *slog.Logger,
 		f.read()
 	}
 	f.users++
-	f.schedule()
+	if f.users == 1 {
+		f.stop()
+		f.startPolling()
+	}
 	return f, f.err
+}
+
+func (f *followed) startPolling() {
+	ctx, stop := context.WithCancel(context.Background())
+	f.stop = stop
+	if f.every <= 0 {
+		return
+	}
+	version := func() string {
+		f.store.mu.Lock()
+		defer f.store.mu.Unlock()
+		f.stamps.Renew()
+		return f.stamps.Version()
+	}
+	go userfile.Poll(ctx, f.every, version, func(string) { f.tick() })
 }
 
 func (f *followed) release() {
 	f.store.mu.Lock()
 	defer f.store.mu.Unlock()
 	f.users--
-	f.schedule()
+	if f.users == 0 {
+		f.stop()
+		timer := time.AfterFunc(linger, f.dropIfUnused)
+		f.stop = func() { timer.Stop() }
+	}
 }
 
-func (f *followed) schedule() {
-	switch {
-	case f.users == 0:
-		f.timer.Reset(linger)
-	case f.every > 0:
-		f.timer.Reset(f.every)
-	default:
-		f.timer.Stop()
+func (f *followed) dropIfUnused() {
+	f.store.mu.Lock()
+	defer f.store.mu.Unlock()
+	if f.users == 0 && f.store.files[f.settings] == f {
+		delete(f.store.files, f.settings)
 	}
 }
 
 func (f *followed) tick() {
 	f.store.mu.Lock()
 	defer f.store.mu.Unlock()
-	if f.users == 0 {
-		if f.store.files[f.settings] == f {
-			delete(f.store.files, f.settings)
-		}
-		return
-	}
-	defer f.schedule()
-	if f.every <= 0 || !f.outdated() {
+	if f.users == 0 || !f.outdated() {
 		return
 	}
 	f.read()
 	if f.err != nil {
 		f.log.Error("a changed file cannot be used, so what was last read from it stays", "error", f.err)
 	} else {
-		f.log.Info("read a changed file", "file", f.stamps[0].path)
+		f.log.Info("read a changed file", "file", f.stamps[0].Path)
 	}
 }
 
 // outdated reports whether another reading could give another result.
 func (f *followed) outdated() bool {
-	changed := len(f.stamps) == 0
-	for i := range f.stamps {
-		changed = f.stamps[i].renew() || changed
-	}
-	return changed || errors.Is(f.err, config.ErrNoRoom) && f.store.room() > f.room
+	f.stamps.Renew()
+	return f.stamps.Version() != f.version || errors.Is(f.err, config.ErrNoRoom) && f.store.room() > f.room
 }
 
 // room is the memory that the files in use leave.
@@ -143,12 +154,15 @@ func (f *followed) read() {
 		if other == f || other.users > 0 {
 			return false
 		}
-		other.timer.Stop()
+		other.stop()
 		return true
 	})
 	f.stamps, f.room = nil, f.store.room()
-	reading := config.Reading{Room: f.room, Opening: func(path string) { f.stamps = append(f.stamps, newStamp(path)) }}
+	reading := config.Reading{Room: f.room, Opening: func(path string) {
+		f.stamps = append(f.stamps, userfile.NewStamp(path, config.MaxDataFile))
+	}}
 	next, err := f.parse(&reading)
+	f.version = f.stamps.Version()
 	if errors.Is(err, config.ErrNoRoom) {
 		err = fmt.Errorf("%w, which is what the memory limit of %d MiB leaves beside the files in use: raise it to what muster check gives", err, limit.Memory()>>20)
 	}
@@ -158,7 +172,7 @@ func (f *followed) read() {
 	next.bytes = reading.Bytes
 	f.current.Store(next)
 	if 2*next.bytes > f.room && f.users == 0 {
-		f.log.Warn("the memory limit leaves no room for a second copy of this file, so an edit will need a restart", "file", f.stamps[0].path)
+		f.log.Warn("the memory limit leaves no room for a second copy of this file, so an edit will need a restart", "file", f.stamps[0].Path)
 	}
 	skipped := strings.Join(reading.Skipped, "; ")
 	if skipped != "" && skipped != f.skipped {

@@ -6,8 +6,8 @@ import (
 	"fmt"
 )
 
-// maxPEM is all that a Secret holds.
-const maxPEM = 1 << 20
+// MaxPEM is all that a Secret holds.
+const MaxPEM = 1 << 20
 
 // ReadPEM returns a file that has PEM blocks, all of them whole: half of a bundle would parse, and lock peers out.
 func ReadPEM(path string) ([]byte, error) { return readPEM(Read, path) }
@@ -16,15 +16,13 @@ func ReadPEM(path string) ([]byte, error) { return readPEM(Read, path) }
 func ReadPEMOnce(path string) ([]byte, error) { return readPEM(ReadOnce, path) }
 
 func readPEM(read func(string, int64) ([]byte, error), path string) ([]byte, error) {
-	content, err := read(path, maxPEM)
+	content, err := read(path, MaxPEM)
 	if err != nil {
 		return nil, err
 	}
-	text, err := Plain(content)
-	// Files that were joined by cat have a byte order mark in the middle, which would hide a block.
-	text = bytes.ReplaceAll(text, []byte("\ufeff"), nil)
-	if err != nil || !hasWholeBlocks(text) {
-		return nil, fmt.Errorf("%q is not PEM, or is cut short", path)
+	text := Decode(content)
+	if !hasWholeBlocks(text) {
+		return nil, fmt.Errorf("%q is not PEM, or is cut short, or has something before a -----BEGIN, such as a second file's byte order mark", path)
 	}
 	return text, nil
 }

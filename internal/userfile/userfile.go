@@ -1,16 +1,13 @@
-// Package userfile reads the files that users name: configuration, hosts, zones and PEM.
+// Package userfile reads and polls the files that users name: configuration, manifests, hosts, zones, resolv.conf and PEM.
 //
 // No read goes past its limit, every error names the file, and text reads the same however an editor saved it.
+// Files are polled by path, which sees an editor's rename and a ConfigMap's symlink swap as well as a write.
 package userfile
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"os"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // Read reads a file of at most limit bytes, but no pipe or terminal, which could hold a reload up for ever.
@@ -58,29 +55,4 @@ func tooLarge(path string, limit int64) error {
 		return fmt.Errorf("%q is larger than the limit of %d KiB", path, limit>>10)
 	}
 	return fmt.Errorf("%q is larger than the limit of %d MiB", path, limit>>20)
-}
-
-// Plain returns a file's content with plain line ends, and decoded as its byte order mark says, if it has one.
-func Plain(content []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
-	if bytes.IndexByte(text, '\r') >= 0 {
-		text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	}
-	return text, err
-}
-
-// ReadText is [Read], then [Plain].
-func ReadText(path string, limit int64) ([]byte, error) {
-	if path == os.DevNull {
-		return nil, nil
-	}
-	content, err := Read(path, limit)
-	if err != nil {
-		return nil, err
-	}
-	text, err := Plain(content)
-	if err != nil || bytes.IndexByte(text, 0) >= 0 {
-		return nil, fmt.Errorf("%q is not UTF-8 text: it holds a zero byte", path)
-	}
-	return text, nil
 }

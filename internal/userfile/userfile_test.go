@@ -68,12 +68,11 @@ func TestPEMAsPeopleSaveIt(t *testing.T) {
 		"CRLF":              crlf(a + b),
 		"CR":                strings.ReplaceAll(a+b, "\n", "\r"),
 		"UTF-16":            utf16,
-		"joined by cat":     crlf("\ufeff" + a + "\ufeff" + b),
 		"no last line end":  strings.TrimSpace(a + b),
 		"blanks at the end": strings.ReplaceAll(a+b, "\n", " \t\n"),
 		"text between":      "subject=CN = a\n" + a + "\n# b\n" + b,
 		"one commented out": a + "#" + strings.ReplaceAll(block("c"), "\n", "\n#") + "\n" + b,
-		"as long as may be": a + b + strings.Repeat("\n", maxPEM-len(a+b)),
+		"as long as may be": a + b + strings.Repeat("\n", MaxPEM-len(a+b)),
 	} {
 		text, err := ReadPEM(saved(t, content))
 		got := ""
@@ -100,7 +99,8 @@ func TestWhatIsNoPEMFileIsRefusedByName(t *testing.T) {
 		{ReadPEM, saved(t, a+a[:100]), "is cut short"},
 		{ReadPEM, saved(t, a[:100]+"\n"+a), "is cut short"},
 		{ReadPEM, saved(t, a+strings.TrimSpace(a)+a), "is cut short"},
-		{ReadPEM, saved(t, a+strings.Repeat("\n", maxPEM+1-len(a))), "limit of 1 MiB"},
+		{ReadPEM, saved(t, a+strings.Repeat("\n", MaxPEM+1-len(a))), "limit of 1 MiB"},
+		{ReadPEM, saved(t, "\ufeff"+a+"\ufeff"+a), "byte order mark"},
 		{ReadPEM, t.TempDir(), "is a folder"},
 		{ReadPEM, piped(t, a), "not a regular file"},
 		{ReadPEMOnce, "/dev/zero", "limit of 1 MiB"},

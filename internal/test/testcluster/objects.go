@@ -20,6 +20,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/dynamic"
+
+	"musterdns.io/muster/internal/userfile"
 )
 
 // newKindTimeout is how long a kind may take to be served after its definition was applied.
@@ -146,7 +148,7 @@ func (c *Cluster) clientFor(ctx context.Context, object *unstructured.Unstructur
 
 func decode(yaml []byte) ([]*unstructured.Unstructured, error) {
 	var objects []*unstructured.Unstructured
-	documents := utilyaml.NewYAMLOrJSONDecoder(bytes.NewReader(bytes.TrimPrefix(yaml, []byte("\ufeff"))), 4096)
+	documents := utilyaml.NewYAMLOrJSONDecoder(bytes.NewReader(userfile.Decode(yaml)), 4096)
 	for number := 1; ; number++ {
 		var document json.RawMessage
 		err := documents.Decode(&document)
