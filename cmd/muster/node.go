@@ -52,6 +52,8 @@ func (p *process) agentState() string {
 	switch {
 	case p.sameNode != nil:
 		return p.sameNode.State()
+	case p.agent != nil:
+		return p.agent.State()
 	case p.server.Ready():
 		return agent.Serving
 	}

@@ -72,6 +72,7 @@ func awaitFallback(t *testing.T, n *testnode.Node, agent *testmuster.Process, re
 	t.Helper()
 	agent.AwaitLog("falling back to the replicas")
 	awaitMetric(t, n, `muster_node_releases_total{reason="`+reason+`"} 2`)
+	awaitMetric(t, n, `muster_node_state{state="`+reason+`"} 1`)
 	for _, server := range services {
 		awaitMetric(t, n, `muster_node_intercepting{address="`+server+`"} 0`)
 	}
