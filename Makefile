@@ -107,13 +107,13 @@ operator-push:
 image-check:
 	cd hack/image && go test ./... && go vet ./... && ../golangci-lint run ./...
 
-# The tests on a real node. See docs/internals/tests.md.
+# The tests on real nodes. See docs/internals/tests.md.
 e2e:
 	hack/grpc-tool --path helm
 	e2e/run $(TESTFLAGS)
 
 e2e-swap:
-	e2e/run -run TestImageSwap $(TESTFLAGS)
+	NODES=1 e2e/run -run TestImageSwap $(TESTFLAGS)
 
 # The tests' own image: dist/e2e-tools.tar, or pushed as E2E_TOOLS_IMAGE.
 e2e-tools:

@@ -28,6 +28,13 @@ func prints(want string, command ...string) error {
 	return err
 }
 
+func checkHas(t *testing.T, out, word string) {
+	t.Helper()
+	if !slices.Contains(strings.Fields(out), word) {
+		t.Errorf("got %q, want %q", out, word)
+	}
+}
+
 // resolves asks as an application does: through glibc, the kubelet's resolv.conf and kube-proxy.
 func resolves(name, want string) error { return prints(want, "getent", "ahostsv4", name) }
 
@@ -42,7 +49,7 @@ func checkServesPods(t *testing.T) {
 	must(t, prints("web."+namespace+".svc.cluster.local", "getent", "hosts", webIP))
 	must(t, prints("web-0.webs."+namespace+".svc.cluster.local", "getent", "hosts", webPodIP))
 	must(t, prints("web-0", "wget", "-qO-", "http://web/hostname"))
-	must(t, prints("NXDOMAIN", "agent", "ask", clusterDNS+":53", "missing."+namespace+".svc.cluster.local"))
+	must(t, prints("NXDOMAIN", "podtool", "ask", clusterDNS+":53", "missing."+namespace+".svc.cluster.local"))
 }
 
 // checkHTTP expects every replica to give a page, such as "9153/metrics", that holds some text.
@@ -67,12 +74,12 @@ func addresses(pods []corev1.Pod, port string) (all []string) {
 func checkStubDomain(t *testing.T, servers []string, change func(stub string)) {
 	t.Helper()
 	for _, server := range servers {
-		must(t, prints(fromUpstream, "agent", "ask", server, unique()+".corp.test"))
+		must(t, prints(fromUpstream, "podtool", "ask", server, unique()+".corp.test"))
 	}
 	change(upstreamIP + ":5353")
 	for _, server := range servers {
-		eventually(t, func() error { return prints(fromStub, "agent", "ask", server, unique()+".corp.test") })
-		must(t, prints(fromUpstream, "agent", "ask", server, unique()+".outside.test"))
+		eventually(t, func() error { return prints(fromStub, "podtool", "ask", server, unique()+".corp.test") })
+		must(t, prints(fromUpstream, "podtool", "ask", server, unique()+".outside.test"))
 	}
 }
 

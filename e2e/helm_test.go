@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"os/exec"
-	"regexp"
 	"strings"
 	"testing"
 )
@@ -32,26 +31,17 @@ func TestHelm(t *testing.T) {
 	helm(site+"upstreams: ["+upstreamIP+"]", "install", "muster", "../deploy/chart", "--values=-", "--wait", timeoutFlag)
 	checkServesPods(t)
 
-	t.Cleanup(func() {
-		system(t, "delete", "--ignore-not-found", "daemonset/muster-node", "--cascade=foreground", timeoutFlag)
-		cleanup := strings.ReplaceAll(system(t, "kustomize", "../deploy/node-cleanup"), "localhost/muster:dev", image)
-		_, err := kubectl(cleanup, "apply", "-f", "-")
-		must(t, err)
-		system(t, "rollout", "status", "daemonset/muster-node-cleanup", timeoutFlag)
-		system(t, "delete", "daemonset/muster-node-cleanup", timeoutFlag)
-	})
+	t.Cleanup(func() { cleanNodes(t) })
 	corefile := ".:53 {\n health\n ready\n prometheus :9153\n kubernetes cluster.local in-addr.arpa ip6.arpa\n forward . " + upstreamIP + "\n}\n"
 	helm(site+fmt.Sprintf("corefile: %q\npush: {enabled: true}\nnodeLocal: {variant: Intercept}", corefile),
 		"upgrade", "muster", "../deploy/chart", "--values=-", "--wait", timeoutFlag)
 	awaitRollout(t, "muster")
 	// An agent intercepts only once it has the zone, and so only if the chart's certificates work.
-	agent := system(t, "get", "pods", "--selector=app.kubernetes.io/name=muster-node", "-o", "jsonpath={.items[0].status.podIP}")
-	eventually(t, func() error {
-		metrics, err := inClient("wget", "-qO-", "http://"+agent+":9253/metrics")
-		if err == nil && !regexp.MustCompile(`(?m)^muster_node_intercepting\{.*\} 1$`).MatchString(metrics) {
-			err = fmt.Errorf("the agent at %s does not intercept", agent)
-		}
-		return err
-	})
+	awaitAgentMetric(t, clientNode, intercepting(clusterDNS))
 	checkServesPods(t)
+
+	create(t, testdata("host.yaml"))
+	helm(site+fmt.Sprintf("corefile: %q\npush: {enabled: true}\nnodeLocal: {variant: SameNode}", corefile),
+		"upgrade", "muster", "../deploy/chart", "--values=-", "--wait", timeoutFlag)
+	checkAgentIsEndpoint(t)
 }

@@ -5,6 +5,8 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,10 +18,23 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-const dnsLabel = "--selector=k8s-app=kube-dns"
+const (
+	dnsLabel = "--selector=k8s-app=kube-dns"
+	// replicaLabel leaves out the agents of deploy/same-node.
+	replicaLabel = dnsLabel + ",app.kubernetes.io/name!=muster-node"
+)
 
 // refusals are the log lines that the conformance suite provokes by the dozen.
 var refusals = regexp.MustCompile(`.*refusing a claim.*slice=dns-check-.*\n?`)
+
+// render returns the objects of a kustomization that names deploy/ as if it stood beside it.
+func render(t *testing.T, kustomization string) string {
+	t.Helper()
+	overlay := t.TempDir()
+	must(t, os.CopyFS(filepath.Join(overlay, "deploy"), os.DirFS("../deploy")))
+	must(t, os.WriteFile(filepath.Join(overlay, "kustomization.yaml"), []byte(kustomization), 0o600))
+	return system(t, "kustomize", overlay)
+}
 
 // adapt puts Muster's image into a workload's first container, and gives the DNS Service the address
 // that pods are told to ask. Where the node's upstream is not the tests' own, it replaces that too.
@@ -111,7 +126,7 @@ func awaitRollout(t *testing.T, deployment string) {
 func replicas(t *testing.T) []corev1.Pod {
 	t.Helper()
 	var list corev1.PodList
-	must(t, json.Unmarshal([]byte(system(t, "get", "pods", dnsLabel, "-o", "json")), &list))
+	must(t, json.Unmarshal([]byte(system(t, "get", "pods", replicaLabel, "-o", "json")), &list))
 	if len(list.Items) == 0 {
 		t.Fatal("the cluster has no DNS pod")
 	}

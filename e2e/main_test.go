@@ -1,6 +1,6 @@
 //go:build e2e
 
-// Package e2e tests Muster's image and manifests on a real node. Run it with `make e2e`.
+// Package e2e tests Muster's image and manifests on real nodes. Run it with `make e2e`.
 //
 // The tests take turns as the DNS server of one cluster, and delete the server that it had. So they
 // use only the cluster in E2E_KUBECONFIG, never kubectl's default. Every query comes from a pod,
@@ -12,7 +12,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -21,8 +20,8 @@ import (
 
 const (
 	namespace = "muster-e2e"
-	// patience outlasts the kubelet's and a Corefile's slowest refresh together.
-	patience    = 3 * time.Minute
+	// timeout outlasts the kubelet's and a Corefile's slowest refresh together.
+	timeout     = 3 * time.Minute
 	timeoutFlag = "--timeout=3m"
 	// The addresses that the two upstreams give.
 	fromUpstream, fromStub = "192.0.2.1", "192.0.2.2"
@@ -36,8 +35,12 @@ var (
 	nodeNameserver = os.Getenv("E2E_NODE_NAMESERVER")
 )
 
-// The addresses that setUp finds.
-var clusterDNS, upstreamIP, webIP, webPodIP string
+// What setUp finds.
+var (
+	clusterDNS, upstreamIP, webIP, webPodIP string
+	// clientNode has the client pod. otherNode is another, if the cluster has one.
+	clientNode, otherNode string
+)
 
 func TestMain(m *testing.M) {
 	if flag.Parse(); flag.Lookup("test.list").Value.String() != "" {
@@ -72,6 +75,8 @@ func setUp() (err error) {
 	upstreamIP = step("", "get", "service/upstream", "-o", "jsonpath={.spec.clusterIP}")
 	webIP = step("", "get", "service/web", "-o", "jsonpath={.spec.clusterIP}")
 	webPodIP = step("", "get", "pod/web-0", "-o", "jsonpath={.status.podIP}")
+	clientNode = step("", "get", "pod/client", "-o", "jsonpath={.spec.nodeName}")
+	otherNode, _, _ = strings.Cut(step("", "get", "nodes", "--field-selector=spec.unschedulable=false,metadata.name!="+clientNode, "-o", "jsonpath={.items[*].metadata.name}"), " ")
 	resolvConf := step("", "exec", "client", "--", "cat", "/etc/resolv.conf")
 	if err != nil {
 		events, _ := kubectl("", "-n", namespace, "get", "events") // They only add to the error.
@@ -90,40 +95,8 @@ func testdata(name string) string {
 	if err != nil {
 		panic(err)
 	}
-	return strings.NewReplacer("$TOOLS_IMAGE", toolsImage, "$NODE_NAMESERVER", nodeNameserver).Replace(string(text))
-}
-
-func kubectlCommand(args ...string) *exec.Cmd {
-	return exec.Command("kubectl", append([]string{"--kubeconfig", kubeconfig}, args...)...)
-}
-
-func kubectl(input string, args ...string) (string, error) {
-	cmd := kubectlCommand(args...)
-	cmd.Stdin = strings.NewReader(input)
-	return output(cmd)
-}
-
-func output(cmd *exec.Cmd) (string, error) {
-	var stderr strings.Builder
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		err = fmt.Errorf("%s: %w\n%s%s", strings.Join(cmd.Args, " "), err, out, &stderr)
-	}
-	return strings.TrimSpace(string(out)), err
-}
-
-// system runs kubectl in kube-system.
-func system(t *testing.T, args ...string) string {
-	t.Helper()
-	out, err := kubectl("", append([]string{"-n", "kube-system"}, args...)...)
-	must(t, err)
-	return out
-}
-
-// inClient runs a command in the client pod.
-func inClient(command ...string) (string, error) {
-	return kubectl("", append([]string{"-n", namespace, "exec", "client", "--"}, command...)...)
+	return strings.NewReplacer("$TOOLS_IMAGE", toolsImage, "$NODE_NAMESERVER", nodeNameserver,
+		"$NODE", clientNode, "$CLUSTER_DNS", clusterDNS).Replace(string(text))
 }
 
 func must(t *testing.T, err error) {
@@ -135,7 +108,7 @@ func must(t *testing.T, err error) {
 
 func eventually(t *testing.T, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(timeout)
 	for err := check(); err != nil; err = check() {
 		if time.Now().After(deadline) {
 			t.Fatal(err)

@@ -88,18 +88,11 @@ func TestOperatorInstall(t *testing.T) {
 	applyClusterDNS(t, spec, "Ready=Serving", "UpToDate=UpToDate")
 	checkServesPods(t)
 
-	_, err := kubectl(fmt.Sprintf("---\n{apiVersion: v1, kind: Pod, metadata: {name: on-host}, spec: {hostNetwork: true, terminationGracePeriodSeconds: 0, nodeName: %s, "+
-		"containers: [{name: c, image: %q, imagePullPolicy: IfNotPresent, command: [sleep, '3600']}]}}",
-		system(t, "get", "pod/client", "-n", namespace, "-o", "jsonpath={.spec.nodeName}"), toolsImage), "-n", namespace, "apply", "-f", "-")
-	must(t, err)
-	system(t, "wait", "-n", namespace, "pod/on-host", "--for=condition=Ready", timeoutFlag)
-	onHost := func(command ...string) string {
-		return system(t, append([]string{"exec", "-n", namespace, "on-host", "--"}, command...)...)
-	}
+	create(t, testdata("host.yaml"))
 	traces := func() string {
-		found := onHost("busybox", "ip", "-o", "address", "show", "dev", "lo")
-		if nodeNameserver != "" { // The tests then run in the node's own network namespace.
-			tables, err := output(exec.Command("nft", "list", "tables"))
+		found := onHost(t, "busybox", "ip", "-o", "address", "show", "dev", "lo")
+		if nodeNameserver != "" { // The nodes are hack/minicluster's.
+			tables, err := output(onNode(clientNode, "nft", "list", "tables"))
 			must(t, err)
 			found += "\n" + tables
 		}
@@ -107,9 +100,12 @@ func TestOperatorInstall(t *testing.T) {
 	}
 	clean := traces()
 
+	applyClusterDNS(t, spec+"nodeLocal: {variant: SameNode}", "NodeLocal=Running", "UpToDate=UpToDate")
+	checkAgentIsEndpoint(t)
+
 	applyClusterDNS(t, spec+"nodeLocal: {variant: Intercept}", "NodeLocal=Running", "UpToDate=UpToDate")
 	checkServesPods(t)
-	if metrics := onHost("wget", "-qO-", "http://127.0.0.1:9253/metrics"); !regexp.MustCompile(`coredns_dns_requests_total\{.*type="PTR".*\} [1-9]`).MatchString(metrics) {
+	if metrics := onHost(t, "wget", "-qO-", "http://127.0.0.1:9253/metrics"); !regexp.MustCompile(`coredns_dns_requests_total\{.*type="PTR".*\} [1-9]`).MatchString(metrics) {
 		t.Errorf("the agent has not had the pod's queries:\n%s", metrics)
 	}
 	if traces() == clean {

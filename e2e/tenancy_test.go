@@ -3,10 +3,9 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -29,6 +28,7 @@ apiVersion: v1
 kind: Pod
 metadata: {name: app, namespace: %[1]s}
 spec:
+  nodeName: %[3]s
   serviceAccountName: app
   terminationGracePeriodSeconds: 1
   containers: [{name: app, image: %[2]q, imagePullPolicy: IfNotPresent, command: [sleep, inf]}]
@@ -51,20 +51,11 @@ spec:
 `
 )
 
-// withTenancy returns the base with the components for tenants and their policies.
-func withTenancy(t *testing.T) string {
-	t.Helper()
-	kustomization := "resources: [deploy/crds, deploy/base]\ncomponents: [deploy/components/tenancy, deploy/components/policy, deploy/components/client-settings]\n"
-	// The network plugin may ignore a node's range, so this one is the test's own: around a pod that runs.
-	podRange := netip.PrefixFrom(netip.MustParseAddr(webPodIP), 16).Masked()
-	kustomization += fmt.Sprintf(`patches:
-- target: {kind: Deployment, name: muster}
+// podRangePatch gives the replicas a range around a pod that runs, since the network plugin may ignore a node's.
+func podRangePatch() string {
+	return fmt.Sprintf(`- target: {kind: Deployment, name: muster}
   patch: '[{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--pod-cidr=%s"}]'
-`, podRange)
-	overlay := t.TempDir()
-	must(t, os.CopyFS(filepath.Join(overlay, "deploy"), os.DirFS("../deploy")))
-	must(t, os.WriteFile(filepath.Join(overlay, "kustomization.yaml"), []byte(kustomization), 0o600))
-	return system(t, "kustomize", overlay)
+`, netip.PrefixFrom(netip.MustParseAddr(webPodIP), 16).Masked())
 }
 
 func TestTenancy(t *testing.T) {
@@ -81,20 +72,23 @@ func TestTenancy(t *testing.T) {
 		}
 		return err
 	}
-	install(t, withTenancy(t), "muster")
+	install(t, render(t, `resources: [deploy/crds, deploy/base]
+components: [deploy/components/tenancy, deploy/components/policy, deploy/components/client-settings]
+patches:
+`+podRangePatch()), "muster")
 	system(t, "wait", "--for=condition=Established", "crd/dnspolicies.musterdns.io", "crd/clusterdnspolicies.musterdns.io", timeoutFlag)
 	t.Cleanup(func() { system(t, "delete", "namespace", red, blue, "--ignore-not-found", timeoutFlag) })
 	apply(fmt.Sprintf(tenantNamespace, red) + fmt.Sprintf(tenantNamespace, blue) + fmt.Sprintf(tenantPolicies, red, upstreamIP))
 
 	// The API server takes a moment to begin using a new admission policy.
-	redPod := fmt.Sprintf(tenantPod, red, toolsImage)
+	redPod := fmt.Sprintf(tenantPod, red, toolsImage, clientNode)
 	eventually(t, func() error {
 		if pod := apply(redPod, "--dry-run=server", "-o", "jsonpath={.spec.dnsConfig}"); !strings.Contains(pod, "ndots") {
 			return fmt.Errorf("a new pod gets the dnsConfig %q", pod)
 		}
 		return nil
 	})
-	apply(redPod + fmt.Sprintf(tenantPod, blue, toolsImage))
+	apply(redPod + fmt.Sprintf(tenantPod, blue, toolsImage, cmp.Or(otherNode, clientNode)))
 	dbIP := map[string]string{}
 	for _, tenant := range []string{red, blue} {
 		system(t, "-n", tenant, "wait", "--for=condition=Ready", "pod/app", timeoutFlag)
@@ -112,10 +106,10 @@ func TestTenancy(t *testing.T) {
 			eventually(t, func() error { return in(own, dbIP[own], "getent", "ahostsv4", "db") })
 			must(t, in(own, webIP, "getent", "ahostsv4", "web."+namespace))
 			must(t, in(own, "db."+own+".svc.cluster.local", "getent", "hosts", dbIP[own]))
-			must(t, in(own, "NXDOMAIN", "agent", "ask", clusterDNS+":53", "db."+other+".svc.cluster.local"))
+			must(t, in(own, "NXDOMAIN", "podtool", "ask", clusterDNS+":53", "db."+other+".svc.cluster.local"))
 			reverse, err := dns.ReverseAddr(dbIP[other])
 			must(t, err)
-			must(t, in(own, "NXDOMAIN", "agent", "ask", clusterDNS+":53", reverse))
+			must(t, in(own, "NXDOMAIN", "podtool", "ask", clusterDNS+":53", reverse))
 			// The tests' own namespace belongs to no tenant, and sees all.
 			must(t, resolves("db."+own, dbIP[own]))
 		}
@@ -126,9 +120,9 @@ func TestTenancy(t *testing.T) {
 		name := unique() + ".corp.test"
 		for _, replica := range replicas(t) {
 			server := replica.Status.PodIP + ":53"
-			eventually(t, func() error { return in(red, fromStub, "agent", "ask", server, name) })
-			must(t, in(blue, fromUpstream, "agent", "ask", server, name))
-			must(t, in(red, fromStub, "agent", "ask", server, name))
+			eventually(t, func() error { return in(red, fromStub, "podtool", "ask", server, name) })
+			must(t, in(blue, fromUpstream, "podtool", "ask", server, name))
+			must(t, in(red, fromStub, "podtool", "ask", server, name))
 		}
 		must(t, in(red, fromStub, "getent", "ahostsv4", name))
 		must(t, in(red, dbIP[red], "getent", "ahostsv4", "db.example.test"))

@@ -1,5 +1,5 @@
 # kube-dns as Kubernetes' add-on sets it up, with Muster's image in the kubedns container. dnsmasq
-# runs without its nanny, and the agent stands in for the sidecar.
+# runs without its nanny, and podtool stands in for the sidecar.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: kube-dns, namespace: kube-system}
@@ -79,7 +79,7 @@ spec:
       - name: sidecar
         image: "$TOOLS_IMAGE"
         imagePullPolicy: IfNotPresent
-        command: [agent, sidecar]
+        command: [podtool, sidecar]
         securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, runAsUser: 1001, runAsGroup: 1001}
         livenessProbe:
           httpGet: {path: /metrics, port: 10054}

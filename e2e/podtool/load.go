@@ -25,8 +25,8 @@ func load(server, name, addr, rateText string, tcp bool) error {
 		stop()
 	}()
 	report, err := testload.Load{
-		Dial: func(network string) (net.Conn, error) { return net.DialTimeout(network, server, patience) },
-		Name: name, Right: []string{addr}, Rate: rate, TCP: tcp, Patience: patience,
+		Dial: func(network string) (net.Conn, error) { return net.DialTimeout(network, server, timeout) },
+		Name: name, Right: []string{addr}, Rate: rate, TCP: tcp, Patience: timeout,
 	}.Run(ctx, func() { fmt.Println("sending") })
 	if err != nil {
 		return err

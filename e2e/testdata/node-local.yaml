@@ -1,21 +1,7 @@
-# A client on the host's network, which also signals the agent and reads the node's conntrack table.
-apiVersion: v1
-kind: Pod
-metadata: {name: host, namespace: muster-e2e, labels: {node-test: "true"}}
-spec:
-  nodeName: $NODE
-  serviceAccountName: client
-  hostNetwork: true
-  hostPID: true
-  dnsPolicy: ClusterFirstWithHostNet
-  terminationGracePeriodSeconds: 1
-  containers:
-  - {name: host, image: "$TOOLS_IMAGE", imagePullPolicy: IfNotPresent, command: [sleep, inf]}
----
 # It has the resolv.conf that a kubelet gives in the link-local variant.
 apiVersion: v1
 kind: Pod
-metadata: {name: two-servers, namespace: muster-e2e, labels: {node-test: "true"}}
+metadata: {name: two-servers, namespace: muster-e2e}
 spec:
   nodeName: $NODE
   serviceAccountName: client
@@ -56,7 +42,7 @@ metadata: {name: app, namespace: muster-e2e-own}
 ---
 apiVersion: v1
 kind: Pod
-metadata: {name: app, namespace: muster-e2e-own, labels: {node-test: "true"}}
+metadata: {name: app, namespace: muster-e2e-own}
 spec:
   nodeName: $NODE
   serviceAccountName: app

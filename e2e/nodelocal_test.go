@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,7 +15,11 @@ const linkLocal = "169.254.20.10"
 
 // TestNodeLocal runs deploy/node-local. Each part begins with one agent that intercepts, but for the last.
 func TestNodeLocal(t *testing.T) {
-	installAgents(t)
+	createMirrorSecrets(t)
+	create(t, testdata("host.yaml")+"---\n"+testdata("node-local.yaml"))
+	t.Cleanup(func() { cleanNodes(t) })
+	install(t, render(t, "resources: [deploy/node-local]\ncomponents: [deploy/components/tenancy]\n"), "muster")
+	logAgentsOnFailure(t)
 	for _, part := range []struct {
 		name string
 		run  func(*testing.T)
@@ -26,12 +31,12 @@ func TestNodeLocal(t *testing.T) {
 		{"killed", testKilledAgent},
 		{"frozen", testFrozenAgent},
 		{"upgrade", testAgentUpgrade},
-		{"no centre", testWithoutCentre},
+		{"no replica", testWithoutReplicas},
 		{"link-local", testLinkLocal},
 	} {
 		t.Run(part.name, func(t *testing.T) {
-			awaitAgent(t)
-			awaitIntercepting(t, clusterDNS)
+			awaitAgent(t, clientNode)
+			awaitAgentMetric(t, clientNode, intercepting(clusterDNS))
 			part.run(t)
 		})
 	}
@@ -55,17 +60,17 @@ func TestNodeLocal(t *testing.T) {
 func testUntracked(t *testing.T) {
 	untracked(t, func() {
 		checkServesPods(t)
-		inPod(t, namespace, "client", "agent", "pairs", clusterDNS+":53", "web."+namespace+".svc.cluster.local")
+		inPod(t, namespace, "client", "podtool", "pairs", clusterDNS+":53", "web."+namespace+".svc.cluster.local")
 		checkNoLoss(t, measureLoad(t, "1000", "both")())
 	})
-	// The Service's other ports, push among them, still lead to a central replica.
+	// The Service's other ports, push among them, still lead to a replica.
 	eventually(t, func() error { return prints("OK", "wget", "-qO-", "http://"+clusterDNS+":9153/health") })
 }
 
 func testHostNetwork(t *testing.T) {
 	flows := newFlows(t, func() { checkHas(t, onHost(t, "getent", "ahostsv4", "web"), webIP) })
-	if len(flows) == 0 || slices.ContainsFunc(flows, func(flow string) bool { return strings.HasPrefix(flow, "src="+clusterDNS+" ") }) {
-		t.Errorf("the host's query should take kube-proxy's path, from the node's address: %q", flows)
+	if len(flows) == 0 || slices.ContainsFunc(flows, func(f flow) bool { return f.from == clusterDNS }) {
+		t.Errorf("the host's query should take kube-proxy's path, from the node's address: %+v", flows)
 	}
 }
 
@@ -73,13 +78,13 @@ func testHostNetwork(t *testing.T) {
 func testNewName(t *testing.T) {
 	const pod = `{apiVersion: v1, kind: Pod, metadata: {name: %[1]s, labels: {app: fresh}}, spec: {hostname: %[1]s, subdomain: fresh, serviceAccountName: client,
   terminationGracePeriodSeconds: 1, containers: [{name: app, image: %[2]q, imagePullPolicy: IfNotPresent, command: [sleep, inf]}]}}`
-	race := append([]string{"agent", "race", "", clusterDNS + ":53"}, addresses(replicas(t), "53")...)
+	race := append([]string{"podtool", "race", "", clusterDNS + ":53"}, addresses(replicas(t), "53")...)
 	var lags []time.Duration
 	untracked(t, func() {
 		for range 3 {
 			name := unique()
 			race[2] = name + ".fresh." + namespace + ".svc.cluster.local"
-			finish := startInClient(t, "denied", race...)
+			finish := startInPod(t, "client", "denied", race...)
 			_, err := kubectl("---\n"+fmt.Sprintf(pod, name, toolsImage), "-n", namespace, "create", "-f", "-")
 			must(t, err)
 			lag, err := time.ParseDuration(finish())
@@ -97,7 +102,7 @@ func testNewName(t *testing.T) {
 func testTenancyOnNode(t *testing.T) {
 	untracked(t, func() {
 		for tenant, want := range map[string]string{"own": "NOERROR", "other": "NXDOMAIN"} {
-			ask := []string{"agent", "ask", clusterDNS + ":53", "db." + namespace + "-" + tenant + ".svc.cluster.local"}
+			ask := []string{"podtool", "ask", clusterDNS + ":53", "db." + namespace + "-" + tenant + ".svc.cluster.local"}
 			checkHas(t, inPod(t, namespace+"-own", "app", ask...), want)
 			must(t, prints("NOERROR", ask...)) // the client pod is no tenant's, and sees all
 		}
@@ -105,26 +110,26 @@ func testTenancyOnNode(t *testing.T) {
 }
 
 func testKilledAgent(t *testing.T) {
-	agent := awaitAgent(t)
+	agent := awaitAgent(t, clientNode)
 	finish := measureLoad(t, "1000", "both")
 	killed, gone := signalAgent(t, agent, "KILL")
-	awaitIntercepting(t, clusterDNS)
+	awaitAgentMetric(t, clientNode, intercepting(clusterDNS))
 	system(t, "wait", "pod/"+agent.Name, "--for=jsonpath={.status.containerStatuses[0].restartCount}=1", timeoutFlag)
 	must(t, finish().OnlyInFlight(killed, gone))
 }
 
 func testFrozenAgent(t *testing.T) {
-	agent := awaitAgent(t)
+	agent := awaitAgent(t, clientNode)
 	finish := measureLoad(t, "1000", "both")
 	signalAgent(t, agent, "STOP")
 	time.Sleep(7 * time.Second) // by then its clients have given up
 	signalAgent(t, agent, "CONT")
-	awaitIntercepting(t, clusterDNS)
+	awaitAgentMetric(t, clientNode, intercepting(clusterDNS))
 	must(t, finish().AtMostTwoSeconds())
 }
 
 func testAgentUpgrade(t *testing.T) {
-	old := awaitAgent(t)
+	old := awaitAgent(t, clientNode)
 	untracked(t, func() {
 		finish := measureLoad(t, "1000", "both")
 		system(t, "rollout", "restart", "daemonset/muster-node")
@@ -133,52 +138,41 @@ func testAgentUpgrade(t *testing.T) {
 	})
 }
 
-// testWithoutCentre takes all replicas away, and brings them back without the stream.
-func testWithoutCentre(t *testing.T) {
+// testWithoutReplicas takes all replicas away, and brings them back without the stream.
+func testWithoutReplicas(t *testing.T) {
 	selects := func(name string) {
 		system(t, "patch", "service/muster-mirror", "--patch", `{"spec": {"selector": {"app.kubernetes.io/name": "`+name+`"}}}`)
 	}
 	finish := measureLoad(t, "1000", "both")
 	selects("nothing")
 	system(t, "scale", "deployment/muster", "--replicas=0")
-	system(t, "wait", "--for=delete", "pods", dnsLabel, timeoutFlag)
+	system(t, "wait", "--for=delete", "pods", replicaLabel, timeoutFlag)
 	checkServesPods(t)
-	time.Sleep(32 * time.Second) // past the time at which it would stand aside
+	time.Sleep(32 * time.Second) // past the time at which it would stop intercepting
 	must(t, resolves("web", webIP))
 
 	system(t, "scale", "deployment/muster", "--replicas=2")
-	awaitAgentMetric(t, `muster_node_releases_total{reason="stale"} 1`)
+	awaitAgentMetric(t, clientNode, `muster_node_releases_total{reason="stale"} 1`)
 	eventually(t, func() error {
-		if flows := newFlows(t, func() { must(t, resolves("web", webIP)) }); !slices.ContainsFunc(flows, fromClient(t)) {
-			return fmt.Errorf("the agent has not stood aside: %q", flows)
+		if len(endpointsAsked(t, podIP(t, namespace, "client"), func() { must(t, resolves("web", webIP)) })) == 0 {
+			return errors.New("the agent still intercepts")
 		}
 		return nil
 	})
 	selects("muster")
-	awaitIntercepting(t, clusterDNS)
+	awaitAgentMetric(t, clientNode, intercepting(clusterDNS))
 	checkNoLoss(t, finish())
 }
 
-func fromClient(t *testing.T) func(flow string) bool {
-	source := "src=" + system(t, "-n", namespace, "get", "pod/client", "-o", "jsonpath={.status.podIP}") + " "
-	return func(flow string) bool { return strings.HasPrefix(flow, source) }
-}
-
 func testLinkLocal(t *testing.T) {
-	for document := range strings.SplitSeq(adapt(t, system(t, "kustomize", "../deploy/node-link-local")), "\n---\n") {
-		if strings.Contains(document, "\nkind: DaemonSet\n") {
-			system(t, "delete", "daemonset/muster-node", "--cascade=foreground", timeoutFlag)
-			_, err := kubectl(document, "create", "-f", "-")
-			must(t, err)
-		}
-	}
-	awaitIntercepting(t, linkLocal)
+	replaceAgents(t, "node-link-local")
+	awaitAgentMetric(t, clientNode, intercepting(linkLocal))
 	untracked(t, func() { checkHas(t, inPod(t, namespace, "two-servers", "getent", "ahostsv4", "web"), webIP) })
-	checkHas(t, onHost(t, "agent", "ask", linkLocal+":53", "web."+namespace+".svc.cluster.local"), webIP)
+	checkHas(t, onHost(t, "podtool", "ask", linkLocal+":53", "web."+namespace+".svc.cluster.local"), webIP)
 
 	// With the DaemonSet gone, glibc must get to the second server without its timeout, in more lookups than ICMP errors would cover.
-	system(t, "delete", "daemonset/muster-node", "--cascade=foreground", timeoutFlag)
-	must(t, prints("REFUSED", "agent", "ask", linkLocal+":53", "web."+namespace+".svc.cluster.local"))
+	removeAgents(t)
+	must(t, prints("REFUSED", "podtool", "ask", linkLocal+":53", "web."+namespace+".svc.cluster.local"))
 	start := time.Now()
 	out := inPod(t, namespace, "two-servers", append([]string{"getent", "ahostsv4"}, slices.Repeat([]string{"web"}, 100)...)...)
 	took := time.Since(start)

@@ -4,13 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/miekg/dns"
@@ -29,7 +24,7 @@ func pairs(server, name string) error {
 			sending.Go(func() { errs[i] = (&dns.Conn{Conn: conn}).WriteMsg(new(dns.Msg).SetQuestion(dns.Fqdn(name), qtype)) })
 		}
 		sending.Wait()
-		_ = conn.SetReadDeadline(time.Now().Add(patience)) // it is open
+		_ = conn.SetReadDeadline(time.Now().Add(timeout)) // it is open
 		_, errs[2] = (&dns.Conn{Conn: conn}).ReadMsg()
 		_, errs[3] = (&dns.Conn{Conn: conn}).ReadMsg()
 		if err := errors.Join(append(errs[:], conn.Close())...); err != nil {
@@ -64,30 +59,4 @@ func race(name string, servers []string) error {
 	}
 	fmt.Println(found[0].Sub(slices.MinFunc(found[1:], time.Time.Compare)))
 	return nil
-}
-
-// signal signals the process of one container, from a pod that sees the host's. It prints when
-// it did, and when a killed process was gone.
-func signal(container, name string) error {
-	number := map[string]syscall.Signal{"KILL": syscall.SIGKILL, "STOP": syscall.SIGSTOP, "CONT": syscall.SIGCONT}[name]
-	files, err := filepath.Glob("/proc/[0-9]*/cgroup")
-	if err != nil || number == 0 || len(container) != 64 {
-		return errors.Join(err, errors.New(usage))
-	}
-	for _, file := range files {
-		if groups, _ := os.ReadFile(file); !strings.Contains(string(groups), container) { // another process may have ended
-			continue
-		}
-		pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file))) // the pattern has matched
-		sent := time.Now()
-		if err := syscall.Kill(pid, number); err != nil {
-			return err
-		}
-		for number == syscall.SIGKILL && syscall.Kill(pid, 0) == nil {
-			time.Sleep(time.Millisecond)
-		}
-		fmt.Println(sent.UnixNano(), time.Now().UnixNano())
-		return nil
-	}
-	return fmt.Errorf("the container %s has no process", container)
 }
