@@ -29,6 +29,8 @@ kind: Pod
 metadata: {name: %[1]s-%[2]d, namespace: muster-e2e, labels: {policy: %[1]s}}
 spec:
   nodeName: %[3]s
+  dnsPolicy: None # as a kubelet has it in the link-local variant
+  dnsConfig: {nameservers: [169.254.20.10, %[5]s]}
   serviceAccountName: client
   terminationGracePeriodSeconds: 1
   containers: [{name: app, image: %[4]q, imagePullPolicy: IfNotPresent, command: [sleep, inf]}]
@@ -63,7 +65,7 @@ func TestNetworkPolicy(t *testing.T) {
 			manifest += fmt.Sprintf(networkPolicy, row.policy, row.spec)
 		}
 		for i, node := range nodes {
-			manifest += fmt.Sprintf(policyPod, row.policy, i, node, toolsImage)
+			manifest += fmt.Sprintf(policyPod, row.policy, i, node, toolsImage, clusterDNS)
 		}
 	}
 	create(t, manifest)
@@ -92,10 +94,12 @@ func TestNetworkPolicy(t *testing.T) {
 		replaceAgents(t, "node-local")
 		for _, node := range nodes {
 			awaitAgent(t, node)
-			awaitAgentMetric(t, node, inState("network_policy"))
 		}
 		must(t, checkPolicyTable(clusterDNS))
 		checkNoLoss(t, finish())
+		for _, node := range nodes {
+			must(t, agentHasMetric(t, node, inState("network_policy")))
+		}
 	})
 
 	t.Run("node-link-local", func(t *testing.T) {
@@ -106,6 +110,7 @@ func TestNetworkPolicy(t *testing.T) {
 		}
 		must(t, checkPolicyTable(linkLocal))
 		must(t, checkPolicyTable(clusterDNS)) // the second nameserver
+		checkHas(t, inPod(t, namespace, "usual-rule-0", "getent", "ahostsv4", "web."+namespace+".svc.cluster.local."), webIP)
 		checkDroppedQueriesHarmNoOther(t)
 	})
 }

@@ -47,12 +47,12 @@ func repeat(server, name string) error {
 	return nil
 }
 
-// reach says "resolves" if every query gets an address, and "blocked" if none gets any reply.
+// reach says "resolves" if every query gets an address, and "blocked" if each is refused or gets no reply.
 func reach(server string, names []string) {
 	var asking sync.WaitGroup
 	var mu sync.Mutex
 	var failures []string
-	unanswered := 0
+	denied := 0
 	for _, network := range []string{"udp", "tcp"} {
 		for _, name := range names {
 			asking.Go(func() {
@@ -60,9 +60,12 @@ func reach(server string, names []string) {
 				mu.Lock()
 				defer mu.Unlock()
 				if err != nil {
-					unanswered++
+					denied++
 					failures = append(failures, fmt.Sprintf("%s over %s: %v", name, network, err))
 				} else if len(reply.Answer) == 0 {
+					if reply.Rcode == dns.RcodeRefused {
+						denied++
+					}
 					failures = append(failures, fmt.Sprintf("%s over %s: %s", name, network, summarize(reply)))
 				}
 			})
@@ -72,7 +75,7 @@ func reach(server string, names []string) {
 	switch {
 	case len(failures) == 0:
 		fmt.Println("resolves")
-	case unanswered == 2*len(names):
+	case denied == 2*len(names):
 		fmt.Println("blocked")
 	default:
 		fmt.Println(strings.Join(failures, "; "))
