@@ -24,9 +24,8 @@ type hub struct {
 type feed struct {
 	topics map[zone.Key]map[topicKey]*topic
 	stop   chan struct{}
-	// tenants is set once a topic has had tenancy enforced. reviewed is the zone's revision at the last review.
-	tenants  bool
-	reviewed uint64
+	// tenants is set once a topic has had tenancy enforced.
+	tenants bool
 }
 
 func newHub() *hub {
@@ -41,11 +40,12 @@ func (h *hub) join(key topicKey, sub *subscription) *topic {
 	if f == nil {
 		f = &feed{topics: map[zone.Key]map[topicKey]*topic{}, stop: make(chan struct{})}
 		h.feeds[z] = f
-		changes := z.Subscribe() // before any state is read, so that no change falls between
+		changes := zone.Subscribe(zone.ServiceChange|zone.NamespaceChange|zone.SettingChange, z) // before any state is read, so that no change falls between
 		h.running.Go(func() { h.follow(f, changes) })
 	}
-	if key.cluster.Tenancy == zone.TenancyEnforce {
+	if key.cluster.Tenancy == zone.TenancyEnforce && !f.tenants {
 		f.tenants = true
+		h.running.Go(func() { h.followClients(z, f.stop) })
 	}
 	if f.topics[key.name.Service] == nil {
 		f.topics[key.name.Service] = map[topicKey]*topic{}
@@ -97,11 +97,11 @@ func (h *hub) follow(f *feed, changes *zone.Subscriber) {
 }
 
 func (h *hub) dirtyTopics(f *feed, changes *zone.Subscriber) (topics []*topic) {
-	dirty, all := changes.Take()
+	taken := changes.Take()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	services := maps.Keys(dirty)
-	if all {
+	services := maps.Keys(taken.Services)
+	if taken.Overflow || taken.Kinds&^zone.ServiceChange != 0 {
 		services = maps.Keys(f.topics)
 	}
 	for service := range services {

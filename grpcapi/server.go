@@ -107,7 +107,6 @@ func Listen(options Options) (*Server, error) {
 		}
 	})
 	s.running.Go(func() { s.every(readinessInterval, s.health.refresh) })
-	s.running.Go(func() { s.every(reviewInterval, s.hub.review) })
 	if certs.Follower != nil {
 		options.Registry.MustRegister(certs.healthy())
 		s.running.Go(func() { certs.Run(s.leaving) })

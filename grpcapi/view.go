@@ -13,7 +13,7 @@ import (
 // A new label on the name's side changes that state. One on the client's side, or a change of
 // who the client is, changes its view, and its subscriptions move to other topics.
 
-// reviewInterval is how soon a quiet stream follows a change of its client. Nothing is sent under an old view meanwhile.
+// reviewInterval is the least time between two reviews, each of which visits every stream. Nothing is sent under an old view meanwhile.
 const reviewInterval = 100 * time.Millisecond
 
 var errUndecided = status.Error(codes.Unavailable, "the client is in a pod range and is no known Pod, and the name is not one that all may see")
@@ -34,8 +34,9 @@ func (f *follower) view(key *topicKey) {
 	if f.views == nil {
 		f.views = map[*zone.Authority]zone.View{}
 	}
-	if noted, ok := f.views[key.cluster]; ok && noted != key.name.View {
-		f.restart() // the other subscriptions are behind
+	// The other subscriptions may be behind, or a review may have passed before this view was noted.
+	if noted, ok := f.views[key.cluster]; ok && noted != key.name.View || f.viewIn(key.cluster) != key.name.View {
+		f.restart()
 	}
 	f.views[key.cluster] = key.name.View
 }
@@ -56,18 +57,29 @@ func (sub *subscription) outdated() bool {
 	return t.cluster.Tenancy == zone.TenancyEnforce && sub.follower.viewIn(t.cluster) != t.name.View
 }
 
-// review restarts the streams whose view has changed, if a zone with tenants has changed at all.
+// followClients reviews the streams after each change of a zone's Pods or Namespaces, until stop is closed.
+func (h *hub) followClients(z *zone.Zone, stop <-chan struct{}) {
+	changes := zone.Subscribe(zone.PodChange|zone.NamespaceChange|zone.NoKeys, z)
+	defer changes.Close()
+	for {
+		h.review()
+		select {
+		case <-time.After(reviewInterval):
+		case <-stop:
+			return
+		}
+		select {
+		case <-changes.Wake():
+		case <-stop:
+			return
+		}
+	}
+}
+
+// review restarts the streams whose view has changed.
 func (h *hub) review() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	changed := false
-	for z, f := range h.feeds {
-		revision := z.Revision()
-		changed, f.reviewed = changed || f.tenants && revision != f.reviewed, revision
-	}
-	if !changed {
-		return
-	}
 	for f := range h.followers {
 		f.mu.Lock()
 		for cluster, view := range f.views {

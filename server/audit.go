@@ -6,11 +6,13 @@ import (
 	"strings"
 	"time"
 
+	"musterdns.io/muster/internal/sleep"
 	"musterdns.io/muster/ptr"
 	"musterdns.io/muster/zone"
 )
 
 const (
+	// auditPeriod is the least time between two rounds.
 	auditPeriod = 250 * time.Millisecond
 	// auditShare keeps the walk of a large zone to this fraction of a core.
 	auditShare = 500
@@ -45,25 +47,27 @@ type refusalState struct {
 
 func (s *Server) audit() {
 	a := auditor{Server: s, warned: map[string]bool{}}
-	var audited *routing
-	var revision uint64
-	for pause, unfinished := auditPeriod, false; ; {
-		select {
-		case <-s.ctx.Done():
-			return
-		case <-time.After(pause):
-		}
-		r, sum := s.routing.Load(), uint64(0)
+	for s.ctx.Err() == nil {
+		r := s.routing.Load()
+		var zones []*zone.Zone
 		for _, authority := range r.authorities {
-			sum += authority.Zone.Revision()
+			zones = append(zones, authority.Zone)
 		}
-		if pause = auditPeriod; r.synced() && (r != audited || sum != revision || unfinished) {
-			start := time.Now()
-			audited, revision = r, sum
+		changes := zone.Subscribe(zone.AnyChange&^zone.PolicyChange|zone.NoKeys, zones...)
+		start, unfinished := time.Now(), false
+		if !slices.ContainsFunc(zones, func(z *zone.Zone) bool { return !z.Synced() }) {
 			a.checkNamespaces(r)
 			unfinished = a.checkClaims(r)
-			pause = min(max(auditShare*time.Since(start), auditPeriod), time.Minute)
 		}
+		sleep.For(s.ctx, min(max(auditShare*time.Since(start), auditPeriod), time.Minute))
+		if !unfinished {
+			select {
+			case <-changes.Wake():
+			case <-s.applied:
+			case <-s.ctx.Done():
+			}
+		}
+		changes.Close()
 	}
 }
 

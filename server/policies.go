@@ -92,14 +92,12 @@ func (s *Server) startPolicies(r *routing) {
 	for i, p := range r.policies {
 		var ctx context.Context
 		ctx, p.stop = context.WithCancel(s.ctx)
-		changes := p.zone.Subscribe()
+		changes := zone.Subscribe(zone.PolicyChange|zone.SettingChange, p.zone)
 		s.running.Go(func() {
 			defer changes.Close()
-			for all := true; ctx.Err() == nil; _, all = changes.Take() {
-				if all {
-					if set := p.compile(s); i == 0 && ctx.Err() == nil {
-						s.policyReport.Report(set)
-					}
+			for ctx.Err() == nil {
+				if set := p.compile(s); i == 0 && ctx.Err() == nil {
+					s.policyReport.Report(set)
 				}
 				select {
 				case <-changes.Wake():

@@ -70,6 +70,8 @@ type Server struct {
 	podPatience  time.Duration // which tests lengthen
 
 	routing atomic.Pointer[routing]
+	// applied tells the audit of a new routing.
+	applied chan struct{}
 	// parked counts the requests that have left their loop to wait for an upstream or the Pod watch.
 	parked atomic.Int32
 	conns  connections
@@ -96,6 +98,7 @@ func New(options Options) *Server {
 	s.conns.pipelines = make(chan struct{}, maxPipelines)
 	s.forwarder = forward.New(forward.Options{CacheBytes: options.CacheBytes, Log: s.log, OnPanic: s.metrics.panics.Inc, Resolve: s.resolveHost})
 	s.routing.Store(new(routing))
+	s.applied = make(chan struct{}, 1)
 	options.Registry.MustRegister(s.metrics, s.ruleMetrics, s.policyReport, s.forwarder, &s.goMetrics, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s.running.Go(s.audit)
 	s.running.Go(s.compareWithPeers)
@@ -139,6 +142,10 @@ func (s *Server) Apply(c *config.Config, zones map[config.Source]*zone.Zone) err
 	closeAbsent(s.sites, sites)
 	s.listeners, s.sites = listeners, sites
 	previous.close()
+	select {
+	case s.applied <- struct{}{}:
+	default:
+	}
 	return nil
 }
 

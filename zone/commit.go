@@ -16,12 +16,12 @@ func (z *Zone) current(key string) *entry {
 	return absent
 }
 
-// change replaces one entry. One of the two may be empty.
-type change struct{ old, next *entry }
+// replacement is an entry and its successor. One of the two may be empty.
+type replacement struct{ old, next *entry }
 
 func (e *entry) empty() bool { return e.Service == nil && len(e.slices) == 0 }
 
-func (z *Zone) newChange(old *entry, svc *Service, all []*Slice) change {
+func (z *Zone) newReplacement(old *entry, svc *Service, all []*Slice) replacement {
 	id := old.id
 	for taken := id == 0; taken; {
 		z.lastID++
@@ -29,14 +29,14 @@ func (z *Zone) newChange(old *entry, svc *Service, all []*Slice) change {
 		_, taken = z.claimants.Load(id)
 		taken = taken || id == 0
 	}
-	return change{old, newEntry(old, id, svc, z.distrust.review(old, svc, all))}
+	return replacement{old, newEntry(old, id, svc, z.distrust.review(old, svc, all))}
 }
 
 // keyLists is room for the address keys of an entry and of its successor.
 var keyLists = sync.Pool{New: func() any { return new([2][]ptr.Key) }}
 
 // commit makes changes to different keys, and keeps every index in step with them.
-func (z *Zone) commit(changes []change) {
+func (z *Zone) commit(changes []replacement) {
 	var moves ptr.Moves
 	growth := 0
 	for _, c := range changes {
@@ -79,7 +79,6 @@ func (z *Zone) publish(old, e *entry) {
 	z.stats.Slices += len(e.slices) - len(old.slices)
 	z.stats.Endpoints += len(e.byAddr()) - len(old.byAddr())
 	if e.Service != nil || old.Service != nil {
-		z.changed()
-		z.mark(key)
+		z.notify(change{kind: ServiceChange, service: Key(key)})
 	}
 }

@@ -7,10 +7,12 @@ import (
 )
 
 // Cursor tells how a zone has changed since it last looked. However much
-// happened in between, it tells each thing once. It is not safe for concurrent use.
+// happened in between, it tells each thing once. It is not safe for concurrent use,
+// and not for the zone of a [Replica].
 type Cursor struct {
-	marks *Subscriber
-	seen  *Picture
+	zone    *Zone
+	changes *Subscriber
+	seen    *Picture
 	// shards lists for each node the shard of each of its Pods.
 	shards map[string][]uint16
 	room   []Member
@@ -18,7 +20,7 @@ type Cursor struct {
 
 // NewCursor starts from the zone as it is; see [Zone.Picture]. It must be closed.
 func (z *Zone) NewCursor(everyHolder bool) *Cursor {
-	c := &Cursor{marks: z.subscribe(true), shards: map[string][]uint16{}}
+	c := &Cursor{zone: z, changes: Subscribe(AnyChange, z), shards: map[string][]uint16{}}
 	c.seen = z.Picture(everyHolder)
 	for n := range uint32(podShards) {
 		for p := range c.seen.pods.shard(n) {
@@ -29,15 +31,15 @@ func (z *Zone) NewCursor(everyHolder bool) *Cursor {
 }
 
 // Close ends the following.
-func (c *Cursor) Close() { c.marks.Close() }
+func (c *Cursor) Close() { c.changes.Close() }
 
 // Wake is ready when there may be something to tell.
-func (c *Cursor) Wake() <-chan struct{} { return c.marks.Wake() }
+func (c *Cursor) Wake() <-chan struct{} { return c.changes.Wake() }
 
 // Picture returns the zone as the cursor last saw it.
 func (c *Cursor) Picture() *Picture {
 	p := *c.seen
-	p.entries, p.pods = maps.Clone(p.entries), p.pods.copyShards()
+	p.entries, p.namespaces, p.pods = maps.Clone(p.entries), maps.Clone(p.namespaces), p.pods.copyShards()
 	return &p
 }
 
@@ -56,40 +58,70 @@ func (c *Cursor) PodsOn(node string) (pods []PodSpec) {
 	return pods
 }
 
-// Advance tells a sink what has changed, and returns the nodes whose Pods have.
-// The zone's writers wait meanwhile, so the sink must not.
-func (c *Cursor) Advance(sink Sink) (nodes []string) {
-	z, seen := c.marks.zone, c.seen
+// take returns the zone's present values of all that has changed: the zero value for what is gone. The
+// writer's lock makes them those of one moment, and is held only to look them up.
+func (c *Cursor) take() (next *Picture, podShards map[uint32]*string, overflow bool) {
+	z := c.zone
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	dirty, all := c.marks.Take()
-	before := seen.namespaces
-	if all {
-		seen.namespaces, dirty = z.declared(), c.changedKeys()
-		for name, ns := range seen.namespaces {
-			if before[name] != ns {
-				sink.SetNamespace(ns)
-			}
+	changes := c.changes.Take()
+	next = z.withoutKeys(c.seen.everyHolder)
+	next.entries, next.namespaces, podShards = map[string]*entry{}, map[string]Namespace{}, map[uint32]*string{}
+	if changes.Overflow {
+		z.copyKeys(next)
+	}
+	for key := range changes.Services {
+		next.entries[string(key)] = z.service(string(key))
+	}
+	for name := range changes.Namespaces {
+		ns, _ := z.namespaces.Load(name)
+		next.namespaces[name] = ns.spec(name)
+	}
+	for n := range changes.podShards {
+		podShards[n] = z.pods.Load().shards[n].Load()
+	}
+	return next, podShards, changes.Overflow
+}
+
+// addGone gives a whole map the zero value for each key that it has lost.
+func addGone[V any](now, before map[string]V) {
+	for key := range before {
+		if _, kept := now[key]; !kept {
+			now[key] = *new(V)
 		}
 	}
-	if ranges := z.serviceRanges.Load(); ranges != seen.ranges {
-		seen.ranges = ranges
-		sink.SetServiceRanges(*ranges)
+}
+
+// Advance tells a sink what has changed, and returns the nodes whose Pods have.
+func (c *Cursor) Advance(sink Sink) (nodes []string) {
+	seen := c.seen
+	next, podShards, overflow := c.take()
+	if overflow {
+		addGone(next.entries, seen.entries)
+		addGone(next.namespaces, seen.namespaces)
 	}
-	c.advancePolicies(sink)
+	for name, ns := range next.namespaces {
+		if ns.Name != "" && ns != seen.namespaces[name] {
+			seen.namespaces[name] = ns
+			sink.SetNamespace(ns)
+		}
+	}
+	if next.ranges != seen.ranges {
+		seen.ranges = next.ranges
+		sink.SetServiceRanges(*next.ranges)
+	}
+	c.advancePolicies(sink, next.policies)
 	// Pods count as unread until the last of them has been told, and before the first is taken away.
-	unread := z.unreadToTell()
-	c.advanceUnread(sink, unread|seen.unread&UnreadPods)
-	nodes = c.advancePods(sink)
-	c.advanceUnread(sink, unread)
-	c.advanceDropped(sink, orderDropped(z.Dropped(), seen.dropped))
-	c.advanceServices(sink, dirty)
-	c.advanceDropped(sink, z.Dropped())
-	if all {
-		for name := range before {
-			if _, kept := seen.namespaces[name]; !kept {
-				sink.DeleteNamespace(name)
-			}
+	c.advanceUnread(sink, next.unread|seen.unread&UnreadPods)
+	nodes = c.advancePods(sink, podShards)
+	c.advanceUnread(sink, next.unread)
+	c.advanceDropped(sink, orderDropped(next.dropped, seen.dropped))
+	c.advanceServices(sink, next.entries)
+	c.advanceDropped(sink, next.dropped)
+	for name, ns := range next.namespaces {
+		if ns.Name == "" && ns != seen.namespaces[name] {
+			delete(seen.namespaces, name)
+			sink.DeleteNamespace(name)
 		}
 	}
 	return nodes
@@ -102,24 +134,9 @@ func (c *Cursor) advanceUnread(sink Sink, unread Unread) {
 	}
 }
 
-func (c *Cursor) changedKeys() map[Key]struct{} {
-	z, dirty := c.marks.zone, map[Key]struct{}{}
-	for key, e := range z.services.All() {
-		if c.seen.entries[key] != e {
-			dirty[Key(key)] = struct{}{}
-		}
-	}
-	for key := range c.seen.entries {
-		if z.service(key) == nil {
-			dirty[Key(key)] = struct{}{}
-		}
-	}
-	return dirty
-}
-
-func (c *Cursor) advanceServices(sink Sink, dirty map[Key]struct{}) {
-	for key := range dirty {
-		switch old, e := c.seen.entries[string(key)], c.marks.zone.service(string(key)); e {
+func (c *Cursor) advanceServices(sink Sink, entries map[string]*entry) {
+	for key, e := range entries {
+		switch old := c.seen.entries[key]; e {
 		case old:
 		case nil:
 			delete(c.seen.entries, old.key)
@@ -131,8 +148,8 @@ func (c *Cursor) advanceServices(sink Sink, dirty map[Key]struct{}) {
 	}
 }
 
-func (c *Cursor) advancePolicies(sink Sink) {
-	before, now := c.seen.policies, c.marks.zone.Policies()
+func (c *Cursor) advancePolicies(sink Sink, now []Policy) {
+	before := c.seen.policies
 	if len(before) == len(now) && (len(now) == 0 || &before[0] == &now[0]) {
 		return
 	}
@@ -149,9 +166,8 @@ func (c *Cursor) advancePolicies(sink Sink) {
 	}
 }
 
-func (c *Cursor) advancePods(sink Sink) (nodes []string) {
-	t := c.marks.zone.pods.Load()
-	if t == nil {
+func (c *Cursor) advancePods(sink Sink, shards map[uint32]*string) (nodes []string) {
+	if len(shards) == 0 {
 		return nil
 	}
 	left := map[string]int{} // for each address that was touched, how many Pods gave it up
@@ -163,13 +179,10 @@ func (c *Cursor) advancePods(sink Sink) (nodes []string) {
 			}
 		}
 	}
-	for n := range uint32(podShards) {
-		packed := t.shards[n].Load()
-		if packed == c.seen.pods.shards[n].Load() {
-			continue
-		}
-		before, now := slices.Collect(c.seen.pods.shard(n)), slices.Collect(t.shard(n))
+	for n, packed := range shards {
+		before := slices.Collect(c.seen.pods.shard(n))
 		c.seen.pods.shards[n].Store(packed)
+		now := slices.Collect(c.seen.pods.shard(n))
 		for _, p := range before {
 			if !slices.Contains(now, p) {
 				c.unindex(p, n)
@@ -183,11 +196,9 @@ func (c *Cursor) advancePods(sink Sink) (nodes []string) {
 			}
 		}
 	}
+	byAddr := c.holdersOf(left)
 	for addr, leavers := range left {
-		var holders []Holder
-		for _, p := range c.marks.zone.podsShowing(nil, bytesOf(addr)) {
-			holders = append(holders, p.holder())
-		}
+		holders := byAddr[addr]
 		if c.seen.tells(holders) {
 			sink.SetHolders(unpackAddr(addr), holders)
 		} else if leavers > 0 && len(holders)+leavers > 1 {
@@ -196,6 +207,33 @@ func (c *Cursor) advancePods(sink Sink) (nodes []string) {
 	}
 	slices.Sort(nodes)
 	return slices.Compact(nodes)
+}
+
+// holdersOf returns the Pods at some addresses, as the cursor last saw them. It borrows the zone's index, which
+// may be ahead. A Pod leaves that only after its shard was replaced, so those shards are searched too.
+func (c *Cursor) holdersOf(addrs map[string]int) map[string][]Holder {
+	live := c.zone.pods.Load()
+	var indexed [podShards]bool
+	for addr := range addrs {
+		for slot := range live.addrs.table.Load().holders(keyOfPod(bytesOf(addr))) {
+			indexed[slot.shard()] = true
+		}
+	}
+	found := map[string][]Holder{}
+	for n := range uint32(podShards) {
+		if !indexed[n] && live.shards[n].Load() == c.seen.pods.shards[n].Load() {
+			continue
+		}
+		for p := range c.seen.pods.shard(n) {
+			for _, size := range [...]int{4, 16} {
+				addr := p.addrs().ofSize(size)
+				if _, wanted := addrs[addr]; wanted {
+					found[addr] = append(found[addr], p.holder())
+				}
+			}
+		}
+	}
+	return found
 }
 
 func (c *Cursor) index(p Pod, shard uint32) {

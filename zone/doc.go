@@ -8,5 +8,8 @@
 // [Authority] is a Zone as one configuration serves it: under which domain, with
 // which TTL, behind which guard. Answering does not allocate.
 //
+// Every change reaches subscribers through one feed, as a kind and a key: see [Subscribe].
+// They read the present value themselves, so a slow one holds up nobody and grows no queue.
+//
 // The package knows neither Kubernetes' types nor protobuf.
 package zone

@@ -58,21 +58,20 @@ func (z *Zone) SetDropped(all []Dropped) {
 	default:
 		z.dropped.Store(&droppedList{all})
 	}
-	z.changed()
-	z.mark(everyKey)
+	z.notify(change{kind: SettingChange})
 }
 
 // DeleteServicesIn removes the Services and slices of a namespace.
 func (z *Zone) DeleteServicesIn(namespace string) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	var changes []change
+	var changes []replacement
 	for key, e := range z.services.All() {
 		if Key(key).Namespace() == namespace {
 			for _, s := range e.slices {
 				delete(z.slices, s.id)
 			}
-			changes = append(changes, z.newChange(e, nil, nil))
+			changes = append(changes, z.newReplacement(e, nil, nil))
 		}
 	}
 	z.commit(changes)

@@ -40,3 +40,12 @@ func checkLabel(what, text string) error {
 	}
 	return nil
 }
+
+// Key names a Service, which need not exist.
+type Key string
+
+// Namespace returns the Service's namespace.
+func (k Key) Namespace() string {
+	namespace, _ := splitKey(string(k))
+	return namespace
+}

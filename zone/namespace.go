@@ -39,6 +39,14 @@ func (ns namespace) tenantName() string {
 	return ns.tenant.Value()
 }
 
+// spec returns the zero value unless the namespace is declared.
+func (ns namespace) spec(name string) Namespace {
+	if !ns.declared {
+		return Namespace{}
+	}
+	return Namespace{Name: name, Tenant: ns.tenantName(), Shared: ns.shared}
+}
+
 // SetNamespace declares a namespace.
 func (z *Zone) SetNamespace(ns Namespace) {
 	z.mu.Lock()
@@ -84,8 +92,7 @@ func (z *Zone) declare(spec Namespace, declared bool) {
 	}
 	if ns != old {
 		z.storeNamespace(name, ns)
-		z.changed()
-		z.mark(everyKey)
+		z.notify(change{kind: NamespaceChange, namespace: name})
 	}
 }
 

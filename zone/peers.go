@@ -6,18 +6,29 @@ import (
 	"slices"
 )
 
+// endpointsAt returns the ready endpoints at an address, of whichever Service and namespace.
+func (z *Zone) endpointsAt(addr netip.Addr) []claim {
+	if !addr.IsValid() {
+		return nil
+	}
+	all := Authority{Zone: z}
+	return slices.DeleteFunc(all.claimsTo(nil, addr.AsSlice()), func(c claim) bool { return c.member.part == nil })
+}
+
 // ServicesOf returns the Services in a namespace that have a ready endpoint at one of some addresses.
 func (z *Zone) ServicesOf(namespace string, addrs []netip.Addr) (services []Key) {
-	for key := range z.services.All() {
-		if Key(key).Namespace() == namespace && slices.ContainsFunc(z.Endpoints(Key(key)), func(addr netip.Addr) bool { return slices.Contains(addrs, addr) }) {
-			services = append(services, Key(key))
+	for _, addr := range addrs {
+		for _, c := range z.endpointsAt(addr) {
+			if key := Key(c.key); key.Namespace() == namespace && !slices.Contains(services, key) {
+				services = append(services, key)
+			}
 		}
 	}
 	return services
 }
 
-// Endpoints returns the addresses of a Service's ready endpoints.
-func (z *Zone) Endpoints(service Key) (addrs []netip.Addr) {
+// endpointAddrs returns the addresses of a Service's ready endpoints.
+func (z *Zone) endpointAddrs(service Key) (addrs []netip.Addr) {
 	if e := z.service(string(service)); e != nil {
 		for _, r := range e.byAddr() {
 			addrs = append(addrs, unpackAddr(e.member(r).addr()))
@@ -31,7 +42,7 @@ func (z *Zone) Endpoints(service Key) (addrs []netip.Addr) {
 func (z *Zone) SamplePeers(services []Key, own []netip.Addr, n int) (peers []netip.Addr) {
 	var lists [][]netip.Addr
 	for _, service := range services {
-		addrs := z.Endpoints(service)
+		addrs := z.endpointAddrs(service)
 		rand.Shuffle(len(addrs), func(i, j int) { addrs[i], addrs[j] = addrs[j], addrs[i] })
 		lists = append(lists, addrs)
 	}
@@ -46,8 +57,6 @@ func (z *Zone) SamplePeers(services []Key, own []netip.Addr, n int) (peers []net
 
 // IsEndpoint reports whether the Service with a cluster IP has a ready endpoint at an address.
 func (z *Zone) IsEndpoint(service, addr netip.Addr) bool {
-	all, packed := Authority{Zone: z}, service.AsSlice()
-	return addr.IsValid() && slices.ContainsFunc(all.claimsTo(nil, addr.AsSlice()), func(c claim) bool {
-		return c.member.part != nil && c.kind == clusterIP && c.addrs.ofSize(len(packed)) == string(packed)
-	})
+	packed := service.AsSlice()
+	return slices.ContainsFunc(z.endpointsAt(addr), func(c claim) bool { return c.kind == clusterIP && c.addrs.ofSize(len(packed)) == string(packed) })
 }

@@ -48,15 +48,8 @@ type Picture struct {
 func (z *Zone) Picture(everyHolder bool) *Picture {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	p := &Picture{
-		everyHolder: everyHolder, entries: make(map[string]*entry, z.stats.Services), dropped: z.Dropped(),
-		namespaces: z.declared(), ranges: z.serviceRanges.Load(), policies: z.Policies(), unread: z.unreadToTell(),
-	}
-	for key, e := range z.services.All() {
-		if e.Service != nil {
-			p.entries[key] = e
-		}
-	}
+	p := z.withoutKeys(everyHolder)
+	z.copyKeys(p)
 	if holders := z.holders.Load(); holders != nil {
 		p.pods = holders.copyShards()
 	} else {
@@ -65,14 +58,24 @@ func (z *Zone) Picture(everyHolder bool) *Picture {
 	return p
 }
 
-func (z *Zone) declared() map[string]Namespace {
-	all := map[string]Namespace{}
-	for name, ns := range z.namespaces.All() {
-		if ns.declared {
-			all[name] = Namespace{Name: name, Tenant: ns.tenantName(), Shared: ns.shared}
+// withoutKeys returns the values that the zone keeps whole. The caller holds the lock.
+func (z *Zone) withoutKeys(everyHolder bool) *Picture {
+	return &Picture{everyHolder: everyHolder, dropped: z.Dropped(), ranges: z.serviceRanges.Load(), policies: z.Policies(), unread: z.unreadToTell()}
+}
+
+// copyKeys gives a picture all Services and Namespaces. The caller holds the lock.
+func (z *Zone) copyKeys(p *Picture) {
+	p.entries, p.namespaces = make(map[string]*entry, z.stats.Services), map[string]Namespace{}
+	for key, e := range z.services.All() {
+		if e.Service != nil {
+			p.entries[key] = e
 		}
 	}
-	return all
+	for name, ns := range z.namespaces.All() {
+		if ns.declared {
+			p.namespaces[name] = ns.spec(name)
+		}
+	}
 }
 
 func (t *podTable) copyShards() *podTable {

@@ -216,7 +216,7 @@ func (z *Zone) publishPods(n uint32, pods []Pod) {
 	packed := strings.Clone(strings.Join(records, ""))
 	t.addrs.move(t, n, lacking(old, pods), lacking(pods, old), func() { t.shards[n].Store(&packed) })
 	z.stats.Pods += len(pods) - len(old)
-	z.changed()
+	z.notify(change{kind: PodChange, podShard: n})
 }
 
 // lacking returns the Pods that others lacks.

@@ -47,8 +47,7 @@ func (z *Zone) editPolicies(drop func(Policy) bool, add ...Policy) {
 	slices.SortFunc(next, comparePolicies)
 	if !slices.Equal(next, z.Policies()) {
 		z.policies.Store(&next)
-		z.changed()
-		z.mark(everyKey)
+		z.notify(change{kind: PolicyChange})
 	}
 }
 

@@ -31,8 +31,7 @@ func (z *Zone) SetUnread(u Unread) {
 	}
 	if z.Unread() != u {
 		z.unread.Store(uint32(u))
-		z.changed()
-		z.mark(everyKey)
+		z.notify(change{kind: PolicyChange})
 	}
 }
 

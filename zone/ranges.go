@@ -48,6 +48,6 @@ func (z *Zone) publishRanges() {
 	slices.SortFunc(all, netip.Prefix.Compare)
 	if !slices.Equal(all, *z.serviceRanges.Load()) {
 		z.serviceRanges.Store(&all)
-		z.changed()
+		z.notify(change{kind: RangeChange})
 	}
 }

@@ -67,7 +67,7 @@ func (r *Replica) End() {
 			r.put(key, nil, nil)
 		}
 	}
-	z.changed()
+	z.notify(change{kind: PodChange}) // the addresses of other nodes' Pods have no key
 	z.mu.Unlock()
 	z.ReplaceNamespaces(told.namespaces)
 	z.SetDropped(told.dropped)
@@ -137,7 +137,7 @@ func (r *Replica) SetService(spec ServiceSpec, whole bool, dropSlices []string) 
 // A slice is only ever told with its Service, so a replica does without the zone's index of slices.
 func (r *Replica) put(key string, svc *Service, all []*Slice) {
 	z := r.zone
-	z.commit([]change{z.newChange(z.current(key), svc, all)})
+	z.commit([]replacement{z.newReplacement(z.current(key), svc, all)})
 }
 
 // DeleteService is part of [Sink].
@@ -170,7 +170,7 @@ func (r *Replica) SetHolders(addr netip.Addr, holders []Holder) {
 		z.holders.Store(new(holderTable))
 	}
 	r.fail(z.holders.Load().set(addr, holders))
-	z.changed()
+	z.notify(change{kind: PodChange})
 }
 
 // SetPods makes these the only Pods that have names.

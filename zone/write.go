@@ -29,7 +29,7 @@ func (z *Zone) ReplaceServices(all []*Service) {
 	for _, s := range all {
 		next[s.key] = s
 	}
-	var changes []change
+	var changes []replacement
 	for _, s := range all {
 		if next[s.key] == s { // of two with one name, the later stands
 			changes = z.serviceChange(changes, s.key, s)
@@ -45,12 +45,12 @@ func (z *Zone) ReplaceServices(all []*Service) {
 }
 
 // serviceChange appends the change that gives a key this Service, if it has another.
-func (z *Zone) serviceChange(changes []change, key string, s *Service) []change {
+func (z *Zone) serviceChange(changes []replacement, key string, s *Service) []replacement {
 	old := z.current(key)
 	if old.Service == s || old.Service != nil && s != nil && *old.Service == *s {
 		return changes
 	}
-	return append(changes, z.newChange(old, s, old.slices))
+	return append(changes, z.newReplacement(old, s, old.slices))
 }
 
 // InternService returns the zone's own copy of a Service, if it has one that is
@@ -90,7 +90,7 @@ func (z *Zone) publishSlice(s *Slice) {
 	e := z.current(s.service)
 	all := append(without(e.slices, s.id), s)
 	slices.SortFunc(all, compareSlices)
-	z.commit([]change{z.newChange(e, e.Service, all)})
+	z.commit([]replacement{z.newReplacement(e, e.Service, all)})
 }
 
 // DeleteSlice removes a slice.
@@ -105,7 +105,7 @@ func (z *Zone) DeleteSlice(namespace, name string) {
 func (z *Zone) deleteSlice(s *Slice) {
 	delete(z.slices, s.id)
 	e := z.current(s.service)
-	z.commit([]change{z.newChange(e, e.Service, without(e.slices, s.id))})
+	z.commit([]replacement{z.newReplacement(e, e.Service, without(e.slices, s.id))})
 }
 
 // ReplaceSlices makes these the only slices. Each Service changes in one step,
@@ -122,16 +122,16 @@ func (z *Zone) ReplaceSlices(all []*Slice) {
 	for _, s := range z.slices {
 		byService[s.service] = append(byService[s.service], s)
 	}
-	var changes []change
+	var changes []replacement
 	for key, group := range byService {
 		slices.SortFunc(group, compareSlices)
 		if e := z.current(key); !slices.Equal(e.slices, group) {
-			changes = append(changes, z.newChange(e, e.Service, group))
+			changes = append(changes, z.newReplacement(e, e.Service, group))
 		}
 	}
 	for key, e := range z.services.All() {
 		if len(e.slices) > 0 && byService[key] == nil {
-			changes = append(changes, z.newChange(e, e.Service, nil))
+			changes = append(changes, z.newReplacement(e, e.Service, nil))
 		}
 	}
 	z.commit(changes)

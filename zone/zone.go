@@ -25,12 +25,13 @@ type Zone struct {
 	lastPods      atomic.Pointer[holderTable] // from [Zone.Assume], until Pods are read
 	subscribers   atomic.Pointer[[]*Subscriber]
 
-	synced    atomic.Bool
-	restored  atomic.Bool
-	copied    atomic.Bool // a [Replica] writes it
-	byAddress atomic.Bool // see [Zone.IdentifyByAddress]
-	serial    atomic.Uint32
-	revision  atomic.Uint64
+	synced     atomic.Bool
+	whenSynced chan struct{}
+	restored   atomic.Bool
+	copied     atomic.Bool // a [Replica] writes it
+	byAddress  atomic.Bool // see [Zone.IdentifyByAddress]
+	serial     atomic.Uint32
+	revision   atomic.Uint64
 
 	mu     sync.Mutex // held by the writer; it alone uses what follows
 	slices map[string]*Slice
@@ -45,6 +46,7 @@ type Zone struct {
 // New returns an empty zone that has not synced.
 func New() *Zone {
 	z := &Zone{
+		whenSynced: make(chan struct{}),
 		namespaces: xsync.NewMap[string, namespace](),
 		slices:     map[string]*Slice{},
 		ranges:     map[string]ptr.Ranges{},
@@ -52,17 +54,24 @@ func New() *Zone {
 	}
 	z.serviceRanges.Store(new(ptr.Ranges))
 	z.policies.Store(new([]Policy))
-	z.changed()
+	z.subscribers.Store(new([]*Subscriber))
+	z.advanceRevision()
 	return z
 }
 
 // MarkSynced says that the zone holds the whole cluster. Until then, the absence
 // of a name proves nothing, and such a name gets SERVFAIL.
 func (z *Zone) MarkSynced() {
-	z.synced.Store(true)
-	z.revision.Add(1)
-	z.mark(everyKey)
+	z.mu.Lock()
+	defer z.mu.Unlock()
+	if !z.synced.Swap(true) {
+		close(z.whenSynced)
+		z.notify(change{kind: SettingChange})
+	}
 }
+
+// WhenSynced is closed by [Zone.MarkSynced].
+func (z *Zone) WhenSynced() <-chan struct{} { return z.whenSynced }
 
 // Synced reports whether [Zone.MarkSynced] was called.
 func (z *Zone) Synced() bool { return z.synced.Load() }
@@ -85,13 +94,12 @@ func (z *Zone) denialTTL(ttl uint32) uint32 {
 	return ttl
 }
 
-// Revision returns a number that grows with every change.
+// Revision returns a number that grows with every change. To wait for one, use [Subscribe].
 func (z *Zone) Revision() uint64 { return z.revision.Load() }
 
-func (z *Zone) changed() {
+func (z *Zone) advanceRevision() {
 	z.serial.Store(max(z.serial.Load(), uint32(time.Now().Unix())))
 	z.revision.Add(1)
-	z.stir()
 }
 
 // Stats is the size of a zone.

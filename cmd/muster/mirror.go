@@ -92,7 +92,7 @@ func (m *mirroring) start() {
 	if m.keeper != nil {
 		m.running.Go(func() {
 			m.standIn(ctx)
-			m.keeper.Run(ctx, func() mirror.State { return m.now().live })
+			m.keeper.Run(ctx)
 		})
 	}
 }
@@ -181,6 +181,7 @@ func (m *mirroring) change(edit func(*inForce)) error {
 		m.centre.Publish(in.live)
 	}
 	if m.keeper != nil {
+		m.keeper.Publish(in.live)
 		m.keeper.SetInUse(in.restored != nil)
 	}
 	return nil

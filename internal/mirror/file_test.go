@@ -178,7 +178,8 @@ func TestTheKeeper(t *testing.T) {
 	setService(s.Zone, "last", "10.96.9.9")
 	ended, end := context.WithCancel(t.Context())
 	end()
-	if k.Run(ended, func() State { return s }); lookUp(k.Restore("all").Zone, "last") == "NXDOMAIN" {
+	k.Publish(s)
+	if k.Run(ended); lookUp(k.Restore("all").Zone, "last") == "NXDOMAIN" {
 		t.Error("the last state was not written at the end")
 	}
 

@@ -17,10 +17,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"musterdns.io/muster/internal/sleep"
+	"musterdns.io/muster/zone"
 )
 
 const (
-	// lookPeriod is how often the zone is looked at for a change.
+	// lookPeriod is the least time between two looks at the zone.
 	lookPeriod = time.Second
 	// writeRate is the bytes a second that a zone which keeps changing costs the disk.
 	writeRate = 32 << 10
@@ -40,6 +41,9 @@ type Keeper struct {
 	inUse    prometheus.Gauge
 	failures *prometheus.CounterVec
 
+	state     atomic.Pointer[State]
+	published chan struct{}
+
 	// These belong to Run.
 	written  State
 	revision uint64
@@ -55,7 +59,7 @@ func NewKeeper(path string, log *slog.Logger, registry prometheus.Registerer) (*
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("--snapshot: %s is not a regular file: name a file in a folder that may be written", path)
 	}
-	k, m := &Keeper{path: path, log: log}, metricSet{promauto.With(registry)}
+	k, m := &Keeper{path: path, log: log, published: make(chan struct{}, 1)}, metricSet{promauto.With(registry)}
 	k.sweep(0)
 	k.taken.Store(new(time.Time))
 	m.gauge("muster_snapshot_age_seconds", "Age of the state in the snapshot that was last written or restored; 0 if there is none.",
@@ -106,12 +110,32 @@ func (k *Keeper) read() (*Snapshot, error) {
 	return decodeFile(io.NewSectionReader(file, 0, info.Size()), time.Now())
 }
 
-// Run writes the state whenever it has synced and is not the one in the file, and a last time when ctx ends.
-func (k *Keeper) Run(ctx context.Context, state func() State) {
-	for ctx.Err() == nil {
-		sleep.For(ctx, k.look(state()))
+// Publish says what is written from now on. It is called before Run.
+func (k *Keeper) Publish(s State) {
+	k.state.Store(&s)
+	select {
+	case k.published <- struct{}{}:
+	default:
 	}
-	k.look(state())
+}
+
+// Run writes the state whenever it has synced and is not the one in the file, and a last time when ctx ends.
+func (k *Keeper) Run(ctx context.Context) {
+	for ctx.Err() == nil {
+		s := *k.state.Load()
+		changes := zone.Subscribe(zone.AnyChange|zone.NoKeys, s.Zone)
+		sleep.For(ctx, k.look(s))
+		if !k.failing {
+			select {
+			case <-changes.Wake():
+			case <-k.published:
+			case <-time.After(max(time.Until(k.taken.Load().Add(refreshPeriod)), time.Minute)):
+			case <-ctx.Done():
+			}
+		}
+		changes.Close()
+	}
+	k.look(*k.state.Load())
 }
 
 func (k *Keeper) look(s State) (pause time.Duration) {

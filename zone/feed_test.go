@@ -1,0 +1,150 @@
+package zone
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+)
+
+func TestASubscriberHoldsMarksAndNotChanges(t *testing.T) {
+	z := New()
+	s := Subscribe(ServiceChange|SettingChange, z)
+	set := func(name string) {
+		service, err := NewService(ServiceSpec{Namespace: "shop", Name: name, Headless: true})
+		if err != nil {
+			t.Fatal(err)
+		}
+		z.SetService(service)
+	}
+	want := func(keys int, all bool) {
+		t.Helper()
+		woken := len(s.Wake()) > 0
+		if woken {
+			<-s.Wake()
+		}
+		if got := s.Take(); len(got.Services) != keys || (got.Overflow || got.Kinds&SettingChange != 0) != all || woken != (keys > 0 || all) {
+			t.Errorf("got %+v, woken %v; want %d keys, all %v", got, woken, keys, all)
+		}
+	}
+	set("a")
+	z.DeleteService("shop", "a")
+	set("a")
+	set("b")
+	want(2, false)
+	set("a")
+	want(0, false)
+	z.MarkSynced()
+	want(0, true)
+	for i := range maxKeys + 1 {
+		set(fmt.Sprint("s", i))
+	}
+	want(0, true)
+	s.Close()
+	set("c")
+	want(0, false)
+}
+
+func TestEachKindOfChangeReachesOnlyItsSubscribers(t *testing.T) {
+	z := New()
+	pod, err := NewPod(PodSpec{Namespace: "shop", Name: "p"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, c := range []struct {
+		kind  ChangeKind
+		write func()
+	}{
+		{ServiceChange, func() { addHeadless(z, "shop", "db") }},
+		{NamespaceChange, func() { z.SetNamespace(Namespace{Name: "shop"}) }},
+		{PodChange, func() { z.SetPod(pod) }},
+		{RangeChange, func() { z.SetServiceRange(ServiceRange{Prefixes: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}}) }},
+		{PolicyChange, func() { z.SetPolicy(Policy{Name: "p"}) }},
+		{PolicyChange, func() { z.SetUnread(UnreadPods) }},
+		{SettingChange, func() { z.SetDropped([]Dropped{{Namespace: "big"}}) }},
+		{SettingChange, z.MarkSynced},
+	} {
+		select {
+		case <-z.WhenSynced():
+			t.Fatal("the wait for the sync has ended before it")
+		default:
+		}
+		own, others := Subscribe(c.kind, z), Subscribe(AnyChange&^c.kind, z)
+		c.write()
+		if got := own.Take().Kinds; got != c.kind || len(own.Wake()) == 0 || len(others.Wake()) > 0 {
+			t.Errorf("write %d gives the kinds %b, and others get %b", i, got, others.Take().Kinds)
+		}
+	}
+	<-z.WhenSynced()
+}
+
+// writingSink changes the zone in the middle of an advance, which would deadlock under the writer's lock.
+type writingSink struct {
+	*Replica
+	write func()
+}
+
+func (s writingSink) SetNamespace(ns Namespace) {
+	s.Replica.SetNamespace(ns)
+	s.write()
+}
+
+func TestACursorGivesOneMomentWhileTheWriterGoesOn(t *testing.T) {
+	z, copied, addr := New(), New(), netip.MustParseAddr("10.1.0.1")
+	copied.IdentifyByAddress()
+	set := func(namespace string) {
+		pod, err := NewPod(PodSpec{Namespace: namespace, Name: "p", Addrs: []netip.Addr{addr}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		z.SetPod(pod)
+	}
+	cursor := z.NewCursor(true)
+	defer cursor.Close()
+	sink := writingSink{NewReplica(copied), func() { z.DeletePod("a", "p"); set("b") }}
+	z.SetNamespace(Namespace{Name: "a"})
+	set("a")
+	for _, want := range []string{"a", "b"} {
+		cursor.Advance(sink)
+		if got, _ := copied.PodAt(addr); got != want {
+			t.Errorf("the address is of %q, want %q", got, want)
+		}
+	}
+}
+
+func TestACursorSurvivesAnOverflow(t *testing.T) {
+	z, copied := New(), New()
+	cursor, sink := z.NewCursor(false), NewReplica(copied)
+	defer cursor.Close()
+	z.SetNamespace(Namespace{Name: "old"})
+	addHeadless(z, "old", "db")
+	cursor.Advance(sink)
+	z.DeleteNamespace("old")
+	z.DeleteService("old", "db")
+	for i := range maxKeys {
+		addHeadless(z, "new", fmt.Sprint("s", i))
+	}
+	cursor.Advance(sink)
+	if got := copied.Stats(); got.Services != maxKeys || got.Namespaces != 1 {
+		t.Errorf("the copy has %+v", got)
+	}
+}
+
+func TestTopologyAtItsLimits(t *testing.T) {
+	members := make([]Member, maxMembers+1)
+	for i := range members {
+		long := fmt.Sprintf("%063d", i)
+		members[i] = Member{Addr: netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)}), Hostname: long, Zone: long}
+	}
+	members[maxMembers].Zone = strings.Repeat("z", maxTopology+1)
+	slice, err := NewSlice(SliceSpec{Namespace: "shop", Name: "db", Service: "db", Groups: []Group{{Members: members}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	members[maxMembers].Zone = ""
+	for i, want := range members {
+		if m := (member{&slice.parts[i/maxMembers], i % maxMembers}); m.topology() != want.Zone || m.hostname() != want.Hostname {
+			t.Fatalf("member %d is %q in %q", i, m.hostname(), m.topology())
+		}
+	}
+}
