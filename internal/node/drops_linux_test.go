@@ -57,6 +57,10 @@ func TestAnAgentFallsBackBehindAFirewall(t *testing.T) {
 	}
 	awaitNoLease(t, n)
 	atOnce(t, n.Pod, services, byReplica)
+
+	// This is what the manual gives for a firewall that has been opened.
+	n.Host.Nft("delete table inet firewall; flush set inet muster unconfirmed-" + testnode.Service4)
+	awaitAll(t, n.Pod, services[:1], byAgent)
 }
 
 func TestExcludedPodsDoNotStopAnAgentThatAnswersOthers(t *testing.T) {
@@ -80,8 +84,7 @@ func TestAnExcludedPodIsRefusedAtTheLinkLocalAddress(t *testing.T) {
 	if refusal(t, n, agent) != "REFUSED" {
 		n.Host.Nft("add rule inet firewall input meta mark 0 accept") // an ICMP error is made on input
 	}
-	for number := range 3 {
-		p := newPod(n, number)
+	for _, p := range []pod{newPod(n, 1), newPod(n, 2), newPod(n, 3)} {
 		for _, server := range own {
 			await(t, p.Namespace, "udp", server, refusal(t, n, agent))
 		}
