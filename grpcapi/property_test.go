@@ -52,13 +52,13 @@ func (h *history) change() {
 		if op < 13 || slice.service == "" {
 			slice.service, slice.Ports = service, ports
 		}
-		slice.Members = slices.DeleteFunc(slice.Members, func(zone.Member) bool { return h.rand.IntN(10) == 0 })
+		slice.Endpoints = slices.DeleteFunc(slice.Endpoints, func(zone.EndpointSpec) bool { return h.rand.IntN(10) == 0 })
 		for range h.rand.IntN(4) {
 			addr := netip.MustParseAddr(fmt.Sprint(pick("10.0.0.", "fd01::"), 1+h.rand.IntN(9)))
-			slice.Members = append(slice.Members, zone.Member{Addr: addr, Hostname: pick("", "", "m0", "m1"), Zone: pick("", "east", "west")})
+			slice.Endpoints = append(slice.Endpoints, zone.EndpointSpec{Addr: addr, Hostname: pick("", "", "m0", "m1"), Zone: pick("", "east", "west")})
 		}
 		h.slices[name] = slice
-		h.slice(slice.service, name, slice.Ports, slice.Members...)
+		h.slice(slice.service, name, slice.Ports, slice.Endpoints...)
 		return
 	}
 	h.services[service] = spec
@@ -80,7 +80,7 @@ func (h *history) want(service, below string) string {
 		}
 	}
 	if !spec.Headless && (below == "" || isPort) {
-		kind, groups = "CLUSTER_IP", []zone.Group{{Ports: spec.Ports, Members: []zone.Member{{Addr: spec.ClusterIPs[0]}}}}
+		kind, groups = "CLUSTER_IP", []zone.Group{{Ports: spec.Ports, Endpoints: []zone.EndpointSpec{{Addr: spec.ClusterIPs[0]}}}}
 	}
 	zones, ports := map[string]string{}, map[string][]string{}
 	for _, g := range groups {
@@ -90,7 +90,7 @@ func (h *history) want(service, below string) string {
 				offered = append(offered, fmt.Sprint(p.Name, ":", p.Number))
 			}
 		}
-		for _, m := range g.Members {
+		for _, m := range g.Endpoints {
 			named := below == m.Hostname+"." || m.Hostname == "" && below == string(ptr.AppendDashed(nil, m.Addr))+"."
 			if id := m.Addr.String() + "/" + m.Hostname; below == "" || named || isPort && len(offered) > 0 {
 				zones[id], ports[id] = max(zones[id], m.Zone), append(ports[id], offered...)

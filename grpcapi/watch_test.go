@@ -25,7 +25,7 @@ func TestWatchNames(t *testing.T) {
 		Name: "web", ClusterIPs: []netip.Addr{netip.MustParseAddr("10.96.0.1"), netip.MustParseAddr("fd00::1")},
 		Ports: []zone.Port{{Name: "http", Number: 80}, {Name: "quic", Protocol: "UDP", Number: 443}},
 	})
-	r.slice("web", "web", []zone.Port{{Number: 8080}}, zone.Member{Addr: netip.MustParseAddr("10.1.0.1"), Zone: "east\xff"})
+	r.slice("web", "web", []zone.Port{{Number: 8080}}, zone.EndpointSpec{Addr: netip.MustParseAddr("10.1.0.1"), Zone: "east\xff"})
 	r.zone.MarkSynced()
 
 	w := r.watch(r.dial())

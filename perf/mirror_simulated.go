@@ -36,7 +36,7 @@ type discardStore struct {
 func (f *discardStore) StageSlice(s zone.SliceSpec) {
 	wanted := *f.wanted.Load()
 	for _, g := range s.Groups {
-		for _, m := range g.Members {
+		for _, m := range g.Endpoints {
 			if m.Hostname == wanted && wanted != "" {
 				f.received.Add(1)
 			}
@@ -53,7 +53,7 @@ func (*discardStore) SetServiceRanges([]netip.Prefix)             {}
 func (*discardStore) SetPolicy(zone.Policy)                       {}
 func (*discardStore) DeletePolicy(_, _ string)                    {}
 func (*discardStore) SetUnread(zone.Unread)                       {}
-func (*discardStore) SetHolders(netip.Addr, []zone.Holder)        {}
+func (*discardStore) SetAddrOwners(netip.Addr, []zone.AddrOwner)  {}
 func (*discardStore) SetPods([]zone.PodSpec)                      {}
 func (*discardStore) Begin()                                      {}
 func (*discardStore) End()                                        {}
@@ -141,9 +141,9 @@ func (r *mirrorBench) feedMany(ctx context.Context) ([]report.Figure, error) {
 	defer stop()
 	joining, err := r.spentOn(ctx, func() error {
 		for i := range simulatedAgents {
-			agent := mirror.NewNode(mirror.NodeOptions{
+			agent := mirror.NewClient(mirror.ClientOptions{
 				Addrs: []string{r.address.String()}, Name: fmt.Sprint("simulated-", i), Certs: side, Store: f, Log: quiet,
-				Settle: func(mirror.Settings) error { return nil }, Synced: func() { f.synced.Add(1) },
+				ApplySettings: func(mirror.Settings) error { return nil }, Synced: func() { f.synced.Add(1) },
 			})
 			running.Go(func() { agent.Run(ctx) })
 		}

@@ -43,8 +43,8 @@ type Index struct {
 	claims atomic.Int64
 }
 
-// Claimants yields who may have the address with this key.
-func (x *Index) Claimants(k Key) iter.Seq[uint32] {
+// Candidates yields who may have the address with this key.
+func (x *Index) Candidates(k Key) iter.Seq[uint32] {
 	return func(yield func(uint32) bool) {
 		k := k.scattered()
 		shard := x.load(k)

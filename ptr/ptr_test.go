@@ -135,7 +135,7 @@ func FuzzParse(f *testing.F) {
 
 func TestIndexKeepsAMovingClaimantFindable(t *testing.T) {
 	var x Index
-	claimants := func(k Key) []uint32 { return slices.Collect(x.Claimants(k)) }
+	claimants := func(k Key) []uint32 { return slices.Collect(x.Candidates(k)) }
 	const a, b, c, far = 1, 2, 3, firstIPv6 // all but the last in one shard
 	var m Moves
 	m.Add(9, nil, []Key{b, far})

@@ -134,7 +134,7 @@ func (t *table) describeClient(c *zone.Client) string {
 	if t.cluster == nil {
 		return c.Addr.String()
 	}
-	text := c.Addr.String() + " has no identity: " + t.cluster.Zone.WhyNobody(c.Addr)
+	text := c.Addr.String() + " has no identity: " + t.cluster.Zone.WhyUnknown(c.Addr)
 	if namespace, pod := t.cluster.Zone.PodAt(c.Addr); namespace != "" {
 		text = fmt.Sprintf("%s is the Pod %s/%s", c.Addr, namespace, pod)
 		if pod == "" {

@@ -158,7 +158,7 @@ func TestClientsWhosePodsAreUnread(t *testing.T) {
 		{Namespace: "greedy", Name: "p", Spec: `{"upstreams":["192.0.2.53"]}`},
 	}}
 	for addr, namespace := range map[string]string{"127.0.1.21": "red", "127.0.1.22": "blue", "127.0.1.23": "greedy"} {
-		s.must(last.SetHolders(netip.MustParseAddr(addr), []zone.Holder{{Namespace: namespace}}))
+		s.must(last.SetAddrOwners(netip.MustParseAddr(addr), []zone.AddrOwner{{Namespace: namespace}}))
 	}
 	s.zone().Assume(last)
 	s.await("www.example.test A NEW => SERVFAIL")

@@ -177,7 +177,7 @@ func (h *hop) follow(target wire.Owner) step {
 
 // pass leaves a name that the zone did not take to later sources, and remembers if it yet may.
 func (h *hop) pass(outcome zone.Outcome) step {
-	h.unsure = h.unsure || outcome == zone.Unsure
+	h.unsure = h.unsure || outcome == zone.NotSynced
 	return passed
 }
 
@@ -203,9 +203,9 @@ func (b *block) answerFromCluster(h *hop) step {
 	before := h.reply.Count(wire.Answer)
 	outcome, target := b.cluster.AnswerClient(&h.who, h.reply, h.name, h.owner, h.Type)
 	switch outcome {
-	case zone.Passed, zone.Unsure:
+	case zone.Passed, zone.NotSynced:
 		return h.pass(outcome)
-	case zone.Early:
+	case zone.PodPending:
 		if h.awaitPod(b.table.server, b.cluster) {
 			return waiting
 		}

@@ -197,9 +197,9 @@ func (b *block) answerFromExternal(h *hop) step {
 	}
 	outcome, target := b.cluster.AnswerExternal(b.rules.external, &h.who, h.reply, h.name, h.owner, h.Type)
 	switch outcome {
-	case zone.Passed, zone.Unsure:
+	case zone.Passed, zone.NotSynced:
 		return h.pass(outcome)
-	case zone.Early:
+	case zone.PodPending:
 		if h.awaitPod(b.table.server, b.cluster) {
 			return waiting
 		}
@@ -209,7 +209,7 @@ func (b *block) answerFromExternal(h *hop) step {
 	switch outcome {
 	case zone.Aliased:
 		return h.follow(target)
-	case zone.Unglued:
+	case zone.NeedsGlue:
 		return b.table.addGlue(h, target)
 	}
 	return answered

@@ -86,7 +86,7 @@ func drawWorld(t *rapid.T) (w world) {
 			}
 			w.services = append(w.services, s)
 			w.slices = append(w.slices, zone.SliceSpec{Namespace: namespace, Name: name, Service: name, Managed: pick(t, true, false),
-				Groups: []zone.Group{{Ports: worldPorts, Members: []zone.Member{{Addr: addr()[0], Hostname: pick(t, "m", "")}}}}})
+				Groups: []zone.Group{{Ports: worldPorts, Endpoints: []zone.EndpointSpec{{Addr: addr()[0], Hostname: pick(t, "m", "")}}}}})
 		}
 	}
 	return w
@@ -104,7 +104,7 @@ func (w world) without(tenant string) (own world) {
 	for i, s := range w.services {
 		if s.Shared || visible(s.Namespace) {
 			own.services, own.slices = append(own.services, s), append(own.slices, w.slices[i])
-			needed[s.Namespace], needed[s.Namespace+w.slices[i].Groups[0].Members[0].Addr.String()] = true, true
+			needed[s.Namespace], needed[s.Namespace+w.slices[i].Groups[0].Endpoints[0].Addr.String()] = true, true
 		}
 	}
 	own.namespaces = slices.DeleteFunc(slices.Clone(w.namespaces), func(ns zone.Namespace) bool { return !visible(ns.Name) && !needed[ns.Name] })

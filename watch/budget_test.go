@@ -94,7 +94,7 @@ func sliceOf(t *testing.T, namespace, name string, addr netip.Addr, members int)
 	group := zone.Group{Ports: []zone.Port{{Name: "http", Number: 80}, {Name: "metrics", Number: 9090}}}
 	for i := range members {
 		addr = addr.Next()
-		group.Members = append(group.Members, zone.Member{Addr: addr, Hostname: fmt.Sprint("database-", i)})
+		group.Endpoints = append(group.Endpoints, zone.EndpointSpec{Addr: addr, Hostname: fmt.Sprint("database-", i)})
 	}
 	s, err := zone.NewSlice(zone.SliceSpec{Namespace: namespace, Name: name, Service: name, Groups: []zone.Group{group}})
 	if err != nil {

@@ -83,7 +83,7 @@ func (f *Feed) convertSlice(s *discoveryv1.EndpointSlice) (*zone.Slice, bool, er
 	for i := range s.Endpoints {
 		addresses += len(s.Endpoints[i].Addresses)
 	}
-	group := zone.Group{Members: make([]zone.Member, 0, addresses)}
+	group := zone.Group{Endpoints: make([]zone.EndpointSpec, 0, addresses)}
 	for _, p := range s.Ports {
 		if p.Port != nil { // nil means all ports, which no SRV record can say
 			group.Ports = appendPort(group.Ports, ptr.Deref(p.Name, ""), ptr.Deref(p.Protocol, ""), *p.Port, &odd)
@@ -92,16 +92,16 @@ func (f *Feed) convertSlice(s *discoveryv1.EndpointSlice) (*zone.Slice, bool, er
 	for i := range s.Endpoints {
 		// Only ready counts. The controller sets it for a Service that publishes unready addresses.
 		if e := &s.Endpoints[i]; ptr.Deref(e.Conditions.Ready, true) {
-			first := len(group.Members)
+			first := len(group.Endpoints)
 			for _, addr := range e.Addresses {
 				if byName && netutils.ParseIPSloppy(addr) == nil {
 					hosts = appendHost(hosts, addr, ptr.Deref(e.Hostname, ""), &odd)
 				} else {
-					group.Members = f.appendMember(group.Members, addr, ptr.Deref(e.Hostname, ""), e.TargetRef, &odd)
+					group.Endpoints = f.appendMember(group.Endpoints, addr, ptr.Deref(e.Hostname, ""), e.TargetRef, &odd)
 				}
 			}
-			for at := first; f.source.Topology && at < len(group.Members); at++ {
-				group.Members[at].Zone = ptr.Deref(e.Zone, "")
+			for at := first; f.source.Topology && at < len(group.Endpoints); at++ {
+				group.Endpoints[at].Zone = ptr.Deref(e.Zone, "")
 			}
 		} else if len(e.Addresses) > 0 { // the controller writes one
 			if addr, err := netip.ParseAddr(e.Addresses[0]); err == nil {
@@ -136,10 +136,10 @@ func (f *Feed) convertEndpoints(e *v1Endpoints) (*zone.Slice, bool, error) {
 		}
 		unready.Ports = ready.Ports
 		for _, a := range subset.Addresses {
-			ready.Members = f.appendMember(ready.Members, a.IP, a.Hostname, a.TargetRef, &odd)
+			ready.Endpoints = f.appendMember(ready.Endpoints, a.IP, a.Hostname, a.TargetRef, &odd)
 		}
 		for _, a := range subset.NotReadyAddresses {
-			unready.Members = f.appendMember(unready.Members, a.IP, a.Hostname, a.TargetRef, &odd)
+			unready.Endpoints = f.appendMember(unready.Endpoints, a.IP, a.Hostname, a.TargetRef, &odd)
 		}
 		spec.Groups = append(spec.Groups, ready, unready)
 	}
@@ -147,7 +147,7 @@ func (f *Feed) convertEndpoints(e *v1Endpoints) (*zone.Slice, bool, error) {
 	return slice, slice != nil, cmp.Or(err, odd)
 }
 
-func (f *Feed) appendMember(members []zone.Member, text, hostname string, target *corev1.ObjectReference, odd *error) []zone.Member {
+func (f *Feed) appendMember(members []zone.EndpointSpec, text, hostname string, target *corev1.ObjectReference, odd *error) []zone.EndpointSpec {
 	addr, err := parseAddr(text)
 	if err != nil {
 		*odd = cmp.Or(*odd, err)
@@ -156,7 +156,7 @@ func (f *Feed) appendMember(members []zone.Member, text, hostname string, target
 	if hostname == "" && f.source.PodHostnames && target != nil && len(target.Name) <= wire.MaxLabel && !strings.Contains(target.Name, ".") {
 		hostname = target.Name
 	}
-	return append(members, zone.Member{Addr: addr, Hostname: hostname})
+	return append(members, zone.EndpointSpec{Addr: addr, Hostname: hostname})
 }
 
 func appendHost(hosts []zone.Host, text, hostname string, odd *error) []zone.Host {

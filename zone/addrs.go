@@ -56,7 +56,7 @@ func packAddr(buf *[16]byte, addr netip.Addr) []byte {
 	return buf[16-addr.BitLen()/8:]
 }
 
-// addrKey returns the key of a packed address. Members are ordered by it, so it is the address's position on the ring.
+// addrKey returns the key of a packed address. Endpoints are ordered by it, so it is the address's position on the ring.
 func addrKey[T string | []byte](addr T) ptr.Key { return ptr.NewKey(wire.Position(addr), len(addr)) }
 
 func (p addrPair) appendKeys(keys []ptr.Key) []ptr.Key {

@@ -75,14 +75,14 @@ const (
 	Aliased
 	// Passed means that the name is not the cluster's. The reply is untouched.
 	Passed
-	// Unsure is Passed before the first sync: the name may yet be the cluster's,
+	// NotSynced is Passed before the first sync: the name may yet be the cluster's,
 	// so nobody else's denial of it can be believed.
-	Unsure
-	// Early means that the answer depends on which Pod the client is, which the
+	NotSynced
+	// PodPending means that the answer depends on which Pod the client is, which the
 	// watch may be about to tell. The reply is untouched.
-	Early
-	// Unglued means that SRV records were added, whose target is an outside name. Its addresses are still to be added.
-	Unglued
+	PodPending
+	// NeedsGlue means that SRV records were added, whose target is an outside name. Its addresses are still to be added.
+	NeedsGlue
 
 	missing // the name does not exist; the reply is untouched
 	// empty is NODATA where CoreDNS says NXDOMAIN, so it falls through like a missing name. The reply is untouched.
@@ -181,7 +181,7 @@ func (q *question) fallsThrough() bool { return wire.Within(q.Fallthrough, q.nam
 
 func (q *question) unsynced(fallsThrough bool) Outcome {
 	if fallsThrough {
-		return Unsure
+		return NotSynced
 	}
 	q.reply.Fail(dns.RcodeServerFailure)
 	return Answered

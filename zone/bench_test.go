@@ -54,7 +54,7 @@ func manyServices(n int) (services []*Service, all []*Slice) {
 		}
 		group := Group{Ports: portPool[:1]}
 		for m := range 9 {
-			group.Members = append(group.Members, Member{Addr: addr(11 + m)})
+			group.Endpoints = append(group.Endpoints, EndpointSpec{Addr: addr(11 + m)})
 		}
 		services = append(services, must(NewService(ServiceSpec{Namespace: namespace, Name: name, ClusterIPs: []netip.Addr{addr(10)}})))
 		all = append(all, must(NewSlice(SliceSpec{Namespace: namespace, Name: name, Service: name, Groups: []Group{group}})))

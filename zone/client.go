@@ -94,8 +94,8 @@ func (z *Zone) PodAt(addr netip.Addr) (namespace, name string) {
 	return "", ""
 }
 
-// WhyNobody says why [Zone.PodAt] returns no Pod.
-func (z *Zone) WhyNobody(addr netip.Addr) string {
+// WhyUnknown says why [Zone.PodAt] returns no Pod.
+func (z *Zone) WhyUnknown(addr netip.Addr) string {
 	switch pods := z.podsAt(nil, addr.AsSlice()); {
 	case z.Restored():
 		return "the server answers from a snapshot, and trusts no identity in it"

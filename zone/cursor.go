@@ -8,20 +8,20 @@ import (
 
 // Cursor tells how a zone has changed since it last looked. However much
 // happened in between, it tells each thing once. It is not safe for concurrent use,
-// and not for the zone of a [Replica].
+// and not for the zone of a [Secondary].
 type Cursor struct {
 	zone    *Zone
 	changes *Subscriber
-	seen    *Picture
+	seen    *Snapshot
 	// shards lists for each node the shard of each of its Pods.
 	shards map[string][]uint16
-	room   []Member
+	room   []EndpointSpec
 }
 
-// NewCursor starts from the zone as it is; see [Zone.Picture]. It must be closed.
+// NewCursor starts from the zone as it is; see [Zone.Snapshot]. It must be closed.
 func (z *Zone) NewCursor(everyHolder bool) *Cursor {
 	c := &Cursor{zone: z, changes: Subscribe(AnyChange, z), shards: map[string][]uint16{}}
-	c.seen = z.Picture(everyHolder)
+	c.seen = z.Snapshot(everyHolder)
 	for n := range uint32(podShards) {
 		for p := range c.seen.pods.shard(n) {
 			c.index(p, n)
@@ -36,8 +36,8 @@ func (c *Cursor) Close() { c.changes.Close() }
 // Wake is ready when there may be something to tell.
 func (c *Cursor) Wake() <-chan struct{} { return c.changes.Wake() }
 
-// Picture returns the zone as the cursor last saw it.
-func (c *Cursor) Picture() *Picture {
+// Snapshot returns the zone as the cursor last saw it.
+func (c *Cursor) Snapshot() *Snapshot {
 	p := *c.seen
 	p.entries, p.namespaces, p.pods = maps.Clone(p.entries), maps.Clone(p.namespaces), p.pods.copyShards()
 	return &p
@@ -60,7 +60,7 @@ func (c *Cursor) PodsOn(node string) (pods []PodSpec) {
 
 // take returns the zone's present values of all that has changed: the zero value for what is gone. The
 // writer's lock makes them those of one moment, and is held only to look them up.
-func (c *Cursor) take() (next *Picture, podShards map[uint32]*string, overflow bool) {
+func (c *Cursor) take() (next *Snapshot, podShards map[uint32]*string, overflow bool) {
 	z := c.zone
 	z.mu.Lock()
 	defer z.mu.Unlock()
@@ -200,9 +200,9 @@ func (c *Cursor) advancePods(sink Sink, shards map[uint32]*string) (nodes []stri
 	for addr, leavers := range left {
 		holders := byAddr[addr]
 		if c.seen.tells(holders) {
-			sink.SetHolders(unpackAddr(addr), holders)
+			sink.SetAddrOwners(unpackAddr(addr), holders)
 		} else if leavers > 0 && len(holders)+leavers > 1 {
-			sink.SetHolders(unpackAddr(addr), nil)
+			sink.SetAddrOwners(unpackAddr(addr), nil)
 		}
 	}
 	slices.Sort(nodes)
@@ -211,7 +211,7 @@ func (c *Cursor) advancePods(sink Sink, shards map[uint32]*string) (nodes []stri
 
 // holdersOf returns the Pods at some addresses, as the cursor last saw them. It borrows the zone's index, which
 // may be ahead. A Pod leaves that only after its shard was replaced, so those shards are searched too.
-func (c *Cursor) holdersOf(addrs map[string]int) map[string][]Holder {
+func (c *Cursor) holdersOf(addrs map[string]int) map[string][]AddrOwner {
 	live := c.zone.pods.Load()
 	var indexed [podShards]bool
 	for addr := range addrs {
@@ -219,7 +219,7 @@ func (c *Cursor) holdersOf(addrs map[string]int) map[string][]Holder {
 			indexed[slot.shard()] = true
 		}
 	}
-	found := map[string][]Holder{}
+	found := map[string][]AddrOwner{}
 	for n := range uint32(podShards) {
 		if !indexed[n] && live.shards[n].Load() == c.seen.pods.shards[n].Load() {
 			continue

@@ -224,7 +224,7 @@ func (d *distrust) marked(s *Slice) *Slice {
 	var buf [16]byte
 	for i := range s.parts {
 		for _, mark := range [...]bool{false, true} {
-			members := slices.DeleteFunc(s.parts[i].appendMembers(nil), func(m Member) bool {
+			members := slices.DeleteFunc(s.parts[i].appendMembers(nil), func(m EndpointSpec) bool {
 				return hasAddr(distrusted, hashAddr(borrow(packAddr(&buf, m.Addr)))) != mark
 			})
 			if p := s.parts[i]; len(members) > 0 {

@@ -92,7 +92,7 @@ func TestAClaimThatIsMadeAgainAndAgainIsDistrusted(t *testing.T) {
 		a.Zone.SetSlice(slice("a", "x", "s", "192.0.2.1=w", "10.1.0.1=real"))
 		copied := *a
 		copied.Zone = New()
-		a.Zone.Picture(false).Tell(NewReplica(copied.Zone))
+		a.Zone.Snapshot(false).Emit(NewSecondary(copied.Zone))
 		copied.Zone.MarkSynced()
 		for _, a := range []*Authority{a, &copied} {
 			check(t, a, claimRefused+"\n10.1.0.1 PTR => NOERROR | PTR real.s.a.svc.cluster.local.")

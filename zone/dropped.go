@@ -84,7 +84,7 @@ func (z *Zone) Public(namespace string) bool {
 }
 
 // SetDropped is part of [Sink].
-func (r *Replica) SetDropped(all []Dropped) {
+func (r *Secondary) SetDropped(all []Dropped) {
 	if r.whole != nil { // those that were dropped stay so until their Services have come
 		r.whole.dropped = slices.Clone(all)
 		all = orderDropped(all, r.zone.Dropped())

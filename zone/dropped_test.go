@@ -77,17 +77,17 @@ func TestADroppedNamespaceStaysHidden(t *testing.T) {
 
 // checkingSink is a copy of a zone that is checked after each change of its Services, or of what is dropped.
 type checkingSink struct {
-	*Replica
+	*Secondary
 	check func()
 }
 
 func (s checkingSink) SetDropped(all []Dropped) {
-	s.Replica.SetDropped(all)
+	s.Secondary.SetDropped(all)
 	s.check()
 }
 
 func (s checkingSink) DeleteService(namespace, name string) {
-	s.Replica.DeleteService(namespace, name)
+	s.Secondary.DeleteService(namespace, name)
 	s.check()
 }
 
@@ -97,7 +97,7 @@ func TestACopyDeniesNothingWhileANamespaceGoesOrComesBack(t *testing.T) {
 		addHeadless(z, namespace, "s")
 		z.SetSlice(slice(namespace, "x", "s", "10.1.0.1"))
 	}
-	sink := checkingSink{NewReplica(copied.Zone), func() {
+	sink := checkingSink{NewSecondary(copied.Zone), func() {
 		for _, name := range []string{"s.a.svc.cluster.local", "s.b.svc.cluster.local"} {
 			if reply, _ := ask(copied, name, dns.TypeA, wire.MaxMessage); reply.Rcode == dns.RcodeNameError {
 				t.Errorf("%s is denied", name)
@@ -108,10 +108,10 @@ func TestACopyDeniesNothingWhileANamespaceGoesOrComesBack(t *testing.T) {
 	serve("b")
 	cursor := z.NewCursor(false)
 	defer cursor.Close()
-	cursor.Picture().Tell(sink)
+	cursor.Snapshot().Emit(sink)
 	resync := func() {
 		sink.Begin()
-		z.Picture(false).Tell(sink)
+		z.Snapshot(false).Emit(sink)
 		sink.End()
 	}
 	advance := func() { cursor.Advance(sink) }

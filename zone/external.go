@@ -174,7 +174,7 @@ func (q *externalQuestion) answerExposed(x exposure, below []byte, depth int) (O
 		q.addSRVs(&srvSet{weight: srvWeight(targets * x.ports.count(port)), service: service}, nil, x.ports, port, nil)
 		for target := range q.reply.SRVTargets() {
 			if x.host != "" && !q.reply.Truncated() {
-				return Unglued, target
+				return NeedsGlue, target
 			}
 			q.addExposed(wire.Additional, target, x, 4)
 			q.addExposed(wire.Additional, target, x, 16)
@@ -199,7 +199,7 @@ func (q *externalQuestion) answerExposedAddr(addr netip.Addr) (found bool) {
 		return !isReverse
 	})
 	packed := addr.AsSlice()
-	for id := range q.Zone.addrs.Claimants(addrKey(packed)) {
+	for id := range q.Zone.addrs.Candidates(addrKey(packed)) {
 		e, _ := q.Zone.claimants.Load(id)
 		if at < 0 || !slices.Contains(slices.Collect(e.exposure().each()), string(packed)) {
 			continue

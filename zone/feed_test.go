@@ -80,12 +80,12 @@ func TestEachKindOfChangeReachesOnlyItsSubscribers(t *testing.T) {
 
 // writingSink changes the zone in the middle of an advance, which would deadlock under the writer's lock.
 type writingSink struct {
-	*Replica
+	*Secondary
 	write func()
 }
 
 func (s writingSink) SetNamespace(ns Namespace) {
-	s.Replica.SetNamespace(ns)
+	s.Secondary.SetNamespace(ns)
 	s.write()
 }
 
@@ -101,7 +101,7 @@ func TestACursorGivesOneMomentWhileTheWriterGoesOn(t *testing.T) {
 	}
 	cursor := z.NewCursor(true)
 	defer cursor.Close()
-	sink := writingSink{NewReplica(copied), func() { z.DeletePod("a", "p"); set("b") }}
+	sink := writingSink{NewSecondary(copied), func() { z.DeletePod("a", "p"); set("b") }}
 	z.SetNamespace(Namespace{Name: "a"})
 	set("a")
 	for _, want := range []string{"a", "b"} {
@@ -114,7 +114,7 @@ func TestACursorGivesOneMomentWhileTheWriterGoesOn(t *testing.T) {
 
 func TestACursorSurvivesAnOverflow(t *testing.T) {
 	z, copied := New(), New()
-	cursor, sink := z.NewCursor(false), NewReplica(copied)
+	cursor, sink := z.NewCursor(false), NewSecondary(copied)
 	defer cursor.Close()
 	z.SetNamespace(Namespace{Name: "old"})
 	addHeadless(z, "old", "db")
@@ -131,13 +131,13 @@ func TestACursorSurvivesAnOverflow(t *testing.T) {
 }
 
 func TestTopologyAtItsLimits(t *testing.T) {
-	members := make([]Member, maxMembers+1)
+	members := make([]EndpointSpec, maxMembers+1)
 	for i := range members {
 		long := fmt.Sprintf("%063d", i)
-		members[i] = Member{Addr: netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)}), Hostname: long, Zone: long}
+		members[i] = EndpointSpec{Addr: netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)}), Hostname: long, Zone: long}
 	}
 	members[maxMembers].Zone = strings.Repeat("z", maxTopology+1)
-	slice, err := NewSlice(SliceSpec{Namespace: "shop", Name: "db", Service: "db", Groups: []Group{{Members: members}}})
+	slice, err := NewSlice(SliceSpec{Namespace: "shop", Name: "db", Service: "db", Groups: []Group{{Endpoints: members}}})
 	if err != nil {
 		t.Fatal(err)
 	}

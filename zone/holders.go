@@ -7,21 +7,21 @@ import (
 	"strings"
 )
 
-// Holder is all that a node knows of a Pod elsewhere, and all that a snapshot
+// AddrOwner is all that a node knows of a Pod elsewhere, and all that a snapshot
 // knows of any: enough for verified pod names and the guard, and no identity.
-type Holder struct {
+type AddrOwner struct {
 	Namespace   string
 	HostNetwork bool
 	Terminating bool
 }
 
-// holderTable holds each Holder as a Pod with one address and no name, in the shard of that address.
+// holderTable holds each AddrOwner as a Pod with one address and no name, in the shard of that address.
 type holderTable struct{ podTable }
 
 func holderShard(addr []byte) uint32 { return uint32(maphash.Bytes(hashSeed, addr)) % podShards }
 
 // set replaces the holders of an address.
-func (t *holderTable) set(addr netip.Addr, holders []Holder) error {
+func (t *holderTable) set(addr netip.Addr, holders []AddrOwner) error {
 	packed := addr.Unmap().AsSlice()
 	n := holderShard(packed)
 	var records []string
@@ -66,4 +66,4 @@ func (z *Zone) withHolders(found []Pod, addr []byte) []Pod {
 	return found
 }
 
-func (p Pod) holder() Holder { return Holder{p.namespace(), p.hostNetwork(), p.terminating()} }
+func (p Pod) holder() AddrOwner { return AddrOwner{p.namespace(), p.hostNetwork(), p.terminating()} }

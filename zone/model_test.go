@@ -132,7 +132,7 @@ func (m *model) addMembers(rs records, claims map[netip.Addr][]modelClaim, s Ser
 			if slice.Namespace != s.Namespace || slice.Service != s.Name || group.Unready && !s.TolerateUnready {
 				continue
 			}
-			for _, member := range group.Members {
+			for _, member := range group.Endpoints {
 				ready = true
 				target := member.Hostname + "." + name
 				if member.Hostname == "" {

@@ -68,7 +68,7 @@ const (
 	AliasName    // a Service of type ExternalName
 	ProtocolName // _protocol.service
 	PortName     // _port._protocol.service
-	MemberName
+	EndpointName
 	PodName
 	ReverseName
 )
@@ -134,14 +134,14 @@ func (a *Authority) Questions() (all []Question) {
 				if p.size == 16 {
 					qtype = dns.TypeAAAA
 				}
-				named(MemberName, string(wire.AppendLabel(nil, m.label(&buf)))+service, qtype)
+				named(EndpointName, string(wire.AppendLabel(nil, m.label(&buf)))+service, qtype)
 				reverse(m.addr())
 			}
 		}
 		for _, s := range e.slices {
 			for h := range s.hosts.all() {
 				if label := h.label(new([wire.MaxName]byte)); len(label) > 0 && len(label) <= wire.MaxLabel {
-					named(MemberName, string(wire.AppendLabel(nil, label))+service, dns.TypeCNAME)
+					named(EndpointName, string(wire.AppendLabel(nil, label))+service, dns.TypeCNAME)
 				}
 			}
 		}

@@ -27,12 +27,12 @@ type Sink interface {
 	DeletePolicy(namespace, name string)
 	// SetUnread says what is missing to apply policies. A whole zone that does not say so lacks nothing.
 	SetUnread(Unread)
-	// SetHolders replaces the holders of an address.
-	SetHolders(netip.Addr, []Holder)
+	// SetAddrOwners replaces the holders of an address.
+	SetAddrOwners(netip.Addr, []AddrOwner)
 }
 
-// Picture is a zone at one moment. It shares the zone's immutable values, so it is cheap.
-type Picture struct {
+// Snapshot is a zone at one moment. It shares the zone's immutable values, so it is cheap.
+type Snapshot struct {
 	everyHolder bool
 	entries     map[string]*entry // those that have a Service
 	namespaces  map[string]Namespace
@@ -43,9 +43,9 @@ type Picture struct {
 	pods        *podTable // without its index
 }
 
-// Picture returns the zone as it is. With everyHolder it tells of the holders of all
+// Snapshot returns the zone as it is. With everyHolder it tells of the holders of all
 // Pods' addresses, and otherwise only where a second Pod takes away the first's identity.
-func (z *Zone) Picture(everyHolder bool) *Picture {
+func (z *Zone) Snapshot(everyHolder bool) *Snapshot {
 	z.mu.Lock()
 	defer z.mu.Unlock()
 	p := z.withoutKeys(everyHolder)
@@ -59,12 +59,12 @@ func (z *Zone) Picture(everyHolder bool) *Picture {
 }
 
 // withoutKeys returns the values that the zone keeps whole. The caller holds the lock.
-func (z *Zone) withoutKeys(everyHolder bool) *Picture {
-	return &Picture{everyHolder: everyHolder, dropped: z.Dropped(), ranges: z.serviceRanges.Load(), policies: z.Policies(), unread: z.unreadToTell()}
+func (z *Zone) withoutKeys(everyHolder bool) *Snapshot {
+	return &Snapshot{everyHolder: everyHolder, dropped: z.Dropped(), ranges: z.serviceRanges.Load(), policies: z.Policies(), unread: z.unreadToTell()}
 }
 
 // copyKeys gives a picture all Services and Namespaces. The caller holds the lock.
-func (z *Zone) copyKeys(p *Picture) {
+func (z *Zone) copyKeys(p *Snapshot) {
 	p.entries, p.namespaces = make(map[string]*entry, z.stats.Services), map[string]Namespace{}
 	for key, e := range z.services.All() {
 		if e.Service != nil {
@@ -88,9 +88,9 @@ func (t *podTable) copyShards() *podTable {
 	return other
 }
 
-// Tell gives a sink the whole picture, in an order that depends on nothing else.
+// Emit gives a sink the whole picture, in an order that depends on nothing else.
 // Namespaces come first, so that no Service is seen without its tenant.
-func (p *Picture) Tell(sink Sink) {
+func (p *Snapshot) Emit(sink Sink) {
 	if p.unread != 0 {
 		sink.SetUnread(p.unread)
 	}
@@ -104,14 +104,14 @@ func (p *Picture) Tell(sink Sink) {
 	for _, policy := range p.policies {
 		sink.SetPolicy(policy)
 	}
-	var room []Member
+	var room []EndpointSpec
 	for _, key := range slices.Sorted(maps.Keys(p.entries)) {
 		room = tellService(sink, nil, p.entries[key], room)
 	}
 	p.tellAllHolders(sink)
 }
 
-func (p *Picture) tellAllHolders(sink Sink) {
+func (p *Snapshot) tellAllHolders(sink Sink) {
 	var used []uint32
 	for n := range uint32(podShards) {
 		if p.pods.shards[n].Load() != nil {
@@ -125,7 +125,7 @@ func (p *Picture) tellAllHolders(sink Sink) {
 }
 
 // tellService tells how an entry differs from the one before, which may be nil.
-func tellService(sink Sink, old, e *entry, room []Member) []Member {
+func tellService(sink Sink, old, e *entry, room []EndpointSpec) []EndpointSpec {
 	var dropped []string
 	var before []*Slice
 	if old != nil {
@@ -147,7 +147,7 @@ func tellService(sink Sink, old, e *entry, room []Member) []Member {
 	return room
 }
 
-func (p *Picture) tellHolders(sink Sink, shards []uint32, wanted func(addr string) bool) {
+func (p *Snapshot) tellHolders(sink Sink, shards []uint32, wanted func(addr string) bool) {
 	type holding struct {
 		addr string
 		pod  Pod
@@ -168,11 +168,11 @@ func (p *Picture) tellHolders(sink Sink, shards []uint32, wanted func(addr strin
 		}
 		return cmp.Compare(a.pod.record, b.pod.record)
 	})
-	var holders []Holder
+	var holders []AddrOwner
 	for i, h := range all {
 		if holders = append(holders, h.pod.holder()); i+1 == len(all) || all[i+1].addr != h.addr {
 			if p.tells(holders) {
-				sink.SetHolders(unpackAddr(h.addr), holders)
+				sink.SetAddrOwners(unpackAddr(h.addr), holders)
 			}
 			holders = holders[:0]
 		}
@@ -180,6 +180,6 @@ func (p *Picture) tellHolders(sink Sink, shards []uint32, wanted func(addr strin
 }
 
 // tells reports whether the holders of one address are to be told.
-func (p *Picture) tells(holders []Holder) bool {
-	return p.everyHolder || len(holders) > 1 && slices.ContainsFunc(holders, func(h Holder) bool { return !h.HostNetwork })
+func (p *Snapshot) tells(holders []AddrOwner) bool {
+	return p.everyHolder || len(holders) > 1 && slices.ContainsFunc(holders, func(h AddrOwner) bool { return !h.HostNetwork })
 }

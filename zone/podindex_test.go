@@ -83,7 +83,7 @@ func TestAPodKeepsItsIdentityWhileOthersChange(t *testing.T) {
 func TestASnapshotsRunningPodOwnsItsAddressForPolicies(t *testing.T) {
 	var last LastPolicies
 	addr := netip.MustParseAddr("10.1.0.1")
-	if err := last.SetHolders(addr, []Holder{{Namespace: "old", Terminating: true}, {Namespace: "new"}}); err != nil {
+	if err := last.SetAddrOwners(addr, []AddrOwner{{Namespace: "old", Terminating: true}, {Namespace: "new"}}); err != nil {
 		t.Fatal(err)
 	}
 	z := New()

@@ -60,7 +60,7 @@ func (p Policy) kind() Unread {
 }
 
 // SetPolicy is part of [Sink].
-func (r *Replica) SetPolicy(p Policy) {
+func (r *Secondary) SetPolicy(p Policy) {
 	switch {
 	case r.whole != nil:
 		r.whole.policies = append(r.whole.policies, p)
@@ -73,7 +73,7 @@ func (r *Replica) SetPolicy(p Policy) {
 }
 
 // DeletePolicy is part of [Sink].
-func (r *Replica) DeletePolicy(namespace, name string) {
+func (r *Secondary) DeletePolicy(namespace, name string) {
 	if gone := (Policy{Namespace: namespace, Name: name}); r.told&gone.kind() != 0 {
 		r.early = slices.DeleteFunc(r.early, func(p Policy) bool { return comparePolicies(p, gone) == 0 })
 	} else {
@@ -82,7 +82,7 @@ func (r *Replica) DeletePolicy(namespace, name string) {
 }
 
 // SetUnread is part of [Sink]. Of a kind of policy that the other zone lacks, the zone keeps what it has.
-func (r *Replica) SetUnread(u Unread) {
+func (r *Secondary) SetUnread(u Unread) {
 	if r.whole != nil {
 		r.whole.unread = u
 		return

@@ -56,8 +56,8 @@ type LastPolicies struct {
 	pods     *holderTable
 }
 
-// SetHolders records which Pods had an address.
-func (l *LastPolicies) SetHolders(addr netip.Addr, holders []Holder) error {
+// SetAddrOwners records which Pods had an address.
+func (l *LastPolicies) SetAddrOwners(addr netip.Addr, holders []AddrOwner) error {
 	if l.pods == nil {
 		l.pods = new(holderTable)
 	}
@@ -95,8 +95,8 @@ func (z *Zone) LastNamespaceAt(addr netip.Addr) (namespace string, known bool) {
 	return "", false
 }
 
-// TellLastPods gives a sink what [LastPolicies.SetHolders] takes, if a namespace has a policy. It calls only SetHolders.
-func (z *Zone) TellLastPods(sink Sink) {
+// EmitLastPods gives a sink what [LastPolicies.SetAddrOwners] takes, if a namespace has a policy. It calls only SetAddrOwners.
+func (z *Zone) EmitLastPods(sink Sink) {
 	if !z.hasNamespacePolicies() {
 		return
 	}
@@ -108,7 +108,7 @@ func (z *Zone) TellLastPods(sink Sink) {
 	if last := z.lastPods.Load(); last != nil {
 		pods = cmp.Or(pods, &last.podTable)
 	}
-	p := &Picture{everyHolder: true, pods: pods.copyShards()}
+	p := &Snapshot{everyHolder: true, pods: pods.copyShards()}
 	z.mu.Unlock()
 	p.tellAllHolders(sink)
 }

@@ -60,7 +60,7 @@ func drawSlice(t *rapid.T) SliceSpec {
 	for range pick(t, "groups", 1, 1, 2) {
 		group := Group{Ports: some(t, "ports", 3, portPool), Unready: pick(t, "unready", false, false, true)}
 		for _, addr := range some(t, "addresses", 4, addrPool) {
-			group.Members = append(group.Members, Member{Addr: addr, Hostname: pick(t, "hostname", hostnamePool...)})
+			group.Endpoints = append(group.Endpoints, EndpointSpec{Addr: addr, Hostname: pick(t, "hostname", hostnamePool...)})
 		}
 		s.Groups = append(s.Groups, group)
 	}

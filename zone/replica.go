@@ -9,11 +9,11 @@ import (
 	"strings"
 )
 
-// Replica is the [Sink] that keeps a zone equal to another. It must be the zone's only writer.
+// Secondary is the [Sink] that keeps a zone equal to another. It must be the zone's only writer.
 //
 // Between Begin and End it is told the whole of the other zone. Each Service is
 // replaced in place, so none that stays ever goes missing, and no second copy is held.
-type Replica struct {
+type Secondary struct {
 	zone   *Zone
 	staged []*Slice
 	whole  *retelling // nil unless between Begin and End
@@ -34,25 +34,25 @@ type retelling struct {
 	holders    *holderTable
 }
 
-// NewReplica returns the writer of a zone that is empty.
-func NewReplica(z *Zone) *Replica {
+// NewSecondary returns the writer of a zone that is empty.
+func NewSecondary(z *Zone) *Secondary {
 	z.copied.Store(true)
-	return &Replica{zone: z}
+	return &Secondary{zone: z}
 }
 
 // Err returns the first thing since Reset that could not be stored. No zone tells such a thing.
-func (r *Replica) Err() error { return r.err }
+func (r *Secondary) Err() error { return r.err }
 
 // Reset forgets what was begun. The zone keeps what it has.
-func (r *Replica) Reset() { r.staged, r.whole, r.err = nil, nil, nil }
+func (r *Secondary) Reset() { r.staged, r.whole, r.err = nil, nil, nil }
 
 // Begin says that the whole zone follows.
-func (r *Replica) Begin() {
+func (r *Secondary) Begin() {
 	r.staged, r.whole = nil, &retelling{services: map[uint32]struct{}{}}
 }
 
 // End removes whatever has not been told since Begin.
-func (r *Replica) End() {
+func (r *Secondary) End() {
 	z, told := r.zone, r.whole
 	if r.whole = nil; told == nil {
 		r.fail(errors.New("an end without a beginning"))
@@ -73,20 +73,20 @@ func (r *Replica) End() {
 	z.SetDropped(told.dropped)
 }
 
-func (r *Replica) fail(err error) { r.err = cmp.Or(r.err, err) }
+func (r *Secondary) fail(err error) { r.err = cmp.Or(r.err, err) }
 
 // SetNamespace is part of [Sink].
-func (r *Replica) SetNamespace(ns Namespace) {
+func (r *Secondary) SetNamespace(ns Namespace) {
 	if r.zone.SetNamespace(ns); r.whole != nil {
 		r.whole.namespaces = append(r.whole.namespaces, ns)
 	}
 }
 
 // DeleteNamespace is part of [Sink].
-func (r *Replica) DeleteNamespace(name string) { r.zone.DeleteNamespace(name) }
+func (r *Secondary) DeleteNamespace(name string) { r.zone.DeleteNamespace(name) }
 
 // StageSlice is part of [Sink].
-func (r *Replica) StageSlice(spec SliceSpec) {
+func (r *Secondary) StageSlice(spec SliceSpec) {
 	if s, err := NewSlice(spec); err != nil {
 		r.fail(fmt.Errorf("a slice: %w", err))
 	} else {
@@ -95,7 +95,7 @@ func (r *Replica) StageSlice(spec SliceSpec) {
 }
 
 // SetService is part of [Sink].
-func (r *Replica) SetService(spec ServiceSpec, whole bool, dropSlices []string) {
+func (r *Secondary) SetService(spec ServiceSpec, whole bool, dropSlices []string) {
 	z, all := r.zone, r.staged
 	r.staged = nil
 	svc, err := NewService(spec)
@@ -135,13 +135,13 @@ func (r *Replica) SetService(spec ServiceSpec, whole bool, dropSlices []string) 
 
 // put replaces a Service and its slices in one step. The caller holds the zone's lock.
 // A slice is only ever told with its Service, so a replica does without the zone's index of slices.
-func (r *Replica) put(key string, svc *Service, all []*Slice) {
+func (r *Secondary) put(key string, svc *Service, all []*Slice) {
 	z := r.zone
 	z.commit([]replacement{z.newReplacement(z.current(key), svc, all)})
 }
 
 // DeleteService is part of [Sink].
-func (r *Replica) DeleteService(namespace, name string) {
+func (r *Secondary) DeleteService(namespace, name string) {
 	r.zone.mu.Lock()
 	defer r.zone.mu.Unlock()
 	if key, err := serviceKey(namespace, name); err == nil && r.zone.service(key) != nil {
@@ -150,12 +150,12 @@ func (r *Replica) DeleteService(namespace, name string) {
 }
 
 // SetServiceRanges is part of [Sink].
-func (r *Replica) SetServiceRanges(all []netip.Prefix) {
+func (r *Secondary) SetServiceRanges(all []netip.Prefix) {
 	r.zone.SetServiceRange(ServiceRange{Prefixes: slices.Clone(all)})
 }
 
-// SetHolders is part of [Sink].
-func (r *Replica) SetHolders(addr netip.Addr, holders []Holder) {
+// SetAddrOwners is part of [Sink].
+func (r *Secondary) SetAddrOwners(addr netip.Addr, holders []AddrOwner) {
 	if r.whole != nil {
 		if r.whole.holders == nil {
 			r.whole.holders = new(holderTable)
@@ -174,7 +174,7 @@ func (r *Replica) SetHolders(addr netip.Addr, holders []Holder) {
 }
 
 // SetPods makes these the only Pods that have names.
-func (r *Replica) SetPods(specs []PodSpec) {
+func (r *Secondary) SetPods(specs []PodSpec) {
 	order := func(a, b Pod) int {
 		return cmp.Or(strings.Compare(a.namespace(), b.namespace()), strings.Compare(a.name(), b.name()))
 	}

@@ -81,7 +81,7 @@ const maxClaims = 32
 // claimsTo appends the published claims to an address. A Service's claims are neighbours, ordered by label.
 func (a *Authority) claimsTo(claims []claim, addr []byte) []claim {
 	key := addrKey(addr)
-	for id := range a.Zone.addrs.Claimants(key) {
+	for id := range a.Zone.addrs.Candidates(key) {
 		e, ok := a.Zone.claimants.Load(id)
 		if !ok || e.Service == nil {
 			continue

@@ -23,16 +23,16 @@ type SliceSpec struct {
 
 // Group is endpoints that share their ports.
 type Group struct {
-	Ports   []Port
-	Members []Member
+	Ports     []Port
+	Endpoints []EndpointSpec
 	// Unready members are published only for a Service that tolerates them.
 	Unready bool
 	// Distrusted members do not count as the controller's. The zone sets it: see [Zone.DistrustShortClaims].
 	Distrusted bool
 }
 
-// Member is one address of an endpoint.
-type Member struct {
+// EndpointSpec is one address of an endpoint.
+type EndpointSpec struct {
 	Addr netip.Addr
 	// Hostname is the member's label. Without one, the label is its address with dashes.
 	Hostname string
@@ -88,7 +88,7 @@ func NewSlice(spec SliceSpec) (*Slice, error) {
 		err = cmp.Or(err, checkPorts(group.Ports))
 		template := part{ports: packPorts(group.Ports), managed: spec.Managed, unready: group.Unready, distrusted: group.Distrusted}
 		for _, size := range [...]int{4, 16} {
-			members, bad := usableMembers(group.Members, size)
+			members, bad := usableMembers(group.Endpoints, size)
 			err = cmp.Or(err, bad)
 			for chunk := range slices.Chunk(members, maxMembers) {
 				s.parts = append(s.parts, packPart(template, chunk))
@@ -116,7 +116,7 @@ func (s *Slice) gathered() *Slice {
 }
 
 // usableMembers returns the members whose addresses have the size, and whose hostnames are labels.
-func usableMembers(all []Member, size int) (usable []Member, err error) {
+func usableMembers(all []EndpointSpec, size int) (usable []EndpointSpec, err error) {
 	for i, m := range all {
 		if m.Addr.Unmap().BitLen() != 8*size {
 			continue
@@ -138,7 +138,7 @@ func usableMembers(all []Member, size int) (usable []Member, err error) {
 
 func sliceID(namespace, name string) string { return strings.ToLower(namespace + "/" + name) }
 
-func packPart(p part, members []Member) part {
+func packPart(p part, members []EndpointSpec) part {
 	p.members, p.size = uint16(len(members)), uint8(members[0].Addr.Unmap().BitLen()/8)
 	var room [4096]byte
 	data := room[:0]
@@ -146,7 +146,7 @@ func packPart(p part, members []Member) part {
 	for _, m := range members {
 		data = append(data, packAddr(&buf, m.Addr.Unmap())...)
 	}
-	if p.named = slices.ContainsFunc(members, func(m Member) bool { return m.Hostname != "" }); p.named {
+	if p.named = slices.ContainsFunc(members, func(m EndpointSpec) bool { return m.Hostname != "" }); p.named {
 		end := 0 // 1,024 labels stay below 65,536 bytes
 		for _, m := range members {
 			end += len(m.Hostname)

@@ -167,7 +167,7 @@ func (q *question) undecided() bool {
 func (q *question) putOff(surelyOurs bool) Outcome {
 	switch {
 	case !q.client.Waited:
-		return Early
+		return PodPending
 	case !surelyOurs:
 		return Passed
 	case q.client.noting():

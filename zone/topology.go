@@ -12,8 +12,8 @@ const maxTopology = 63
 
 // appendTopology adds, if any member has a topology zone, where each member's
 // begins, as two bytes; then each zone once, behind its length.
-func appendTopology(data []byte, members []Member) []byte {
-	if !slices.ContainsFunc(members, func(m Member) bool { return m.Zone != "" }) {
+func appendTopology(data []byte, members []EndpointSpec) []byte {
+	if !slices.ContainsFunc(members, func(m EndpointSpec) bool { return m.Zone != "" }) {
 		return data
 	}
 	var names []byte

@@ -35,22 +35,22 @@ func (s *Slice) Name() string {
 }
 
 // spec appends the members to room, which it returns for the next call.
-func (s *Slice) spec(room []Member) (SliceSpec, []Member) {
+func (s *Slice) spec(room []EndpointSpec) (SliceSpec, []EndpointSpec) {
 	spec := SliceSpec{Name: s.Name(), Hosts: slices.Collect(s.hosts.all())}
 	spec.Namespace, spec.Service = splitKey(s.service)
 	room = room[:0]
 	for i := range s.parts {
 		p, first := &s.parts[i], len(room)
 		room = p.appendMembers(room)
-		spec.Managed, spec.Groups = p.managed, append(spec.Groups, Group{Ports: p.ports.list(), Members: room[first:], Unready: p.unready, Distrusted: p.distrusted})
+		spec.Managed, spec.Groups = p.managed, append(spec.Groups, Group{Ports: p.ports.list(), Endpoints: room[first:], Unready: p.unready, Distrusted: p.distrusted})
 	}
 	return spec, room
 }
 
-func (p *part) appendMembers(all []Member) []Member {
+func (p *part) appendMembers(all []EndpointSpec) []EndpointSpec {
 	for place := range int(p.members) {
 		m := member{p, place}
-		all = append(all, Member{Addr: unpackAddr(m.addr()), Hostname: m.hostname(), Zone: m.topology()})
+		all = append(all, EndpointSpec{Addr: unpackAddr(m.addr()), Hostname: m.hostname(), Zone: m.topology()})
 	}
 	return all
 }

@@ -17,7 +17,7 @@ type Zone struct {
 	addrs         ptr.Index
 	namespaces    *xsync.Map[string, namespace]
 	pods          atomic.Pointer[podTable]    // nil until there is a Pod
-	holders       atomic.Pointer[holderTable] // nil except in a [Replica]
+	holders       atomic.Pointer[holderTable] // nil except in a [Secondary]
 	dropped       atomic.Pointer[droppedList]
 	serviceRanges atomic.Pointer[ptr.Ranges]
 	policies      atomic.Pointer[[]Policy]
@@ -28,7 +28,7 @@ type Zone struct {
 	synced     atomic.Bool
 	whenSynced chan struct{}
 	restored   atomic.Bool
-	copied     atomic.Bool // a [Replica] writes it
+	copied     atomic.Bool // a [Secondary] writes it
 	byAddress  atomic.Bool // see [Zone.IdentifyByAddress]
 	serial     atomic.Uint32
 	revision   atomic.Uint64

@@ -89,7 +89,7 @@ func slice(namespace, name, service string, members ...string) *Slice {
 	group := Group{Ports: []Port{{"http", "TCP", 80}}}
 	for _, m := range members {
 		addr, hostname, _ := strings.Cut(m, "=")
-		group.Members = append(group.Members, Member{Addr: netip.MustParseAddr(addr), Hostname: hostname})
+		group.Endpoints = append(group.Endpoints, EndpointSpec{Addr: netip.MustParseAddr(addr), Hostname: hostname})
 	}
 	return must(NewSlice(SliceSpec{Namespace: namespace, Name: name, Service: service, Managed: true, Groups: []Group{group}}))
 }
@@ -216,7 +216,7 @@ func TestNothingIsDeniedBeforeTheFirstSync(t *testing.T) {
 		nope.a.svc.cluster.local A => SERVFAIL
 		10.1.9.9 PTR => SERVFAIL
 		example.test A => PASSED`)
-	if _, outcome := ask(a, "1.2.0.192.in-addr.arpa", dns.TypePTR, 512); outcome != Unsure {
+	if _, outcome := ask(a, "1.2.0.192.in-addr.arpa", dns.TypePTR, 512); outcome != NotSynced {
 		t.Errorf("an address outside the known ranges: got outcome %d, want Unsure", outcome)
 	}
 }
@@ -298,7 +298,7 @@ func TestOddObjects(t *testing.T) {
 
 	a := newAuthority()
 	addHeadless(a.Zone, "A", "H")
-	s, err := NewSlice(SliceSpec{Namespace: "a", Name: "s", Service: "h", Groups: []Group{{Members: []Member{
+	s, err := NewSlice(SliceSpec{Namespace: "a", Name: "s", Service: "h", Groups: []Group{{Endpoints: []EndpointSpec{
 		{Addr: netip.MustParseAddr("10.1.0.1"), Hostname: "_bad"}, {Addr: netip.MustParseAddr("::ffff:10.1.0.2"), Hostname: "Good"},
 	}}}})
 	if err == nil || !strings.Contains(err.Error(), "_bad") {
@@ -318,7 +318,7 @@ func TestDuplicatesDoNotMultiplyWork(t *testing.T) {
 	for i := range 20_000 {
 		group.Ports = append(group.Ports, Port{Name: fmt.Sprint("p", i), Number: 80})
 	}
-	group.Members = slices.Repeat([]Member{{Addr: netip.MustParseAddr("10.1.0.1"), Hostname: "w"}}, 50_000)
+	group.Endpoints = slices.Repeat([]EndpointSpec{{Addr: netip.MustParseAddr("10.1.0.1"), Hostname: "w"}}, 50_000)
 	s, err := NewSlice(SliceSpec{Namespace: "a", Name: "h", Service: "h", Groups: []Group{group}})
 	if err == nil || !strings.Contains(err.Error(), "only the first 1000") {
 		t.Errorf("got %v", err)

@@ -22,13 +22,13 @@ type feeds struct {
 	metrics *watch.Metrics
 
 	// keeper is nil without --snapshot.
-	keeper *mirror.Keeper
+	keeper *mirror.Snapshotter
 
 	mu      sync.Mutex
 	running map[config.Source]*feed
 	// On a node, these stand in for every source.
 	mirrored *zone.Zone
-	node     *mirror.Node
+	node     *mirror.Client
 }
 
 type feed struct {
@@ -43,7 +43,7 @@ func newFeeds(log *slog.Logger) *feeds {
 }
 
 // mirror makes a node's stream the only feed. It comes before all else.
-func (f *feeds) mirror(z *zone.Zone, node *mirror.Node) {
+func (f *feeds) mirror(z *zone.Zone, node *mirror.Client) {
 	f.mirrored, f.node = z, node
 }
 

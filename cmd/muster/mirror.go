@@ -21,9 +21,9 @@ type mirroring struct {
 	p *process
 	// Each of these is nil without its flag.
 	certs  certs.Side
-	centre *mirror.Centre
-	node   *mirror.Node
-	keeper *mirror.Keeper
+	centre *mirror.Server
+	node   *mirror.Client
+	keeper *mirror.Snapshotter
 
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -45,7 +45,7 @@ type inForce struct {
 func newMirroring(p *process, registry *prometheus.Registry) (_ *mirroring, err error) {
 	m, flags := &mirroring{p: p, cancel: func() {}}, &p.flags.Mirror
 	if flags.Snapshot != "" {
-		if m.keeper, err = mirror.NewKeeper(flags.Snapshot, p.log, registry); err != nil {
+		if m.keeper, err = mirror.NewSnapshotter(flags.Snapshot, p.log, registry); err != nil {
 			return nil, err
 		}
 		p.feeds.keeper = m.keeper
@@ -60,16 +60,16 @@ func newMirroring(p *process, registry *prometheus.Registry) (_ *mirroring, err 
 		if p.flags.Node.SameNode {
 			z.IdentifyByAddress()
 		}
-		m.node = mirror.NewNode(mirror.NodeOptions{
-			Addrs: flags.Addrs, Name: flags.NodeName, Certs: m.certs, Store: zone.NewReplica(z), EveryPod: p.flags.Node.SameNode, State: p.agentState,
-			Settle: m.settle, Synced: z.MarkSynced, Log: p.log, Registry: registry,
+		m.node = mirror.NewClient(mirror.ClientOptions{
+			Addrs: flags.Addrs, Name: flags.NodeName, Certs: m.certs, Store: zone.NewSecondary(z), EveryPod: p.flags.Node.SameNode, State: p.agentState,
+			ApplySettings: m.settle, Synced: z.MarkSynced, Log: p.log, Registry: registry,
 		})
 		p.feeds.mirror(z, m.node)
 	case flags.Listen != "":
 		if m.certs, err = certs.OpenSide(flags.Certs, certs.Server, p.log); err != nil {
 			return nil, err
 		}
-		options := mirror.CentreOptions{Addr: flags.Listen, Certs: m.certs, Log: p.log, Registry: registry}
+		options := mirror.ServerOptions{Addr: flags.Listen, Certs: m.certs, Log: p.log, Registry: registry}
 		options.Outdated = func() bool { return p.server.Outdated() } // there is a server by the time that there is a zone
 		if m.centre, err = mirror.Listen(options); err != nil {
 			return nil, err

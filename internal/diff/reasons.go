@@ -105,7 +105,7 @@ func (e *explainer) explain(d *Difference) Reason {
 		return emptyName
 	case kind == zone.AliasName && qtype != dns.TypeCNAME && (ours.denies() || theirs.denies()):
 		return aliasTypes
-	case kind == zone.MemberName && theirs.denies(),
+	case kind == zone.EndpointName && theirs.denies(),
 		qtype == dns.TypeSRV && kind == zone.PortName && has(theirs, func(r Record) bool { return hashedTarget.MatchString(r.Data) }):
 		return memberName
 	case kind == zone.ServiceName && qtype == dns.TypeSRV && has(theirs, func(r Record) bool { return strings.HasPrefix(r.Data, "0 ") }):

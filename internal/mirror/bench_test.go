@@ -22,16 +22,16 @@ type bench struct {
 	broadcast *broadcast
 	stream    *stream
 
-	node     *Node
+	node     *Client
 	mirrored *zone.Zone
 	settled  Settings
 }
 
 func newBench(s Settings) *bench {
 	b := &bench{zone: syncedZone(0), settings: s, mirrored: zone.New()}
-	b.node = &Node{versions: spoken, NodeOptions: NodeOptions{Store: zone.NewReplica(b.mirrored), Synced: b.mirrored.MarkSynced, Log: quiet}}
+	b.node = &Client{versions: spoken, ClientOptions: ClientOptions{Store: zone.NewSecondary(b.mirrored), Synced: b.mirrored.MarkSynced, Log: quiet}}
 	b.node.metrics = newNodeMetrics(b.node)
-	b.node.Settle = func(s Settings) error {
+	b.node.ApplySettings = func(s Settings) error {
 		b.settled = s
 		return nil
 	}

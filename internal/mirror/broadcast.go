@@ -158,7 +158,7 @@ func (b *broadcast) wholeSince(offset uint64) ([]byte, uint64) {
 	time.Sleep(time.Until(b.rested)) // all who come meanwhile share the result
 	start := time.Now()
 	b.cursorMu.Lock()
-	picture, settings, at := b.cursor.Picture(), b.settings, b.head()
+	picture, settings, at := b.cursor.Snapshot(), b.settings, b.head()
 	b.cursorMu.Unlock()
 	e := encoder{out: make([]byte, 0, len(b.whole)+len(b.whole)/16)}
 	e.whole(settings, picture)

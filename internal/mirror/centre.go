@@ -39,8 +39,8 @@ type State struct {
 	Scope string
 }
 
-// CentreOptions are the settings that last as long as a Centre.
-type CentreOptions struct {
+// ServerOptions are the settings that last as long as a Server.
+type ServerOptions struct {
 	Addr  string
 	Certs certs.Side
 	// Outdated, unless it is nil, reports whether this replica has left its Service for one that is current.
@@ -49,9 +49,9 @@ type CentreOptions struct {
 	Registry prometheus.Registerer
 }
 
-// Centre feeds nodes.
-type Centre struct {
-	CentreOptions
+// Server feeds nodes.
+type Server struct {
+	ServerOptions
 	timing
 	listener net.Listener
 	metrics  *centreMetrics
@@ -69,15 +69,15 @@ type Centre struct {
 	strangers list.List // of net.Conn
 }
 
-// Listen starts a Centre. It turns nodes away until it has a zone that has synced.
-func Listen(o CentreOptions) (*Centre, error) { return listen(o, usualTiming) }
+// Listen starts a Server. It turns nodes away until it has a zone that has synced.
+func Listen(o ServerOptions) (*Server, error) { return listen(o, usualTiming) }
 
-func listen(o CentreOptions, t timing) (*Centre, error) {
+func listen(o ServerOptions, t timing) (*Server, error) {
 	listener, err := net.Listen("tcp", o.Addr)
 	if err != nil {
 		return nil, fmt.Errorf("--mirror-listen: %w", err)
 	}
-	c := &Centre{CentreOptions: o, timing: t, listener: listener, resyncs: make(chan struct{}, maxResyncs)}
+	c := &Server{ServerOptions: o, timing: t, listener: listener, resyncs: make(chan struct{}, maxResyncs)}
 	c.Addr, c.metrics = listener.Addr().String(), newCentreMetrics(c)
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.running.Go(c.accept)
@@ -85,7 +85,7 @@ func listen(o CentreOptions, t timing) (*Centre, error) {
 }
 
 // Publish says what nodes are fed from now on. Calls must not overlap.
-func (c *Centre) Publish(s State) {
+func (c *Server) Publish(s State) {
 	old, oldEvery := c.broadcast.Load(), c.everyPod.Load()
 	if old != nil && old.zone == s.Zone && old.everyHolder == s.Settings.needsHolders() {
 		old.setSettings(s.Settings)
@@ -105,13 +105,13 @@ func (c *Centre) Publish(s State) {
 }
 
 // Close ends every stream.
-func (c *Centre) Close() {
+func (c *Server) Close() {
 	c.cancel()
 	c.listener.Close()
 	c.running.Wait()
 }
 
-func (c *Centre) accept() {
+func (c *Server) accept() {
 	for {
 		conn, err := c.listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -131,7 +131,7 @@ func (c *Centre) accept() {
 }
 
 // meet counts a connection as a stranger until the function is called.
-func (c *Centre) meet(conn net.Conn) (known func()) {
+func (c *Server) meet(conn net.Conn) (known func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.strangers.Len() == maxStrangers {
@@ -145,7 +145,7 @@ func (c *Centre) meet(conn net.Conn) (known func()) {
 	}
 }
 
-func (c *Centre) serve(raw net.Conn, known func()) {
+func (c *Server) serve(raw net.Conn, known func()) {
 	l, h, err := c.greet(raw)
 	if known(); err != nil {
 		c.noteRefusal(raw, reasonHandshake, err)
@@ -188,10 +188,10 @@ func (c *Centre) serve(raw net.Conn, known func()) {
 
 var errOutdated = errors.New("this replica is out of date, and another is not")
 
-func (c *Centre) outdated() bool { return c.Outdated != nil && c.Outdated() }
+func (c *Server) outdated() bool { return c.Outdated != nil && c.Outdated() }
 
 // greet takes the handshake and the hello, for which a stranger has little time and few bytes.
-func (c *Centre) greet(raw net.Conn) (*link, hello, error) {
+func (c *Server) greet(raw net.Conn) (*link, hello, error) {
 	limitBuffer(raw)
 	config, conn := c.Certs.Config(), &rationed{raw, maxGreeting}
 	config.NextProtos = []string{protocolName}
@@ -210,13 +210,13 @@ func (c *Centre) greet(raw net.Conn) (*link, hello, error) {
 }
 
 // noteRefusal counts a connection that gets no stream, and complains of it.
-func (c *Centre) noteRefusal(conn net.Conn, reason string, err error) {
+func (c *Server) noteRefusal(conn net.Conn, reason string, err error) {
 	c.metrics.refused.WithLabelValues(reason).Inc()
 	c.complain("refusing a connection to the mirror", conn.RemoteAddr(), err)
 }
 
 // complain logs once in ten seconds at most, since any pod can give it cause.
-func (c *Centre) complain(what string, addr net.Addr, err error) {
+func (c *Server) complain(what string, addr net.Addr, err error) {
 	if now := time.Now().Unix() / 10; c.ctx.Err() == nil && c.lastComplaint.Swap(now) != now {
 		c.Log.Warn(what, "addr", addr, "error", err)
 	}

@@ -8,7 +8,7 @@ import (
 	"musterdns.io/muster/zone"
 )
 
-// Store is what a stream is decoded into. [zone.Replica] is one, and documents the methods.
+// Store is what a stream is decoded into. [zone.Secondary] is one, and documents the methods.
 type Store interface {
 	zone.Sink
 	Begin()
@@ -26,7 +26,7 @@ type decoder struct {
 
 	settled bool // settings have come
 	telling bool // a whole zone has begun, and not ended
-	members []zone.Member
+	members []zone.EndpointSpec
 }
 
 // apply passes a record to the store, unless there is anything wrong with it.
@@ -88,7 +88,7 @@ func (d *decoder) read(k kind, f *fields) (act func()) {
 		return func() { store.SetDropped(all) }
 	case kindHolders:
 		addr, holders := f.addr(), readList(f, nil, (*fields).holder)
-		return func() { store.SetHolders(addr, holders) }
+		return func() { store.SetAddrOwners(addr, holders) }
 	case kindDeleteNamespace:
 		name := f.text()
 		return func() { store.DeleteNamespace(name) }
@@ -110,7 +110,7 @@ func (d *decoder) group(f *fields) (g zone.Group) {
 	f.flags(&g.Unready, &named, &zoned, &g.Distrusted)
 	g.Ports = readList(f, nil, (*fields).port)
 	first := len(d.members)
-	d.members = readList(f, d.members, func(f *fields) (m zone.Member) {
+	d.members = readList(f, d.members, func(f *fields) (m zone.EndpointSpec) {
 		if m.Addr = f.addr(); named {
 			m.Hostname = f.text()
 		}
@@ -119,7 +119,7 @@ func (d *decoder) group(f *fields) (g zone.Group) {
 		}
 		return m
 	})
-	g.Members = d.members[first:]
+	g.Endpoints = d.members[first:]
 	return g
 }
 
@@ -146,8 +146,8 @@ func (f *fields) unread() (u zone.Unread) {
 	return u
 }
 
-func (f *fields) holder() zone.Holder {
-	h := zone.Holder{Namespace: f.text()}
+func (f *fields) holder() zone.AddrOwner {
+	h := zone.AddrOwner{Namespace: f.text()}
 	f.flags(&h.HostNetwork, &h.Terminating)
 	return h
 }

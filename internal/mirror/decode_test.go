@@ -101,7 +101,7 @@ func TestNestedListsTakeBoundedMemory(t *testing.T) {
 	for k, record := range map[kind]body{kindSlice: slice, kindSettings: Settings{blocks: slices.Repeat(block, 32)}.encode()} {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		err := (&decoder{store: zone.NewReplica(zone.New())}).apply(k, &fields{rest: record})
+		err := (&decoder{store: zone.NewSecondary(zone.New())}).apply(k, &fields{rest: record})
 		if runtime.ReadMemStats(&after); err == nil || !strings.Contains(err.Error(), "lists more than") || after.TotalAlloc-before.TotalAlloc > 4*maxRecord {
 			t.Errorf("a record of kind %d takes %d bytes, and gives %v", k, after.TotalAlloc-before.TotalAlloc, err)
 		}

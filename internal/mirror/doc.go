@@ -4,9 +4,9 @@
 // and nothing of the zone's layout. Within a version, a record may gain fields
 // at its end and there may be new optional kinds; a reader steps over both.
 //
-// A [Centre] encodes each change once, into a log of bounded size. Each node's
+// A [Server] encodes each change once, into a log of bounded size. Each node's
 // goroutine copies from that log, so a slow node holds nothing but its place,
-// and if the log passes that, it is told the whole zone again. A [Node] is its
+// and if the log passes that, it is told the whole zone again. A [Client] is its
 // zone's only writer, and puts the centre's settings in force before any name.
 // It moves to another replica only once that has agreed to be the better one.
 package mirror

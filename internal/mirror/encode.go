@@ -28,10 +28,10 @@ func (e *encoder) flush() {
 }
 
 // whole encodes all that a reader needs.
-func (e *encoder) whole(s Settings, p *zone.Picture) {
+func (e *encoder) whole(s Settings, p *zone.Snapshot) {
 	e.put(kindSettings, s.encode())
 	e.put(kindBegin, e.body)
-	p.Tell(e)
+	p.Emit(e)
 	e.put(kindEnd, e.body)
 }
 
@@ -51,10 +51,10 @@ func (e *encoder) StageSlice(s zone.SliceSpec) {
 
 func (b body) group(g zone.Group) body {
 	var named, zoned bool
-	for _, m := range g.Members {
+	for _, m := range g.Endpoints {
 		named, zoned = named || m.Hostname != "", zoned || m.Zone != ""
 	}
-	return appendList(appendList(b.flags(g.Unready, named, zoned, g.Distrusted), g.Ports, body.port), g.Members, func(b body, m zone.Member) body {
+	return appendList(appendList(b.flags(g.Unready, named, zoned, g.Distrusted), g.Ports, body.port), g.Endpoints, func(b body, m zone.EndpointSpec) body {
 		if b = b.addr(m.Addr); named {
 			b = b.text(m.Hostname)
 		}
@@ -92,12 +92,12 @@ func (e *encoder) SetUnread(u zone.Unread) {
 	e.put(kindUnread, e.body.flags(u&zone.UnreadCluster != 0, u&zone.UnreadNamespaces != 0, u&zone.UnreadPods != 0))
 }
 
-func (e *encoder) SetHolders(addr netip.Addr, holders []zone.Holder) {
+func (e *encoder) SetAddrOwners(addr netip.Addr, holders []zone.AddrOwner) {
 	e.put(kindHolders, e.body.holders(addr, holders))
 }
 
-func (b body) holders(addr netip.Addr, all []zone.Holder) body {
-	return appendList(b.addr(addr), all, func(b body, h zone.Holder) body { return b.text(h.Namespace).flags(h.HostNetwork, h.Terminating) })
+func (b body) holders(addr netip.Addr, all []zone.AddrOwner) body {
+	return appendList(b.addr(addr), all, func(b body, h zone.AddrOwner) body { return b.text(h.Namespace).flags(h.HostNetwork, h.Terminating) })
 }
 
 func encodePods(pods []zone.PodSpec) []byte {

@@ -49,8 +49,8 @@ func sampleState() State {
 		z.SetService(must(zone.NewService(s)))
 	}
 	z.SetSlice(must(zone.NewSlice(zone.SliceSpec{Namespace: "shop", Name: "db-1", Service: "db", Managed: true, Groups: []zone.Group{
-		{Ports: []zone.Port{{Name: "sql", Number: 5432}}, Members: []zone.Member{{Addr: addrs("10.244.0.5")[0], Hostname: "db-0", Zone: "east"}}},
-		{Unready: true, Members: []zone.Member{{Addr: addrs("fd00:244::6")[0]}}},
+		{Ports: []zone.Port{{Name: "sql", Number: 5432}}, Endpoints: []zone.EndpointSpec{{Addr: addrs("10.244.0.5")[0], Hostname: "db-0", Zone: "east"}}},
+		{Unready: true, Endpoints: []zone.EndpointSpec{{Addr: addrs("fd00:244::6")[0]}}},
 	}})))
 	z.SetPod(must(zone.NewPod(zone.PodSpec{Namespace: "shop", Name: "secret-name", Addrs: addrs("10.244.0.5"), Node: "n1"})))
 	z.MarkSynced()
@@ -135,7 +135,7 @@ func TestAStartRemovesWhatKilledWritesLeft(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	must(NewKeeper(filepath.Join(dir, "snapshot"), quiet, nil))
+	must(NewSnapshotter(filepath.Join(dir, "snapshot"), quiet, nil))
 	if left := must(os.ReadDir(dir)); len(left) != 2 || left[1].Name() != "snapshot" {
 		t.Errorf("the folder has %v", left)
 	}
@@ -144,7 +144,7 @@ func TestAStartRemovesWhatKilledWritesLeft(t *testing.T) {
 func TestTheKeeper(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "snapshot")
-	k, current := must(NewKeeper(path, quiet, nil)), time.Now().Add(-time.Hour).Truncate(time.Second)
+	k, current := must(NewSnapshotter(path, quiet, nil)), time.Now().Add(-time.Hour).Truncate(time.Second)
 	s := State{Zone: zone.New(), Settings: plain, Scope: "all", Current: func() time.Time { return current }}
 	if k.look(s); k.Restore("all") != nil {
 		t.Fatal("a zone that has not synced was written")
@@ -194,7 +194,7 @@ func TestTheKeeper(t *testing.T) {
 
 func TestAReaderNeverSeesHalfAFile(t *testing.T) {
 	path, s := filepath.Join(t.TempDir(), "snapshot"), State{Zone: syncedZone(2000), Settings: plain}
-	k := must(NewKeeper(path, quiet, nil))
+	k := must(NewSnapshotter(path, quiet, nil))
 	must(k.write(s, time.Now()))
 	var writers sync.WaitGroup
 	defer writers.Wait()

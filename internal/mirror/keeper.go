@@ -33,8 +33,8 @@ const (
 	scratchMark = ".writing-"
 )
 
-// Keeper keeps a snapshot in a file.
-type Keeper struct {
+// Snapshotter keeps a snapshot in a file.
+type Snapshotter struct {
 	path     string
 	log      *slog.Logger
 	taken    atomic.Pointer[time.Time] // of the file that was last written or restored
@@ -50,16 +50,16 @@ type Keeper struct {
 	failing  bool
 }
 
-// NewKeeper fails if the path can never hold a snapshot. It neither reads nor writes one, but removes the
+// NewSnapshotter fails if the path can never hold a snapshot. It neither reads nor writes one, but removes the
 // unfinished ones of earlier processes. Should an overlapping agent be writing one just then, it writes again.
-func NewKeeper(path string, log *slog.Logger, registry prometheus.Registerer) (*Keeper, error) {
+func NewSnapshotter(path string, log *slog.Logger, registry prometheus.Registerer) (*Snapshotter, error) {
 	if info, err := os.Stat(filepath.Dir(path)); err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("--snapshot: there is no folder %s", filepath.Dir(path))
 	}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("--snapshot: %s is not a regular file: name a file in a folder that may be written", path)
 	}
-	k, m := &Keeper{path: path, log: log, published: make(chan struct{}, 1)}, metricSet{promauto.With(registry)}
+	k, m := &Snapshotter{path: path, log: log, published: make(chan struct{}, 1)}, metricSet{promauto.With(registry)}
 	k.sweep(0)
 	k.taken.Store(new(time.Time))
 	m.gauge("muster_snapshot_age_seconds", "Age of the state in the snapshot that was last written or restored; 0 if there is none.",
@@ -70,7 +70,7 @@ func NewKeeper(path string, log *slog.Logger, registry prometheus.Registerer) (*
 }
 
 // Restore returns the snapshot in the file, or logs why not and returns nil.
-func (k *Keeper) Restore(scope string) *Snapshot {
+func (k *Snapshotter) Restore(scope string) *Snapshot {
 	s, err := k.read()
 	if err == nil && s.Scope != scope {
 		err = fmt.Errorf("it is of other objects: %.200q, and not %q", s.Scope, scope)
@@ -89,7 +89,7 @@ func (k *Keeper) Restore(scope string) *Snapshot {
 }
 
 // SetInUse records whether answers come from the snapshot.
-func (k *Keeper) SetInUse(used bool) {
+func (k *Snapshotter) SetInUse(used bool) {
 	if used {
 		k.inUse.Set(1)
 	} else {
@@ -97,7 +97,7 @@ func (k *Keeper) SetInUse(used bool) {
 	}
 }
 
-func (k *Keeper) read() (*Snapshot, error) {
+func (k *Snapshotter) read() (*Snapshot, error) {
 	file, err := os.Open(k.path)
 	if err != nil {
 		return nil, err
@@ -111,7 +111,7 @@ func (k *Keeper) read() (*Snapshot, error) {
 }
 
 // Publish says what is written from now on. It is called before Run.
-func (k *Keeper) Publish(s State) {
+func (k *Snapshotter) Publish(s State) {
 	k.state.Store(&s)
 	select {
 	case k.published <- struct{}{}:
@@ -120,7 +120,7 @@ func (k *Keeper) Publish(s State) {
 }
 
 // Run writes the state whenever it has synced and is not the one in the file, and a last time when ctx ends.
-func (k *Keeper) Run(ctx context.Context) {
+func (k *Snapshotter) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		s := *k.state.Load()
 		changes := zone.Subscribe(zone.AnyChange|zone.NoKeys, s.Zone)
@@ -138,7 +138,7 @@ func (k *Keeper) Run(ctx context.Context) {
 	k.look(*k.state.Load())
 }
 
-func (k *Keeper) look(s State) (pause time.Duration) {
+func (k *Snapshotter) look(s State) (pause time.Duration) {
 	if !s.Zone.Synced() {
 		return lookPeriod
 	}
@@ -163,7 +163,7 @@ func (k *Keeper) look(s State) (pause time.Duration) {
 }
 
 // write replaces the file in one step. Two agents may do so at once, as they overlap in an upgrade.
-func (k *Keeper) write(s State, taken time.Time) (size int64, err error) {
+func (k *Snapshotter) write(s State, taken time.Time) (size int64, err error) {
 	k.sweep(time.Minute)
 	file, err := os.CreateTemp(filepath.Dir(k.path), filepath.Base(k.path)+scratchMark) // which its owner alone may read
 	if err != nil {
@@ -183,7 +183,7 @@ func (k *Keeper) write(s State, taken time.Time) (size int64, err error) {
 }
 
 // sweep removes what processes left that were killed while they wrote, if it is at least so old.
-func (k *Keeper) sweep(age time.Duration) {
+func (k *Snapshotter) sweep(age time.Duration) {
 	dir, prefix := filepath.Dir(k.path), filepath.Base(k.path)+scratchMark
 	entries, _ := os.ReadDir(dir) // the write reports what is wrong with the folder
 	for _, entry := range entries {

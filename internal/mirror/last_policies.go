@@ -10,16 +10,16 @@ import (
 	"musterdns.io/muster/zone"
 )
 
-// lastPodsEncoder writes the holders of addresses for [Keeper.LastPolicies] alone, so that no cluster answer depends on them.
+// lastPodsEncoder writes the holders of addresses for [Snapshotter.LastPolicies] alone, so that no cluster answer depends on them.
 type lastPodsEncoder struct{ *encoder }
 
-func (e lastPodsEncoder) SetHolders(addr netip.Addr, holders []zone.Holder) {
+func (e lastPodsEncoder) SetAddrOwners(addr netip.Addr, holders []zone.AddrOwner) {
 	e.put(kindLastHolders, e.body.holders(addr, holders))
 }
 
 // LastPolicies returns what the file says of policies, whatever its age and scope: old rules leak less than none.
 // Without a file that is whole, or without a keeper, all is unread.
-func (k *Keeper) LastPolicies() zone.LastPolicies {
+func (k *Snapshotter) LastPolicies() zone.LastPolicies {
 	if k != nil {
 		if last, err := readLastPolicies(k.path); err == nil { // Restore reports what is wrong with the file
 			return last
@@ -55,7 +55,7 @@ func readLastPolicies(path string) (last zone.LastPolicies, err error) {
 			last.Unread = f.unread()
 		case kindHolders, kindLastHolders:
 			if addr, holders := f.addr(), readList(f, nil, (*fields).holder); f.err == nil {
-				err = last.SetHolders(addr, holders)
+				err = last.SetAddrOwners(addr, holders)
 			}
 		}
 		if err = cmp.Or(err, f.err); err != nil {

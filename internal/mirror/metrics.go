@@ -62,7 +62,7 @@ type centreMetrics struct {
 	agents           *prometheus.GaugeVec
 }
 
-func newCentreMetrics(c *Centre) *centreMetrics {
+func newCentreMetrics(c *Server) *centreMetrics {
 	m := metricSet{promauto.With(c.Registry)}
 	m.certificates(c.Certs)
 	m.gauge("muster_mirror_streams", "Nodes that this replica feeds.", func() float64 { return float64(c.streams.Load()) })
@@ -86,7 +86,7 @@ type nodeMetrics struct {
 	failures prometheus.Counter
 }
 
-func newNodeMetrics(n *Node) *nodeMetrics {
+func newNodeMetrics(n *Client) *nodeMetrics {
 	m := metricSet{promauto.With(n.Registry)}
 	m.certificates(n.Certs)
 	m.gauge("muster_mirror_down_seconds", "How long this node has been without its stream; 0 while it is in step.",

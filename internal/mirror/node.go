@@ -22,8 +22,8 @@ const (
 	longestSpread = 10 * time.Second
 )
 
-// NodeOptions are the settings of a Node.
-type NodeOptions struct {
+// ClientOptions are the settings of a Client.
+type ClientOptions struct {
 	// Addrs are the centre's. Each may lead to several replicas, as a Service's does.
 	Addrs []string
 	// Name is the node's, whose Pods it is told of. It may be empty.
@@ -34,17 +34,17 @@ type NodeOptions struct {
 	State func() string
 	Certs certs.Side
 	Store Store
-	// Settle puts the centre's settings in force. The stream waits for it.
-	Settle func(Settings) error
+	// ApplySettings puts the centre's settings in force. The stream waits for it.
+	ApplySettings func(Settings) error
 	// Synced is called when the store first has the whole zone.
 	Synced   func()
 	Log      *slog.Logger
 	Registry prometheus.Registerer
 }
 
-// Node keeps a store in step with a centre.
-type Node struct {
-	NodeOptions
+// Client keeps a store in step with a centre.
+type Client struct {
+	ClientOptions
 	timing
 	versions versions
 	metrics  *nodeMetrics
@@ -62,15 +62,15 @@ type Node struct {
 	failure error
 }
 
-// NewNode returns a node that connects once it is run.
-func NewNode(o NodeOptions) *Node {
-	n := &Node{NodeOptions: o, timing: usualTiming, versions: spoken, heard: time.Now(), failure: errors.New("not connected yet")}
+// NewClient returns a node that connects once it is run.
+func NewClient(o ClientOptions) *Client {
+	n := &Client{ClientOptions: o, timing: usualTiming, versions: spoken, heard: time.Now(), failure: errors.New("not connected yet")}
 	n.metrics = newNodeMetrics(n)
 	return n
 }
 
 // Down returns zero while the node is in step, and otherwise how long it has not been.
-func (n *Node) Down() time.Duration {
+func (n *Client) Down() time.Duration {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.inStep {
@@ -79,8 +79,8 @@ func (n *Node) Down() time.Duration {
 	return max(time.Since(n.heard), 1)
 }
 
-// Overdue is [Node.Down] without the time beyond 5 s for which a crowded replica has asked its agents to stay away.
-func (n *Node) Overdue() time.Duration {
+// Overdue is [Client.Down] without the time beyond 5 s for which a crowded replica has asked its agents to stay away.
+func (n *Client) Overdue() time.Duration {
 	down := n.Down()
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -88,21 +88,21 @@ func (n *Node) Overdue() time.Duration {
 }
 
 // Current returns when the zone was last known to be up to date with the cluster, or zero.
-func (n *Node) Current() time.Time {
+func (n *Client) Current() time.Time {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.current
 }
 
 // Failure returns why the last connection ended, or nil while the node is in step.
-func (n *Node) Failure() error {
+func (n *Client) Failure() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.failure
 }
 
 // Run follows a centre until ctx ends.
-func (n *Node) Run(ctx context.Context) {
+func (n *Client) Run(ctx context.Context) {
 	for turn, failures := rand.N(len(n.Addrs)), 0; ; {
 		addr, start := n.Addrs[turn%len(n.Addrs)], time.Now()
 		c, err := n.dial(ctx, addr, hello{versions: n.versions, node: n.Name, everyPod: n.EveryPod, from: n.at})
@@ -125,7 +125,7 @@ func (n *Node) Run(ctx context.Context) {
 }
 
 // pause returns how long to wait after so many connections in a row have not lasted.
-func (n *Node) pause(failures int) time.Duration {
+func (n *Client) pause(failures int) time.Duration {
 	if failures == 0 { // all of a replica's nodes lose it at the same moment
 		return rand.N(min(max(n.told.spread, n.retry), longestSpread))
 	}
@@ -134,7 +134,7 @@ func (n *Node) pause(failures int) time.Duration {
 }
 
 // lose records the end of a connection, and logs it once a minute while they keep ending.
-func (n *Node) lose(addr string, err error) (wasInStep bool) {
+func (n *Client) lose(addr string, err error) (wasInStep bool) {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errors.New("the centre closed the connection")
 	}

@@ -16,7 +16,7 @@ type call struct {
 	addr string
 }
 
-func (n *Node) dial(ctx context.Context, addr string, h hello) (*call, error) {
+func (n *Client) dial(ctx context.Context, addr string, h hello) (*call, error) {
 	config := n.Certs.Config()
 	config.NextProtos = []string{protocolName}
 	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: n.silence / 2}, Config: config}
@@ -36,7 +36,7 @@ func (n *Node) dial(ctx context.Context, addr string, h hello) (*call, error) {
 }
 
 // follow reads a call until it fails, or until there is a better one, which it returns.
-func (n *Node) follow(ctx context.Context, c *call) (better *call, err error) {
+func (n *Client) follow(ctx context.Context, c *call) (better *call, err error) {
 	ctx, end := context.WithCancel(ctx)
 	var beside sync.WaitGroup
 	beside.Go(func() {
@@ -69,7 +69,7 @@ func (n *Node) follow(ctx context.Context, c *call) (better *call, err error) {
 //
 // Without that, the last replicas of a rollout would feed almost nobody. To hang up
 // at intervals would spread the nodes too, but would cost each a resync every time.
-func (n *Node) scout(ctx context.Context) *call {
+func (n *Client) scout(ctx context.Context) *call {
 	for sleep.For(ctx, n.scouting/2+rand.N(n.scouting)) {
 		if most := n.crowdWorthJoining(); most > 0 {
 			// The node has a stream, so neither a refusal nor a failure is news.
@@ -82,7 +82,7 @@ func (n *Node) scout(ctx context.Context) *call {
 }
 
 // crowdWorthJoining returns the most nodes that a better replica may feed, this one included. The margin keeps nodes from going to and fro.
-func (n *Node) crowdWorthJoining() uint64 {
+func (n *Client) crowdWorthJoining() uint64 {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	switch {

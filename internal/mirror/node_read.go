@@ -8,7 +8,7 @@ import (
 )
 
 // readWelcome takes a centre's first record.
-func (n *Node) readWelcome(records *recordReader) error {
+func (n *Client) readWelcome(records *recordReader) error {
 	k, f, err := records.next()
 	switch {
 	case err != nil:
@@ -26,8 +26,8 @@ func (n *Node) readWelcome(records *recordReader) error {
 }
 
 // read applies the records that follow it.
-func (n *Node) read(records *recordReader, addr string, trusted func() error) error {
-	d, start, inStep := decoder{store: n.Store, settle: n.Settle}, startResume, false
+func (n *Client) read(records *recordReader, addr string, trusted func() error) error {
+	d, start, inStep := decoder{store: n.Store, settle: n.ApplySettings}, startResume, false
 	for {
 		k, f, err := records.next()
 		if err != nil {
@@ -69,21 +69,21 @@ func (n *Node) read(records *recordReader, addr string, trusted func() error) er
 	}
 }
 
-func (n *Node) hear(h heartbeat) {
+func (n *Client) hear(h heartbeat) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.told = h
 }
 
 // confirm records that the node has all that the centre had a moment ago.
-func (n *Node) confirm() {
+func (n *Client) confirm() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.inStep, n.heard, n.failure = true, time.Now(), nil
 	n.current = n.heard.Add(-n.told.age)
 }
 
-func (n *Node) arrive(addr, start string) {
+func (n *Client) arrive(addr, start string) {
 	if !n.synced {
 		n.synced = true
 		n.Synced()

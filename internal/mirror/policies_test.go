@@ -43,10 +43,10 @@ func TestANodeKeepsWhatItsReplicaCannotRead(t *testing.T) {
 	if identity() != "shop" {
 		t.Error("the node has lost its Pod")
 	}
-	fresh := r.node(c.Addr, func(n *Node) {
+	fresh := r.node(c.Addr, func(n *Client) {
 		z := zone.New()
-		z.Assume((*Keeper)(nil).LastPolicies())
-		n.Store = zone.NewReplica(z)
+		z.Assume((*Snapshotter)(nil).LastPolicies())
+		n.Store = zone.NewSecondary(z)
 		n.Synced = func() {
 			if z.Unread() != zone.UnreadAll {
 				t.Error("a new node takes it that there are no policies")
@@ -71,7 +71,7 @@ func TestANodeKeepsWhatItsReplicaCannotRead(t *testing.T) {
 func TestNodesLeaveAReplicaThatIsOutdated(t *testing.T) {
 	r := newRig(t)
 	var outdated atomic.Bool
-	c := must(listen(CentreOptions{Addr: "127.0.0.1:0", Certs: r.side(certs.Server), Log: quiet, Outdated: outdated.Load}, r.timing))
+	c := must(listen(ServerOptions{Addr: "127.0.0.1:0", Certs: r.side(certs.Server), Log: quiet, Outdated: outdated.Load}, r.timing))
 	defer c.Close()
 	c.Publish(State{Zone: syncedZone(1), Settings: plain, Current: time.Now})
 	n := r.node(c.Addr)
@@ -84,7 +84,7 @@ func TestNodesLeaveAReplicaThatIsOutdated(t *testing.T) {
 
 func TestTheLastPoliciesOfAFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "snapshot")
-	k := must(NewKeeper(path, quiet, nil))
+	k := must(NewSnapshotter(path, quiet, nil))
 	assume := func(file []byte) *zone.Zone {
 		t.Helper()
 		if err := os.WriteFile(path, file, 0o600); err != nil {

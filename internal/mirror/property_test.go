@@ -74,7 +74,7 @@ func (t dice) slice() *zone.Slice {
 	for range pick(t, 1, 1, 2) {
 		group := zone.Group{Ports: some(t, 2, portPool), Unready: pick(t, false, false, true), Distrusted: pick(t, false, false, true)}
 		for _, addr := range some(t, 3, addrPool) {
-			group.Members = append(group.Members, zone.Member{Addr: addr, Hostname: pick(t, "", "w"), Zone: pick(t, "", "east")})
+			group.Endpoints = append(group.Endpoints, zone.EndpointSpec{Addr: addr, Hostname: pick(t, "", "w"), Zone: pick(t, "", "east")})
 		}
 		s.Groups = append(s.Groups, group)
 	}

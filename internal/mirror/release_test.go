@@ -122,8 +122,8 @@ func TestAnUnknownModeIsNoWeakerOne(t *testing.T) {
 func TestVersionSkew(t *testing.T) {
 	r := newRig(t)
 	c := r.centre(syncedZone(1))
-	r.node(c.Addr, func(n *Node) { n.versions.newest++ }).awaitAnswer("s0", firstAnswer)
-	r.node(c.Addr, func(n *Node) { n.versions = versions{spoken.newest + 1, spoken.newest + 2} }).awaitFailure("keep them within one release")
+	r.node(c.Addr, func(n *Client) { n.versions.newest++ }).awaitAnswer("s0", firstAnswer)
+	r.node(c.Addr, func(n *Client) { n.versions = versions{spoken.newest + 1, spoken.newest + 2} }).awaitFailure("keep them within one release")
 	if version, err := (versions{spoken.newest, spoken.newest + 1}).agree(spoken); err != nil || version != spoken.newest {
 		t.Errorf("the next centre and this node agree on %d: %v", version, err)
 	}

@@ -142,32 +142,32 @@ func (r *rig) rewrite(ca *certs.Authority) {
 
 func (r *rig) side(role certs.Role) certs.Side { return must(certs.OpenSide(r.dir, role, quiet)) }
 
-func (r *rig) centre(z *zone.Zone) *Centre {
-	c := must(listen(CentreOptions{Addr: "127.0.0.1:0", Certs: r.side(certs.Server), Log: quiet}, r.timing))
+func (r *rig) centre(z *zone.Zone) *Server {
+	c := must(listen(ServerOptions{Addr: "127.0.0.1:0", Certs: r.side(certs.Server), Log: quiet}, r.timing))
 	r.Cleanup(c.Close)
 	c.Publish(State{Zone: z, Settings: plain, Current: time.Now})
 	return c
 }
 
 type testNode struct {
-	*Node
+	*Client
 	t        *testing.T
 	zone     *zone.Zone
 	settings atomic.Pointer[Settings]
 }
 
-func (r *rig) node(addr string, edits ...func(*Node)) *testNode {
+func (r *rig) node(addr string, edits ...func(*Client)) *testNode {
 	n := &testNode{t: r.T, zone: zone.New()}
-	n.Node = NewNode(NodeOptions{
-		Addrs: []string{addr}, Name: "n1", Certs: r.side(certs.Client), Store: zone.NewReplica(n.zone), Synced: n.zone.MarkSynced, Log: quiet,
-		Settle: func(s Settings) error {
+	n.Client = NewClient(ClientOptions{
+		Addrs: []string{addr}, Name: "n1", Certs: r.side(certs.Client), Store: zone.NewSecondary(n.zone), Synced: n.zone.MarkSynced, Log: quiet,
+		ApplySettings: func(s Settings) error {
 			n.settings.Store(&s)
 			return nil
 		},
 	})
 	n.timing = r.timing
 	for _, edit := range edits {
-		edit(n.Node)
+		edit(n.Client)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup

@@ -18,7 +18,7 @@ func TestNodesSpreadOverANewReplica(t *testing.T) {
 	path := r.relay("")
 	var all []*testNode
 	for range nodes {
-		all = append(all, r.node(first.Addr, func(n *Node) { n.Addrs = append(n.Addrs, path.addr) }))
+		all = append(all, r.node(first.Addr, func(n *Client) { n.Addrs = append(n.Addrs, path.addr) }))
 	}
 	failures := func() (sum float64) {
 		for _, n := range all {
@@ -43,7 +43,7 @@ func TestNodesSpreadOverANewReplica(t *testing.T) {
 }
 
 // fed leaves out the nodes that only ask.
-func fed(c *Centre) int {
+func fed(c *Server) int {
 	b := c.broadcast.Load()
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -69,7 +69,7 @@ func TestANodeMovesOnlyToABetterReplica(t *testing.T) {
 		c := r.centre(zone.New())
 		c.Publish(State{Zone: syncedZone(0), Settings: plain, Current: func() time.Time { return time.Now().Add(-try.other.age) }})
 		c.streams.Add(int64(try.other.nodes))
-		n := NewNode(NodeOptions{Certs: r.side(certs.Client)})
+		n := NewClient(ClientOptions{Certs: r.side(certs.Client)})
 		n.timing, n.told, n.inStep = r.timing, try.own, true
 		var better *call
 		if most := n.crowdWorthJoining(); most > 0 {
@@ -90,7 +90,7 @@ func TestANodeLeavesAReplicaThatHasLostTheAPIServer(t *testing.T) {
 	var age atomic.Int64
 	own, path := r.centre(zone.New()), r.relay("")
 	own.Publish(State{Zone: syncedZone(1), Settings: plain, Current: func() time.Time { return time.Now().Add(-time.Duration(age.Load())) }})
-	n := r.node(own.Addr, func(n *Node) { n.Addrs = append(n.Addrs, path.addr) })
+	n := r.node(own.Addr, func(n *Client) { n.Addrs = append(n.Addrs, path.addr) })
 	n.awaitSyncs(1, 0)
 	path.point(r.centre(syncedZone(2)).Addr)
 	age.Store(int64(time.Hour))

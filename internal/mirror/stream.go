@@ -21,7 +21,7 @@ var errBehind = errors.New("it has fallen too far behind")
 
 // stream is the centre's end of one node's connection.
 type stream struct {
-	centre    *Centre
+	centre    *Server
 	broadcast *broadcast
 	link      *link
 	node      string

@@ -47,7 +47,7 @@ func TestAShortBreakResumesAndALongOneResyncs(t *testing.T) {
 // Each replica has just been asked for its zone by another node, so it has an encoded one that lacks the newest name.
 func TestAResyncLeavesNoGap(t *testing.T) {
 	r, zones := newRig(t), []*zone.Zone{syncedZone(300), syncedZone(300)}
-	centres := []*Centre{r.centre(zones[0]), r.centre(zones[1])}
+	centres := []*Server{r.centre(zones[0]), r.centre(zones[1])}
 	r.node(centres[1].Addr).awaitSyncs(1, 0)
 	path := r.relay(centres[0].Addr)
 	n := r.node(path.addr)
@@ -101,7 +101,7 @@ func TestAReplicaThatHasNotSyncedFeedsNobody(t *testing.T) {
 func TestANodeTriesEachAddress(t *testing.T) {
 	r := newRig(t)
 	good := r.centre(syncedZone(1)).Addr
-	r.node(r.relay("").addr, func(n *Node) { n.Addrs = append(n.Addrs, r.centre(zone.New()).Addr, good) }).awaitAnswer("s0", firstAnswer)
+	r.node(r.relay("").addr, func(n *Client) { n.Addrs = append(n.Addrs, r.centre(zone.New()).Addr, good) }).awaitAnswer("s0", firstAnswer)
 }
 
 func TestNodesFollowTheCentresSettingsAndZone(t *testing.T) {
@@ -122,7 +122,7 @@ func TestNodesFollowTheCentresSettingsAndZone(t *testing.T) {
 
 func TestANodeHasNoZoneUntilTheSettingsAreInForce(t *testing.T) {
 	r := newRig(t)
-	n := r.node(r.centre(syncedZone(1)).Addr, func(n *Node) { n.Settle = func(Settings) error { return fmt.Errorf("no room") } })
+	n := r.node(r.centre(syncedZone(1)).Addr, func(n *Client) { n.ApplySettings = func(Settings) error { return fmt.Errorf("no room") } })
 	n.awaitFailure("no room")
 	if n.zone.Synced() || n.zone.Stats().Services > 0 {
 		t.Error("the node took the zone without its settings")
@@ -138,7 +138,7 @@ func TestANodeIsToldOfItsOwnPodsAlone(t *testing.T) {
 	setPod("theirs", "10.1.0.2", "n2")
 	setPod("unplaced", "10.1.0.3", "")
 	c := r.centre(z)
-	n, nameless := r.node(c.Addr), r.node(c.Addr, func(n *Node) { n.Name = "" })
+	n, nameless := r.node(c.Addr), r.node(c.Addr, func(n *Client) { n.Name = "" })
 	n.awaitSyncs(1, 0)
 	nameless.awaitSyncs(1, 0)
 	z.DeletePod("shop", "mine")
@@ -152,7 +152,7 @@ func TestANodeIsToldOfItsOwnPodsAlone(t *testing.T) {
 func TestSilenceIsNoticedOnBothSides(t *testing.T) {
 	r := newRig(t)
 	path := r.relay(r.centre(syncedZone(1)).Addr)
-	n := r.node(path.addr, func(n *Node) { n.silence = time.Second })
+	n := r.node(path.addr, func(n *Client) { n.silence = time.Second })
 	n.awaitAnswer("s0", firstAnswer)
 	heard := n.Current()
 	await(t, "a heartbeat has come", func() bool { return n.Current().After(heard) })
@@ -163,7 +163,7 @@ func TestSilenceIsNoticedOnBothSides(t *testing.T) {
 
 	r.silence = time.Second
 	c := r.centre(syncedZone(1))
-	mute := r.node(c.Addr, func(n *Node) { n.beat, n.silence = time.Hour, time.Hour })
+	mute := r.node(c.Addr, func(n *Client) { n.beat, n.silence = time.Hour, time.Hour })
 	await(t, "the centre has hung up on a stream", func() bool { return count(mute.metrics.syncs.WithLabelValues(startResume)) > 0 })
 }
 
@@ -211,7 +211,7 @@ func TestNodesThatComeTogetherShareOneEncoding(t *testing.T) {
 }
 
 func TestReconnectsAreSpread(t *testing.T) {
-	n := &Node{timing: usualTiming}
+	n := &Client{timing: usualTiming}
 	n.told.spread = 5000 * returnGap
 	var seconds [10]int
 	for range 5000 {
@@ -241,7 +241,7 @@ func TestAnAgentsTextIsNoLabel(t *testing.T) {
 	z.MarkSynced()
 	c := r.centre(z)
 	for _, state := range []string{"stale", "", "made up"} {
-		r.node(c.Addr, func(n *Node) { n.State = func() string { return state } })
+		r.node(c.Addr, func(n *Client) { n.State = func() string { return state } })
 	}
 	await(t, "one is stale, and two are unknown", func() bool {
 		return count(c.metrics.agents.WithLabelValues("stale")) == 1 && count(c.metrics.agents.WithLabelValues(unknownState)) == 2
@@ -252,7 +252,7 @@ func TestAnAgentsTextIsNoLabel(t *testing.T) {
 }
 
 func TestAReplicaMustConfirmThatItSendsEveryPod(t *testing.T) {
-	n := NewNode(NodeOptions{EveryPod: true, Certs: newRig(t).side(certs.Client)})
+	n := NewClient(ClientOptions{EveryPod: true, Certs: newRig(t).side(certs.Client)})
 	if err := n.readWelcome(recordsOf(body(nil).number(1).record(nil, kindWelcome))); err == nil || !strings.Contains(err.Error(), "upgrade the replicas") {
 		t.Errorf("a bare welcome gives %v", err)
 	}
