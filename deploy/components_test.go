@@ -45,13 +45,13 @@ func TestAgents(t *testing.T) {
 	t.Parallel()
 	for folder, intercepted := range map[string]string{"node-local": "fd00:96::a", "node-link-local": "169.254.20.10"} {
 		m := kustomize(t, folder)
-		centre, agent := m.pod(t, server), m.pod(t, agents)
-		if !slices.Equal(secrets(centre), []string{"muster-mirror-server"}) || !slices.Equal(secrets(agent), []string{"muster-mirror-client"}) {
-			t.Errorf("%s: the centre gets %q, and nodes get %q", folder, secrets(centre), secrets(agent))
+		replica, agent := m.pod(t, server), m.pod(t, agents)
+		if !slices.Equal(secrets(replica), []string{"muster-mirror-server"}) || !slices.Equal(secrets(agent), []string{"muster-mirror-client"}) {
+			t.Errorf("%s: replicas get %q, and agents get %q", folder, secrets(replica), secrets(agent))
 		}
 		c := agent.Spec.Containers[0]
-		if own, central := c.Resources.Limits.Memory(), centre.Spec.Containers[0].Resources.Limits.Memory(); own.Cmp(*central) < 0 {
-			t.Errorf("%s: a zone that fits a replica's %s may not fit an agent's %s", folder, central, own)
+		if own, replicas := c.Resources.Limits.Memory(), replica.Spec.Containers[0].Resources.Limits.Memory(); own.Cmp(*replicas) < 0 {
+			t.Errorf("%s: a zone that fits a replica's %s may not fit an agent's %s", folder, replicas, own)
 		}
 		if *agent.Spec.AutomountServiceAccountToken || len(c.Ports) > 0 || agent.Labels["k8s-app"] != "" {
 			t.Errorf("%s: an agent has a token, a hostPort, or the Service's label", folder)

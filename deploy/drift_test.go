@@ -36,7 +36,7 @@ var variants = map[string]variant{
 	"operator":        {"operator", nil, "operator: {enabled: true}"},
 	"everything":      {"base", []string{"push", "tenancy", "node-local", "node-link-local", "policy", "client-settings"}, everything},
 	"same-node with push": {
-		"base", []string{"same-node", "push"}, "push: {enabled: true}\nnodeLocal: {variant: SameNode, certificates: External}",
+		"base", []string{"push", "same-node"}, "push: {enabled: true}\nnodeLocal: {variant: SameNode, certificates: External}",
 	},
 	"operator with policies": {
 		"operator", []string{"policy", "client-settings"}, "operator: {enabled: true}\npolicies: {enabled: true, clientSettings: true}",

@@ -14,14 +14,9 @@ const ownPolicy = "apiVersion: musterdns.io/v1alpha1\nkind: DNSPolicy\nmetadata:
 
 func TestInstalling(t *testing.T) {
 	t.Parallel()
-	started, err := testcluster.Start(t.Context(), testcluster.Options{APIServerFlags: []string{
+	c := startCluster(t, testcluster.Options{APIServerFlags: []string{
 		"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true,admissionregistration.k8s.io/v1alpha1=true",
 	}})
-	must(t, err)
-	t.Cleanup(started.Stop)
-	path, err := testcluster.Program(t.Context(), "kubectl")
-	must(t, err)
-	c := cluster{path, started.Kubeconfig}
 
 	t.Run("the newest admission API", func(t *testing.T) { checkAdmissionAPI(t, c, "v1beta1") })
 	t.Run("helm", func(t *testing.T) { testRelease(t, c) })

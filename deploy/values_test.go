@@ -110,15 +110,29 @@ func TestValues(t *testing.T) {
 			"Certificate/muster-mirror-client": {"!dnsNames", "client auth", "secretName: muster-mirror-client"},
 			"Secret/muster-mirror-server":      {"!kind"},
 		}},
+		"one pool goes first": {
+			"secondClusterIP: fd00:10:96::a\nnodeLocal: {variant: SameNode, certificates: External, nodeSelector: {pool: first}, tolerations: [{key: gpu, operator: Exists}]}",
+			has{
+				agents: {"pool: first", "kubernetes.io/os: linux", "key: gpu", "!- operator: Exists", "--dns-service=$(KUBE_DNS_SERVICE_HOST),fd00:10:96::a", "!--intercept"},
+				server: {"!pool: first", "!gpu"},
+			},
+		},
+		"one pool intercepts": {
+			"nodeLocal: {variant: Intercept, certificates: External, nodeSelector: {pool: first}}", has{agents: {"pool: first", "- operator: Exists"}},
+		},
+		"endpoints with the replicas' Corefile and flags": {
+			corefile("ready\nprometheus :9153\nkubernetes") + "extraArgs: [--allow-from=10.0.0.0/8]\n" + sameNode,
+			has{agents: {"--conf=", "!--upstream", "--allow-from=10.0.0.0/8"}},
+		},
 		"only the agents need scraping": {
 			"nodeLocal: {variant: Intercept, certificates: External}\nmonitoring: {podMonitors: true, replicasScraped: true}",
-			has{"PodMonitor/muster": {"!kind"}, "PodMonitor/muster-node": {"$1:9253", "jobLabel: app.kubernetes.io/name"}},
+			has{"PodMonitor/muster": {"!kind"}, "PodMonitor/muster-node": {"$1:9253", "jobLabel: app.kubernetes.io/name", "action: drop"}},
 		},
 		"operator, watched": {
 			"operator: {enabled: true, image: {tag: v2}}\nimage: {digest: 'sha256:" + strings.Repeat("0", 64) + "'}\nmonitoring: {podMonitors: true, alerts: true}",
 			has{
 				"Deployment/muster-operator": {"image: localhost/muster-operator:v2", "value: localhost/muster:dev@sha256:000"},
-				"PodMonitor/muster":          {"port: metrics"}, "PodMonitor/muster-node": {"$1:9253"}, "PodMonitor/muster-operator": {"port: metrics"},
+				"PodMonitor/muster":          {"port: metrics"}, "PodMonitor/muster-node": {"$1:9253", "!action: drop"}, "PodMonitor/muster-operator": {"port: metrics"},
 				"PrometheusRule/muster": {"alert: MusterDown", "{{ $labels.instance }}"},
 			},
 		},
@@ -183,17 +197,17 @@ func checkHandshake(t *testing.T, m manifest) {
 	a, b := net.Pipe()
 	defer a.Close()
 	defer b.Close()
-	node, centre := open(certs.Client), open(certs.Server)
+	agent, replica := open(certs.Client), open(certs.Server)
 	go func() {
 		defer a.Close()
-		conn := tls.Client(a, node)
+		conn := tls.Client(a, agent)
 		_, _ = conn.Read(make([]byte, 1)) // shakes hands, and takes any alert
 	}()
 	must(t, b.SetDeadline(time.Now().Add(testmuster.Patience)))
-	must(t, tls.Server(b, centre).HandshakeContext(t.Context()))
-	pair, err := node.GetClientCertificate(nil)
+	must(t, tls.Server(b, replica).HandshakeContext(t.Context()))
+	pair, err := agent.GetClientCertificate(nil)
 	must(t, err)
 	if pair.Leaf.VerifyHostname(certs.ServerName) == nil {
-		t.Error("a node could pose as the centre")
+		t.Error("an agent could pose as a replica")
 	}
 }

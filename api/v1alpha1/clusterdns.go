@@ -23,6 +23,7 @@ type ClusterDNS struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// Spec is how the cluster's DNS differs from the default.
 	// +optional
 	// +kubebuilder:default={}
 	Spec ClusterDNSSpec `json:"spec"`
@@ -32,12 +33,12 @@ type ClusterDNS struct {
 
 // ClusterDNSSpec is how the cluster's DNS differs from the default.
 type ClusterDNSSpec struct {
-	// Image is the server's. The default is the operator's --image.
+	// Image is the image of replicas and agents. The default is the operator's --image.
 	// +kubebuilder:validation:MaxLength=512
 	// +kubebuilder:validation:Pattern=`^\S*$`
 	Image string `json:"image,omitempty"`
 	// ClusterIP is the kubelet's clusterDNS, for when there is no Service kube-dns yet. The default is
-	// the tenth address of the service range.
+	// the tenth address of the service range. A Service that exists keeps its addresses.
 	// +kubebuilder:validation:MaxLength=45
 	// +kubebuilder:validation:XValidation:rule="isIP(self)",message="must be an IP address"
 	ClusterIP string `json:"clusterIP,omitempty"`
@@ -49,13 +50,14 @@ type ClusterDNSSpec struct {
 	// +kubebuilder:validation:MaxItems=15
 	// +kubebuilder:validation:items:MaxLength=320
 	Upstreams []string `json:"upstreams,omitempty"`
-	// Corefile takes the place of domain and upstreams, and says all else that CoreDNS's can. It must
-	// serve the cluster on port 53 and have ready. It may name no file but /etc/resolv.conf and /etc/hosts.
+	// Corefile takes the place of domain and upstreams, for replicas and agents. It must serve the
+	// cluster on port 53, and have the ready directive. It may name no file but /etc/resolv.conf and /etc/hosts.
 	// +kubebuilder:validation:MaxLength=65536
 	Corefile string `json:"corefile,omitempty"`
 	// Push serves Watch and xDS to gRPC clients, on port 9155.
 	Push bool `json:"push,omitempty"`
-	// Resources replace the requests and limits of the same name in each central replica.
+	// Resources replace the requests and limits of the same name in each replica. The defaults are requests
+	// of 100m and 70Mi, and a memory limit of 170Mi, or 1Gi with push or agents. A memory limit above 1Gi applies to agents too.
 	// +optional
 	Resources Resources `json:"resources,omitzero"`
 
@@ -75,9 +77,9 @@ type ClusterDNSSpec struct {
 
 // Resources are a container's.
 type Resources struct {
-	// Requests are what the scheduler sets aside.
+	// Requests are what the scheduler reserves.
 	Requests corev1.ResourceList `json:"requests,omitempty"`
-	// Limits are the most that may be used. One on CPU stalls answers.
+	// Limits are the most that may be used. A limit on CPU delays answers.
 	Limits corev1.ResourceList `json:"limits,omitempty"`
 }
 
@@ -89,33 +91,35 @@ type Ranges []string
 
 // Guard says which endpoints may claim an address's reverse name.
 type Guard struct {
-	// Mode is as --ptr-guard. The default is Standard, or Verified with "pods verified" in a Corefile.
+	// Mode is Disabled (all endpoints), Standard (those that Kubernetes' controller keeps) or Verified (those
+	// with a Pod in their namespace). The default is Standard, or Verified with "pods verified" in a Corefile.
 	// +kubebuilder:validation:Enum=Disabled;Standard;Verified
 	Mode string `json:"mode,omitempty"`
-	// Allow holds the addresses that hand-made endpoints may name too.
+	// Allow holds address ranges whose reverse names hand-made endpoints may claim too.
 	Allow Ranges `json:"allow,omitempty"`
 }
 
-// Tenancy keeps namespaces with different musterdns.io/tenant labels from each other's names.
+// Tenancy keeps namespaces with different musterdns.io/tenant labels from resolving each other's names.
 type Tenancy struct {
-	// Mode is as --tenancy. The default is Disabled.
+	// Mode is Disabled, which is the default, Audit, which only logs and counts queries for other tenants'
+	// names, or Enforce, which denies them.
 	// +kubebuilder:validation:Enum=Disabled;Audit;Enforce
 	Mode string `json:"mode,omitempty"`
 	// PodCIDRs are the pod ranges, in which a new pod's first query waits until the pod is known.
 	PodCIDRs Ranges `json:"podCIDRs,omitempty"`
-	// TrustedCIDRs hold the clients that see every tenant's names, such as the nodes.
+	// TrustedCIDRs hold the clients that may resolve every tenant's names, such as the nodes.
 	TrustedCIDRs Ranges `json:"trustedCIDRs,omitempty"`
 }
 
-// Scaling sets the number of central replicas from the cluster's size. Whatever it says, there is one
-// replica, and there are two on two or more nodes. The default is linear.
+// Scaling sets the number of replicas from the cluster's size. There is always at least one
+// replica, and at least two on two or more nodes. The default is linear.
 //
 // +kubebuilder:validation:XValidation:rule="[has(self.linear), has(self.ladder), has(self.external) && self.external].filter(x, x).size() <= 1",message="give only one of linear, ladder and external"
 type Scaling struct {
-	// Linear takes the larger of two quotients, one by cores and one by nodes, rounded up.
+	// Linear divides the cores by coresPerReplica and the nodes by nodesPerReplica, and takes the larger result, rounded up.
 	Linear *LinearScaling `json:"linear,omitempty"`
-	// Ladder takes the larger of two steps: in each list, the highest that the cluster has
-	// reached, or else the lowest.
+	// Ladder looks the number up in two lists of steps, and takes the larger result. In each list it uses the
+	// highest step that the cluster has reached, or else the lowest step.
 	Ladder *LadderScaling `json:"ladder,omitempty"`
 	// External leaves the number to something else, such as a HorizontalPodAutoscaler.
 	External bool `json:"external,omitempty"`
@@ -136,7 +140,7 @@ type LinearScaling struct {
 	// Min is the least number of replicas.
 	// +kubebuilder:validation:Minimum=0
 	Min int32 `json:"min,omitempty"`
-	// Max is the greatest. With 0 there is none.
+	// Max is the greatest number of replicas. With 0 there is no limit.
 	// +kubebuilder:validation:Minimum=0
 	Max int32 `json:"max,omitempty"`
 }
@@ -164,11 +168,12 @@ type ScalingStep struct {
 	// From is the number of cores or nodes at which the step begins.
 	// +kubebuilder:validation:Minimum=0
 	From int32 `json:"from"`
+	// Replicas is the number of replicas at this step.
 	// +kubebuilder:validation:Minimum=0
 	Replicas int32 `json:"replicas"`
 }
 
-// Placement says where central replicas may run. They always prefer different nodes and zones.
+// Placement says where replicas may run. They always prefer different nodes and zones.
 type Placement struct {
 	// NodeSelector holds labels that a replica's node must have.
 	// +kubebuilder:validation:MaxProperties=32
@@ -214,13 +219,13 @@ type NodeLocal struct {
 
 // Takeover concerns the DNS server that the cluster had before.
 type Takeover struct {
-	// IgnoreConfig does without that server's configuration, which is otherwise imported.
+	// IgnoreConfig uses this spec alone. By default the operator imports the previous server's configuration.
 	IgnoreConfig bool `json:"ignoreConfig,omitempty"`
-	// HandBack returns the Service to that server once it is ready, and then stops Muster.
+	// HandBack returns the Service to the previous server once that is ready, and then stops Muster.
 	HandBack bool `json:"handBack,omitempty"`
 }
 
-// The conditions of a ClusterDNS. In each, False needs attention or patience, and the message says which.
+// The conditions of a ClusterDNS. In each, False needs attention or time, and the message says which.
 const (
 	// ClusterDNSReady is true when the Service leads to Muster, and a replica is ready.
 	ClusterDNSReady = "Ready"
@@ -242,15 +247,15 @@ const (
 
 // ClusterDNSStatus is what the operator last saw.
 type ClusterDNSStatus struct {
-	// ObservedGeneration is the generation of the spec that this is about.
+	// ObservedGeneration is the generation of the spec that this status describes.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// ClusterIP is the address of the Service kube-dns.
 	ClusterIP string `json:"clusterIP,omitempty"`
 	// Domains are the cluster domains that are served.
 	Domains []string `json:"domains,omitempty"`
-	// Replicas is how many central replicas are wanted.
+	// Replicas is how many replicas are wanted.
 	Replicas int32 `json:"replicas,omitempty"`
-	// ReadyReplicas is how many are ready.
+	// ReadyReplicas is how many replicas are ready.
 	ReadyReplicas int32 `json:"readyReplicas,omitempty"`
 	// Conditions are Ready, Accepted and UpToDate, and where they apply Takeover, NodeLocal, LocalTraffic and EgressAllowed.
 	// +listType=map

@@ -31,7 +31,7 @@ type DNSPolicy struct {
 // DNSPolicySpec is a namespace's rules, and the resolver settings of its pods.
 type DNSPolicySpec struct {
 	Rules `json:",inline"`
-	// Client becomes the dnsConfig of new pods that have no DNS settings of their own.
+	// Client becomes the dnsConfig of new pods that have no DNS settings of their own. Only the DNSPolicy named default may have it.
 	Client *Client `json:"client,omitempty"`
 }
 

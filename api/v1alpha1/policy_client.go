@@ -44,6 +44,7 @@ type Client struct {
 
 // ClientOption is an option of resolv.conf.
 type ClientOption struct {
+	// Name is the option's name, such as ndots.
 	// +kubebuilder:validation:Pattern=`^[-\w]{1,63}$`
 	Name string `json:"name"`
 	// Value is text, so a number needs quotes.

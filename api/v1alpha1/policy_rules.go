@@ -6,7 +6,7 @@ type Rules struct {
 	// "*." only those below are blocked. No other rule lifts a block.
 	// +kubebuilder:validation:MaxItems=4096
 	Blocked []NamePattern `json:"blocked,omitempty"`
-	// Records are answered by the server itself. A name that has some has no others.
+	// Records are answered by the server itself. A name that has records here has no others, of any type.
 	// +kubebuilder:validation:MaxItems=256
 	// +listType=map
 	// +listMapKey=name
@@ -23,6 +23,7 @@ type Rules struct {
 	// +listMapKey=domain
 	StubDomains []StubDomain `json:"stubDomains,omitempty"`
 	// Upstreams take the place of the server's default upstreams, and are asked in order.
+	// Each is an IP address with an optional port.
 	// +kubebuilder:validation:MaxItems=4
 	Upstreams []Server `json:"upstreams,omitempty"`
 }
@@ -47,6 +48,7 @@ type Server string
 type Record struct {
 	// Name is a full domain name. With a leading "*." it is every name below one.
 	Name NamePattern `json:"name"`
+	// Type is the type of the records.
 	// +kubebuilder:validation:Enum=A;AAAA;CNAME;MX;PTR;SRV;TXT
 	Type string `json:"type"`
 	// Values has one entry for each record: an address, a name, plain text,
@@ -68,7 +70,7 @@ type Alias struct {
 	// Service is the name of the Service.
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`
 	Service string `json:"service"`
-	// ServiceNamespace is its namespace. In a DNSPolicy the default is the policy's own.
+	// ServiceNamespace is the Service's namespace. In a DNSPolicy the default is the policy's own. A ClusterDNSPolicy must give it.
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`
 	ServiceNamespace string `json:"serviceNamespace,omitempty"`
 }
@@ -79,7 +81,7 @@ type StubDomain struct {
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[-\w]{1,63}(\.[-\w]{1,63})*\.?$`
 	Domain string `json:"domain"`
-	// Servers are asked in order.
+	// Servers are asked in order. Each is an IP address with an optional port.
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=4
 	Servers []Server `json:"servers"`

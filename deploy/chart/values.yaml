@@ -1,99 +1,141 @@
 # See docs/guides/helm.md. A key that is not here is refused. Every object goes into kube-system.
+# The comment above each value is its row in docs/reference/chart-values.md: run make generate after an edit.
 
 image:
+  # The image of replicas and agents, without a tag.
   repository: localhost/muster
-  tag: "" # the chart's appVersion
-  digest: "" # sha256:...
+  # Its tag. The default is the chart's appVersion. Quote a tag that looks like a number.
+  tag: ""
+  # Its digest, as `sha256:...`, to pin the image.
+  digest: ""
+  # `Always`, `IfNotPresent` or `Never`.
   pullPolicy: IfNotPresent
-imagePullSecrets: [] # [{name: registry}]
+# Pull secrets for every pod of the release, as `[{name: registry}]`.
+imagePullSecrets: []
 
-# The kubelet's clusterDNS, and for dual stack an address of the other family.
+# The address of the Service `kube-dns`. It must be the kubelet's `clusterDNS`, and cannot change in an upgrade.
 clusterIP: 10.96.0.10
+# For dual stack, the Service's address in the other family.
 secondClusterIP: ""
 service:
-  # With false, the pods join a Service kube-dns that exists.
+  # With `false`, the pods join a Service `kube-dns` that exists. For push, add port 9155 to that Service, with `targetPort: grpc`.
   create: true
+  # Annotations to add to the Service.
   annotations: {}
 
+# The cluster domain.
 domain: cluster.local
-# IP[:PORT] or tls://IP[:PORT][%NAME]. With none, the servers in the node's resolv.conf.
+# The servers for names outside the cluster, each `IP[:PORT]` or `tls://IP[:PORT][%NAME]`. The default is the servers in the node's resolv.conf.
 upstreams: []
-stubDomains: {} # {corp.example: [192.0.2.53]}
-# In place of the three above. It needs the kubernetes and ready directives.
+# Domains that have their own servers, as `{corp.example: [192.0.2.53]}`.
+stubDomains: {}
+# A Corefile for replicas and agents, in place of `domain`, `upstreams` and `stubDomains`. It needs the `kubernetes` and `ready` directives.
 corefile: ""
 
-# null leaves the number to an autoscaler.
+# The number of replicas. `null` leaves it to an autoscaler; an upgrade to `null` can drop it to 1 until the autoscaler acts.
 replicas: 2
-# These replace the requests and limits of the same name: 100m and 70Mi, and a limit of 170Mi, or 1Gi with push or agents.
+# A replica's `requests` and `limits`. Each one that you give replaces the default of that name: requests of 100m and 70Mi, and a
+# memory limit of 170Mi, or 1Gi with push or agents.
 resources: {}
 placement:
-  # Both are added to the manifests' own.
+  # Labels that a replica's node must have, besides `kubernetes.io/os: linux`.
   nodeSelector: {}
+  # Tolerations for replicas, besides those for control-plane and critical-add-on nodes.
   tolerations: []
-  # Drops the preference for nodes that are neither spot nor preemptible.
+  # With `true`, replicas no longer prefer nodes that are neither spot nor preemptible.
   allowSpot: false
+# More flags for the replicas, passed on unchecked. Agents get `--allow-from` and `--stub-domain` from here too, unless
+# `nodeLocal.extraArgs` has that flag.
 extraArgs: []
+# More environment variables for the replicas, passed on unchecked. Agents get `MUSTER_ALLOW_FROM` and `MUSTER_STUB_DOMAIN` from here too.
 env: []
+# Labels for every pod of the release, other than `app.kubernetes.io/name` and `k8s-app`.
 podLabels: {}
+# Annotations for every pod of the release.
 podAnnotations: {}
 
-# Which endpoints may claim a reverse name: docs/reference/ptr-guard.md.
 guard:
-  mode: "" # Disabled, Standard or Verified. By default Standard, or Verified with "pods verified"
+  # Which endpoints may claim an address's reverse name: `Disabled` (all), `Standard` (those that Kubernetes' controller keeps) or
+  # `Verified` (those with a Pod in their namespace). The default is `Standard`, or `Verified` with `pods verified` in a Corefile.
+  mode: ""
+  # Address ranges whose reverse names hand-made endpoints may claim too.
   allow: []
 
-# Watch and xDS for gRPC clients: docs/guides/push.md.
 push:
+  # Serves Watch and xDS to gRPC clients, on port 9155.
   enabled: false
 
-# docs/guides/tenancy.md
 tenancy:
-  mode: Disabled # Audit or Enforce
+  # `Enforce` keeps namespaces with different `musterdns.io/tenant` labels from resolving each other's names. `Audit` only logs and
+  # counts such queries. `Disabled` does neither.
+  mode: Disabled
+  # The pod ranges. A query from an unknown address in them waits until its Pod is known.
   podCIDRs: []
+  # The ranges of clients that may resolve every tenant's names, such as the nodes.
   trustedCIDRs: []
 
-# DNSPolicy and ClusterDNSPolicy: docs/guides/policies.md.
 policies:
+  # Installs what DNSPolicy and ClusterDNSPolicy need: their CRDs, and the roles for namespace owners.
   enabled: false
-  # spec.client. The API server must serve MutatingAdmissionPolicy.
+  # Installs the admission policy that applies a DNSPolicy's `spec.client` to new pods. The API server must serve
+  # MutatingAdmissionPolicy. `helm template` picks its version by `--kube-version`.
   clientSettings: false
 
 crds:
-  # With false, policies and the operator need deploy/crds applied.
+  # Installs the CRDs when policies or the operator need them. Set `false` if you apply `deploy/crds` yourself.
   create: true
 
-# An agent on every node: docs/guides/agents.md.
 nodeLocal:
-  variant: Disabled # SameNode is recommended. The others are Intercept and LinkLocal
+  # How pods reach an agent on their node. `Disabled` runs no agents. `SameNode` is recommended: agents are endpoints of the Service,
+  # which works with every network plugin. `Intercept` takes the Service's address on the node, under kube-proxy's iptables and nftables
+  # modes. `LinkLocal` answers a link-local address, and needs changes to the kubelet's `clusterDNS` and to NetworkPolicies.
+  variant: Disabled
+  # Labels that a node must have to run an agent, besides `kubernetes.io/os: linux`.
   nodeSelector: {}
+  # The only taints that agents tolerate. With none given, they tolerate every taint.
   tolerations: []
-  # For LinkLocal, in place of 169.254.20.10.
+  # For `SameNode`, whether the Service gets `trafficDistribution: PreferSameNode`, without which traffic is not local. With `null` it
+  # does from Kubernetes 1.34. Set `true` or `false` if a feature gate or an emulated version makes your API server differ.
+  preferSameNode: null
+  # For `LinkLocal`, the address to answer in place of 169.254.20.10.
   address: ""
-  # Helm makes them once. With CertManager, that does. With External, you make the two Secrets.
+  # Who makes the mirror's two Secrets: `Helm` (once, for ten years), `CertManager`, or `External` (you).
   certificates: Helm
+  # An agent's `requests` and `limits`. The defaults are requests of 25m and 50Mi, and the replicas' memory limit.
   resources: {}
+  # More flags for the agents, passed on unchecked.
   extraArgs: []
 
 monitoring:
-  # These two need the Prometheus Operator.
+  # Installs PodMonitors. They need the Prometheus Operator.
   podMonitors: false
+  # Installs the alerts, as a PrometheusRule. It needs the Prometheus Operator.
   alerts: false
-  # Leaves out the replicas' PodMonitor, where the label k8s-app=kube-dns is scraped already, as by kube-prometheus-stack.
+  # Set `true` if pods with the label `k8s-app=kube-dns` are scraped already, as by kube-prometheus-stack. The PodMonitors then leave
+  # out those pods: the replicas, and the agents of `SameNode`.
   replicasScraped: false
-  # A ConfigMap for Grafana's sidecar.
+  # Installs the dashboard, as a ConfigMap for Grafana's sidecar.
   dashboard: false
+  # The namespace in which your Prometheus and Grafana look for these objects.
   namespace: kube-system
-  labels: {} # {release: kube-prometheus-stack}
+  # The labels by which they find them, such as `{release: kube-prometheus-stack}`.
+  labels: {}
 
-# Installs the operator in place of the server, which a ClusterDNS then describes: docs/guides/operator.md.
 operator:
+  # Installs the operator in place of the server, which a ClusterDNS then describes. `image` becomes the operator's default for the
+  # server, `placement` applies to the operator's pod, and the server's other values are refused.
   enabled: false
   image:
+    # The operator's image, without a tag.
     repository: localhost/muster-operator
+    # Its tag. The default is the chart's appVersion.
     tag: ""
+    # Its digest, as `sha256:...`.
     digest: ""
+    # `Always`, `IfNotPresent` or `Never`.
     pullPolicy: IfNotPresent
+  # The operator's `requests` and `limits`. The defaults are requests of 10m and 40Mi, and a memory limit of 256Mi.
   resources: {}
 
-# While this is true, neither an upgrade nor an uninstall deletes any object.
+# With `true`, no later upgrade or uninstall deletes an object of the release. The upgrade that sets it still deletes what it turns off.
 keep: false

@@ -77,8 +77,9 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
                       type: string
                     serviceNamespace:
-                      description: ServiceNamespace is its namespace. In a DNSPolicy
-                        the default is the policy's own.
+                      description: ServiceNamespace is the Service's namespace. In
+                        a DNSPolicy the default is the policy's own. A ClusterDNSPolicy
+                        must give it.
                       pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
                       type: string
                   required:
@@ -135,7 +136,7 @@ spec:
                 type: array
               records:
                 description: Records are answered by the server itself. A name that
-                  has some has no others.
+                  has records here has no others, of any type.
                 items:
                   description: Record is the records of one name and type.
                   properties:
@@ -152,6 +153,7 @@ spec:
                       minimum: 0
                       type: integer
                     type:
+                      description: Type is the type of the records.
                       enum:
                       - A
                       - AAAA
@@ -202,7 +204,8 @@ spec:
                       pattern: ^[-\w]{1,63}(\.[-\w]{1,63})*\.?$
                       type: string
                     servers:
-                      description: Servers are asked in order.
+                      description: Servers are asked in order. Each is an IP address
+                        with an optional port.
                       items:
                         description: 'Server is an IP address with an optional port:
                           10.0.0.53, 10.0.0.53:5353, fd00::53 or [fd00::53]:5353.'
@@ -228,8 +231,9 @@ spec:
                 - domain
                 x-kubernetes-list-type: map
               upstreams:
-                description: Upstreams take the place of the server's default upstreams,
-                  and are asked in order.
+                description: |-
+                  Upstreams take the place of the server's default upstreams, and are asked in order.
+                  Each is an IP address with an optional port.
                 items:
                   description: 'Server is an IP address with an optional port: 10.0.0.53,
                     10.0.0.53:5353, fd00::53 or [fd00::53]:5353.'

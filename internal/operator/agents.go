@@ -84,7 +84,7 @@ func (p *plan) placeAgent(pod *corev1.PodTemplateSpec) {
 // variables, which have one family, and go stale when a Service is made anew.
 func (p *plan) agents(dns []string, mirror string) (*unstructured.Unstructured, error) {
 	addresses := strings.NewReplacer("$(KUBE_DNS_SERVICE_HOST)", strings.Join(dns, ","), "$(MUSTER_MIRROR_SERVICE_HOST)", mirror)
-	// An agent takes Muster's own settings from the centre, and refuses most of them. Who may ask is not among those.
+	// An agent takes Muster's own settings from the replicas, and refuses most of them. Who may ask is not among those.
 	env := maps.Clone(p.env)
 	maps.DeleteFunc(env, func(name, _ string) bool {
 		return strings.HasPrefix(name, settingPrefix) && name != "MUSTER_ALLOW_FROM"
@@ -97,8 +97,8 @@ func (p *plan) agents(dns []string, mirror string) (*unstructured.Unstructured, 
 		}
 		p.configure(pod, env)
 		// An agent must hold any zone that the replicas do.
-		if own, central := pod.Spec.Containers[0].Resources.Limits, p.spec.Resources.Limits.Memory(); central.Cmp(*own.Memory()) > 0 {
-			own[corev1.ResourceMemory] = *central
+		if own, replicas := pod.Spec.Containers[0].Resources.Limits, p.spec.Resources.Limits.Memory(); replicas.Cmp(*own.Memory()) > 0 {
+			own[corev1.ResourceMemory] = *replicas
 		}
 	})
 }
@@ -164,7 +164,7 @@ func (p *pass) removeAgents(ctx context.Context, image string) error {
 	return err
 }
 
-// mayMountSecret reports whether a central pod, old or new, could still need the mirror's Secret to start.
+// mayMountSecret reports whether a replica, old or new, could still need the mirror's Secret to start.
 func mayMountSecret(d *appsv1.Deployment) bool {
 	return !rolledOut(d) || slices.ContainsFunc(d.Spec.Template.Spec.Volumes, func(v corev1.Volume) bool {
 		return v.Secret != nil && v.Secret.SecretName == pairSecret(certs.Server)

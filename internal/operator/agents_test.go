@@ -96,10 +96,10 @@ func trusts(t *testing.T, own, peer certs.Pair, usage x509.ExtKeyUsage, now time
 	return err == nil
 }
 
-func connects(t *testing.T, centre, node pairs, now time.Time) bool {
+func connects(t *testing.T, replica, agent pairs, now time.Time) bool {
 	t.Helper()
-	return trusts(t, node[certs.Client], centre[certs.Server], x509.ExtKeyUsageServerAuth, now) &&
-		trusts(t, centre[certs.Server], node[certs.Client], x509.ExtKeyUsageClientAuth, now)
+	return trusts(t, agent[certs.Client], replica[certs.Server], x509.ExtKeyUsageServerAuth, now) &&
+		trusts(t, replica[certs.Server], agent[certs.Client], x509.ExtKeyUsageClientAuth, now)
 }
 
 // Kubelets bring a Secret to pods at different times, so each state must work with the one before.

@@ -77,7 +77,7 @@ func (p *pass) keepAuthority(ctx context.Context, pairs map[certs.Role]certs.Pai
 	case authority.NotAfter().Sub(now) < renewAuthority:
 		authority, err = authority.Rotate(now)
 		news = "a new CA, for which the old one vouches"
-	case settled(authority, pairs, now):
+	case pairsPropagated(authority, pairs, now):
 		authority = authority.Retire()
 	}
 	if err != nil {
@@ -93,8 +93,8 @@ func (p *pass) keepAuthority(ctx context.Context, pairs map[certs.Role]certs.Pai
 	return authority, err
 }
 
-// settled reports whether both sides have had pairs from this CA for long enough.
-func settled(authority *certs.Authority, pairs map[certs.Role]certs.Pair, now time.Time) bool {
+// pairsPropagated reports whether both sides have had pairs from this CA for long enough.
+func pairsPropagated(authority *certs.Authority, pairs map[certs.Role]certs.Pair, now time.Time) bool {
 	for role, pair := range pairs {
 		if notAfter, err := authority.Check(pair, role, now); err != nil || now.Sub(notAfter.Add(-certs.PairLifetime)) < retireAfter {
 			return false

@@ -16,7 +16,7 @@ import (
 	"musterdns.io/muster/internal/config"
 )
 
-// refusal is a fault in what people wrote, which trying again will not mend.
+// refusal is a fault in what people wrote, which trying again will not fix.
 type refusal struct{ error }
 
 func refusef(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }

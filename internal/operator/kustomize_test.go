@@ -128,16 +128,16 @@ func TestReplicasKeepASnapshotIfTheyCan(t *testing.T) {
 }
 
 func TestAgentsHaveTheReplicasMemory(t *testing.T) {
-	for central, want := range map[string]string{"200Mi": "1Gi", "4Gi": "4Gi"} {
+	for limit, want := range map[string]string{"200Mi": "1Gi", "4Gi": "4Gi"} {
 		spec := v1alpha1.ClusterDNSSpec{NodeLocal: v1alpha1.NodeLocal{Variant: v1alpha1.NodeLocalIntercept}}
-		spec.Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: apiresource.MustParse(central)}
+		spec.Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: apiresource.MustParse(limit)}
 		p, err := newPlan(spec, testImage, nil)
 		must(t, err)
 		agents, err := p.agents([]string{"10.96.0.10"}, "10.96.0.11")
 		must(t, err)
 		must(t, editPods(agents, func(pod *corev1.PodTemplateSpec) {
 			if got := pod.Spec.Containers[0].Resources.Limits.Memory().String(); got != want {
-				t.Errorf("beside replicas of %s an agent has %s", central, got)
+				t.Errorf("beside replicas of %s an agent has %s", limit, got)
 			}
 		}))
 	}

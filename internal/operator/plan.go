@@ -49,7 +49,7 @@ type plan struct {
 	// origin says where the Corefile is from, for messages.
 	origin string
 	env    map[string]string
-	// config is what a central replica will make of all that.
+	// config is what a replica will make of all that.
 	config *config.Config
 	// objects still lack what depends on the cluster: addresses, and the number of replicas.
 	objects manifest
@@ -73,7 +73,7 @@ func newPlan(spec v1alpha1.ClusterDNSSpec, defaultImage string, previous *predec
 	var refused error
 	if err := editPods(deployment, func(pod *corev1.PodTemplateSpec) {
 		p.configure(pod, p.env)
-		p.configureCentre(pod)
+		p.configureReplica(pod)
 		if refused = p.check(&pod.Spec.Containers[0]); refused == nil && previous != nil {
 			refused = previous.checkCanJoin(pod.Labels)
 		}
@@ -113,7 +113,7 @@ var agentComponents = map[v1alpha1.NodeLocalVariant][]string{
 	v1alpha1.NodeLocalLinkLocal: {"node-local", "node-link-local"},
 }
 
-// configure sets what central replicas and agents have in common.
+// configure sets what replicas and agents have in common.
 func (p *plan) configure(pod *corev1.PodTemplateSpec, env map[string]string) {
 	container := &pod.Spec.Containers[0]
 	container.Image = p.image
@@ -142,7 +142,7 @@ func (p *plan) configure(pod *corev1.PodTemplateSpec, env map[string]string) {
 	}})
 }
 
-func (p *plan) configureCentre(pod *corev1.PodTemplateSpec) {
+func (p *plan) configureReplica(pod *corev1.PodTemplateSpec) {
 	spec, container := &p.spec, &pod.Spec.Containers[0]
 	if p.corefile == "" {
 		setFlag(container, "domain", spec.Domain)

@@ -94,7 +94,7 @@ func (r *report) update(conditions *[]metav1.Condition, generation int64) (news 
 	return news
 }
 
-// routine holds the reasons for a false condition that only need patience.
+// routine holds the reasons for a false condition that only need time.
 var routine = []string{"Starting", "RollingOut", "TakingOver", "CleaningUp", "HandedBack"}
 
 func announce(recorder events.EventRecorder, object runtime.Object, news []metav1.Condition) {

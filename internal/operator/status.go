@@ -102,7 +102,7 @@ func (p *pass) diagnose(ctx context.Context, name string) (reason, why string) {
 			case c.State.Waiting != nil && slices.Contains(imageFaults, c.State.Waiting.Reason):
 				return "ImageUnavailable", fmt.Sprintf("The pod %s cannot get the image %s: correct spec.image, or the operator's --image.", pod.Name, c.Image)
 			case exit != nil && exit.Reason == "OOMKilled":
-				return "OutOfMemory", fmt.Sprintf("The pod %s ran out of memory. For a central replica, raise spec.resources.limits.memory.", pod.Name)
+				return "OutOfMemory", fmt.Sprintf("The pod %s ran out of memory. For a replica, raise spec.resources.limits.memory.", pod.Name)
 			case exit != nil && exit.ExitCode != 0:
 				return "Crashing", fmt.Sprintf("The pod %s exited with status %d: see kubectl -n %s logs %[1]s -c %[4]s", pod.Name, exit.ExitCode, namespace, c.Name)
 			}

@@ -59,16 +59,16 @@ var faultyStates = []stateAdvice{
 
 // reportTraffic says whether the agents answer their nodes' queries, and if not, why.
 func (p *pass) reportTraffic(ctx context.Context, agents *appsv1.DaemonSet) {
-	settled := onEveryNode(agents) && p.deployment != nil && rolledOut(p.deployment)
-	key := fmt.Sprint(agents.UID, agents.Generation, agents.Status.ObservedGeneration, settled)
+	rolloutDone := onEveryNode(agents) && p.deployment != nil && rolledOut(p.deployment)
+	key := fmt.Sprint(agents.UID, agents.Generation, agents.Status.ObservedGeneration, rolloutDone)
 	p.report.add(p.traffic.get(key, p.now(), trafficPolls*p.poll, func() metav1.Condition {
 		states, err := p.readAgentStates(ctx)
-		return judgeTraffic(states, err, int(agents.Status.DesiredNumberScheduled), settled)
+		return judgeTraffic(states, err, int(agents.Status.DesiredNumberScheduled), rolloutDone)
 	}))
 }
 
 // judgeTraffic takes the states from those replicas that could be read, and the error of one that could not.
-func judgeTraffic(states agentStates, readErr error, nodes int, settled bool) metav1.Condition {
+func judgeTraffic(states agentStates, readErr error, nodes int, rolloutDone bool) metav1.Condition {
 	say := func(status metav1.ConditionStatus, reason, format string, args ...any) metav1.Condition {
 		return condition(v1alpha1.ClusterDNSLocalTraffic, status, reason, fmt.Sprintf(format, args...))
 	}
@@ -91,13 +91,13 @@ func judgeTraffic(states agentStates, readErr error, nodes int, settled bool) me
 	case len(others) > 0:
 		return say(metav1.ConditionUnknown, "UnknownState", "Agents report the state %s, which this operator does not know. Run the same release in agents, replicas and operator.",
 			strings.Join(slices.Sorted(maps.Keys(others)), " or "))
-	case settled && nodes == 0:
+	case rolloutDone && nodes == 0:
 		return say(metav1.ConditionFalse, "NoNodes", "No node runs an agent. Check spec.nodeLocal.nodeSelector and spec.nodeLocal.tolerations.")
 	case serving >= nodes && nodes > 0:
 		return say(metav1.ConditionTrue, "Serving", "Each of %d agents answers its node's queries.", nodes)
 	}
 	reason = "Starting"
-	if settled && serving+starting < nodes {
+	if rolloutDone && serving+starting < nodes {
 		reason = "NoStream"
 	}
 	return say(metav1.ConditionFalse, reason, "Of %d agents, %d answer their nodes' queries, %d are starting, and %d have no stream from a replica. "+

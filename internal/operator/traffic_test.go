@@ -15,11 +15,11 @@ import (
 func TestJudgingTraffic(t *testing.T) {
 	unread := errors.New("timeout")
 	for _, test := range []struct {
-		states  agentStates
-		readErr error
-		nodes   int
-		settled bool
-		want    string
+		states      agentStates
+		readErr     error
+		nodes       int
+		rolloutDone bool
+		want        string
 	}{
 		{agentStates{"serving": 3, "ipvs": 0}, nil, 3, true, "True Serving"},
 		{agentStates{"serving": 3}, unread, 3, true, "Unknown Unreadable"},
@@ -34,7 +34,7 @@ func TestJudgingTraffic(t *testing.T) {
 		{nil, nil, 0, false, "False Starting"},
 		{nil, nil, 0, true, "False NoNodes"},
 	} {
-		if c := judgeTraffic(test.states, test.readErr, test.nodes, test.settled); fmt.Sprint(c.Status, " ", c.Reason) != test.want {
+		if c := judgeTraffic(test.states, test.readErr, test.nodes, test.rolloutDone); fmt.Sprint(c.Status, " ", c.Reason) != test.want {
 			t.Errorf("%+v gives %+v", test, c)
 		}
 	}

@@ -1,6 +1,6 @@
 {{- /*
 Prints the mirror's two Secrets. Those in the cluster are kept, so an upgrade breaks no stream. The CA's key is
-thrown away, so they last ten years. The client's pair has no DNS name, and so cannot pose as the centre.
+thrown away, so they last ten years. The client's pair has no DNS name, and so cannot pose as a replica.
 */ -}}
 {{- define "muster.secrets" -}}
   {{- $data := dict -}}

@@ -26,7 +26,7 @@ old pods if the new ones fail, where a shared ConfigMap would reach all of them 
   {{- if and (gt (len $directives) 1) (regexMatch $options .) }}true{{ end -}}
 {{- end -}}
 
-{{- /* (CONTAINER TEXT) points a central replica's probes at what its Corefile serves. */ -}}
+{{- /* (CONTAINER TEXT) points a replica's probes at what its Corefile serves. */ -}}
 {{- define "muster.corefileProbes" -}}
   {{- $container := first . }}{{ $text := last . -}}
   {{- if not (regexMatch `(?im)^[ \t]*kubernetes(\s|$)` $text) -}}

@@ -17,8 +17,8 @@
   {{- range $k.resources -}}
     {{- include "muster.add" (list $c ($c.Files.Get (print $folder .))) -}}
   {{- end -}}
-  {{- $parent := last . -}}
-  {{- range $k.components }}{{ include "muster.kustomize" (list $c (clean (print $parent "/" .))) }}{{ end -}}
+  {{- $here := last . -}}
+  {{- range $k.components }}{{ include "muster.kustomize" (list $c (clean (print $here "/" .))) }}{{ end -}}
   {{- range $patch := $k.patches -}}
     {{- with $object := get $c.objects (print $patch.target.kind "/" $patch.target.name) -}}
       {{- range fromYamlArray $patch.patch }}{{ include "muster.patch" (list $object .) }}{{ end -}}
@@ -32,18 +32,18 @@
   {{- $steps := splitList "/" $op.path | rest -}}
   {{- $at := first . -}}
   {{- /* A list cannot be changed in place, so the map that holds it is remembered. */ -}}
-  {{- $holder := dict }}{{ $key := "" -}}
+  {{- $parent := dict }}{{ $key := "" -}}
   {{- range initial $steps -}}
-    {{- $holder = $at }}{{ $key = . -}}
+    {{- $parent = $at }}{{ $key = . -}}
     {{- if kindIs "slice" $at }}{{ $at = index $at (atoi .) }}{{ else }}{{ $at = index $at . }}{{ end -}}
   {{- end -}}
   {{- $step := last $steps -}}
   {{- if and (kindIs "map" $at) (has $op.op (list "add" "replace")) -}}
     {{- $_ := set $at $step $op.value -}}
   {{- else if and (eq $op.op "add") (eq $step "-") -}}
-    {{- $_ := set $holder $key (append $at $op.value) -}}
+    {{- $_ := set $parent $key (append $at $op.value) -}}
   {{- else if eq $op.op "replace" -}}
-    {{- $_ := set $holder $key (concat (slice $at 0 (atoi $step)) (list $op.value) (slice $at (add1 (atoi $step)))) -}}
+    {{- $_ := set $parent $key (concat (slice $at 0 (atoi $step)) (list $op.value) (slice $at (add1 (atoi $step)))) -}}
   {{- else -}}
     {{- fail (print "the chart cannot apply the patch " (toJson $op)) -}}
   {{- end -}}

@@ -54,7 +54,7 @@
   {{- if and $placement.allowSpot $spec.affinity }}{{ $_ = unset $spec.affinity "nodeAffinity" }}{{ end -}}
 {{- end -}}
 
-{{- /* (CONTEXT POD) sets what central replicas and agents must agree on. */ -}}
+{{- /* (CONTEXT POD) sets what replicas and agents must agree on. */ -}}
 {{- define "muster.resolver" -}}
   {{- $v := (first .).Values }}{{ $pod := last . -}}
   {{- $container := first $pod.spec.containers -}}

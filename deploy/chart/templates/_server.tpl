@@ -1,4 +1,4 @@
-{{- /* The central replicas, their Service and role, and the agents. */ -}}
+{{- /* The replicas, their Service and role, and the agents. */ -}}
 {{- define "muster.server" -}}
   {{- $v := .Values -}}
   {{- include "muster.kustomize" (list . "base") -}}
@@ -34,7 +34,9 @@
 
 {{- /* Prints something if the API server takes trafficDistribution: PreferSameNode. An older one would refuse the Service. */ -}}
 {{- define "muster.hasPreferSameNode" -}}
-  {{- if semverCompare ">=1.34.0-0" .Capabilities.KubeVersion.Version }}true{{ end -}}
+  {{- $has := .Values.nodeLocal.preferSameNode -}}
+  {{- if not (kindIs "bool" $has) }}{{ $has = semverCompare ">=1.34.0-0" .Capabilities.KubeVersion.Version }}{{ end -}}
+  {{- if $has }}true{{ end -}}
 {{- end -}}
 
 {{- define "muster.service" -}}

@@ -63,13 +63,12 @@ spec:
             type: object
           spec:
             default: {}
-            description: ClusterDNSSpec is how the cluster's DNS differs from the
-              default.
+            description: Spec is how the cluster's DNS differs from the default.
             properties:
               clusterIP:
                 description: |-
                   ClusterIP is the kubelet's clusterDNS, for when there is no Service kube-dns yet. The default is
-                  the tenth address of the service range.
+                  the tenth address of the service range. A Service that exists keeps its addresses.
                 maxLength: 45
                 type: string
                 x-kubernetes-validations:
@@ -77,8 +76,8 @@ spec:
                   rule: isIP(self)
               corefile:
                 description: |-
-                  Corefile takes the place of domain and upstreams, and says all else that CoreDNS's can. It must
-                  serve the cluster on port 53 and have ready. It may name no file but /etc/resolv.conf and /etc/hosts.
+                  Corefile takes the place of domain and upstreams, for replicas and agents. It must serve the
+                  cluster on port 53, and have the ready directive. It may name no file but /etc/resolv.conf and /etc/hosts.
                 maxLength: 65536
                 type: string
               domain:
@@ -90,16 +89,17 @@ spec:
                   name.
                 properties:
                   allow:
-                    description: Allow holds the addresses that hand-made endpoints
-                      may name too.
+                    description: Allow holds address ranges whose reverse names hand-made
+                      endpoints may claim too.
                     items:
                       maxLength: 49
                       type: string
                     maxItems: 64
                     type: array
                   mode:
-                    description: Mode is as --ptr-guard. The default is Standard,
-                      or Verified with "pods verified" in a Corefile.
+                    description: |-
+                      Mode is Disabled (all endpoints), Standard (those that Kubernetes' controller keeps) or Verified (those
+                      with a Pod in their namespace). The default is Standard, or Verified with "pods verified" in a Corefile.
                     enum:
                     - Disabled
                     - Standard
@@ -107,8 +107,8 @@ spec:
                     type: string
                 type: object
               image:
-                description: Image is the server's. The default is the operator's
-                  --image.
+                description: Image is the image of replicas and agents. The default
+                  is the operator's --image.
                 maxLength: 512
                 pattern: ^\S*$
                 type: string
@@ -184,8 +184,8 @@ spec:
                     type: string
                 type: object
               placement:
-                description: Placement says where central replicas may run. They always
-                  prefer different nodes and zones.
+                description: Placement says where replicas may run. They always prefer
+                  different nodes and zones.
                 properties:
                   allowSpot:
                     description: AllowSpot drops the preference for nodes that are
@@ -245,8 +245,9 @@ spec:
                 description: Push serves Watch and xDS to gRPC clients, on port 9155.
                 type: boolean
               resources:
-                description: Resources replace the requests and limits of the same
-                  name in each central replica.
+                description: |-
+                  Resources replace the requests and limits of the same name in each replica. The defaults are requests
+                  of 100m and 70Mi, and a memory limit of 170Mi, or 1Gi with push or agents. A memory limit above 1Gi applies to agents too.
                 properties:
                   limits:
                     additionalProperties:
@@ -255,8 +256,8 @@ spec:
                       - type: string
                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                       x-kubernetes-int-or-string: true
-                    description: Limits are the most that may be used. One on CPU
-                      stalls answers.
+                    description: Limits are the most that may be used. A limit on
+                      CPU delays answers.
                     type: object
                   requests:
                     additionalProperties:
@@ -265,13 +266,13 @@ spec:
                       - type: string
                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                       x-kubernetes-int-or-string: true
-                    description: Requests are what the scheduler sets aside.
+                    description: Requests are what the scheduler reserves.
                     type: object
                 type: object
               scaling:
                 description: |-
-                  Scaling sets the number of central replicas from the cluster's size. Whatever it says, there is one
-                  replica, and there are two on two or more nodes. The default is linear.
+                  Scaling sets the number of replicas from the cluster's size. There is always at least one
+                  replica, and at least two on two or more nodes. The default is linear.
                 properties:
                   external:
                     description: External leaves the number to something else, such
@@ -283,8 +284,8 @@ spec:
                     type: boolean
                   ladder:
                     description: |-
-                      Ladder takes the larger of two steps: in each list, the highest that the cluster has
-                      reached, or else the lowest.
+                      Ladder looks the number up in two lists of steps, and takes the larger result. In each list it uses the
+                      highest step that the cluster has reached, or else the lowest step.
                     properties:
                       cores:
                         description: Cores are the steps by the cluster's cores, in
@@ -299,6 +300,8 @@ spec:
                               minimum: 0
                               type: integer
                             replicas:
+                              description: Replicas is the number of replicas at this
+                                step.
                               format: int32
                               minimum: 0
                               type: integer
@@ -325,6 +328,8 @@ spec:
                               minimum: 0
                               type: integer
                             replicas:
+                              description: Replicas is the number of replicas at this
+                                step.
                               format: int32
                               minimum: 0
                               type: integer
@@ -343,8 +348,9 @@ spec:
                     - message: a ladder needs steps for cores or for nodes
                       rule: has(self.cores) || has(self.nodes)
                   linear:
-                    description: Linear takes the larger of two quotients, one by
-                      cores and one by nodes, rounded up.
+                    description: Linear divides the cores by coresPerReplica and the
+                      nodes by nodesPerReplica, and takes the larger result, rounded
+                      up.
                     properties:
                       coresPerReplica:
                         description: CoresPerReplica is 256 by default. With 0, cores
@@ -353,7 +359,8 @@ spec:
                         minimum: 0
                         type: integer
                       max:
-                        description: Max is the greatest. With 0 there is none.
+                        description: Max is the greatest number of replicas. With
+                          0 there is no limit.
                         format: int32
                         minimum: 0
                         type: integer
@@ -383,20 +390,22 @@ spec:
                   before.
                 properties:
                   handBack:
-                    description: HandBack returns the Service to that server once
-                      it is ready, and then stops Muster.
+                    description: HandBack returns the Service to the previous server
+                      once that is ready, and then stops Muster.
                     type: boolean
                   ignoreConfig:
-                    description: IgnoreConfig does without that server's configuration,
-                      which is otherwise imported.
+                    description: IgnoreConfig uses this spec alone. By default the
+                      operator imports the previous server's configuration.
                     type: boolean
                 type: object
               tenancy:
                 description: Tenancy keeps namespaces with different musterdns.io/tenant
-                  labels from each other's names.
+                  labels from resolving each other's names.
                 properties:
                   mode:
-                    description: Mode is as --tenancy. The default is Disabled.
+                    description: |-
+                      Mode is Disabled, which is the default, Audit, which only logs and counts queries for other tenants'
+                      names, or Enforce, which denies them.
                     enum:
                     - Disabled
                     - Audit
@@ -411,8 +420,8 @@ spec:
                     maxItems: 64
                     type: array
                   trustedCIDRs:
-                    description: TrustedCIDRs hold the clients that see every tenant's
-                      names, such as the nodes.
+                    description: TrustedCIDRs hold the clients that may resolve every
+                      tenant's names, such as the nodes.
                     items:
                       maxLength: 49
                       type: string
@@ -504,15 +513,15 @@ spec:
                 type: array
               observedGeneration:
                 description: ObservedGeneration is the generation of the spec that
-                  this is about.
+                  this status describes.
                 format: int64
                 type: integer
               readyReplicas:
-                description: ReadyReplicas is how many are ready.
+                description: ReadyReplicas is how many replicas are ready.
                 format: int32
                 type: integer
               replicas:
-                description: Replicas is how many central replicas are wanted.
+                description: Replicas is how many replicas are wanted.
                 format: int32
                 type: integer
             type: object

@@ -79,8 +79,9 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
                       type: string
                     serviceNamespace:
-                      description: ServiceNamespace is its namespace. In a DNSPolicy
-                        the default is the policy's own.
+                      description: ServiceNamespace is the Service's namespace. In
+                        a DNSPolicy the default is the policy's own. A ClusterDNSPolicy
+                        must give it.
                       pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
                       type: string
                   required:
@@ -106,7 +107,8 @@ spec:
                 type: array
               client:
                 description: Client becomes the dnsConfig of new pods that have no
-                  DNS settings of their own.
+                  DNS settings of their own. Only the DNSPolicy named default may
+                  have it.
                 properties:
                   mode:
                     default: Append
@@ -133,6 +135,7 @@ spec:
                       description: ClientOption is an option of resolv.conf.
                       properties:
                         name:
+                          description: Name is the option's name, such as ndots.
                           pattern: ^[-\w]{1,63}$
                           type: string
                         value:
@@ -166,7 +169,7 @@ spec:
                     > 0
               records:
                 description: Records are answered by the server itself. A name that
-                  has some has no others.
+                  has records here has no others, of any type.
                 items:
                   description: Record is the records of one name and type.
                   properties:
@@ -183,6 +186,7 @@ spec:
                       minimum: 0
                       type: integer
                     type:
+                      description: Type is the type of the records.
                       enum:
                       - A
                       - AAAA
@@ -233,7 +237,8 @@ spec:
                       pattern: ^[-\w]{1,63}(\.[-\w]{1,63})*\.?$
                       type: string
                     servers:
-                      description: Servers are asked in order.
+                      description: Servers are asked in order. Each is an IP address
+                        with an optional port.
                       items:
                         description: 'Server is an IP address with an optional port:
                           10.0.0.53, 10.0.0.53:5353, fd00::53 or [fd00::53]:5353.'
@@ -259,8 +264,9 @@ spec:
                 - domain
                 x-kubernetes-list-type: map
               upstreams:
-                description: Upstreams take the place of the server's default upstreams,
-                  and are asked in order.
+                description: |-
+                  Upstreams take the place of the server's default upstreams, and are asked in order.
+                  Each is an IP address with an optional port.
                 items:
                   description: 'Server is an IP address with an optional port: 10.0.0.53,
                     10.0.0.53:5353, fd00::53 or [fd00::53]:5353.'

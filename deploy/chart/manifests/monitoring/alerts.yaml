@@ -148,7 +148,7 @@ groups:
     for: 5m
     labels: {severity: warning}
     annotations:
-      summary: A node's agent has no stream from the centre.
+      summary: A node's agent has no stream from a replica.
       description: "{{ $labels.instance }} has been without it for {{ $value | humanizeDuration }}. Its log says why."
 
   - alert: MusterMirrorCertificateExpiring
@@ -157,7 +157,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: A certificate of the mirror has less than 14 days left.
-      description: No node can connect after that. Renew the pairs with muster certs, or look at their issuer.
+      description: No agent can connect after that. Renew the pairs with muster certs, or look at their issuer.
 
   - alert: MusterMirrorCertificateBroken
     expr: min by (job) (muster_mirror_tls_last_reload_successful) == 0
@@ -189,7 +189,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: A node's agent cannot be scraped.
-      description: "{{ $labels.instance }} does not answer. Without an agent, its node's pods ask the central replicas."
+      description: "{{ $labels.instance }} does not answer. Without an agent, its node's pods ask the replicas."
 
   - alert: MusterAgentsNotScraped
     expr: sum(muster_mirror_streams) > 0 unless on () muster_mirror_down_seconds
@@ -205,7 +205,7 @@ groups:
     for: 15m
     labels: {severity: warning}
     annotations:
-      summary: A node's agent leaves its pods' queries to the central replicas.
+      summary: A node's agent leaves its pods' queries to the replicas.
       description: "{{ $labels.instance }} does not take {{ $labels.address }}, or keeps letting it go. Its log says why."
 
   - alert: MusterAgentRulesChanged
