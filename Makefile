@@ -37,12 +37,13 @@ proto-plugins:
 	hack/grpc-tool --path protoc-gen-go
 	hack/grpc-tool --path protoc-gen-go-grpc
 
-# The Go code of the protos, and the deep copies and CRDs of api/, and the chart's copy of deploy/, all of which are committed.
+# The Go code of the protos, the deep copies and CRDs of api/, the chart's copy of deploy/, and three pages of docs/reference, all of which are committed.
 generate: proto-plugins
 	hack/grpc-tool buf format --write
 	hack/grpc-tool buf generate
 	hack/generate-api
 	hack/generate-chart
+	go run ./hack/generate-reference
 
 # Also checks that the protos keep what was released, and that the committed code is what they give.
 lint-protos: proto-plugins

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// writeFlags asks each program for its help, so that the page cannot differ from what a user sees.
+func writeFlags(p *page) error {
+	bin, err := os.MkdirTemp("", "muster-reference")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(bin)
+	if out, err := exec.Command("go", "build", "-o", bin, "./cmd/...").CombinedOutput(); err != nil {
+		return fmt.Errorf("building the programs: %w\n%s", err, out)
+	}
+	programs, err := os.ReadDir(bin)
+	if err != nil {
+		return err
+	}
+	p.title("Flags", "the programs' help", "This is what each program and each of its commands prints for `--help`.")
+	for _, program := range programs {
+		path := filepath.Join(bin, program.Name())
+		help, err := writeHelp(p, path)
+		if err != nil {
+			return err
+		}
+		for _, command := range commands(program.Name(), help) {
+			if _, err := writeHelp(p, path, command); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// commands returns those that a program's usage lines name.
+func commands(program, help string) (all []string) {
+	for _, match := range regexp.MustCompile(`(?m)^  `+regexp.QuoteMeta(program)+` ([a-z]+) `).FindAllStringSubmatch(help, -1) {
+		all = append(all, match[1])
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+func writeHelp(p *page, path string, command ...string) (string, error) {
+	name := strings.Join(append([]string{filepath.Base(path)}, command...), " ")
+	cmd := exec.Command(path, append(command, "--help")...)
+	cmd.Env = []string{} // Variables stand for flags, and would show as defaults.
+	help, err := cmd.CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("%s --help: %w\n%s", name, err, help)
+	}
+	fmt.Fprintf(p, "\n## %s\n\n```text\n%s\n```\n", name, strings.TrimSpace(string(help)))
+	return string(help), nil
+}
