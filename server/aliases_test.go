@@ -12,7 +12,7 @@ import (
 )
 
 func alias(name, target string) string {
-	return fmt.Sprintf("- {kind: Service, metadata: {name: %s, namespace: a}, spec: {type: ExternalName, externalName: %s}}\n", name, target)
+	return fmt.Sprintf("---\n{apiVersion: v1, kind: Service, metadata: {name: %s, namespace: a}, spec: {type: ExternalName, externalName: %s}}\n", name, target)
 }
 
 // musl drops a good A answer if the AAAA beside it is an error or NXDOMAIN.
@@ -55,7 +55,7 @@ func TestTheCauseBehindAnAliasIsKept(t *testing.T) {
 }
 
 func TestAChainOfElevenAliasesIsFollowed(t *testing.T) {
-	objects := "- {kind: Service, metadata: {name: n0, namespace: a}, spec: {clusterIP: 10.96.0.1}}\n"
+	objects := "---\n{apiVersion: v1, kind: Service, metadata: {name: n0, namespace: a}, spec: {clusterIP: 10.96.0.1}}\n"
 	for i := range 12 {
 		objects += alias(fmt.Sprint("n", i+1), fmt.Sprintf("n%d.a.svc.cluster.local", i))
 	}
@@ -68,11 +68,15 @@ func TestAChainOfElevenAliasesIsFollowed(t *testing.T) {
 
 func TestASliceOfNamesGivesCNAMEs(t *testing.T) {
 	s := rulesStart(t, rulesBlock(""), "cluster.yaml", `
-- {kind: Service, metadata: {name: db, namespace: a}, spec: {clusterIP: None}}
-- {kind: EndpointSlice, metadata: {name: db, namespace: a, labels: {kubernetes.io/service-name: db}}, addressType: FQDN, endpoints: [
+---
+{apiVersion: v1, kind: Service, metadata: {name: db, namespace: a}, spec: {clusterIP: None}}
+---
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: db, namespace: a, labels: {kubernetes.io/service-name: db}}, addressType: FQDN, endpoints: [
     {addresses: [gone.example.test], conditions: {ready: false}}, {addresses: [www.example.test]}, {addresses: [new.example.test], hostname: two}]}
-- {kind: Service, metadata: {name: ip, namespace: a}, spec: {clusterIP: None}}
-- {kind: EndpointSlice, metadata: {name: ip, namespace: a, labels: {kubernetes.io/service-name: ip}}, addressType: FQDN, endpoints: [{addresses: [10.1.0.1]}]}`)
+---
+{apiVersion: v1, kind: Service, metadata: {name: ip, namespace: a}, spec: {clusterIP: None}}
+---
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: ip, namespace: a, labels: {kubernetes.io/service-name: ip}}, addressType: FQDN, endpoints: [{addresses: [10.1.0.1]}]}`)
 	cases.Check(t, s.addr, `
 		db.a.svc.cluster.local A => NOERROR | A 192.0.2.1 | CNAME www.example.test.
 		db.a.svc.cluster.local SRV => NOERROR
@@ -84,8 +88,10 @@ func TestASliceOfNamesGivesCNAMEs(t *testing.T) {
 
 func TestHeadlessNamesTheEndpointsOfEveryServiceThatIsNotExposed(t *testing.T) {
 	s := rulesStart(t, rulesBlock("k8s_external ext.test {\nheadless\n}"), "cluster.yaml", `
-- {kind: Service, metadata: {name: web, namespace: a}, spec: {clusterIP: 10.96.0.1}}
-- {kind: EndpointSlice, metadata: {name: web, namespace: a, labels: {kubernetes.io/service-name: web}}, endpoints: [{addresses: [10.1.0.1], hostname: w}]}`)
+---
+{apiVersion: v1, kind: Service, metadata: {name: web, namespace: a}, spec: {clusterIP: 10.96.0.1}}
+---
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: web, namespace: a, labels: {kubernetes.io/service-name: web}}, endpoints: [{addresses: [10.1.0.1], hostname: w}]}`)
 	cases.Check(t, s.addr, "w.web.a.ext.test A => NOERROR | A 10.1.0.1\nweb.a.ext.test A => NXDOMAIN")
 }
 

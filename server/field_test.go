@@ -66,10 +66,10 @@ func TestEveryTypeAgreesOnWhetherANameExists(t *testing.T) {
 func TestAPodInSeveralServicesAndSlicesHasEachRecordOnce(t *testing.T) {
 	var text string
 	add := func(name, clusterIP string, sliceEndpoints ...string) {
-		text += fmt.Sprintf("---\n{kind: Service, metadata: {name: %s, namespace: a}, spec: {clusterIP: %s, selector: {a: b}}}\n", name, clusterIP)
+		text += fmt.Sprintf("---\n{apiVersion: v1, kind: Service, metadata: {name: %s, namespace: a}, spec: {clusterIP: %s, selector: {a: b}}}\n", name, clusterIP)
 		for i, endpoints := range sliceEndpoints {
 			text += fmt.Sprintf(`---
-{kind: EndpointSlice, metadata: {name: %[1]s-%[2]d, namespace: a,
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: %[1]s-%[2]d, namespace: a,
   labels: {kubernetes.io/service-name: %[1]s, endpointslice.kubernetes.io/managed-by: endpointslice-controller.k8s.io}},
  ports: [{name: sql, port: 5432}], endpoints: [%[3]s]}
 `, name, i, endpoints)

@@ -137,10 +137,10 @@ func edns(question string, size uint16) *dns.Msg { return cases.Query(question).
 // headless returns the manifests of a Service in namespace a, whose members are w-0 and so on.
 func headless(name string, members int) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "---\n{kind: Service, metadata: {name: %s, namespace: a}, spec: {clusterIP: None}}\n", name)
+	fmt.Fprintf(&text, "---\n{apiVersion: v1, kind: Service, metadata: {name: %s, namespace: a}, spec: {clusterIP: None}}\n", name)
 	for i := range members {
 		if i%100 == 0 {
-			fmt.Fprintf(&text, "---\nkind: EndpointSlice\nmetadata: {name: %s-%d, namespace: a, labels: {kubernetes.io/service-name: %s}}\n", name, i, name)
+			fmt.Fprintf(&text, "---\napiVersion: discovery.k8s.io/v1\nkind: EndpointSlice\nmetadata: {name: %s-%d, namespace: a, labels: {kubernetes.io/service-name: %s}}\n", name, i, name)
 			text.WriteString("ports: [{name: http, port: 80}]\nendpoints:\n")
 		}
 		fmt.Fprintf(&text, "- {addresses: [10.1.%d.%d], hostname: w-%d}\n", i/250, i%250+1, i)
@@ -149,5 +149,5 @@ func headless(name string, members int) string {
 }
 
 func externalName(name, target string) string {
-	return fmt.Sprintf("---\n{kind: Service, metadata: {name: %s, namespace: a}, spec: {type: ExternalName, externalName: %s}}\n", name, target)
+	return fmt.Sprintf("---\n{apiVersion: v1, kind: Service, metadata: {name: %s, namespace: a}, spec: {type: ExternalName, externalName: %s}}\n", name, target)
 }

@@ -35,11 +35,16 @@ func startWithLargeSets(t *testing.T, loadbalance string) *rulesServer {
 		"hosts", each("%s big.hosts.test\n"),
 		"zone", "@ 60 SOA ns admin 1 2 3 4 5\n"+each("big 60 A %s\n"),
 		"cluster.yaml", `
-- {kind: Service, metadata: {name: big, namespace: a}, spec: {clusterIP: None}}
-- {kind: Service, metadata: {name: alias, namespace: a}, spec: {type: ExternalName, externalName: big.a.svc.cluster.local}}
-- {kind: Service, metadata: {name: out, namespace: a}, spec: {type: ExternalName, externalName: big.example.test}}
-- {kind: Service, metadata: {name: lb, namespace: a}, spec: {clusterIP: 10.96.0.1, externalIPs: [`+each("%s,")+`]}}
-- {kind: EndpointSlice, metadata: {name: big, namespace: a, labels: {kubernetes.io/service-name: big}},
+---
+{apiVersion: v1, kind: Service, metadata: {name: big, namespace: a}, spec: {clusterIP: None}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: alias, namespace: a}, spec: {type: ExternalName, externalName: big.a.svc.cluster.local}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: out, namespace: a}, spec: {type: ExternalName, externalName: big.example.test}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: lb, namespace: a}, spec: {clusterIP: 10.96.0.1, externalIPs: [`+each("%s,")+`]}}
+---
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: big, namespace: a, labels: {kubernetes.io/service-name: big}},
    ports: [{name: http, port: 80}], endpoints: [`+each("{addresses: [%s]},")+`]}`)
 	s.upstream.Handle(func(q *testdns.Query) *dns.Msg {
 		return testdns.Zone(strings.Split(strings.TrimSpace(each("big.example.test. 60 A %s\n")), "\n")...)(q)

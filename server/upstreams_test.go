@@ -282,7 +282,7 @@ func TestATimeoutIsExplainedToTheClient(t *testing.T) {
 
 func TestAnUpstreamThatIsAServiceIsFollowedWhenItMoves(t *testing.T) {
 	upstream := testdns.Start(t, testdns.Address("192.0.2.1", 0))
-	f := start(t, "{kind: Service, metadata: {name: ns}, spec: {clusterIP: 127.0.0.2}}")
+	f := start(t, "{apiVersion: v1, kind: Service, metadata: {name: ns}, spec: {clusterIP: 127.0.0.2}}")
 	c := f.config("--upstream", upstream.Addr.String())
 	c.Blocks[0].Forwards[0].Upstreams = []config.Upstream{{Host: "ns.default.svc.cluster.local", Port: upstream.Addr.Port()}}
 	f.apply(c)

@@ -14,6 +14,7 @@ import (
 
 	"musterdns.io/muster/internal/limit"
 	"musterdns.io/muster/internal/sleep"
+	"musterdns.io/muster/watch/convert"
 	"musterdns.io/muster/zone"
 )
 
@@ -103,7 +104,7 @@ func (f *Feed) openAPI(t timing) error {
 }
 
 func (a *apiFeed) followServices(ctx context.Context) {
-	services := newResource(a.link(a.core, "services", a.source.Labels), a.convertService, a.budget.services())
+	services := newResource(a.link(a.core, "services", a.source.Labels), a.converter.Service, a.budget.services())
 	services.onList = sync.OnceFunc(func() { close(a.authorized) })
 	a.follow(ctx, services, nil)
 }
@@ -113,12 +114,12 @@ func (a *apiFeed) followSlices(ctx context.Context) {
 		a.log.Warn("a namespace keeps claiming an address anew, as a forger of reverse names would; under --ptr-guard standard such claims now count only once they have lasted",
 			"namespace", namespace)
 	})
-	slices := newResource(a.link(a.discovery, "endpointslices", a.source.Labels), a.convertSlice, a.budget.slices())
+	slices := newResource(a.link(a.discovery, "endpointslices", a.source.Labels), a.converter.Slice, a.budget.slices())
 	slices.pageSize, slices.optional = 100, true // a slice may hold 1,000 endpoints
 
-	endpoints := newResource(a.link(a.core, "endpoints", a.source.Labels), a.convertEndpoints, a.budget.slices())
+	endpoints := newResource(a.link(a.core, "endpoints", a.source.Labels), a.converter.Endpoints, a.budget.slices())
 	endpoints.need, endpoints.pageSize = slices.need, slices.pageSize
-	endpoints.remove = func(namespace, name string) { slices.remove(namespace, endpointsSlice(name)) }
+	endpoints.remove = func(namespace, name string) { slices.remove(namespace, convert.EndpointsSliceName(name)) }
 	endpoints.onList = func() { a.forget(slices.name) }
 	a.follow(ctx, slices, func(ctx context.Context) {
 		a.log.Warn("EndpointSlices cannot be read, so v1 Endpoints are: they hold one address family and at most 1,000 addresses of a Service, "+
@@ -131,7 +132,7 @@ func (a *apiFeed) followSlices(ctx context.Context) {
 }
 
 func (a *apiFeed) followNamespaces(ctx context.Context) {
-	namespaces := newResource(a.link(a.core, "namespaces", a.source.NamespaceLabels), convertNamespace, namespaceStore(a.zone))
+	namespaces := newResource(a.link(a.core, "namespaces", a.source.NamespaceLabels), convert.Namespace, namespaceStore(a.zone))
 	infer := func(context.Context) {
 		a.log.Info("Namespaces cannot be read, so a namespace exists while it has a Service")
 		a.zone.ReplaceNamespaces(nil)
@@ -146,7 +147,7 @@ func (a *apiFeed) followNamespaces(ctx context.Context) {
 }
 
 func (a *apiFeed) followServiceCIDRs(ctx context.Context) {
-	ranges := newResource(a.link(a.networking, "servicecidrs", ""), convertServiceCIDR, rangeStore(a.zone))
+	ranges := newResource(a.link(a.networking, "servicecidrs", ""), convert.ServiceCIDR, rangeStore(a.zone))
 	ranges.optional, ranges.dispensable = true, true
 	a.follow(ctx, ranges, func(context.Context) {
 		a.log.Info("ServiceCIDRs cannot be read, so the PTR guard knows no service range beyond --service-cidr: " +
@@ -159,7 +160,7 @@ func (a *apiFeed) followServiceCIDRs(ctx context.Context) {
 func (a *apiFeed) followPods(ctx context.Context) { a.follow(ctx, a.pods(), nil) }
 
 func (a *apiFeed) pods() *resource[*corev1.Pod, zone.Pod] {
-	pods := newResource(a.link(a.core, "pods", a.source.Labels), a.convertPod, podStore(a.zone))
+	pods := newResource(a.link(a.core, "pods", a.source.Labels), a.converter.Pod, podStore(a.zone))
 	pods.fields, pods.pageSize = "status.phase!=Succeeded,status.phase!=Failed", 250
 	pods.onList = a.unread.podsListed
 	return pods

@@ -12,6 +12,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"musterdns.io/muster/internal/test/testcluster"
+	"musterdns.io/muster/watch/convert"
 )
 
 const (
@@ -48,8 +49,8 @@ func TestListsArePagedOrStreamedAsProtobuf(t *testing.T) {
 		}
 		p := newProxy(t, c)
 		f := start(t, Source{Server: p.URL})
-		f.until("synced", f.zone.Synced)
-		if got := strings.Count(f.answer("h.many.svc.cluster.local A"), "A 10.1.0."); got != 110 {
+		f.Until("synced", f.zone.Synced)
+		if got := strings.Count(f.Answer("h.many.svc.cluster.local A"), "A 10.1.0."); got != 110 {
 			t.Errorf("at the first sync %d members are there", got)
 		}
 		if paged, want := p.count(slicesPath, "continue") > 0, strings.HasSuffix(t.Name(), "paging"); paged != want {
@@ -58,7 +59,7 @@ func TestListsArePagedOrStreamedAsProtobuf(t *testing.T) {
 
 		// Healthy watches are renewed, and never listed again.
 		lists := p.count(servicesPath, "sendInitialEvents")
-		f.until("watches were renewed", func() bool { return p.count(servicesPath, "watch") >= lists+3 })
+		f.Until("watches were renewed", func() bool { return p.count(servicesPath, "watch") >= lists+3 })
 		if p.count(servicesPath, "sendInitialEvents") != lists || f.metrics.ages()["services"] > quickTiming.grace {
 			t.Errorf("an idle watch was listed again, or its data aged: %v", f.metrics.ages())
 		}
@@ -73,10 +74,10 @@ func TestListsArePagedOrStreamedAsProtobuf(t *testing.T) {
 func TestChangesAreFollowed(t *testing.T) {
 	bothKinds(t, func(t *testing.T, c *testcluster.Cluster) {
 		f := start(t, Source{Kubeconfig: c.Kubeconfig, Pods: true})
-		f.await("w.h.live.svc.cluster.local A => NXDOMAIN\nlive.svc.cluster.local A => NXDOMAIN")
+		f.Await("w.h.live.svc.cluster.local A => NXDOMAIN\nlive.svc.cluster.local A => NXDOMAIN")
 		apply(t, c, namespace+service+slice, "live", "h", "None", "w", "10.2.0.1")
 		apply(t, c, pod, "live", "old", "Running", "10.2.0.1", 1)
-		f.await(`
+		f.Await(`
 			w.h.live.svc.cluster.local A => NOERROR | A 10.2.0.1
 			10.2.0.1 PTR => NOERROR | PTR w.h.live.svc.cluster.local.
 			10-2-0-1.live.pod.cluster.local A => NOERROR | A 10.2.0.1
@@ -85,21 +86,21 @@ func TestChangesAreFollowed(t *testing.T) {
 		// The address is reused before the old Pod is known to have finished.
 		apply(t, c, pod, "default", "new", "Running", "10.2.0.1", 2)
 		apply(t, c, pod, "live", "old", "Succeeded", "10.2.0.1", 1)
-		f.await(`
+		f.Await(`
 			10-2-0-1.live.pod.cluster.local A => NXDOMAIN
 			fd00--1.live.pod.cluster.local AAAA => NXDOMAIN
 			10-2-0-1.default.pod.cluster.local A => NOERROR | A 10.2.0.1`)
 
 		stamp := "metadata:\n  annotations: {endpoints.kubernetes.io/last-change-trigger-time: '" + time.Now().Format(time.RFC3339) + "'}"
 		apply(t, c, strings.Replace(slice, "metadata:", stamp, 1), "live", "h", "", "w", "10.2.0.2")
-		f.await("w.h.live.svc.cluster.local A => NOERROR | A 10.2.0.2\n10.2.0.1 PTR => PASSED")
-		f.until("the programming latency is measured", func() bool { return testutil.CollectAndCount(f.metrics.programming) == 1 })
+		f.Await("w.h.live.svc.cluster.local A => NOERROR | A 10.2.0.2\n10.2.0.1 PTR => PASSED")
+		f.Until("the programming latency is measured", func() bool { return testutil.CollectAndCount(f.metrics.programming) == 1 })
 
 		// An update and a deletion, back to back.
 		apply(t, c, pod, "default", "new", "Running", "10.2.0.1", 3)
 		remove(t, c, pod, "default", "new", "Running", "10.2.0.1", 3)
 		remove(t, c, namespace, "live")
-		f.await(`
+		f.Await(`
 			10-2-0-1.default.pod.cluster.local A => NXDOMAIN
 			w.h.live.svc.cluster.local A => NXDOMAIN
 			10.2.0.2 PTR => PASSED
@@ -111,11 +112,11 @@ func TestServiceRangesAreFollowed(t *testing.T) {
 	const extra = "{apiVersion: networking.k8s.io/v1, kind: ServiceCIDR, metadata: {name: extra}, spec: {cidrs: [10.200.0.0/22]}}"
 	c := streaming(t)
 	f := start(t, Source{Kubeconfig: c.Kubeconfig})
-	f.await("10.111.9.9 PTR => NXDOMAIN\nfd00:10:96::99 PTR => NXDOMAIN\n10.200.3.1 PTR => PASSED")
+	f.Await("10.111.9.9 PTR => NXDOMAIN\nfd00:10:96::99 PTR => NXDOMAIN\n10.200.3.1 PTR => PASSED")
 	apply(t, c, extra)
-	f.await("10.200.3.1 PTR => NXDOMAIN\n10.200.4.1 PTR => PASSED")
+	f.Await("10.200.3.1 PTR => NXDOMAIN\n10.200.4.1 PTR => PASSED")
 	remove(t, c, extra)
-	f.await("10.200.3.1 PTR => PASSED")
+	f.Await("10.200.3.1 PTR => PASSED")
 }
 
 func TestSelectors(t *testing.T) {
@@ -124,7 +125,7 @@ func TestSelectors(t *testing.T) {
 	apply(t, c, labelled.Replace(namespace+service), "chosen", "in", "10.96.2.1")
 	apply(t, c, service, "chosen", "out", "10.96.2.2")
 	apply(t, c, namespace+labelled.Replace(service), "unchosen", "in", "10.96.2.3")
-	start(t, Source{Kubeconfig: c.Kubeconfig, Labels: "dns=shown", NamespaceLabels: "dns in (shown)"}).await(`
+	start(t, Source{Kubeconfig: c.Kubeconfig, Labels: "dns=shown", NamespaceLabels: "dns in (shown)"}).Await(`
 		in.chosen.svc.cluster.local A => NOERROR | A 10.96.2.1
 		out.chosen.svc.cluster.local A => NXDOMAIN
 		in.unchosen.svc.cluster.local A => NXDOMAIN
@@ -158,36 +159,36 @@ subsets:
 		10.3.0.1 PTR => NOERROR | PTR w.h.old.svc.cluster.local.
 		old.svc.cluster.local A => NOERROR
 		bare.svc.cluster.local A => NXDOMAIN`
-	f.until("synced", f.zone.Synced)
-	f.check(fromEndpoints)
+	f.Until("synced", f.zone.Synced)
+	f.Check(fromEndpoints)
 	for _, line := range []string{"1,000 addresses", "Namespaces cannot be read", "ServiceCIDRs cannot be read"} {
-		if f.awaitLog(line); strings.Count(f.logged(), line) != 1 || strings.Contains(f.logged(), "ERROR") {
+		if f.AwaitLog(line); strings.Count(f.Logged(), line) != 1 || strings.Contains(f.Logged(), "ERROR") {
 			t.Errorf("want %q once, and no error", line)
 		}
 	}
 
-	tolerant := strings.Replace(service, "metadata: {", "metadata: {annotations: {"+tolerateUnready+": 'true'}, ", 1)
+	tolerant := strings.Replace(service, "metadata: {", "metadata: {annotations: {"+convert.TolerateUnreadyAnnotation+": 'true'}, ", 1)
 	apply(t, c, tolerant, "old", "h", "None")
-	f.await("h.old.svc.cluster.local A => NOERROR | A 10.3.0.1 | A 10.3.0.2 | A 10.3.0.3")
+	f.Await("h.old.svc.cluster.local A => NOERROR | A 10.3.0.1 | A 10.3.0.2 | A 10.3.0.3")
 	apply(t, c, service, "old", "h", "None")
 
 	verified := start(t, Source{Kubeconfig: kubeconfig, Pods: true})
-	verified.until("the permission is named", func() bool {
+	verified.Until("the permission is named", func() bool {
 		waiting := verified.Waiting()
 		return len(waiting) == 1 && strings.Contains(waiting[0], "the role needs list and watch on pods")
 	})
-	verified.check("nope.old.svc.cluster.local A => SERVFAIL")
-	verified.await("h.old.svc.cluster.local A => NOERROR | A 10.3.0.1 | A 10.3.0.3")
+	verified.Check("nope.old.svc.cluster.local A => SERVFAIL")
+	verified.Await("h.old.svc.cluster.local A => NOERROR | A 10.3.0.1 | A 10.3.0.3")
 
 	// A role that grows or shrinks is followed.
 	grant([]string{"", "discovery.k8s.io"}, "services", "endpoints", "endpointslices", "namespaces", "pods")
 	const fromSlices = "h.old.svc.cluster.local A => NOERROR | A 10.3.0.9\nbare.svc.cluster.local A => NOERROR"
-	f.await(fromSlices)
-	verified.await(fromSlices)
+	f.Await(fromSlices)
+	verified.Await(fromSlices)
 	grant([]string{""}, "services", "endpoints")
-	f.await(fromEndpoints)
+	f.Await(fromEndpoints)
 	remove(t, c, endpoints, "old")
-	f.await("h.old.svc.cluster.local A => NXDOMAIN")
+	f.Await("h.old.svc.cluster.local A => NXDOMAIN")
 }
 
 func TestSlicesThatAreNotServed(t *testing.T) {
@@ -201,5 +202,5 @@ func TestSlicesThatAreNotServed(t *testing.T) {
 		}
 		return strings.HasPrefix(r.URL.Path, "/apis/")
 	})
-	start(t, Source{Server: p.URL}).await("h.ancient.svc.cluster.local A => NOERROR | A 10.4.0.1")
+	start(t, Source{Server: p.URL}).Await("h.ancient.svc.cluster.local A => NOERROR | A 10.4.0.1")
 }

@@ -55,24 +55,24 @@ func TestTheHeaviestNamespaceAloneIsDropped(t *testing.T) {
 		periods := quickTiming
 		periods.zoneBudget = 2 << 20
 		running := startTimed(t, Source{Kubeconfig: c.Kubeconfig}, periods)
-		running.await(served)
+		running.Await(served)
 
 		apply(t, c, "%s", heavySlice(2))
 		late := startTimed(t, Source{Kubeconfig: c.Kubeconfig}, periods)
 		for _, f := range []*fixture{running, late} {
-			f.until("synced", f.zone.Synced)
-			f.await(dropped)
-			f.awaitLog("namespace=heavy services=")
+			f.Until("synced", f.zone.Synced)
+			f.Await(dropped)
+			f.AwaitLog("namespace=heavy services=")
 			if got := f.metrics.dropped(); len(got) != 1 || !got["heavy"] || testutil.CollectAndCount(f.metrics, "muster_zone_namespace_dropped") != 1 {
 				t.Errorf("the gauge names %v", got)
 			}
-			f.until("its endpoints have gone", func() bool { return f.zone.Stats().Endpoints < 10000 })
+			f.Until("its endpoints have gone", func() bool { return f.zone.Stats().Endpoints < 10000 })
 		}
 
 		remove(t, c, "%s", heavySlice(0))
 		for _, f := range []*fixture{running, late} {
-			f.await(served + "\ne0-0.h.heavy.svc.cluster.local A => NXDOMAIN")
-			if got := strings.Count(f.answer("e2-99.h.heavy.svc.cluster.local A"), "A 10.102.99."); got != 100 || len(f.metrics.dropped()) > 0 {
+			f.Await(served + "\ne0-0.h.heavy.svc.cluster.local A => NXDOMAIN")
+			if got := strings.Count(f.Answer("e2-99.h.heavy.svc.cluster.local A"), "A 10.102.99."); got != 100 || len(f.metrics.dropped()) > 0 {
 				t.Errorf("an endpoint has %d addresses, and the gauge names %v", got, f.metrics.dropped())
 			}
 		}

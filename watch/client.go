@@ -21,6 +21,8 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/connrotation"
 	"k8s.io/client-go/util/flowcontrol"
+
+	"musterdns.io/muster/watch/convert"
 )
 
 // client reaches the three API groups that DNS reads, over one connection.
@@ -75,7 +77,7 @@ func newScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypes(corev1.SchemeGroupVersion,
 		&corev1.Service{}, &corev1.ServiceList{}, &corev1.Namespace{}, &corev1.NamespaceList{},
-		&corev1.Pod{}, &corev1.PodList{}, &v1Endpoints{}, &corev1.EndpointsList{})
+		&corev1.Pod{}, &corev1.PodList{}, &convert.V1Endpoints{}, &corev1.EndpointsList{})
 	scheme.AddKnownTypes(discoveryv1.SchemeGroupVersion, &discoveryv1.EndpointSlice{}, &discoveryv1.EndpointSliceList{})
 	scheme.AddKnownTypes(networkingv1.SchemeGroupVersion, &networkingv1.ServiceCIDR{}, &networkingv1.ServiceCIDRList{})
 	return scheme

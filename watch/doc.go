@@ -1,4 +1,4 @@
-// Package watch feeds a zone from an API server or from manifest files.
+// Package watch feeds a zone from an API server or, through package manifest, from files.
 //
 // Each object is converted as it arrives and then dropped, so the zone is the
 // only copy of the cluster. A feed marks its zone synced once it has read

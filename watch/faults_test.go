@@ -21,8 +21,8 @@ func TestNothingIsDeniedUntilAllHasSynced(t *testing.T) {
 	// An API server that has just started denies everything. That is no reason to settle for Endpoints.
 	p.failAll(http.StatusForbidden)
 	f := start(t, Source{Server: p.URL})
-	f.until("slices were denied", func() bool { return p.count(slicesPath, "limit") > 0 && p.count(servicesPath, "limit") > 1 })
-	f.check(unsynced)
+	f.Until("slices were denied", func() bool { return p.count(slicesPath, "limit") > 0 && p.count(servicesPath, "limit") > 1 })
+	f.Check(unsynced)
 
 	// Failing ServiceCIDRs must not hold up the sync, and failing slices must.
 	failing := func(paths ...string) {
@@ -37,10 +37,10 @@ func TestNothingIsDeniedUntilAllHasSynced(t *testing.T) {
 		})
 	}
 	failing("endpointslices", "servicecidrs")
-	f.until("only slices are missing", func() bool { w := f.Waiting(); return len(w) == 1 && strings.HasPrefix(w[0], "endpointslices: ") })
-	f.check(unsynced)
+	f.Until("only slices are missing", func() bool { w := f.Waiting(); return len(w) == 1 && strings.HasPrefix(w[0], "endpointslices: ") })
+	f.Check(unsynced)
 	failing("servicecidrs")
-	f.await("h.late.svc.cluster.local A => NOERROR | A 10.5.0.1")
+	f.Await("h.late.svc.cluster.local A => NOERROR | A 10.5.0.1")
 }
 
 func TestADeletionDuringAnOutageIsSeen(t *testing.T) {
@@ -54,28 +54,28 @@ func TestADeletionDuringAnOutageIsSeen(t *testing.T) {
 			goes.outage.svc.cluster.local A => NOERROR | A 10.96.3.2
 			10.6.0.1 PTR => NOERROR | PTR w.goes.outage.svc.cluster.local.
 			10-6-0-1.outage.pod.cluster.local A => NOERROR | A 10.6.0.1`
-		f.await(before)
+		f.Await(before)
 
 		p.failAll(http.StatusUnauthorized)
-		f.awaitLog("answering from the last state")
+		f.AwaitLog("answering from the last state")
 		remove(t, c, service+slice, "outage", "goes", "10.96.3.2", "w", "10.6.0.1")
 		remove(t, c, pod, "outage", "p", "Running", "10.6.0.1", 6)
-		f.until("the data has aged", func() bool { return f.metrics.ages()["services"] > time.Second })
+		f.Until("the data has aged", func() bool { return f.metrics.ages()["services"] > time.Second })
 		// The server replies, but the watches are not open.
-		f.until("contact is lost", func() bool { return time.Since(f.Contact()) > time.Second })
-		f.check(before)
+		f.Until("contact is lost", func() bool { return time.Since(f.Contact()) > time.Second })
+		f.Check(before)
 
 		p.fault.Store(nil)
-		f.until("contact is back", func() bool { return time.Since(f.Contact()) < time.Second })
-		f.until("the deletions are seen", func() bool {
-			f.check("stays.outage.svc.cluster.local A => NOERROR | A 10.96.3.1")
-			return f.verify(`
+		f.Until("contact is back", func() bool { return time.Since(f.Contact()) < time.Second })
+		f.Until("the deletions are seen", func() bool {
+			f.Check("stays.outage.svc.cluster.local A => NOERROR | A 10.96.3.1")
+			return f.Verify(`
 				goes.outage.svc.cluster.local A => NXDOMAIN
 				10.96.3.2 PTR => NXDOMAIN
 				10.6.0.1 PTR => PASSED
 				10-6-0-1.outage.pod.cluster.local A => NXDOMAIN`) == nil
 		})
-		f.awaitLog("reading from the API server again")
+		f.AwaitLog("reading from the API server again")
 	})
 }
 
@@ -85,22 +85,22 @@ func TestAnExpiredWatchIsListedAgain(t *testing.T) {
 	apply(t, c, namespace+service, "expiry", "s", "10.96.4.1")
 	p := newProxy(t, c)
 	f := start(t, Source{Server: p.URL})
-	f.await("s.expiry.svc.cluster.local A => NOERROR | A 10.96.4.1")
+	f.Await("s.expiry.svc.cluster.local A => NOERROR | A 10.96.4.1")
 
 	// Being turned away keeps a reflector at its version, and a restart empties the server's history.
 	p.fail(func(w http.ResponseWriter, _ *http.Request) bool {
 		w.WriteHeader(http.StatusTooManyRequests)
 		return true
 	})
-	f.until("the watch is turned away", func() bool { return strings.Contains(f.logged(), "resource=services") })
+	f.Until("the watch is turned away", func() bool { return strings.Contains(f.Logged(), "resource=services") })
 	remove(t, c, service, "expiry", "s", "10.96.4.1")
 	c.StopAPIServer()
 	if err := c.StartAPIServer(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	f.check("s.expiry.svc.cluster.local A => NOERROR | A 10.96.4.1")
+	f.Check("s.expiry.svc.cluster.local A => NOERROR | A 10.96.4.1")
 	p.fault.Store(nil)
-	f.await("s.expiry.svc.cluster.local A => NXDOMAIN")
+	f.Await("s.expiry.svc.cluster.local A => NXDOMAIN")
 }
 
 func TestASilentWatchIsReplaced(t *testing.T) {
@@ -108,7 +108,7 @@ func TestASilentWatchIsReplaced(t *testing.T) {
 	apply(t, c, namespace, "silence")
 	p := newProxy(t, c)
 	f := start(t, Source{Server: p.URL})
-	f.until("a watch was renewed", func() bool { return p.count(servicesPath, "watch") > 1 })
+	f.Until("a watch was renewed", func() bool { return p.count(servicesPath, "watch") > 1 })
 
 	// Watches stay open and say nothing, until one has been given up.
 	p.fail(func(w http.ResponseWriter, r *http.Request) bool {
@@ -122,8 +122,8 @@ func TestASilentWatchIsReplaced(t *testing.T) {
 	})
 	p.era.Add(1)
 	apply(t, c, service, "silence", "s", "10.96.5.1")
-	f.await("s.silence.svc.cluster.local A => NOERROR | A 10.96.5.1")
-	f.awaitLog("listing again")
+	f.Await("s.silence.svc.cluster.local A => NOERROR | A 10.96.5.1")
+	f.AwaitLog("listing again")
 }
 
 // As after a restore of etcd, the server comes back with lower versions. It accepts a watch from a higher one, and sends nothing.
@@ -153,7 +153,7 @@ func TestAServerThatWentBackIsListedAgain(t *testing.T) {
 
 	p := newProxy(t, ahead)
 	f := start(t, Source{Server: p.URL})
-	f.await("s.restore.svc.cluster.local A => NOERROR | A 10.96.6.2")
+	f.Await("s.restore.svc.cluster.local A => NOERROR | A 10.96.6.2")
 	// A watch is turned away for a moment, which alone would be no reason to list again.
 	p.fail(func(w http.ResponseWriter, r *http.Request) bool {
 		if r.URL.Path != servicesPath || r.URL.Query().Has("sendInitialEvents") || !r.URL.Query().Has("watch") {
@@ -164,6 +164,6 @@ func TestAServerThatWentBackIsListedAgain(t *testing.T) {
 		w.WriteHeader(http.StatusTooManyRequests)
 		return true
 	})
-	f.await("s.restore.svc.cluster.local A => NOERROR | A 10.96.6.1")
-	f.awaitLog("went back in time")
+	f.Await("s.restore.svc.cluster.local A => NOERROR | A 10.96.6.1")
+	f.AwaitLog("went back in time")
 }

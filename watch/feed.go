@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/watch/convert"
+	"musterdns.io/muster/watch/manifest"
 	"musterdns.io/muster/zone"
 )
 
@@ -20,11 +22,12 @@ type Source = config.Source
 
 // Feed keeps one zone in step with one source.
 type Feed struct {
-	source  Source
-	zone    *zone.Zone
-	log     *slog.Logger
-	metrics *Metrics
-	run     func(context.Context)
+	source    Source
+	converter convert.Converter
+	zone      *zone.Zone
+	log       *slog.Logger
+	metrics   *Metrics
+	run       func(context.Context)
 
 	mu      sync.Mutex
 	waiting map[string]string    // what has not synced yet, and why
@@ -47,7 +50,7 @@ func newFeed(source Source, z *zone.Zone, log *slog.Logger, metrics *Metrics, t 
 		}
 	}
 	f := &Feed{
-		source: source, zone: z, log: log, metrics: metrics,
+		source: source, converter: convert.Converter{Source: source}, zone: z, log: log, metrics: metrics,
 		waiting: map[string]string{}, current: map[string]time.Time{}, warned: map[string]bool{},
 		watching: map[string]int{}, contact: time.Now(),
 	}
@@ -55,6 +58,20 @@ func newFeed(source Source, z *zone.Zone, log *slog.Logger, metrics *Metrics, t 
 		return f, f.openManifests()
 	}
 	return f, f.openAPI(t)
+}
+
+func (f *Feed) openManifests() error {
+	const resource = "manifests"
+	loader, err := manifest.Load(f.source, f.zone, f.log, f.skip)
+	if err != nil {
+		return err
+	}
+	f.confirm(resource)
+	f.met(resource)
+	f.run = func(ctx context.Context) {
+		loader.Follow(ctx, func() { f.confirm(resource) }, f.metrics.brokenEdits.Inc)
+	}
+	return nil
 }
 
 // Run follows the source until ctx ends.
@@ -115,11 +132,11 @@ func (f *Feed) forget(resource string) {
 	delete(f.current, resource)
 }
 
-// maxWarnings bounds both the memory of what was said and the lines that odd objects can cause.
+// maxWarnings bounds both the memory of what was said and the lines that invalid objects can cause.
 const maxWarnings = 1000
 
-// odd counts an object that is not served, or not wholly, and says so once.
-func (f *Feed) odd(resource, object string, err error) {
+// skip counts an object that is not served, or not wholly, and says so once.
+func (f *Feed) skip(resource, object string, err error) {
 	f.metrics.skipped.WithLabelValues(resource).Inc()
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"musterdns.io/muster/watch/convert"
 )
 
 // usedFields returns, for each kind that is numerous, the fields that this package
@@ -25,8 +27,8 @@ func usedFields(source Source) map[string]*keep {
 		3:  whole, // namespace
 		6:  whole, // resourceVersion
 		9:  whole, // deletionTimestamp
-		11: entries(discoveryv1.LabelServiceName, discoveryv1.LabelManagedBy, sharedLabel),
-		12: entries(metav1.InitialEventsAnnotationKey, corev1.EndpointsLastChangeTriggerTime, tolerateUnready),
+		11: entries(discoveryv1.LabelServiceName, discoveryv1.LabelManagedBy, convert.SharedLabel),
+		12: entries(metav1.InitialEventsAnnotationKey, corev1.EndpointsLastChangeTriggerTime, convert.TolerateUnreadyAnnotation),
 	})
 	port := only(fields{1: whole, 2: whole, 3: whole}) // name, protocol and number
 	serviceSpec := only(fields{

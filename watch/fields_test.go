@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/yaml"
 
+	"musterdns.io/muster/watch/convert"
 	"musterdns.io/muster/zone"
 )
 
@@ -94,17 +95,17 @@ func outcome(source Source, decoded runtime.Object) (facts []any) {
 		_ = meta.EachListItem(decoded, func(o runtime.Object) error { facts = append(facts, outcome(source, o)); return nil })
 		return append(facts, list.GetContinue(), list.GetResourceVersion())
 	}
-	f := &Feed{source: source}
+	c := convert.Converter{Source: source}
 	note := func(value any, held bool, err error) { facts = append(facts, value, held, fmt.Sprint(err)) }
 	switch o := decoded.(type) {
 	case *corev1.Service:
-		note(f.convertService(o))
+		note(c.Service(o))
 	case *discoveryv1.EndpointSlice:
-		note(f.convertSlice(o))
-	case *v1Endpoints:
-		note(f.convertEndpoints(o))
+		note(c.Slice(o))
+	case *convert.V1Endpoints:
+		note(c.Endpoints(o))
 	case *corev1.Pod:
-		note(f.convertPod(o))
+		note(c.Pod(o))
 	default:
 		return []any{decoded}
 	}
@@ -175,8 +176,8 @@ func TestChangesWithinAStreamedListAreKept(t *testing.T) {
 		return true
 	})
 	f := start(t, Source{Server: p.URL})
-	f.until("synced", f.zone.Synced)
-	f.check(`
+	f.Until("synced", f.zone.Synced)
+	f.Check(`
 		changed.early.svc.cluster.local A => NOERROR | A 10.96.7.2
 		gone.early.svc.cluster.local A => NXDOMAIN
 		back.early.svc.cluster.local A => NOERROR | A 10.96.7.3`)
@@ -184,7 +185,7 @@ func TestChangesWithinAStreamedListAreKept(t *testing.T) {
 
 func TestARelistHoldsNoSecondCopy(t *testing.T) {
 	f := &Feed{zone: zone.New()}
-	r := newResource(nil, f.convertService, serviceStore(f.zone))
+	r := newResource(nil, f.converter.Service, serviceStore(f.zone))
 	var all listing[*zone.Service]
 	for _, addr := range []string{"10.96.0.1", "10.96.0.1", "10.96.0.2"} {
 		s := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: "b"}, Spec: corev1.ServiceSpec{ClusterIP: addr}}

@@ -15,6 +15,7 @@ import (
 
 	"musterdns.io/muster/api/v1alpha1"
 	"musterdns.io/muster/internal/sleep"
+	"musterdns.io/muster/watch/convert"
 	"musterdns.io/muster/zone"
 )
 
@@ -53,7 +54,7 @@ func (a *apiFeed) followPolicies(ctx context.Context, client *rest.RESTClient, n
 	l := a.link(client, name, "")
 	l.pageSize = 10 // each may have more than a megabyte
 	held := &policyStore{Feed: a.Feed, resource: name, publish: publish, relist: func() { l.outdated.Store(true) }}
-	policies := newResource(l, convertPolicy, held.store())
+	policies := newResource(l, convert.Policy, held.store())
 	// known is set while the zone has a list of the kind, which may be a snapshot's.
 	known := slices.ContainsFunc(a.zone.Policies(), func(p zone.Policy) bool { return (p.Namespace == "") == (kind == zone.UnreadCluster) })
 	var reported metav1.StatusReason

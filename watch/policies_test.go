@@ -78,13 +78,13 @@ func (f *fixture) policies() (all []string) {
 }
 
 func (f *fixture) awaitPolicies(want ...string) {
-	f.t.Helper()
-	f.until(fmt.Sprint("the policies are ", want), func() bool { return slices.Equal(f.policies(), want) })
+	f.T.Helper()
+	f.Until(fmt.Sprint("the policies are ", want), func() bool { return slices.Equal(f.policies(), want) })
 }
 
 func (f *fixture) awaitUnread(want zone.Unread) {
-	f.t.Helper()
-	f.until(fmt.Sprintf("%03b is unread", want), func() bool { return f.zone.Unread() == want })
+	f.T.Helper()
+	f.Until(fmt.Sprintf("%03b is unread", want), func() bool { return f.zone.Unread() == want })
 }
 
 func roleFor(t *testing.T, c *testcluster.Cluster, more ...string) Source {
@@ -132,21 +132,21 @@ func TestASlowLookForPoliciesCutsNoOtherWatch(t *testing.T) {
 	defer running.Wait()
 	defer stop()
 	running.Go(func() { a.followOptional(ctx, nil, l, l.look, nil) })
-	f.awaitLog("resource=dnspolicies")
+	f.AwaitLog("resource=dnspolicies")
 }
 
 func TestPoliciesComeAndGoWithTheirCRDs(t *testing.T) {
 	c := paging(t) // the next test has lists streamed
 	p := newProxy(t, c)
 	f := start(t, Source{Server: p.URL})
-	f.until("synced", f.zone.Synced)
-	if log := f.logged(); strings.Contains(log, "polic") {
+	f.Until("synced", f.zone.Synced)
+	if log := f.Logged(); strings.Contains(log, "polic") {
 		t.Errorf("missing CRDs were logged: %s", log)
 	}
 
 	// An authorization webhook that is down hides that there is no CRD.
 	hidden := start(t, Source{Server: failing(t, c, "dnspolicies").URL})
-	hidden.until("synced", hidden.zone.Synced)
+	hidden.Until("synced", hidden.zone.Synced)
 	hidden.awaitUnread(0)
 
 	uninstall := installPolicies(t, c)
@@ -160,13 +160,13 @@ func TestPoliciesComeAndGoWithTheirCRDs(t *testing.T) {
 	defer remove(t, c, pod, "default", "ruled", "Running", "10.9.0.1", 91)
 	apply(t, c, ownPolicy, "default", "{blocked: [a.test]}")
 	f.awaitPolicies(clusterBlock, ownBlock)
-	f.await("10-9-0-1.default.pod.cluster.local A => NOERROR | A 10.9.0.1")
+	f.Await("10-9-0-1.default.pod.cluster.local A => NOERROR | A 10.9.0.1")
 
 	uninstall()
 	f.awaitPolicies()
-	f.until("their age is no longer reported", func() bool { _, ok := f.metrics.ages()["dnspolicies"]; return !ok })
+	f.Until("their age is no longer reported", func() bool { _, ok := f.metrics.ages()["dnspolicies"]; return !ok })
 	gone := time.Now()
-	f.until("the feed is current without them", func() bool { return f.Contact().After(gone) })
+	f.Until("the feed is current without them", func() bool { return f.Contact().After(gone) })
 }
 
 func TestPoliciesAndWhatTheyNeed(t *testing.T) {
@@ -183,10 +183,10 @@ func TestPoliciesAndWhatTheyNeed(t *testing.T) {
 		t.Run("the first sync waits for "+resource, func(t *testing.T) {
 			p := failing(t, c, resource)
 			f := start(t, Source{Server: p.URL})
-			f.until("only they are missing", func() bool { w := f.Waiting(); return len(w) == 1 && strings.HasPrefix(w[0], resource+": ") })
+			f.Until("only they are missing", func() bool { w := f.Waiting(); return len(w) == 1 && strings.HasPrefix(w[0], resource+": ") })
 			p.fault.Store(nil)
-			f.until("synced", f.zone.Synced)
-			if f.check(known); len(f.policies()) != 2 {
+			f.Until("synced", f.zone.Synced)
+			if f.Check(known); len(f.policies()) != 2 {
 				t.Errorf("the first sync has %q", f.policies())
 			}
 		})
@@ -195,44 +195,44 @@ func TestPoliciesAndWhatTheyNeed(t *testing.T) {
 			p, periods := failing(t, c, resource), quickTiming
 			periods.patience = time.Millisecond
 			f := startTimed(t, Source{Server: p.URL}, periods)
-			f.until("synced", f.zone.Synced)
-			f.awaitLog(`or SERVFAIL" resource=` + resource)
+			f.Until("synced", f.zone.Synced)
+			f.AwaitLog(`or SERVFAIL" resource=` + resource)
 			f.awaitUnread(unread)
 			opened := f.Contact()
 			p.fault.Store(nil)
 			f.awaitPolicies(clusterBlock, ownBlock)
-			f.await(known)
+			f.Await(known)
 			f.awaitUnread(0)
-			f.until("the feed is current", func() bool { return f.Contact().After(opened) })
+			f.Until("the feed is current", func() bool { return f.Contact().After(opened) })
 		})
 	}
 
 	t.Run("a role without Pods", func(t *testing.T) {
-		start(t, roleFor(t, c, "dnspolicies")).awaitLog("msg=synced")
+		start(t, roleFor(t, c, "dnspolicies")).AwaitLog("msg=synced")
 	})
 
 	t.Run("a role that grows", func(t *testing.T) {
 		f := start(t, roleFor(t, c))
-		f.until("synced", f.zone.Synced)
-		if log := f.logged(); strings.Count(log, "may not read") != 2 || strings.Contains(log, "WARN") || strings.Contains(log, "ERROR") {
+		f.Until("synced", f.zone.Synced)
+		if log := f.Logged(); strings.Count(log, "may not read") != 2 || strings.Contains(log, "WARN") || strings.Contains(log, "ERROR") {
 			t.Errorf("a stock role gives the log %s", log)
 		}
 		f.awaitUnread(0)
 		roleFor(t, c, "dnspolicies", "clusterdnspolicies")
 		f.awaitPolicies(clusterBlock, ownBlock)
-		f.awaitLog("unknown clients get SERVFAIL")
+		f.AwaitLog("unknown clients get SERVFAIL")
 		f.awaitUnread(zone.UnreadPods)
 		if got := testutil.ToFloat64(podsForbidden); got != 1 {
 			t.Errorf("the gauge is %v", got)
 		}
 
 		roleFor(t, c, "dnspolicies", "clusterdnspolicies", "pods")
-		f.await(known)
-		f.until("the gauge is 0", func() bool { return testutil.ToFloat64(podsForbidden) == 0 })
+		f.Await(known)
+		f.Until("the gauge is 0", func() bool { return testutil.ToFloat64(podsForbidden) == 0 })
 		f.awaitUnread(0)
 
 		roleFor(t, c)
-		f.until("both kinds are reported", func() bool { return strings.Count(f.logged(), "the last ones stay in force") == 2 })
+		f.Until("both kinds are reported", func() bool { return strings.Count(f.Logged(), "the last ones stay in force") == 2 })
 		f.awaitUnread(zone.UnreadPods)
 		f.awaitPolicies(clusterBlock, ownBlock)
 	})
@@ -241,25 +241,11 @@ func TestPoliciesAndWhatTheyNeed(t *testing.T) {
 		source := roleFor(t, c)
 		source.Identities = true
 		f := start(t, source)
-		f.until("synced", f.zone.Synced)
-		f.awaitLog("no client is known by name")
+		f.Until("synced", f.zone.Synced)
+		f.AwaitLog("no client is known by name")
 		roleFor(t, c, "pods")
-		f.await(known)
+		f.Await(known)
 	})
-}
-
-func TestPoliciesInManifests(t *testing.T) {
-	text := fmt.Sprintf(pod, "default", "ruled", "Running", "10.9.0.1", 91) + fmt.Sprintf(ownPolicy, "Default", "{blocked: [a.test]}") +
-		"---\n{kind: ClusterDNSPolicy, metadata: {name: all, namespace: stray}, spec: {blocked: [c.test]}}\n" +
-		"---\n{apiVersion: kuadrant.io/v1, kind: DNSPolicy, metadata: {name: foreign}, spec: {}}\n" +
-		fmt.Sprintf(ownPolicy, "odd", "{records: 7}")
-	source := fromText(t, text)
-	source.Pods, source.Tenants = false, true
-	f := start(t, source)
-	f.awaitPolicies(clusterBlock, ownBlock, `odd/default {"records":7}`)
-	f.check("10-9-0-1.default.pod.cluster.local A => NOERROR | A 10.9.0.1\ndefault.svc.cluster.local A => NOERROR")
-	save(t, source.Manifests, "# nothing\n")
-	f.awaitPolicies()
 }
 
 func TestOnlyTheOldestPoliciesOfANamespaceAreHeld(t *testing.T) {
@@ -281,7 +267,7 @@ func TestOnlyTheOldestPoliciesOfANamespaceAreHeld(t *testing.T) {
 	late := start(t, Source{Kubeconfig: c.Kubeconfig})
 	for _, f := range []*fixture{early, late} {
 		f.awaitPolicies(holding(0, 16)...)
-		f.awaitLog(`object=crowd/p17 reason="only the 16 oldest DNSPolicies of a namespace count`)
+		f.AwaitLog(`object=crowd/p17 reason="only the 16 oldest DNSPolicies of a namespace count`)
 	}
 
 	// One that has rules leaves a trace, so that its names do not leak.
@@ -302,7 +288,7 @@ func TestOnlyTheOldestPoliciesOfANamespaceAreHeld(t *testing.T) {
 
 // An API server takes long over so many bytes, and the test above shows that a new list follows when one is asked for.
 func TestPoliciesPastTheBudgetHaveNoText(t *testing.T) {
-	f, err := open(t, fromText(t, "# none"))
+	f, err := open(t, Source{Server: "http://127.0.0.1:1"})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -337,7 +323,7 @@ func TestPoliciesPastTheBudgetHaveNoText(t *testing.T) {
 }
 
 func TestAListOfPoliciesHoldsFewOfThoseThatItRefuses(t *testing.T) {
-	f, err := open(t, fromText(t, "# none"))
+	f, err := open(t, Source{Server: "http://127.0.0.1:1"})
 	if err != nil {
 		t.Fatal(err)
 	}

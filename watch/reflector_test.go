@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"musterdns.io/muster/internal/sleep"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 func TestAStreamedListThatNeverFinishesGivesWayToAPlainOne(t *testing.T) {
@@ -44,7 +45,7 @@ func TestAStreamedListThatNeverFinishesGivesWayToAPlainOne(t *testing.T) {
 				stream(w, r)
 				return true
 			})
-			start(t, Source{Server: p.URL}).await("s.unfinished.svc.cluster.local A => NOERROR | A 10.96.8.1\nb.a.svc.cluster.local A => NXDOMAIN")
+			start(t, Source{Server: p.URL}).Await("s.unfinished.svc.cluster.local A => NOERROR | A 10.96.8.1\nb.a.svc.cluster.local A => NXDOMAIN")
 		})
 	}
 }
@@ -56,7 +57,7 @@ func TestABusyServerIsNotTakenForADeadOne(t *testing.T) {
 	p, periods := newProxy(t, c), quickTiming
 	periods.grace = 30 * time.Second // only Retry-After outlasts it, however slow the machine
 	f := startTimed(t, Source{Server: p.URL}, periods)
-	f.until("synced", f.zone.Synced)
+	f.Until("synced", f.zone.Synced)
 	lists := p.count(servicesPath, "sendInitialEvents")
 
 	var refusals atomic.Int32
@@ -68,16 +69,16 @@ func TestABusyServerIsNotTakenForADeadOne(t *testing.T) {
 		w.WriteHeader(http.StatusTooManyRequests)
 		return true
 	})
-	f.until("the watch is turned away", func() bool { return refusals.Load() > 0 })
+	f.Until("the watch is turned away", func() bool { return refusals.Load() > 0 })
 	apply(t, c, service, "busy", "s", "10.96.8.2")
-	f.await("s.busy.svc.cluster.local A => NOERROR | A 10.96.8.2")
-	if p.count(servicesPath, "sendInitialEvents") != lists || !strings.Contains(f.logged(), "too many requests") {
+	f.Await("s.busy.svc.cluster.local A => NOERROR | A 10.96.8.2")
+	if p.count(servicesPath, "sendInitialEvents") != lists || !strings.Contains(f.Logged(), "too many requests") {
 		t.Error("want the watch resumed with no new list, and the refusal logged")
 	}
 }
 
 func TestAKubeconfigMayUseOIDC(t *testing.T) {
-	_, err := newClient(Source{Kubeconfig: save(t, t.TempDir()+"/config", `
+	_, err := newClient(Source{Kubeconfig: testmuster.WriteFile(t, t.TempDir()+"/config", `
 current-context: c
 contexts: [{name: c, context: {cluster: c, user: u}}]
 clusters: [{name: c, cluster: {server: "https://127.0.0.1:1"}}]

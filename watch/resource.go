@@ -80,7 +80,7 @@ func (r *resource[O, V]) newItem(raw runtime.Object, event watch.EventType) (ite
 	}
 	var err error
 	if i.value, i.held, err = r.convert(object); err != nil {
-		r.odd(r.name, cache.MetaObjectToName(object).String(), err)
+		r.skip(r.name, cache.MetaObjectToName(object).String(), err)
 	}
 	if event == watch.Modified {
 		i.trigger = triggerOf(object)

@@ -56,8 +56,8 @@ func (c cluster) role(t *testing.T, user string, resources ...string) string {
 // bigService returns the manifests of a headless Service, default/big.
 func bigService(members int) string {
 	var text strings.Builder
-	text.WriteString("{kind: Service, metadata: {name: big}, spec: {clusterIP: None}}\n---\n")
-	text.WriteString("kind: EndpointSlice\nmetadata: {name: big, labels: {kubernetes.io/service-name: big}}\nendpoints:\n")
+	text.WriteString("{apiVersion: v1, kind: Service, metadata: {name: big}, spec: {clusterIP: None}}\n---\n")
+	text.WriteString("apiVersion: discovery.k8s.io/v1\nkind: EndpointSlice\nmetadata: {name: big, labels: {kubernetes.io/service-name: big}}\nendpoints:\n")
 	for i := range members {
 		fmt.Fprintf(&text, "- {addresses: [10.1.%d.%d]}\n", i/250, i%250+1)
 	}

@@ -13,11 +13,16 @@ import (
 
 // twoTenants makes the test a Pod of the tenant red.
 const twoTenants = `
-- {apiVersion: v1, kind: Namespace, metadata: {name: red, labels: {musterdns.io/tenant: red}}}
-- {apiVersion: v1, kind: Namespace, metadata: {name: blue, labels: {musterdns.io/tenant: blue}}}
-- {apiVersion: v1, kind: Service, metadata: {name: web, namespace: red}, spec: {clusterIP: 10.96.7.1, ports: [{port: 80}]}}
-- {apiVersion: v1, kind: Service, metadata: {name: web, namespace: blue}, spec: {clusterIP: 10.96.7.2, ports: [{port: 80}]}}
-- {apiVersion: v1, kind: Pod, metadata: {name: test, namespace: red}, spec: {containers: [{name: c, image: none}]}, status: {podIP: 127.0.0.1}}`
+---
+{apiVersion: v1, kind: Namespace, metadata: {name: red, labels: {musterdns.io/tenant: red}}}
+---
+{apiVersion: v1, kind: Namespace, metadata: {name: blue, labels: {musterdns.io/tenant: blue}}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: web, namespace: red}, spec: {clusterIP: 10.96.7.1, ports: [{port: 80}]}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: web, namespace: blue}, spec: {clusterIP: 10.96.7.2, ports: [{port: 80}]}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: test, namespace: red}, spec: {containers: [{name: c, image: none}]}, status: {podIP: 127.0.0.1}}`
 
 const asRed = `
 	web.red.svc.cluster.local A => NOERROR | A 10.96.7.1

@@ -207,10 +207,14 @@ func testRepeatedForgery(t *testing.T, c cluster, client kubernetes.Interface, r
 
 func TestGuardModes(t *testing.T) {
 	file := manifests(t, `
-- {kind: Service, metadata: {name: lb}, spec: {clusterIP: 10.96.2.1, externalIPs: [192.0.2.54]}}
-- {kind: Service, metadata: {name: example, namespace: com}, spec: {clusterIP: 10.96.2.2}}
-- {kind: Service, metadata: {name: prod, namespace: svc}, spec: {clusterIP: None}}
-- {kind: EndpointSlice, metadata: {name: p, namespace: svc, labels: {kubernetes.io/service-name: prod}}, endpoints: [{addresses: [10.1.0.1], hostname: db}]}`)
+---
+{apiVersion: v1, kind: Service, metadata: {name: lb}, spec: {clusterIP: 10.96.2.1, externalIPs: [192.0.2.54]}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: example, namespace: com}, spec: {clusterIP: 10.96.2.2}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: prod, namespace: svc}, spec: {clusterIP: None}}
+---
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: p, namespace: svc, labels: {kubernetes.io/service-name: prod}}, endpoints: [{addresses: [10.1.0.1], hostname: db}]}`)
 	run := func(args ...string) *testmuster.Process {
 		return testmuster.Start(t, append(args, "--manifests", file, "--service-cidr", "10.96.0.0/12")...)
 	}

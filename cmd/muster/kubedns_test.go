@@ -18,9 +18,12 @@ func TestAsKubeDNS(t *testing.T) {
 	files := newConfigMap(t)
 	m := testmuster.Run(t, "--domain=cluster.local.", "--dns-port=0", "--dns-bind-address=127.0.0.1", "--healthz-port=0", "--sidecar-port=0", "--v=2", "--logtostderr",
 		"--config-dir="+files.dir, "--config-period=100ms", "--nameservers="+node.Addr.String(), "--manifests", manifests(t, `
-- {kind: Service, metadata: {name: literal}, spec: {type: ExternalName, externalName: 192.0.2.9}}
-- {kind: Service, metadata: {name: db}, spec: {type: ExternalName, externalName: db.corp.test}}
-- {kind: Service, metadata: {name: consul}, spec: {clusterIP: 127.0.0.1}}`))
+---
+{apiVersion: v1, kind: Service, metadata: {name: literal}, spec: {type: ExternalName, externalName: 192.0.2.9}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: db}, spec: {type: ExternalName, externalName: db.corp.test}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: consul}, spec: {clusterIP: 127.0.0.1}}`))
 	cases.Check(t, m.Addr, webLine+`
 		10-1-2-3.nowhere.pod.cluster.local A => NOERROR | A 10.1.2.3
 		literal.default.svc.cluster.local A => NOERROR | A 192.0.2.9

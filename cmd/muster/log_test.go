@@ -44,8 +44,8 @@ func TestAnUnreadLogStopsNothing(t *testing.T) {
 	}
 	// Each edit is logged, the odd Service with a warning.
 	for i := 1; i <= 2; i++ {
-		writeFile(t, objects, fmt.Sprintf("{kind: Service, metadata: {name: new}, spec: {clusterIP: 10.96.9.%d}}\n---\n"+
-			"{kind: Service, metadata: {name: odd%[1]d}, spec: {type: ExternalName, externalName: 192.0.2.1}}", i))
+		writeFile(t, objects, fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {name: new}, spec: {clusterIP: 10.96.9.%d}}\n---\n"+
+			"{apiVersion: v1, kind: Service, metadata: {name: odd%[1]d}, spec: {type: ExternalName, externalName: 192.0.2.1}}", i))
 		await(t, addr, fmt.Sprintf("new.default.svc.cluster.local A => NOERROR | A 10.96.9.%d\nweb.shop.svc.cluster.local A => NXDOMAIN", i))
 	}
 	response, err := (&http.Client{Timeout: testmuster.Patience}).Get(fmt.Sprintf("http://127.0.0.1:%d/metrics", httpPort))

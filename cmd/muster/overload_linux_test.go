@@ -46,7 +46,7 @@ func TestProbesAndFeedsWorkUnderOverload(t *testing.T) {
 		return nil
 	})
 	m.AwaitStatus("/health", http.StatusOK)
-	writeFile(t, file, "{kind: Service, metadata: {name: new}, spec: {clusterIP: 10.96.7.7}}\n---\n"+big)
+	writeFile(t, file, "{apiVersion: v1, kind: Service, metadata: {name: new}, spec: {clusterIP: 10.96.7.7}}\n---\n"+big)
 	m.AwaitLog("manifests reloaded")
 	if reply, err := cases.Exchange("tcp", m.Addr, cases.Query("new.default.svc.cluster.local A")); err != nil || len(reply.Answer) != 1 {
 		t.Errorf("got %v, %v", reply, err)

@@ -122,7 +122,7 @@ func TestNginxResolves(t *testing.T) {
 		}
 		return zone(q)
 	})
-	serveInPod(t, "forward . "+upstream.Addr.String(), `{kind: Service, metadata: {name: out, namespace: shop}, spec: {type: ExternalName, externalName: api.example.test}}`)
+	serveInPod(t, "forward . "+upstream.Addr.String(), `{apiVersion: v1, kind: Service, metadata: {name: out, namespace: shop}, spec: {type: ExternalName, externalName: api.example.test}}`)
 	dir := t.TempDir()
 	startProxy(t, "nginx", "-p", dir, "-e", "stderr", "-c", writeFile(t, filepath.Join(dir, "nginx.conf"), `
 daemon off; master_process off; user root; pid pid;

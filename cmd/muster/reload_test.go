@@ -223,7 +223,7 @@ func TestShutdown(t *testing.T) {
 		m.Signal(syscall.SIGTERM)
 		m.AwaitStatus("/ready", http.StatusServiceUnavailable)
 		m.Signal(syscall.SIGTERM)
-		writeFile(t, file, cases.Cluster+"\n---\n{kind: Service, metadata: {name: late}, spec: {clusterIP: 10.96.7.7}}")
+		writeFile(t, file, cases.Cluster+"\n---\n{apiVersion: v1, kind: Service, metadata: {name: late}, spec: {clusterIP: 10.96.7.7}}")
 		await(t, m.Addr, "late.default.svc.cluster.local A => NOERROR | A 10.96.7.7")
 		time.Sleep(4 * time.Second) // longer than the quiet time
 		m.AwaitStatus("/health", http.StatusOK)

@@ -85,9 +85,12 @@ func TestRealResolvers(t *testing.T) {
 	upstream := testdns.Start(t, testdns.Zone("api.example.test. 60 A 192.0.2.1", "api.example.test. 60 AAAA 2001:db8::1",
 		"api.example.test.host.test. 60 A 192.0.2.66"))
 	testmuster.Start(t, "--listen", "127.0.0.1:53", "--upstream", upstream.Addr.String(), "--manifests", manifests(t, bigService(100)+`---
-- {kind: Service, metadata: {name: out, namespace: shop}, spec: {type: ExternalName, externalName: api.example.test}}
-- {apiVersion: musterdns.io/v1alpha1, kind: ClusterDNSPolicy, metadata: {name: p}, spec: {blocked: [host.test]}}
-- {kind: Service, metadata: {name: x, namespace: alias}, spec: {clusterIP: 10.96.3.1}}`))
+---
+{apiVersion: v1, kind: Service, metadata: {name: out, namespace: shop}, spec: {type: ExternalName, externalName: api.example.test}}
+---
+{apiVersion: musterdns.io/v1alpha1, kind: ClusterDNSPolicy, metadata: {name: p}, spec: {blocked: [host.test]}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: x, namespace: alias}, spec: {clusterIP: 10.96.3.1}}`))
 
 	want := map[string]string{
 		"web":                        "10.96.1.10",
@@ -188,7 +191,7 @@ func TestRealResolversBehindOddUpstreams(t *testing.T) {
 		}
 		corefile += fmt.Sprintf("forward %s %s\n", domain, upstream.Addr)
 	}
-	serveInPod(t, corefile, `{kind: Service, metadata: {name: pay, namespace: shop}, spec: {type: ExternalName, externalName: pay.aaaa-fails.test}}`)
+	serveInPod(t, corefile, `{apiVersion: v1, kind: Service, metadata: {name: pay, namespace: shop}, spec: {type: ExternalName, externalName: pay.aaaa-fails.test}}`)
 
 	want := map[string]string{"pay": "192.0.2.1", "short": "192.0.2.2", "a.drops-edns.test": "192.0.2.1"}
 	names := slices.Sorted(maps.Keys(want))

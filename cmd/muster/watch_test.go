@@ -76,7 +76,7 @@ func TestWatchVerb(t *testing.T) {
 	const record = `[{"type":"SRV","ttl":30,"data":"15432 db-1.db.demo.svc.cluster.local."}]`
 	srv(`{"name":"db-1.db.demo.svc.cluster.local.","revision":N,"exists":true,"records":` + record + `,"added":` + record + `,"removed":[]}`)
 
-	files.set("db.yaml", "{kind: Service, metadata: {name: other, namespace: demo}, spec: {clusterIP: None}}")
+	files.set("db.yaml", "{apiVersion: v1, kind: Service, metadata: {name: other, namespace: demo}, spec: {clusterIP: None}}")
 	a("; revision N, no such name", "- db.demo.svc.cluster.local. 30 A 127.0.0.2")
 
 	for args, want := range map[string]string{

@@ -35,9 +35,9 @@ func asInAPod() (stop func()) {
 	must(err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	manifests := filepath.Join(dir, "cluster.yaml")
-	must(os.WriteFile(manifests, fmt.Appendf(nil, `{kind: Service, metadata: {name: db, namespace: shop}, spec: {clusterIP: None}}
+	must(os.WriteFile(manifests, fmt.Appendf(nil, `{apiVersion: v1, kind: Service, metadata: {name: db, namespace: shop}, spec: {clusterIP: None}}
 ---
-{kind: EndpointSlice, metadata: {name: db, namespace: shop, labels: {kubernetes.io/service-name: db}},
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: db, namespace: shop, labels: {kubernetes.io/service-name: db}},
  ports: [{name: sql, port: %d}], endpoints: [{hostname: db-0, addresses: [127.0.0.1]}]}
 `, listener.Addr().(*net.TCPAddr).Port), 0o600))
 

@@ -95,14 +95,14 @@ func (w *world) relay(conn net.Conn) {
 }
 
 func (w *world) scale(members ...int) {
-	text := `{kind: Service, metadata: {name: db, namespace: shop}, spec: {clusterIP: None}}
+	text := `{apiVersion: v1, kind: Service, metadata: {name: db, namespace: shop}, spec: {clusterIP: None}}
 ---
-{kind: Service, metadata: {name: old, namespace: shop}, spec: {type: ExternalName, externalName: db.shop.svc.cluster.local}}
+{apiVersion: v1, kind: Service, metadata: {name: old, namespace: shop}, spec: {type: ExternalName, externalName: db.shop.svc.cluster.local}}
 ---
-{kind: Service, metadata: {name: away, namespace: shop}, spec: {type: ExternalName, externalName: db.example.com}}
+{apiVersion: v1, kind: Service, metadata: {name: away, namespace: shop}, spec: {type: ExternalName, externalName: db.example.com}}
 `
 	for _, i := range members {
-		text += fmt.Sprintf("---\n{kind: EndpointSlice, metadata: {name: db-%d, namespace: shop, labels: {kubernetes.io/service-name: db}}, "+
+		text += fmt.Sprintf("---\n{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: db-%d, namespace: shop, labels: {kubernetes.io/service-name: db}}, "+
 			"ports: [{name: sql, port: %s}], endpoints: [{hostname: db-%[1]d, addresses: [127.0.0.1]}]}\n", i, w.ports[i])
 	}
 	w.must(os.WriteFile(w.manifests+".new", []byte(text), 0o600))

@@ -1,4 +1,4 @@
-package watch
+package manifest
 
 import (
 	"cmp"
@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"musterdns.io/muster/watch/convert"
 )
 
 // defaultAssignFrom is kubeadm's service range, and an IPv6 range in its style.
@@ -23,15 +25,15 @@ type assignment struct {
 // assignAddresses gives an address to each Service that was written without one.
 // It comes from a hash of the name, so it is the same in every run; and a Service
 // keeps what it has when an edit brings another with the same hash.
-func (m *manifestFeed) assignAddresses(services []located[*corev1.Service]) {
+func (l *Loader) assignAddresses(services []located[*corev1.Service]) {
 	taken := map[netip.Addr]bool{}
 	var lacking []located[*corev1.Service]
 	for _, s := range services {
-		if addrs, _ := parseAddrs(clusterIPs(s.object)); len(addrs) > 0 {
+		if addrs, _ := convert.ParseAddrs(convert.ClusterIPs(s.object)); len(addrs) > 0 {
 			for _, addr := range addrs {
 				taken[addr] = true
 			}
-		} else if !isExternalName(s.object) && len(clusterIPs(s.object)) == 0 {
+		} else if !convert.IsExternalName(s.object) && len(convert.ClusterIPs(s.object)) == 0 {
 			lacking = append(lacking, s)
 		}
 	}
@@ -41,7 +43,7 @@ func (m *manifestFeed) assignAddresses(services []located[*corev1.Service]) {
 	for _, s := range lacking {
 		for _, family := range families(s.object) {
 			need := assignment{s.key(), family}
-			if addr, ok := m.assigned[need]; ok && !taken[addr] {
+			if addr, ok := l.assigned[need]; ok && !taken[addr] {
 				next[need], taken[addr] = addr, true
 			}
 		}
@@ -49,7 +51,7 @@ func (m *manifestFeed) assignAddresses(services []located[*corev1.Service]) {
 	for _, s := range lacking {
 		for _, family := range families(s.object) {
 			need := assignment{s.key(), family}
-			within := cmp.Or(m.source.AssignFrom[family], defaultAssignFrom[family])
+			within := cmp.Or(l.source.AssignFrom[family], defaultAssignFrom[family])
 			// The tries are bounded for the sake of a range that is full.
 			for try := 0; !next[need].IsValid() && try < 1000; try++ {
 				if addr := hashInto(within, need.service+"#"+strconv.Itoa(try)); !taken[addr] && addr != within.Addr() {
@@ -61,7 +63,7 @@ func (m *manifestFeed) assignAddresses(services []located[*corev1.Service]) {
 			}
 		}
 	}
-	m.assigned = next
+	l.assigned = next
 }
 
 func families(s *corev1.Service) []int {

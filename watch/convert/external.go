@@ -1,4 +1,4 @@
-package watch
+package convert
 
 import (
 	"cmp"
@@ -12,7 +12,7 @@ import (
 )
 
 // addExternal adds a Service's externalIPs and load balancers. An error is about one that was left out.
-func addExternal(spec *zone.ServiceSpec, s *corev1.Service) (odd error) {
+func addExternal(spec *zone.ServiceSpec, s *corev1.Service) (invalid error) {
 	texts := slices.Clone(s.Spec.ExternalIPs)
 	for _, ingress := range s.Status.LoadBalancer.Ingress {
 		if ingress.IP != "" {
@@ -20,16 +20,16 @@ func addExternal(spec *zone.ServiceSpec, s *corev1.Service) (odd error) {
 		} else if ingress.Hostname != "" && spec.ExternalHost == "" {
 			var err error
 			if spec.ExternalHost, err = wire.ParseName(ingress.Hostname); err != nil {
-				odd = fmt.Errorf("its load balancer: %w", err)
+				invalid = fmt.Errorf("its load balancer: %w", err)
 			}
 		}
 	}
 	for _, text := range texts {
 		if addr, err := parseAddr(text); err != nil {
-			odd = cmp.Or(odd, fmt.Errorf("its external address: %w", err))
+			invalid = cmp.Or(invalid, fmt.Errorf("its external address: %w", err))
 		} else {
 			spec.ExternalAddrs = append(spec.ExternalAddrs, addr.Unmap())
 		}
 	}
-	return odd
+	return invalid
 }

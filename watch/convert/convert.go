@@ -1,4 +1,10 @@
-package watch
+// Package convert turns Kubernetes objects into a zone's values, alike for an API server and for manifests.
+//
+// Each conversion returns what the zone should hold of an object, and whether it should hold anything.
+// An error says what is invalid in the object, and can come with the rest of it. Nothing here writes to a zone.
+//
+// Package watch prunes an API server's objects, so a field that is read here must be among its usedFields.
+package convert
 
 import (
 	"cmp"
@@ -14,29 +20,32 @@ import (
 	netutils "k8s.io/utils/net"
 	"k8s.io/utils/ptr"
 
+	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/zone"
 )
 
-// Each function here returns what the zone should hold of an object, and whether
-// it should hold anything. An error says what is odd about the object, and can
-// come with the rest of it. A field of an API server's object is set only if [usedFields] names it.
+const sliceController = "endpointslice-controller.k8s.io"
 
+// The annotation and labels that are read, beside Kubernetes' own.
 const (
-	sliceController = "endpointslice-controller.k8s.io"
-	tolerateUnready = "service.alpha.kubernetes.io/tolerate-unready-endpoints"
-	tenantLabel     = "musterdns.io/tenant"
-	sharedLabel     = "musterdns.io/shared"
+	TolerateUnreadyAnnotation = "service.alpha.kubernetes.io/tolerate-unready-endpoints"
+	TenantLabel               = "musterdns.io/tenant"
+	SharedLabel               = "musterdns.io/shared"
 )
 
-func (f *Feed) convertService(s *corev1.Service) (*zone.Service, bool, error) {
+// Converter converts the kinds of which a source decides how much is kept.
+type Converter struct{ Source config.Source }
+
+// Service converts a Service.
+func (c *Converter) Service(s *corev1.Service) (*zone.Service, bool, error) {
 	spec := zone.ServiceSpec{Namespace: s.Namespace, Name: s.Name, Selects: len(s.Spec.Selector) > 0 && s.DeletionTimestamp == nil}
 	spec.Shared = isShared(s.Labels)
-	if text, ok := s.Annotations[tolerateUnready]; ok {
+	if text, ok := s.Annotations[TolerateUnreadyAnnotation]; ok {
 		spec.TolerateUnready, _ = strconv.ParseBool(text) // anything else is false
 	}
-	switch addrs := clusterIPs(s); {
-	case isExternalName(s):
+	switch addrs := ClusterIPs(s); {
+	case IsExternalName(s):
 		if spec.ExternalName = s.Spec.ExternalName; spec.ExternalName == "" {
 			return nil, false, errors.New("its type is ExternalName, but it has no externalName")
 		}
@@ -44,33 +53,36 @@ func (f *Feed) convertService(s *corev1.Service) (*zone.Service, bool, error) {
 		spec.Headless = true
 	default:
 		var err error
-		if spec.ClusterIPs, err = parseAddrs(addrs); err != nil {
+		if spec.ClusterIPs, err = ParseAddrs(addrs); err != nil {
 			return nil, false, fmt.Errorf("clusterIP: %w", err)
 		}
 	}
-	var odd error
+	var invalid error
 	for _, p := range s.Spec.Ports {
-		spec.Ports = appendPort(spec.Ports, p.Name, p.Protocol, p.Port, &odd)
+		spec.Ports = appendPort(spec.Ports, p.Name, p.Protocol, p.Port, &invalid)
 	}
-	if f.source.ExternalAddrs {
-		odd = cmp.Or(odd, addExternal(&spec, s))
+	if c.Source.ExternalAddrs {
+		invalid = cmp.Or(invalid, addExternal(&spec, s))
 	}
 	service, err := zone.NewService(spec)
-	return service, service != nil, cmp.Or(err, odd)
+	return service, service != nil, cmp.Or(err, invalid)
 }
 
-func isExternalName(s *corev1.Service) bool {
+// IsExternalName reports whether a Service is of that type.
+func IsExternalName(s *corev1.Service) bool {
 	return strings.EqualFold(string(s.Spec.Type), string(corev1.ServiceTypeExternalName))
 }
 
-func clusterIPs(s *corev1.Service) []string {
+// ClusterIPs returns a Service's addresses as they are written.
+func ClusterIPs(s *corev1.Service) []string {
 	if len(s.Spec.ClusterIPs) == 0 && s.Spec.ClusterIP != "" {
 		return []string{s.Spec.ClusterIP}
 	}
 	return s.Spec.ClusterIPs
 }
 
-func (f *Feed) convertSlice(s *discoveryv1.EndpointSlice) (*zone.Slice, bool, error) {
+// Slice converts an EndpointSlice.
+func (c *Converter) Slice(s *discoveryv1.EndpointSlice) (*zone.Slice, bool, error) {
 	service := s.Labels[discoveryv1.LabelServiceName]
 	if service == "" {
 		return nil, false, nil // other APIs use slices too
@@ -78,7 +90,7 @@ func (f *Feed) convertSlice(s *discoveryv1.EndpointSlice) (*zone.Slice, bool, er
 	byName := strings.EqualFold(string(s.AddressType), string(discoveryv1.AddressTypeFQDN))
 	var hosts []zone.Host
 	var notReady []netip.Addr
-	var odd error
+	var invalid error
 	addresses := 0
 	for i := range s.Endpoints {
 		addresses += len(s.Endpoints[i].Addresses)
@@ -86,7 +98,7 @@ func (f *Feed) convertSlice(s *discoveryv1.EndpointSlice) (*zone.Slice, bool, er
 	group := zone.Group{Endpoints: make([]zone.EndpointSpec, 0, addresses)}
 	for _, p := range s.Ports {
 		if p.Port != nil { // nil means all ports, which no SRV record can say
-			group.Ports = appendPort(group.Ports, ptr.Deref(p.Name, ""), ptr.Deref(p.Protocol, ""), *p.Port, &odd)
+			group.Ports = appendPort(group.Ports, ptr.Deref(p.Name, ""), ptr.Deref(p.Protocol, ""), *p.Port, &invalid)
 		}
 	}
 	for i := range s.Endpoints {
@@ -95,12 +107,12 @@ func (f *Feed) convertSlice(s *discoveryv1.EndpointSlice) (*zone.Slice, bool, er
 			first := len(group.Endpoints)
 			for _, addr := range e.Addresses {
 				if byName && netutils.ParseIPSloppy(addr) == nil {
-					hosts = appendHost(hosts, addr, ptr.Deref(e.Hostname, ""), &odd)
+					hosts = appendHost(hosts, addr, ptr.Deref(e.Hostname, ""), &invalid)
 				} else {
-					group.Endpoints = f.appendMember(group.Endpoints, addr, ptr.Deref(e.Hostname, ""), e.TargetRef, &odd)
+					group.Endpoints = c.appendEndpoint(group.Endpoints, addr, ptr.Deref(e.Hostname, ""), e.TargetRef, &invalid)
 				}
 			}
-			for at := first; f.source.Topology && at < len(group.Endpoints); at++ {
+			for at := first; c.Source.Topology && at < len(group.Endpoints); at++ {
 				group.Endpoints[at].Zone = ptr.Deref(e.Zone, "")
 			}
 		} else if len(e.Addresses) > 0 { // the controller writes one
@@ -114,69 +126,71 @@ func (f *Feed) convertSlice(s *discoveryv1.EndpointSlice) (*zone.Slice, bool, er
 		// DNS ignores letter case and the controller does not, so it never sees a slice of "WEB".
 		Managed: s.Labels[discoveryv1.LabelManagedBy] == sliceController && s.DeletionTimestamp == nil && service == strings.ToLower(service),
 	})
-	return slice, slice != nil, cmp.Or(err, odd)
+	return slice, slice != nil, cmp.Or(err, invalid)
 }
 
-// v1Endpoints is deprecated, and is all that kube-dns's role may read.
-type v1Endpoints = corev1.Endpoints //nolint:staticcheck // see above
+// V1Endpoints is deprecated, and is all that kube-dns's role may read.
+type V1Endpoints = corev1.Endpoints //nolint:staticcheck // see above
 
-// endpointsSlice names the slice that stands for an Endpoints object. No EndpointSlice can have this name.
-func endpointsSlice(name string) string { return name + "/endpoints" }
+// EndpointsSliceName names the slice that stands for an Endpoints object. No EndpointSlice can have this name.
+func EndpointsSliceName(name string) string { return name + "/endpoints" }
 
-func (f *Feed) convertEndpoints(e *v1Endpoints) (*zone.Slice, bool, error) {
+// Endpoints converts v1 Endpoints to a slice.
+func (c *Converter) Endpoints(e *V1Endpoints) (*zone.Slice, bool, error) {
 	if len(e.Subsets) == 0 {
 		return nil, false, nil
 	}
-	spec := zone.SliceSpec{Namespace: e.Namespace, Name: endpointsSlice(e.Name), Service: e.Name, Managed: e.DeletionTimestamp == nil}
-	var odd error
+	spec := zone.SliceSpec{Namespace: e.Namespace, Name: EndpointsSliceName(e.Name), Service: e.Name, Managed: e.DeletionTimestamp == nil}
+	var invalid error
 	for _, subset := range e.Subsets {
 		ready, unready := zone.Group{}, zone.Group{Unready: true}
 		for _, p := range subset.Ports {
-			ready.Ports = appendPort(ready.Ports, p.Name, p.Protocol, p.Port, &odd)
+			ready.Ports = appendPort(ready.Ports, p.Name, p.Protocol, p.Port, &invalid)
 		}
 		unready.Ports = ready.Ports
 		for _, a := range subset.Addresses {
-			ready.Endpoints = f.appendMember(ready.Endpoints, a.IP, a.Hostname, a.TargetRef, &odd)
+			ready.Endpoints = c.appendEndpoint(ready.Endpoints, a.IP, a.Hostname, a.TargetRef, &invalid)
 		}
 		for _, a := range subset.NotReadyAddresses {
-			unready.Endpoints = f.appendMember(unready.Endpoints, a.IP, a.Hostname, a.TargetRef, &odd)
+			unready.Endpoints = c.appendEndpoint(unready.Endpoints, a.IP, a.Hostname, a.TargetRef, &invalid)
 		}
 		spec.Groups = append(spec.Groups, ready, unready)
 	}
 	slice, err := zone.NewSlice(spec)
-	return slice, slice != nil, cmp.Or(err, odd)
+	return slice, slice != nil, cmp.Or(err, invalid)
 }
 
-func (f *Feed) appendMember(members []zone.EndpointSpec, text, hostname string, target *corev1.ObjectReference, odd *error) []zone.EndpointSpec {
+func (c *Converter) appendEndpoint(endpoints []zone.EndpointSpec, text, hostname string, target *corev1.ObjectReference, invalid *error) []zone.EndpointSpec {
 	addr, err := parseAddr(text)
 	if err != nil {
-		*odd = cmp.Or(*odd, err)
-		return members
+		*invalid = cmp.Or(*invalid, err)
+		return endpoints
 	}
-	if hostname == "" && f.source.PodHostnames && target != nil && len(target.Name) <= wire.MaxLabel && !strings.Contains(target.Name, ".") {
+	if hostname == "" && c.Source.PodHostnames && target != nil && len(target.Name) <= wire.MaxLabel && !strings.Contains(target.Name, ".") {
 		hostname = target.Name
 	}
-	return append(members, zone.EndpointSpec{Addr: addr, Hostname: hostname})
+	return append(endpoints, zone.EndpointSpec{Addr: addr, Hostname: hostname})
 }
 
-func appendHost(hosts []zone.Host, text, hostname string, odd *error) []zone.Host {
+func appendHost(hosts []zone.Host, text, hostname string, invalid *error) []zone.Host {
 	target, err := wire.ParseName(text)
 	if err != nil {
-		*odd = cmp.Or(*odd, err)
+		*invalid = cmp.Or(*invalid, err)
 		return hosts
 	}
 	return append(hosts, zone.Host{Hostname: hostname, Target: target})
 }
 
-func appendPort(ports []zone.Port, name string, protocol corev1.Protocol, number int32, odd *error) []zone.Port {
+func appendPort(ports []zone.Port, name string, protocol corev1.Protocol, number int32, invalid *error) []zone.Port {
 	if number < 1 || number > 65535 {
-		*odd = cmp.Or(*odd, fmt.Errorf("%d is not a port number", number))
+		*invalid = cmp.Or(*invalid, fmt.Errorf("%d is not a port number", number))
 		return ports
 	}
 	return append(ports, zone.Port{Name: name, Protocol: string(protocol), Number: uint16(number)})
 }
 
-func (f *Feed) convertPod(p *corev1.Pod) (zone.Pod, bool, error) {
+// Pod converts a Pod that has an address and has not finished.
+func (c *Converter) Pod(p *corev1.Pod) (zone.Pod, bool, error) {
 	var texts []string
 	for _, ip := range p.Status.PodIPs {
 		texts = append(texts, ip.IP)
@@ -189,25 +203,27 @@ func (f *Feed) convertPod(p *corev1.Pod) (zone.Pod, bool, error) {
 	if len(texts) == 0 || strings.EqualFold(phase, string(corev1.PodSucceeded)) || strings.EqualFold(phase, string(corev1.PodFailed)) {
 		return zone.Pod{}, false, nil
 	}
-	addrs, err := parseAddrs(texts)
+	addrs, err := ParseAddrs(texts)
 	if err != nil {
 		return zone.Pod{}, false, fmt.Errorf("podIP: %w", err)
 	}
 	spec := zone.PodSpec{Namespace: p.Namespace, Name: p.Name, Addrs: addrs, HostNetwork: p.Spec.HostNetwork, Terminating: p.DeletionTimestamp != nil}
-	if f.source.Nodes {
+	if c.Source.Nodes {
 		spec.Node = p.Spec.NodeName
 	}
 	pod, err := zone.NewPod(spec)
 	return pod, err == nil, err
 }
 
-func convertNamespace(ns *corev1.Namespace) (zone.Namespace, bool, error) {
-	return zone.Namespace{Name: ns.Name, Tenant: ns.Labels[tenantLabel], Shared: isShared(ns.Labels)}, true, nil
+// Namespace converts a Namespace.
+func Namespace(ns *corev1.Namespace) (zone.Namespace, bool, error) {
+	return zone.Namespace{Name: ns.Name, Tenant: ns.Labels[TenantLabel], Shared: isShared(ns.Labels)}, true, nil
 }
 
-func isShared(labels map[string]string) bool { return strings.EqualFold(labels[sharedLabel], "true") }
+func isShared(labels map[string]string) bool { return strings.EqualFold(labels[SharedLabel], "true") }
 
-func convertServiceCIDR(c *networkingv1.ServiceCIDR) (zone.ServiceRange, bool, error) {
+// ServiceCIDR converts a ServiceCIDR.
+func ServiceCIDR(c *networkingv1.ServiceCIDR) (zone.ServiceRange, bool, error) {
 	r := zone.ServiceRange{Name: c.Name}
 	for _, text := range c.Spec.CIDRs {
 		prefix, err := netip.ParsePrefix(text)
@@ -219,7 +235,8 @@ func convertServiceCIDR(c *networkingv1.ServiceCIDR) (zone.ServiceRange, bool, e
 	return r, true, nil
 }
 
-func parseAddrs(texts []string) ([]netip.Addr, error) {
+// ParseAddrs reads IP addresses as the API server does.
+func ParseAddrs(texts []string) ([]netip.Addr, error) {
 	addrs := make([]netip.Addr, len(texts))
 	for i, text := range texts {
 		var err error

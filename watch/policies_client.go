@@ -1,54 +1,34 @@
 package watch
 
 import (
-	"encoding/json"
-	"slices"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
 
 	"musterdns.io/muster/api/v1alpha1"
-	"musterdns.io/muster/internal/policy"
-	"musterdns.io/muster/zone"
+	"musterdns.io/muster/watch/convert"
 )
-
-// policyObject is a policy of either kind. Its spec stays text, so that no one
-// object, whatever CRD admitted it, can make a whole list fail to decode.
-type policyObject struct {
-	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              json.RawMessage `json:"spec"`
-}
-
-func (o *policyObject) DeepCopyObject() runtime.Object {
-	return &policyObject{o.TypeMeta, *o.DeepCopy(), slices.Clone(o.Spec)}
-}
 
 type policyList struct {
 	metav1.TypeMeta `json:",inline"`
 	metav1.ListMeta `json:"metadata"`
-	Items           []policyObject `json:"items"`
+	Items           []convert.PolicyObject `json:"items"`
 }
 
 func (l *policyList) DeepCopyObject() runtime.Object {
 	clone := &policyList{TypeMeta: l.TypeMeta, ListMeta: *l.DeepCopy()}
 	for i := range l.Items {
-		clone.Items = append(clone.Items, *l.Items[i].DeepCopyObject().(*policyObject))
+		clone.Items = append(clone.Items, *l.Items[i].DeepCopyObject().(*convert.PolicyObject))
 	}
 	return clone
-}
-
-func convertPolicy(o *policyObject) (policy.Dated, bool, error) {
-	return policy.NewDated(zone.Policy{Namespace: o.Namespace, Name: o.Name, Spec: string(o.Spec)}, o.CreationTimestamp.Unix()), true, nil
 }
 
 // policyClient shares another client's connection. Custom resources come only as JSON.
 func policyClient(other *rest.RESTClient) (*rest.RESTClient, error) {
 	version, scheme := v1alpha1.GroupVersion, runtime.NewScheme()
 	for _, kind := range []string{"DNSPolicy", "ClusterDNSPolicy"} {
-		scheme.AddKnownTypeWithName(version.WithKind(kind), &policyObject{})
+		scheme.AddKnownTypeWithName(version.WithKind(kind), &convert.PolicyObject{})
 		scheme.AddKnownTypeWithName(version.WithKind(kind+"List"), &policyList{})
 	}
 	metav1.AddToGroupVersion(scheme, version)

@@ -1,0 +1,228 @@
+// Package manifest fills a zone from YAML and JSON files, and follows their edits.
+//
+// Files are decoded as kubectl decodes them. They are taken whole or not at all: after a broken
+// edit the last good state stays. A [Loader] is the only writer of its zone.
+package manifest
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/policy"
+	"musterdns.io/muster/internal/userfile"
+	"musterdns.io/muster/watch/convert"
+	"musterdns.io/muster/zone"
+)
+
+const pollPeriod = 200 * time.Millisecond
+
+// Loader keeps a zone in step with manifests.
+type Loader struct {
+	source config.Source
+	zone   *zone.Zone
+	log    *slog.Logger
+	skip   func(resource, object string, err error)
+
+	assigned map[assignment]netip.Addr
+	filled   map[string]bool // the files that had text
+	stamps   userfile.Stamps
+}
+
+// Load fills a zone from a source whose selectors are valid. It calls skip for each object that is not served, or not wholly.
+func Load(source config.Source, z *zone.Zone, log *slog.Logger, skip func(resource, object string, err error)) (*Loader, error) {
+	files, err := findManifests(source.Manifests)
+	if err != nil {
+		return nil, err
+	}
+	if len(files) == 0 {
+		return nil, fmt.Errorf("manifests %s: the folder has no .yaml, .yml or .json file", source.Manifests)
+	}
+	if !slices.ContainsFunc(files, func(file manifestFile) bool { return file.size > 0 }) {
+		return nil, fmt.Errorf("manifests: %s is empty, as after a command that failed: to serve no objects, leave a comment in it", files[0].path)
+	}
+	l := &Loader{source: source, zone: z, log: log, skip: skip}
+	l.stamp(files)
+	return l, l.load(files)
+}
+
+func (l *Loader) stamp(files []manifestFile) {
+	if slices.EqualFunc(files, l.stamps, func(file manifestFile, s userfile.Stamp) bool { return file.path == s.Path }) {
+		l.stamps.Renew()
+		return
+	}
+	l.stamps = nil
+	for _, file := range files {
+		l.stamps = append(l.stamps, userfile.NewStamp(file.path, maxManifestBytes))
+	}
+}
+
+// Follow applies edits until ctx ends. It calls current whenever the zone is seen to be up to date, and broken for each edit that fails.
+func (l *Loader) Follow(ctx context.Context, current, broken func()) {
+	var files []manifestFile
+	var err error
+	find := func() string {
+		if files, err = findManifests(l.source.Manifests); err != nil {
+			return err.Error()
+		}
+		l.stamp(files)
+		return l.stamps.Version()
+	}
+	last, failure := l.stamps.Version(), ""
+	userfile.Poll(ctx, pollPeriod, find, func(version string) {
+		if version == last {
+			if failure == "" {
+				current()
+			}
+			return
+		}
+		last = version
+		if empty := l.emptied(files); empty != "" {
+			err = fmt.Errorf("%s is empty, as while it is being written: to withdraw its objects, delete it or leave a comment in it", empty)
+		}
+		if err == nil {
+			err = l.load(files)
+		}
+		if err == nil {
+			failure = ""
+			l.log.Info("manifests reloaded", "services", l.zone.Stats().Services)
+		} else if err.Error() != failure {
+			failure = err.Error()
+			broken()
+			l.log.Error("keeping the last good manifests", "error", err)
+		}
+	})
+}
+
+// emptied returns a file that had text in the last good state, and has none now.
+func (l *Loader) emptied(files []manifestFile) string {
+	for _, file := range files {
+		if file.size == 0 && l.filled[file.path] {
+			return file.path
+		}
+	}
+	return ""
+}
+
+// load replaces the zone's contents, unless a file is broken.
+func (l *Loader) load(files []manifestFile) error {
+	var all objects
+	for _, file := range files {
+		if err := all.readFile(file.path); err != nil {
+			return err
+		}
+	}
+	if len(all.skipped) > 0 {
+		l.log.Info("the manifests have kinds that DNS does not read", "kinds", strings.Join(all.skipped, " "))
+	}
+	l.filled = map[string]bool{}
+	for _, file := range files {
+		l.filled[file.path] = file.size > 0
+	}
+	src, c := &l.source, convert.Converter{Source: l.source}
+	services := selected(l, all.services, src.Labels)
+	l.assignAddresses(services)
+
+	var zoneSlices []*zone.Slice
+	if !src.NoEndpoints {
+		given := selected(l, all.slices, src.Labels)
+		sliced := map[string]bool{}
+		for _, s := range given {
+			sliced[strings.ToLower(s.object.Namespace+"/"+s.object.Labels[discoveryv1.LabelServiceName])] = true
+		}
+		// A dump of a cluster has both kinds for each Service, and slices say more.
+		endpoints := slices.DeleteFunc(selected(l, all.endpoints, src.Labels), func(e located[*convert.V1Endpoints]) bool { return sliced[e.key()] })
+		zoneSlices = append(converted(l, "endpointslices", given, c.Slice), converted(l, "endpoints", endpoints, c.Endpoints)...)
+	}
+	l.zone.ReplaceServiceRanges(converted(l, "servicecidrs", selected(l, all.ranges, ""), convert.ServiceCIDR))
+	namespaces := converted(l, "namespaces", selected(l, all.namespaces, src.NamespaceLabels), convert.Namespace)
+	if src.Tenants && src.NamespaceLabels == "" {
+		namespaces = append(namespaces, all.impliedNamespaces()...)
+	}
+	l.zone.ReplaceNamespaces(namespaces)
+	var pods []zone.Pod
+	if src.Pods || src.Identities || len(all.policies) > 0 {
+		pods = converted(l, "pods", selected(l, all.pods, src.Labels), c.Pod)
+	}
+	if len(pods) > 0 || l.zone.Stats().Pods > 0 {
+		l.zone.ReplacePods(pods)
+	}
+	l.loadPolicies("clusterdnspolicies", all.clusterPolicies, l.zone.ReplaceClusterPolicies)
+	l.loadPolicies("dnspolicies", all.policies, l.zone.ReplaceNamespacePolicies)
+	l.zone.ReplaceSlices(zoneSlices)
+	l.zone.ReplaceServices(converted(l, "services", services, c.Service))
+	return nil
+}
+
+func (l *Loader) loadPolicies(resource string, all []located[*convert.PolicyObject], publish func([]zone.Policy)) {
+	// In a file, a namespace's name may be in any letter case.
+	for _, p := range all {
+		p.object.Namespace = strings.ToLower(p.object.Namespace)
+	}
+	dated := converted(l, resource, selected(l, all, ""), convert.Policy)
+	held, surplus := convert.AdmitPolicies(dated, func(object string, err error) { l.skip(resource, object, err) })
+	policy.Fit(held)
+	publish(policy.Undated(slices.Concat(held, surplus)))
+}
+
+// impliedNamespaces returns the namespaces that only a Service or a Pod names. They belong to no tenant.
+func (all *objects) impliedNamespaces() (implied []zone.Namespace) {
+	seen := map[string]bool{}
+	for _, ns := range all.namespaces {
+		seen[strings.ToLower(ns.object.Name)] = true
+	}
+	imply := func(name string) {
+		if name = strings.ToLower(name); !seen[name] {
+			seen[name], implied = true, append(implied, zone.Namespace{Name: name})
+		}
+	}
+	for _, s := range all.services {
+		imply(s.object.Namespace)
+	}
+	for _, p := range all.pods {
+		imply(p.object.Namespace)
+	}
+	return implied
+}
+
+// selected returns the objects that match a selector. Of two with one name the
+// later stands, as it does with kubectl apply.
+func selected[O metav1.Object](l *Loader, all []located[O], selector string) (kept []located[O]) {
+	match, _ := labels.Parse(selector) // see Load
+	last := map[string]int{}
+	for i, o := range all {
+		if earlier, ok := last[o.key()]; ok {
+			l.log.Warn("an object is given twice; the later one stands", "object", o.key(), "first", all[earlier].where.String(), "later", o.where.String())
+		}
+		last[o.key()] = i
+	}
+	for i, o := range all {
+		if last[o.key()] == i && match.Matches(labels.Set(o.object.GetLabels())) {
+			kept = append(kept, o)
+		}
+	}
+	return kept
+}
+
+func converted[O metav1.Object, V any](l *Loader, resource string, all []located[O], conversion func(O) (V, bool, error)) (values []V) {
+	for _, o := range all {
+		value, held, err := conversion(o.object)
+		if err != nil {
+			l.skip(resource, path.Join(o.object.GetNamespace(), o.object.GetName()), fmt.Errorf("%s: %w", o.where, err))
+		}
+		if held {
+			values = append(values, value)
+		}
+	}
+	return values
+}

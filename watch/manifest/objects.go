@@ -1,0 +1,170 @@
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "sigs.k8s.io/json"
+
+	"musterdns.io/muster/api/v1alpha1"
+	"musterdns.io/muster/internal/userfile"
+	"musterdns.io/muster/watch/convert"
+)
+
+// located is an object with the place that it came from.
+type located[O metav1.Object] struct {
+	object O
+	where  place
+}
+
+func (l located[O]) key() string {
+	return strings.ToLower(l.object.GetNamespace() + "/" + l.object.GetName())
+}
+
+// objects is what manifests hold of the kinds that DNS reads.
+type objects struct {
+	services   []located[*corev1.Service]
+	slices     []located[*discoveryv1.EndpointSlice]
+	endpoints  []located[*convert.V1Endpoints]
+	namespaces []located[*corev1.Namespace]
+	pods       []located[*corev1.Pod]
+	ranges     []located[*networkingv1.ServiceCIDR]
+
+	policies, clusterPolicies []located[*convert.PolicyObject]
+
+	skipped []string // the first few other kinds
+	aliased int      // bytes that aliases have stood for
+}
+
+func (all *objects) readFile(path string) error {
+	text, err := userfile.ReadText(path, maxManifestBytes) // it may have grown since it was found
+	if err != nil {
+		return fmt.Errorf("manifests: %w", err)
+	}
+	return all.read(path, bytes.ToValidUTF8(text, []byte("\ufffd"))) // as kubectl does
+}
+
+// header is what tells an object's type.
+type header struct {
+	metav1.TypeMeta
+	Items json.RawMessage `json:"items"`
+}
+
+// add takes an object or a list of them. An item of a typed list need not repeat its type, which is then implied.
+func (all *objects) add(value json.RawMessage, at place, implied metav1.TypeMeta) error {
+	if len(value) == 0 || string(value) == "null" {
+		return nil
+	}
+	if value[0] == '[' {
+		return at.errorf("this is an array, not a Kubernetes object: put --- between objects, or make them the items of a List")
+	}
+	if value[0] != '{' {
+		return at.errorf("this is plain text, not a Kubernetes object")
+	}
+	var h header
+	if err := kjson.UnmarshalCaseSensitivePreserveInts(value, &h); err != nil {
+		return at.fieldError(err)
+	}
+	if h.TypeMeta == (metav1.TypeMeta{}) {
+		h.TypeMeta = implied
+	}
+	switch {
+	case h.Kind == "":
+		return at.errorf("kind is missing")
+	case h.APIVersion == "":
+		return at.errorf("apiVersion is missing")
+	case h.Items == nil && h.Kind != "List":
+		return all.addObject(value, at, h.TypeMeta)
+	case strings.Count(at.path, "[") == maxDepth:
+		return at.errorf("its Lists nest deeper than the limit of %d", maxDepth)
+	}
+	var items []json.RawMessage
+	if h.Items == nil || json.Unmarshal(h.Items, &items) != nil {
+		return at.child("items").errorf("items must be a list of objects")
+	}
+	h.Kind = strings.TrimSuffix(h.Kind, "List")
+	for i, item := range items {
+		if err := all.add(item, at.child(fmt.Sprintf("items[%d]", i)), h.TypeMeta); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (all *objects) addObject(value json.RawMessage, at place, given metav1.TypeMeta) error {
+	const namespaced, clusterWide = metav1.NamespaceDefault, ""
+	group, _, grouped := strings.Cut(strings.ToLower(given.APIVersion), "/")
+	for _, kind := range []struct {
+		name    string
+		version schema.GroupVersion
+		decode  func(json.RawMessage, place) error
+	}{
+		{"Service", corev1.SchemeGroupVersion, into(&all.services, namespaced)},
+		{"Endpoints", corev1.SchemeGroupVersion, into(&all.endpoints, namespaced)},
+		{"Pod", corev1.SchemeGroupVersion, into(&all.pods, namespaced)},
+		{"Namespace", corev1.SchemeGroupVersion, into(&all.namespaces, clusterWide)},
+		{"EndpointSlice", discoveryv1.SchemeGroupVersion, into(&all.slices, namespaced)},
+		{"ServiceCIDR", networkingv1.SchemeGroupVersion, into(&all.ranges, clusterWide)},
+		{"DNSPolicy", v1alpha1.GroupVersion, into(&all.policies, namespaced)},
+		{"ClusterDNSPolicy", v1alpha1.GroupVersion, into(&all.clusterPolicies, clusterWide)},
+	} {
+		// Other API groups have kinds of the same names, such as Knative's Service.
+		if !strings.EqualFold(given.Kind, kind.name) || grouped && group != kind.version.Group {
+			continue
+		}
+		if given.Kind != kind.name || given.APIVersion != kind.version.String() {
+			return at.errorf("%.64q has no kind %q: write apiVersion: %s and kind: %s", given.APIVersion, given.Kind, kind.version, kind.name)
+		}
+		return kind.decode(value, at)
+	}
+	if group == v1alpha1.GroupName && given.Kind != "ClusterDNS" {
+		return at.errorf("%s has no kind %.64q, only DNSPolicy, ClusterDNSPolicy and ClusterDNS", group, given.Kind)
+	}
+	// Only a cluster knows which other kinds exist. They are logged, since one may be misspelt.
+	const mostNamed = 32
+	if kind := fmt.Sprintf("%.64s", given.Kind); len(all.skipped) < mostNamed && !slices.Contains(all.skipped, kind) {
+		all.skipped = append(all.skipped, kind)
+	}
+	return nil
+}
+
+// into returns a function that decodes an object as strictly as the API server does for kubectl, and adds it to a list.
+func into[O metav1.Object](list *[]located[O], defaultNamespace string) func(json.RawMessage, place) error {
+	return func(value json.RawMessage, at place) error {
+		var object O
+		strict, err := kjson.UnmarshalStrict(value, &object)
+		switch {
+		case err != nil:
+			return at.fieldError(err)
+		case len(strict) > 0:
+			return at.fieldError(strict[0])
+		case object.GetName() == "":
+			return at.errorf("metadata.name is missing")
+		}
+		// As kubectl does, ignore a namespace on a kind that has none.
+		if object.GetNamespace() == "" || defaultNamespace == "" {
+			object.SetNamespace(defaultNamespace)
+		}
+		*list = append(*list, located[O]{object, at})
+		return nil
+	}
+}
+
+func (p place) fieldError(err error) error {
+	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return p.child(mistyped.Field).errorf("%s cannot be a %s: it takes %s", mistyped.Field, mistyped.Value, mistyped.Type)
+	}
+	if field, ok := errors.AsType[kjson.FieldError](err); ok {
+		p = p.child(field.FieldPath())
+	}
+	return p.errorf("%.300v", err)
+}
