@@ -203,7 +203,7 @@ func checkHandshake(t *testing.T, m manifest) {
 		conn := tls.Client(a, agent)
 		_, _ = conn.Read(make([]byte, 1)) // shakes hands, and takes any alert
 	}()
-	must(t, b.SetDeadline(time.Now().Add(testmuster.Patience)))
+	must(t, b.SetDeadline(time.Now().Add(testmuster.Timeout)))
 	must(t, tls.Server(b, replica).HandshakeContext(t.Context()))
 	pair, err := agent.GetClientCertificate(nil)
 	must(t, err)

@@ -139,7 +139,7 @@ func TestACallWithoutARequestEnds(t *testing.T) {
 	w.await("db.shop", "MISSING")
 	ctx, cancel := context.WithCancel(t.Context()) // a deadline would reach the server
 	defer cancel()
-	defer time.AfterFunc(testmuster.Patience, cancel).Stop()
+	defer time.AfterFunc(testmuster.Timeout, cancel).Stop()
 	call, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true}, corednspb.DnsService_Query_FullMethodName)
 	r.must(err)
 	r.wantStatus(call.RecvMsg(new(corednspb.DnsPacket)), codes.DeadlineExceeded, "")

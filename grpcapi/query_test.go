@@ -56,7 +56,7 @@ func TestQuery(t *testing.T) {
 	}
 
 	// A caller that gives up on an upstream is let go.
-	ctx, cancel := context.WithTimeout(t.Context(), testmuster.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testmuster.Timeout)
 	defer cancel()
 	upstream.Handle(func(*testdns.Query) *dns.Msg { cancel(); return nil })
 	_, err := queryOver(ctx, conn, "silent.example.com.")
@@ -134,7 +134,7 @@ func TestLeavingCutsOffHandshakesAndNotQueries(t *testing.T) {
 	silent, err := net.Dial("tcp", r.grpc.Addr().String())
 	r.must(err)
 	defer silent.Close()
-	r.must(silent.SetDeadline(time.Now().Add(testmuster.Patience)))
+	r.must(silent.SetDeadline(time.Now().Add(testmuster.Timeout)))
 	_, err = silent.Read(make([]byte, 1)) // the server's settings
 	r.must(err)
 

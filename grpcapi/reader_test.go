@@ -30,7 +30,7 @@ var smallWindow = grpc.WithStaticStreamWindowSize(1 << 16)
 
 func (r *rig) watch(conn *grpc.ClientConn, names ...string) *watchReader {
 	r.t.Helper()
-	ctx, cancel := context.WithTimeout(r.t.Context(), testmuster.Patience)
+	ctx, cancel := context.WithTimeout(r.t.Context(), testmuster.Timeout)
 	r.t.Cleanup(cancel)
 	stream, err := musterv1.NewWatchServiceClient(conn).Watch(ctx)
 	r.must(err)

@@ -187,7 +187,7 @@ func (s *rulesServer) load(corefile string) (*config.Config, error) {
 // rulesQuery reads NAME TYPE, and then any of CH, anyclass, edns (4096 bytes, asking for the NSID), tcp and the client's address.
 func rulesQuery(question string) (*dns.Msg, *dns.Client) {
 	words := strings.Fields(question)
-	query, client := cases.Query(words[0]+" "+words[1]), &dns.Client{Timeout: testmuster.Patience, UDPSize: dns.MaxMsgSize}
+	query, client := cases.Query(words[0]+" "+words[1]), &dns.Client{Timeout: testmuster.Timeout, UDPSize: dns.MaxMsgSize}
 	for _, word := range words[2:] {
 		switch word {
 		case "CH":
@@ -318,7 +318,7 @@ func (s *rulesServer) dial() net.Conn {
 	s.t.Helper()
 	conn, err := net.Dial("udp", s.addr)
 	if err == nil {
-		err = conn.SetDeadline(time.Now().Add(testmuster.Patience))
+		err = conn.SetDeadline(time.Now().Add(testmuster.Timeout))
 	}
 	if err != nil {
 		s.t.Fatal(err)

@@ -22,7 +22,7 @@ func TestASearchListCostsTheUpstreamOneQueryForEachType(t *testing.T) {
 	s, open := tenantStart(t, 0, tenantBlock("cache"), "--tenancy", "enforce"), make(chan struct{})
 	c, err := s.load(tenantBlock("cache"))
 	s.must(err)
-	c.Blocks[0].Forwards[0].Timeout = testmuster.Patience // the gate stays shut until all have asked
+	c.Blocks[0].Forwards[0].Timeout = testmuster.Timeout // the gate stays shut until all have asked
 	s.must(s.Apply(c, s.zones))
 	s.upstream.Handle(testdns.Gate(open, testdns.Address("192.0.2.1", 3600)))
 	ask := func(client netip.Addr, question string) string {

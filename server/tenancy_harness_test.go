@@ -107,7 +107,7 @@ func (s tenantServer) send(question, client string) func() string {
 	socket, err := dialer.Dial("udp", s.addr)
 	s.must(err)
 	s.t.Cleanup(func() { socket.Close() })
-	s.must(socket.SetDeadline(time.Now().Add(testmuster.Patience)))
+	s.must(socket.SetDeadline(time.Now().Add(testmuster.Timeout)))
 	conn := &dns.Conn{Conn: socket}
 	s.must(conn.WriteMsg(cases.Query(tenantWords.Replace(question))))
 	return func() string {

@@ -255,7 +255,7 @@ func TestCorefileOfTheExampleConforms(t *testing.T) {
 	c := startCluster(t, testcluster.Options{})
 	m := testmuster.Run(t, "-conf", path, "--kubeconfig", c.Kubeconfig, "--ptr-allow", endpoints)
 	opts := conformance.Options{
-		Cluster: c.Config, Servers: []netip.AddrPort{netip.MustParseAddrPort(m.Addr)}, Run: regexp.MustCompile("^spec/"), Timeout: testmuster.Patience,
+		Cluster: c.Config, Servers: []netip.AddrPort{netip.MustParseAddrPort(m.Addr)}, Run: regexp.MustCompile("^spec/"), Timeout: testmuster.Timeout,
 	}
 	for prefix := range strings.SplitSeq(endpoints, ",") {
 		opts.EndpointCIDRs = append(opts.EndpointCIDRs, netip.MustParsePrefix(prefix))

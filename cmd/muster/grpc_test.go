@@ -103,7 +103,7 @@ func TestSIGTERMMovesGRPCClientsWhileDNSDrains(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), testmuster.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testmuster.Timeout)
 	defer cancel()
 	stream, err := musterv1.NewWatchServiceClient(conn).Watch(ctx)
 	if err != nil {
@@ -153,7 +153,7 @@ func TestWatchThroughARealAPIServerAndAReload(t *testing.T) {
 		{"KIND_HEADLESS 9 10.1.0.2//west/5432", func() { reload(3, "labels app=other") }},
 		{"KIND_MISSING 5", func() {}},
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), 2*testmuster.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*testmuster.Timeout)
 	defer cancel()
 	for state, err := range client.Watch(ctx, "db.default", client.Options{Server: grpcAddrOf(m)}) {
 		if status.Code(err) == codes.DeadlineExceeded {

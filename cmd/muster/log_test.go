@@ -48,7 +48,7 @@ func TestAnUnreadLogStopsNothing(t *testing.T) {
 			"{apiVersion: v1, kind: Service, metadata: {name: odd%[1]d}, spec: {type: ExternalName, externalName: 192.0.2.1}}", i))
 		await(t, addr, fmt.Sprintf("new.default.svc.cluster.local A => NOERROR | A 10.96.9.%d\nweb.shop.svc.cluster.local A => NXDOMAIN", i))
 	}
-	response, err := (&http.Client{Timeout: testmuster.Patience}).Get(fmt.Sprintf("http://127.0.0.1:%d/metrics", httpPort))
+	response, err := (&http.Client{Timeout: testmuster.Timeout}).Get(fmt.Sprintf("http://127.0.0.1:%d/metrics", httpPort))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -36,7 +36,7 @@ func await(t *testing.T, addr, lines string) {
 func execute(t *testing.T, env []string, args ...string) (output string, status int) {
 	t.Helper()
 	binary := testmuster.Binary(t)
-	ctx, cancel := context.WithTimeout(t.Context(), testmuster.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testmuster.Timeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, binary, args...)
 	cmd.Env = append([]string{"MUSTER_ADMIN="}, env...)

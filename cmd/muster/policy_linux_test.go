@@ -34,7 +34,7 @@ func policyVerify(server, lines string) (failures error) {
 		namespace, question, _ := strings.Cut(asked, " ")
 		ip := net.ParseIP(policyClients[namespace])
 		for _, local := range []net.Addr{&net.UDPAddr{IP: ip}, &net.TCPAddr{IP: ip}} {
-			client := dns.Client{Net: local.Network(), Timeout: testmuster.Patience, Dialer: &net.Dialer{LocalAddr: local}}
+			client := dns.Client{Net: local.Network(), Timeout: testmuster.Timeout, Dialer: &net.Dialer{LocalAddr: local}}
 			reply, _, err := client.Exchange(cases.Query(question), server)
 			got := "NODATA"
 			switch {

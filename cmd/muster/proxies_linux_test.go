@@ -51,7 +51,7 @@ func throughProxy(t *testing.T, host string) (string, error) {
 		return "", err
 	}
 	req.Host = host
-	resp, err := (&http.Client{Timeout: testmuster.Patience}).Do(req)
+	resp, err := (&http.Client{Timeout: testmuster.Timeout}).Do(req)
 	if err != nil {
 		return "", err
 	}

@@ -78,7 +78,7 @@ func steadyLoad(t *testing.T, addr string, lines ...string) (stop func()) {
 	done := make(chan struct{})
 	var running sync.WaitGroup
 	for _, network := range []string{"udp", "tcp"} {
-		client := &dns.Client{Net: network, Timeout: testmuster.Patience}
+		client := &dns.Client{Net: network, Timeout: testmuster.Timeout}
 		conn, err := client.Dial(addr)
 		if err != nil {
 			t.Fatal(err)

@@ -19,7 +19,7 @@ var revisionNumber = regexp.MustCompile(`(revision\W+)\d+`)
 // watchOutput runs muster watch, and returns a check of its next lines, in which N stands for any revision.
 func watchOutput(t *testing.T, args ...string) func(lines ...string) {
 	binary := testmuster.Binary(t)
-	ctx, cancel := context.WithTimeout(t.Context(), testmuster.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testmuster.Timeout)
 	cmd := exec.CommandContext(ctx, binary, append([]string{"watch"}, args...)...)
 	cmd.Stderr = t.Output()
 	out, err := cmd.StdoutPipe()

@@ -26,7 +26,7 @@ func load(server, name, addr, rateText string, tcp bool) error {
 	}()
 	report, err := testload.Load{
 		Dial: func(network string) (net.Conn, error) { return net.DialTimeout(network, server, timeout) },
-		Name: name, Right: []string{addr}, Rate: rate, TCP: tcp, Patience: timeout,
+		Name: name, Right: []string{addr}, Rate: rate, TCP: tcp, Timeout: timeout,
 	}.Run(ctx, func() { fmt.Println("sending") })
 	if err != nil {
 		return err

@@ -127,7 +127,7 @@ func (w *world) dial(endpoint string, options client.Options) *grpc.ClientConn {
 
 // reaches checks that a round of calls goes to just these backends.
 func (w *world) reaches(conn *grpc.ClientConn, backends ...int) error {
-	ctx, cancel := context.WithTimeout(w.t.Context(), testmuster.Patience)
+	ctx, cancel := context.WithTimeout(w.t.Context(), testmuster.Timeout)
 	defer cancel()
 	reached := map[int]bool{}
 	for range 6 {

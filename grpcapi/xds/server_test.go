@@ -53,7 +53,7 @@ func openADS(t *testing.T, muster *testmuster.Process) ads {
 	muster.AwaitLog("serving gRPC")
 	conn, err := grpc.NewClient(regexp.MustCompile(`serving gRPC addr=(\S+)`).FindStringSubmatch(muster.Log())[1], grpc.WithTransportCredentials(insecure.NewCredentials()))
 	must(t, err)
-	ctx, cancel := context.WithTimeout(t.Context(), testmuster.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testmuster.Timeout)
 	t.Cleanup(func() { cancel(); conn.Close() })
 	stream, err := discoveryv3.NewAggregatedDiscoveryServiceClient(conn).StreamAggregatedResources(ctx)
 	must(t, err)

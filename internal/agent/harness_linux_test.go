@@ -157,7 +157,7 @@ func (c *cluster) answers(p *testmuster.Process, lines string) func() error {
 			asked, want, _ := strings.Cut(strings.TrimSpace(line), " => ")
 			from, question, _ := strings.Cut(asked, " ")
 			local := &net.UDPAddr{IP: net.ParseIP(fmt.Sprintf("10.%d.0.%s", c.number, from))}
-			client := dns.Client{Timeout: testmuster.Patience, Dialer: &net.Dialer{LocalAddr: local}}
+			client := dns.Client{Timeout: testmuster.Timeout, Dialer: &net.Dialer{LocalAddr: local}}
 			reply, _, err := client.Exchange(cases.Query(question), p.Addr)
 			if err != nil {
 				return err

@@ -189,7 +189,7 @@ func TestProbesAreNotLogged(t *testing.T) {
 		marked := new(dns.Msg).SetQuestion("last.cluster.local.", dns.TypeA).SetEdns0(wire.MinUDP, false)
 		marked.IsEdns0().Option = []dns.EDNS0{&dns.EDNS0_LOCAL{Code: wire.ProbeOption}}
 		for _, query := range []*dns.Msg{{MsgHdr: dns.MsgHdr{Opcode: dns.OpcodeStatus}}, marked} {
-			if _, _, err := (&dns.Client{Timeout: testmuster.Patience}).Exchange(query, p.Addr); err != nil {
+			if _, _, err := (&dns.Client{Timeout: testmuster.Timeout}).Exchange(query, p.Addr); err != nil {
 				t.Fatal(err)
 			}
 		}

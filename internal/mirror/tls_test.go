@@ -87,7 +87,7 @@ func TestIdleConnectionsDoNotKeepNodesOut(t *testing.T) {
 		}
 	}
 	r.node(c.Addr).awaitAnswer("s0", firstAnswer)
-	_ = first.SetDeadline(time.Now().Add(testmuster.Patience))
+	_ = first.SetDeadline(time.Now().Add(testmuster.Timeout))
 	if _, err := io.ReadAll(first); err != nil {
 		t.Errorf("the oldest was not closed: %v", err)
 	}

@@ -110,7 +110,7 @@ func atOnce(t *testing.T, from *testnode.Namespace, servers []string, want strin
 		for _, network := range networks {
 			c, err := dial(from, network, server)
 			must(t, err)
-			must(t, c.gets(want, testmuster.Patience))
+			must(t, c.gets(want, testmuster.Timeout))
 			c.Close()
 		}
 	}
@@ -121,7 +121,7 @@ func checkMoved(t *testing.T, clients []client, before, now string) {
 	t.Helper()
 	for _, c := range clients {
 		if c.RemoteAddr().Network() == "tcp" {
-			must(t, c.gets(before, testmuster.Patience))
+			must(t, c.gets(before, testmuster.Timeout))
 		} else {
 			testmuster.Eventually(t, func() error { return c.gets(now, retry) })
 		}
@@ -132,7 +132,7 @@ func checkMoved(t *testing.T, clients []client, before, now string) {
 func get(t *testing.T, n *testnode.Node, path string) (status int, body string) {
 	t.Helper()
 	transport := http.Transport{DisableKeepAlives: true, Dial: n.Host.Dial}
-	resp, err := (&http.Client{Transport: &transport, Timeout: testmuster.Patience}).Get("http://127.0.0.1:9253" + path)
+	resp, err := (&http.Client{Transport: &transport, Timeout: testmuster.Timeout}).Get("http://127.0.0.1:9253" + path)
 	must(t, err)
 	defer resp.Body.Close()
 	text, err := io.ReadAll(resp.Body)

@@ -43,7 +43,7 @@ func TestTheNodesOwnClientsSeeNoChange(t *testing.T) {
 	n := newNode(t)
 	sources := func() (seen string) {
 		for _, c := range awaitAll(t, n.Host, services, byReplica) {
-			seen += " " + c.ask(testnode.Name, dns.TypeTXT, testmuster.Patience)
+			seen += " " + c.ask(testnode.Name, dns.TypeTXT, testmuster.Timeout)
 		}
 		return seen
 	}
@@ -53,7 +53,7 @@ func TestTheNodesOwnClientsSeeNoChange(t *testing.T) {
 	during := sources()
 	// The agent is such a client too: its upstream here is the very address that it intercepts.
 	c := await(t, n.Pod, "tcp", testnode.Service4, byAgent)
-	if got := c.ask("www.outside.test.", dns.TypeTXT, testmuster.Patience); got != "10.1.1.1" {
+	if got := c.ask("www.outside.test.", dns.TypeTXT, testmuster.Timeout); got != "10.1.1.1" {
 		t.Errorf("the agent's own query gave %s", got)
 	}
 	kill(agent)
@@ -75,7 +75,7 @@ func TestAKilledAgentLetsGoAtOnce(t *testing.T) {
 		kill(agent)
 		atOnce(t, n.Pod, services, byReplica)
 		for _, c := range sockets {
-			must(t, c.gets(byReplica, testmuster.Patience))
+			must(t, c.gets(byReplica, testmuster.Timeout))
 		}
 	}
 }
@@ -92,7 +92,7 @@ func TestConnectionsSurviveTurningOnAndOff(t *testing.T) {
 	checkMoved(t, early, byReplica, byReplica)
 	// These go out while nothing is taken, and must wait at the agent's sockets.
 	for _, c := range []client{taken[1], taken[3]} {
-		must(t, c.SetDeadline(time.Now().Add(testmuster.Patience)))
+		must(t, c.SetDeadline(time.Now().Add(testmuster.Timeout)))
 		must(t, c.WriteMsg(new(dns.Msg).SetQuestion(testnode.Name, dns.TypeA)))
 	}
 
@@ -127,7 +127,7 @@ func noAPIServer(t *testing.T) string {
 func TestAnUpgradeLosesNothing(t *testing.T) {
 	n := newNode(t)
 	old := n.Agent(testnode.Service4, testnode.Service6)
-	finish4, finish6 := n.StartLoad(testnode.Service4, 100, testmuster.Patience), n.StartLoad(testnode.Service6, 100, testmuster.Patience)
+	finish4, finish6 := n.StartLoad(testnode.Service4, 100, testmuster.Timeout), n.StartLoad(testnode.Service6, 100, testmuster.Timeout)
 
 	// One that has no zone takes no query, and does not pass for ready by the old one's word.
 	stuck := n.Launch("--kubeconfig", noAPIServer(t), "--intercept", strings.Join(services, ","))

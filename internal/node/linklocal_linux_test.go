@@ -40,7 +40,7 @@ func checkRefused(t *testing.T, n *testnode.Node, refused string) {
 			for range 50 {
 				c, err := dial(from, "udp", server)
 				must(t, err)
-				if got := c.ask(testnode.Name, dns.TypeA, testmuster.Patience); !strings.HasSuffix(got, want) {
+				if got := c.ask(testnode.Name, dns.TypeA, testmuster.Timeout); !strings.HasSuffix(got, want) {
 					t.Fatalf("%s: got %s, want %s", c, got, want)
 				}
 				c.Close()

@@ -121,7 +121,7 @@ func TestARepairLeavesNoFlowStuckToTheAgent(t *testing.T) {
 		return nil
 	})
 	kill(agent)
-	must(t, c.gets(byReplica, testmuster.Patience))
+	must(t, c.gets(byReplica, testmuster.Timeout))
 }
 
 func TestCleanupLeavesNoTrace(t *testing.T) {

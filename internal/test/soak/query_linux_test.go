@@ -93,7 +93,7 @@ func (s *soak) lose(what string, sent fate, to *process, cause error) {
 }
 
 func (q query) exchange(ctx context.Context) (*dns.Msg, error) {
-	ctx, cancel := context.WithTimeout(ctx, testmuster.Patience)
+	ctx, cancel := context.WithTimeout(ctx, testmuster.Timeout)
 	defer cancel()
 	msg := new(dns.Msg).SetQuestion(q.name, dns.StringToType[q.qtype]).SetEdns0(1232, false)
 	msg.IsEdns0().Option = []dns.EDNS0{&dns.EDNS0_NSID{Code: dns.EDNS0NSID}}
@@ -114,7 +114,7 @@ func (q query) exchange(ctx context.Context) (*dns.Msg, error) {
 	}
 	defer conn.Close()
 	context.AfterFunc(ctx, func() { conn.Close() })
-	msg, _, err = (&dns.Client{Timeout: testmuster.Patience}).ExchangeWithConn(msg, &dns.Conn{Conn: conn})
+	msg, _, err = (&dns.Client{Timeout: testmuster.Timeout}).ExchangeWithConn(msg, &dns.Conn{Conn: conn})
 	return msg, err
 }
 

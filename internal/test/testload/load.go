@@ -33,8 +33,8 @@ type Load struct {
 	// Rate is the datagrams a second: half from fresh sockets, and half from long-lived ones.
 	Rate int
 	// TCP adds a connection for every twentieth datagram.
-	TCP      bool
-	Patience time.Duration
+	TCP     bool
+	Timeout time.Duration
 }
 
 // Report is what became of a load.
@@ -109,7 +109,7 @@ func (l Load) Run(ctx context.Context, started func()) (Report, error) {
 		try("fresh socket", l.once("udp"))
 		try("long-lived socket", func(query *dns.Msg) (*dns.Msg, error) {
 			query.Id = uint16(round / longLived)
-			return sockets[round%longLived].exchange(query, l.Patience)
+			return sockets[round%longLived].exchange(query, l.Timeout)
 		})
 		if l.TCP && round%10 == 0 {
 			try("connection", l.once("tcp"))
@@ -136,7 +136,7 @@ func (l Load) once(network string) func(*dns.Msg) (*dns.Msg, error) {
 			return nil, err
 		}
 		defer conn.Close()
-		reply, _, err := (&dns.Client{Timeout: l.Patience}).ExchangeWithConn(query, &dns.Conn{Conn: conn})
+		reply, _, err := (&dns.Client{Timeout: l.Timeout}).ExchangeWithConn(query, &dns.Conn{Conn: conn})
 		return reply, err
 	}
 }
@@ -159,7 +159,7 @@ type socket struct {
 	waiting sync.Map // ID to chan *dns.Msg
 }
 
-func (s *socket) exchange(query *dns.Msg, patience time.Duration) (*dns.Msg, error) {
+func (s *socket) exchange(query *dns.Msg, timeout time.Duration) (*dns.Msg, error) {
 	replies := make(chan *dns.Msg, 1)
 	s.waiting.Store(query.Id, replies)
 	if err := s.conn.WriteMsg(query); err != nil {
@@ -168,7 +168,7 @@ func (s *socket) exchange(query *dns.Msg, patience time.Duration) (*dns.Msg, err
 	select {
 	case reply := <-replies:
 		return reply, nil
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		return nil, fmt.Errorf("no reply at %s", s.conn.LocalAddr())
 	}
 }

@@ -21,8 +21,8 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// Patience is how long tests wait for what should take a moment.
-const Patience = time.Minute
+// Timeout is how long tests wait for what should take a moment.
+const Timeout = time.Minute
 
 // Binary returns the path of the program, built with the race detector if the test was.
 func Binary(t testing.TB) string {
@@ -188,7 +188,7 @@ func (p *Process) Wait() int {
 	p.t.Helper()
 	select {
 	case <-p.done:
-	case <-time.After(Patience):
+	case <-time.After(Timeout):
 		p.t.Fatal("muster did not exit")
 	}
 	return p.cmd.ProcessState.ExitCode()
@@ -203,7 +203,7 @@ func (p *Process) Get(path string) (status int, body string) {
 			url = "http://" + strings.Replace(match[1], "[::]", "127.0.0.1", 1) + path
 		}
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
@@ -235,7 +235,7 @@ func (p *Process) AwaitStatus(path string, want int) {
 // Eventually waits until check passes, and fails the test with its last error if it never does.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
+	deadline := time.Now().Add(Timeout)
 	for err := check(); err != nil; err = check() {
 		if time.Now().After(deadline) {
 			t.Fatal(err)

@@ -145,13 +145,13 @@ func (ns *Namespace) Nft(script string) string {
 // Dial connects to an IP:PORT.
 func (ns *Namespace) Dial(network, addr string) (conn net.Conn, err error) {
 	if !ns.fresh {
-		return net.DialTimeout(network, addr, testmuster.Patience)
+		return net.DialTimeout(network, addr, testmuster.Timeout)
 	}
 	ns.dialing.RLock()
 	defer ns.dialing.RUnlock()
 	if !ns.handle.IsOpen() {
 		return nil, net.ErrClosed
 	}
-	ns.Do(func() { conn, err = net.DialTimeout(network, addr, testmuster.Patience) })
+	ns.Do(func() { conn, err = net.DialTimeout(network, addr, testmuster.Timeout) })
 	return conn, err
 }

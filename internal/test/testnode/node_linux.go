@@ -162,7 +162,7 @@ func (n *Node) Agent(v4, v6 string) *testmuster.Process {
 func (n *Node) StartLoad(server string, rate int, timeout time.Duration) (finish func() testload.Report) {
 	load := testload.Load{
 		Dial: func(network string) (net.Conn, error) { return n.Pod.Dial(network, net.JoinHostPort(server, "53")) },
-		Name: Name, Right: []string{ByAgent, ByReplica}, Rate: rate, TCP: true, Patience: timeout,
+		Name: Name, Right: []string{ByAgent, ByReplica}, Rate: rate, TCP: true, Timeout: timeout,
 	}
 	ctx, stop := context.WithCancel(n.t.Context())
 	started, done := make(chan struct{}), make(chan struct{})
