@@ -8,12 +8,8 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/utils/clock"
 
 	"musterdns.io/muster/internal/limit"
-	"musterdns.io/muster/internal/sleep"
 	"musterdns.io/muster/watch/convert"
 	"musterdns.io/muster/zone"
 )
@@ -31,19 +27,16 @@ type timing struct {
 	grace time.Duration
 	// revoked is how long a resource that was readable must be denied before we do without it.
 	revoked time.Duration
-	// recheck is the longest pause between looks at a resource that we do without.
+	// recheck is the longest pause between probes of a resource that we do without.
 	recheck time.Duration
-	// patience is how long the first sync waits for policies that fail to be read, while Services can be.
-	patience time.Duration
+	// policyTimeout is how long the first sync waits for policies that fail to be read, while Services can be.
+	policyTimeout time.Duration
 }
 
 var defaultTiming = timing{
 	heartbeat: 3 * time.Second,
-	renew:     30 * time.Second, grace: 10 * time.Second, revoked: 30 * time.Second, recheck: time.Minute, patience: 20 * time.Second,
+	renew:     30 * time.Second, grace: 10 * time.Second, revoked: 30 * time.Second, recheck: time.Minute, policyTimeout: 20 * time.Second,
 }
-
-// reconnect waits at most 5 s. Its jitter keeps replicas from listing all at once.
-var reconnect = wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 1, Steps: 10, Cap: 2500 * time.Millisecond}
 
 // apiFeed is the part of a Feed that reads an API server.
 type apiFeed struct {
@@ -55,14 +48,6 @@ type apiFeed struct {
 	authorized chan struct{}
 	unread     unreadParts
 	budget     *budget
-}
-
-// followed is a resource of any kind.
-type followed interface {
-	// listAndWatch returns when the resource has to be listed anew.
-	listAndWatch(ctx context.Context) error
-	// look asks whether the resource can be read.
-	look(ctx context.Context) error
 }
 
 func (f *Feed) openAPI(t timing) error {
@@ -106,7 +91,7 @@ func (f *Feed) openAPI(t timing) error {
 func (a *apiFeed) followServices(ctx context.Context) {
 	services := newResource(a.link(a.core, "services", a.source.Labels), a.converter.Service, a.budget.services())
 	services.onList = sync.OnceFunc(func() { close(a.authorized) })
-	a.follow(ctx, services, nil)
+	services.follow(ctx, services.listAndWatch, fallback{})
 }
 
 func (a *apiFeed) followSlices(ctx context.Context) {
@@ -121,101 +106,47 @@ func (a *apiFeed) followSlices(ctx context.Context) {
 	endpoints.need, endpoints.pageSize = slices.need, slices.pageSize
 	endpoints.remove = func(namespace, name string) { slices.remove(namespace, convert.EndpointsSliceName(name)) }
 	endpoints.onList = func() { a.forget(slices.name) }
-	a.follow(ctx, slices, func(ctx context.Context) {
+	slices.follow(ctx, slices.listAndWatch, fallback{run: func(ctx context.Context) {
 		a.log.Warn("EndpointSlices cannot be read, so v1 Endpoints are: they hold one address family and at most 1,000 addresses of a Service, "+
 			"and no controller undoes an edit of one, so --ptr-guard standard believes whoever may write them",
 			"mend", "allow list and watch on endpointslices.discovery.k8s.io")
-		a.follow(ctx, endpoints, nil)
+		endpoints.follow(ctx, endpoints.listAndWatch, fallback{})
 		a.forget(endpoints.name)
 		endpoints.stopCounting()
-	})
+	}})
 }
 
 func (a *apiFeed) followNamespaces(ctx context.Context) {
 	namespaces := newResource(a.link(a.core, "namespaces", a.source.NamespaceLabels), convert.Namespace, namespaceStore(a.zone))
-	infer := func(context.Context) {
+	// Inferring them would publish what a selector or a tenant hides.
+	namespaces.optional = a.source.NamespaceLabels == "" && !a.source.Tenants
+	namespaces.follow(ctx, namespaces.listAndWatch, fallback{run: func(context.Context) {
 		a.log.Info("Namespaces cannot be read, so a namespace exists while it has a Service")
 		a.zone.ReplaceNamespaces(nil)
 		a.forget(namespaces.name)
 		a.met(namespaces.need)
-	}
-	if a.source.NamespaceLabels != "" || a.source.Tenants {
-		infer = nil // it would publish what the selector or a tenant hides
-	}
-	namespaces.optional = infer != nil
-	a.follow(ctx, namespaces, infer)
+	}})
 }
 
 func (a *apiFeed) followServiceCIDRs(ctx context.Context) {
 	ranges := newResource(a.link(a.networking, "servicecidrs", ""), convert.ServiceCIDR, rangeStore(a.zone))
 	ranges.optional, ranges.dispensable = true, true
-	a.follow(ctx, ranges, func(context.Context) {
+	ranges.follow(ctx, ranges.listAndWatch, fallback{run: func(context.Context) {
 		a.log.Info("ServiceCIDRs cannot be read, so the PTR guard knows no service range beyond --service-cidr: " +
 			"it cannot keep unused Service addresses from being claimed, and their reverse names go upstream")
 		a.forget(ranges.name)
 		a.met(ranges.need)
-	})
+	}})
 }
 
-func (a *apiFeed) followPods(ctx context.Context) { a.follow(ctx, a.pods(), nil) }
+func (a *apiFeed) followPods(ctx context.Context) {
+	pods := a.pods()
+	pods.follow(ctx, pods.listAndWatch, fallback{})
+}
 
 func (a *apiFeed) pods() *resource[*corev1.Pod, zone.Pod] {
 	pods := newResource(a.link(a.core, "pods", a.source.Labels), a.converter.Pod, podStore(a.zone))
 	pods.fields, pods.pageSize = "status.phase!=Succeeded,status.phase!=Failed", 250
 	pods.onList = a.unread.podsListed
 	return pods
-}
-
-// follow keeps a resource in step until ctx ends. While the resource is denied
-// or not served, instead runs in its place, if there is such a thing.
-func (a *apiFeed) follow(ctx context.Context, r followed, instead func(context.Context)) {
-	delay := reconnect.DelayWithReset(clock.RealClock{}, time.Minute)
-	var deniedSince time.Time
-	for ctx.Err() == nil {
-		authorized := isClosed(a.authorized)
-		err := r.listAndWatch(ctx)
-		switch {
-		case instead == nil || !denied(err):
-			deniedSince = time.Time{}
-		case !authorized:
-			a.awaitAuthorized(ctx)
-			continue
-		case !a.zone.Synced() || !deniedSince.IsZero() && time.Since(deniedSince) > a.revoked:
-			a.doWithout(ctx, r, instead)
-			deniedSince = time.Time{}
-		case deniedSince.IsZero():
-			deniedSince = time.Now()
-		}
-		sleep.For(ctx, delay())
-	}
-}
-
-// doWithout runs instead until r becomes readable.
-func (a *apiFeed) doWithout(ctx context.Context, r followed, instead func(context.Context)) {
-	ctx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	defer running.Wait()
-	defer cancel()
-	running.Go(func() { instead(ctx) })
-	for pause := a.recheck / 32; sleep.For(ctx, pause) && r.look(ctx) != nil; {
-		pause = min(2*pause, a.recheck)
-	}
-}
-
-func (a *apiFeed) awaitAuthorized(ctx context.Context) {
-	select {
-	case <-a.authorized:
-	case <-ctx.Done():
-	}
-}
-
-func denied(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsNotFound(err) }
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }

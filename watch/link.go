@@ -31,12 +31,17 @@ type link struct {
 	optional bool
 	// dispensable means that no kind of failure may hold up the first sync.
 	dispensable bool
+	// forPolicies marks what only policies need. It is probed before each list, and holds up the first sync only for a time.
+	forPolicies bool
+	// clarify, if set, may replace a probe's error by its true cause.
+	clarify func(context.Context, error) error
 
 	// interrupted is set when a watch ended early: the server may have come back with another history.
 	interrupted atomic.Bool
 	// outdated asks for a new list in place of the next watch, which bounds how often that can be.
-	outdated atomic.Bool
-	failing  atomic.Int64 // when a failure was last logged, or zero
+	outdated  atomic.Bool
+	wasListed atomic.Bool
+	failing   atomic.Int64 // when a failure was last logged, or zero
 }
 
 func (a *apiFeed) link(client *rest.RESTClient, name, labels string) *link {
@@ -63,12 +68,21 @@ func (l *link) get(ctx context.Context, request *rest.Request, timeout time.Dura
 	return list, listMeta, err
 }
 
-// look asks whether the resource can be read. Unlike get, it does not take silence for
+// probe asks whether the resource can be read. Unlike get, it does not take silence for
 // a dead connection: an authorizer's webhook may be slow about this resource alone.
-func (l *link) look(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, l.grace)
+func (l *link) probe(ctx context.Context) error {
+	limited, cancel := context.WithTimeout(ctx, l.grace)
 	defer cancel()
-	return l.request(metav1.ListOptions{Limit: 1}).Do(ctx).Error()
+	err := l.request(metav1.ListOptions{Limit: 1}).Do(limited).Error()
+	if l.clarify != nil {
+		err = l.clarify(ctx, err)
+	}
+	if denied(err) {
+		l.stopCounting() // no replica can read it, so this one is not behind the others
+	} else {
+		l.report(ctx, err)
+	}
+	return err
 }
 
 // checkHistory fails if the server is behind version, as after a restore of
@@ -126,6 +140,7 @@ func (l *link) watch(ctx context.Context, options metav1.ListOptions, gather, sh
 
 // listed records that the zone has just been given the whole resource.
 func (l *link) listed() {
+	l.wasListed.Store(true)
 	l.interrupted.Store(false)
 	l.heard()
 	l.met(l.need)

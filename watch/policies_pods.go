@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
 
 	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/zone"
@@ -19,8 +20,7 @@ var podsForbidden = prometheus.NewGauge(prometheus.GaugeOpts{
 // DNSPolicy with a rule on, or from the start for [Source.Identities].
 type identities struct {
 	*apiFeed
-	pods followed
-	link *link
+	pods *resource[*corev1.Pod, zone.Pod]
 	// needed is closed by that first policy.
 	needed chan struct{}
 	once   sync.Once
@@ -28,7 +28,8 @@ type identities struct {
 
 func newIdentities(a *apiFeed) *identities {
 	pods := a.pods()
-	return &identities{apiFeed: a, pods: pods, link: pods.link, needed: make(chan struct{})}
+	pods.optional, pods.forPolicies = true, true
+	return &identities{apiFeed: a, pods: pods, needed: make(chan struct{})}
 }
 
 // note is told of each DNSPolicy before the zone is. If the first sync is still
@@ -41,73 +42,59 @@ func (i *identities) note(p zone.Policy) {
 		i.unread.needPods()
 		i.mu.Lock()
 		defer i.mu.Unlock()
-		if _, listed := i.current[i.link.name]; !listed && !i.source.Pods && !i.zone.Synced() {
-			i.waiting[i.link.need] = "not listed yet, and a DNSPolicy needs them"
+		if _, listed := i.current[i.pods.name]; !listed && !i.source.Pods && !i.zone.Synced() {
+			i.waiting[i.pods.need] = "not listed yet, and a DNSPolicy needs them"
 		}
 		close(i.needed)
 	})
 }
 
-// follow runs until ctx ends, which wait waits for.
-func (i *identities) follow(ctx context.Context) (wait func()) {
-	var running sync.WaitGroup
-	if !i.source.Pods {
-		running.Go(func() { i.run(ctx) })
-	}
-	return running.Wait
-}
-
 func (i *identities) run(ctx context.Context) {
-	// The early watch is begun anew for a policy, so that a refusal is met and reported at once.
+	// The first watch is begun anew for a policy, so that a refusal is met and reported at once.
+	stop := func() {}
 	if i.source.Identities {
-		early, stop := context.WithCancel(ctx)
-		defer stop()
 		warn := sync.OnceFunc(func() {
-			i.log.Warn("Pods cannot be read, so no client is known by name", "mend", "allow list and watch on pods")
+			i.log.Warn("Pods cannot be read, so no client is known by name", "fix", "allow list and watch on pods")
 		})
-		go func() {
-			select {
-			case <-i.needed:
-			case <-early.Done():
-			}
-			stop()
-		}()
-		i.followOptional(early, i.pods, i.link, i.link.look, func(error) { warn() })
+		stop = background(ctx, func(ctx context.Context) {
+			i.pods.follow(ctx, i.pods.listAndWatch, fallback{onDenied: func(error) { warn() }})
+		})
 	}
 	select {
 	case <-ctx.Done():
-		return
 	case <-i.needed:
 	}
-	i.log.Info("watching Pods, to tell whom the policies of namespaces apply to")
-	alarm := &podAlarm{followed: i.pods}
-	defer alarm.clear()
-	// On a running server the first policy takes effect with the list of Pods, unless that does not come.
-	defer time.AfterFunc(i.patience, i.unread.podsAreLate).Stop()
-	i.followOptional(ctx, alarm, i.link, i.link.look, func(error) {
-		i.unread.podsAreDenied()
-		if !alarm.raised {
-			alarm.raised = true
-			podsForbidden.Inc()
-			i.log.Error("Pods cannot be read, so unknown clients get SERVFAIL for the names in any DNSPolicy", "mend", "allow list and watch on pods")
-		}
-	})
-}
-
-// podAlarm is the resource of Pods, and one feed's part in podsForbidden.
-type podAlarm struct {
-	followed
-	raised bool
-}
-
-func (p *podAlarm) listAndWatch(ctx context.Context) error {
-	p.clear()
-	return p.followed.listAndWatch(ctx)
-}
-
-func (p *podAlarm) clear() {
-	if p.raised {
-		p.raised = false
-		podsForbidden.Dec()
+	stop()
+	if ctx.Err() == nil {
+		i.followForPolicies(ctx)
 	}
+}
+
+func (i *identities) followForPolicies(ctx context.Context) {
+	i.log.Info("watching Pods, to tell whom the policies of namespaces apply to")
+	// On a running server the first policy takes effect with the list of Pods, unless that does not come.
+	late := time.AfterFunc(i.policyTimeout, i.unread.podsAreLate)
+	defer late.Stop()
+
+	forbidden := false // this feed's part in podsForbidden
+	reset := func() {
+		if forbidden {
+			forbidden = false
+			podsForbidden.Dec()
+		}
+	}
+	defer reset()
+	listAndWatch := func(ctx context.Context) error {
+		reset()
+		return i.pods.listAndWatch(ctx)
+	}
+	i.pods.wasListed.Store(false)
+	i.pods.follow(ctx, listAndWatch, fallback{onDenied: func(error) {
+		i.unread.podsAreDenied()
+		if !forbidden {
+			forbidden = true
+			podsForbidden.Inc()
+			i.log.Error("Pods cannot be read, so unknown clients get SERVFAIL for the names in any DNSPolicy", "fix", "allow list and watch on pods")
+		}
+	}})
 }

@@ -112,7 +112,7 @@ func failing(t *testing.T, c *testcluster.Cluster, resource string) *proxy {
 	return p
 }
 
-func TestASlowLookForPoliciesCutsNoOtherWatch(t *testing.T) {
+func TestASlowProbeForPoliciesCutsNoOtherWatch(t *testing.T) {
 	silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
 	defer silent.Close()
 	f, err := open(t, Source{Server: silent.URL})
@@ -127,11 +127,12 @@ func TestASlowLookForPoliciesCutsNoOtherWatch(t *testing.T) {
 	c.hangUp = func() { t.Error("the connection that all watches share was closed") }
 	a := &apiFeed{Feed: f.Feed, client: c, timing: timing{grace: time.Millisecond}, authorized: make(chan struct{})}
 	l := a.link(c.core, "dnspolicies", "")
+	l.optional, l.forPolicies = true, true
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()
-	running.Go(func() { a.followOptional(ctx, nil, l, l.look, nil) })
+	running.Go(func() { l.follow(ctx, nil, fallback{}) })
 	f.AwaitLog("resource=dnspolicies")
 }
 
@@ -193,7 +194,7 @@ func TestPoliciesAndWhatTheyNeed(t *testing.T) {
 		// An authorization webhook that is down turns a refusal into such an error, also where nobody uses policies.
 		t.Run("but not for ever for "+resource, func(t *testing.T) {
 			p, periods := failing(t, c, resource), quickTiming
-			periods.patience = time.Millisecond
+			periods.policyTimeout = time.Millisecond
 			f := startTimed(t, Source{Server: p.URL}, periods)
 			f.Until("synced", f.zone.Synced)
 			f.AwaitLog(`or SERVFAIL" resource=` + resource)
