@@ -81,15 +81,15 @@ func (f *Feed) openAPI(t timing) error {
 		for _, task := range tasks {
 			running.Go(func() { task(ctx) })
 		}
-		running.Go(func() { a.beat(ctx) })
+		running.Go(func() { a.runHeartbeat(ctx) })
 		running.Wait()
-		c.hangUp()
+		c.closeConnections()
 	}
 	return nil
 }
 
 func (a *apiFeed) followServices(ctx context.Context) {
-	services := newResource(a.link(a.core, "services", a.source.Labels), a.converter.Service, a.budget.services())
+	services := newResource(a.newRequester(a.core, "services", a.source.Labels), a.converter.Service, a.budget.services())
 	services.onList = sync.OnceFunc(func() { close(a.authorized) })
 	services.follow(ctx, services.listAndWatch, fallback{})
 }
@@ -99,17 +99,17 @@ func (a *apiFeed) followSlices(ctx context.Context) {
 		a.log.Warn("a namespace keeps claiming an address anew, as a forger of reverse names would; under --ptr-guard standard such claims now count only once they have lasted",
 			"namespace", namespace)
 	})
-	slices := newResource(a.link(a.discovery, "endpointslices", a.source.Labels), a.converter.Slice, a.budget.slices())
+	slices := newResource(a.newRequester(a.discovery, "endpointslices", a.source.Labels), a.converter.Slice, a.budget.slices())
 	slices.pageSize, slices.optional = 100, true // a slice may hold 1,000 endpoints
 
-	endpoints := newResource(a.link(a.core, "endpoints", a.source.Labels), a.converter.Endpoints, a.budget.slices())
+	endpoints := newResource(a.newRequester(a.core, "endpoints", a.source.Labels), a.converter.Endpoints, a.budget.slices())
 	endpoints.need, endpoints.pageSize = slices.need, slices.pageSize
 	endpoints.remove = func(namespace, name string) { slices.remove(namespace, convert.EndpointsSliceName(name)) }
 	endpoints.onList = func() { a.forget(slices.name) }
 	slices.follow(ctx, slices.listAndWatch, fallback{run: func(ctx context.Context) {
 		a.log.Warn("EndpointSlices cannot be read, so v1 Endpoints are: they hold one address family and at most 1,000 addresses of a Service, "+
 			"and no controller undoes an edit of one, so --ptr-guard standard believes whoever may write them",
-			"mend", "allow list and watch on endpointslices.discovery.k8s.io")
+			"fix", "allow list and watch on endpointslices.discovery.k8s.io")
 		endpoints.follow(ctx, endpoints.listAndWatch, fallback{})
 		a.forget(endpoints.name)
 		endpoints.stopCounting()
@@ -117,7 +117,7 @@ func (a *apiFeed) followSlices(ctx context.Context) {
 }
 
 func (a *apiFeed) followNamespaces(ctx context.Context) {
-	namespaces := newResource(a.link(a.core, "namespaces", a.source.NamespaceLabels), convert.Namespace, namespaceStore(a.zone))
+	namespaces := newResource(a.newRequester(a.core, "namespaces", a.source.NamespaceLabels), convert.Namespace, namespaceStore(a.zone))
 	// Inferring them would publish what a selector or a tenant hides.
 	namespaces.optional = a.source.NamespaceLabels == "" && !a.source.Tenants
 	namespaces.follow(ctx, namespaces.listAndWatch, fallback{run: func(context.Context) {
@@ -129,7 +129,7 @@ func (a *apiFeed) followNamespaces(ctx context.Context) {
 }
 
 func (a *apiFeed) followServiceCIDRs(ctx context.Context) {
-	ranges := newResource(a.link(a.networking, "servicecidrs", ""), convert.ServiceCIDR, rangeStore(a.zone))
+	ranges := newResource(a.newRequester(a.networking, "servicecidrs", ""), convert.ServiceCIDR, rangeStore(a.zone))
 	ranges.optional, ranges.dispensable = true, true
 	ranges.follow(ctx, ranges.listAndWatch, fallback{run: func(context.Context) {
 		a.log.Info("ServiceCIDRs cannot be read, so the PTR guard knows no service range beyond --service-cidr: " +
@@ -145,7 +145,7 @@ func (a *apiFeed) followPods(ctx context.Context) {
 }
 
 func (a *apiFeed) pods() *resource[*corev1.Pod, zone.Pod] {
-	pods := newResource(a.link(a.core, "pods", a.source.Labels), a.converter.Pod, podStore(a.zone))
+	pods := newResource(a.newRequester(a.core, "pods", a.source.Labels), a.converter.Pod, podStore(a.zone))
 	pods.fields, pods.pageSize = "status.phase!=Succeeded,status.phase!=Failed", 250
 	pods.onList = a.unread.podsListed
 	return pods

@@ -248,7 +248,7 @@ func (b *budget) choose() {
 			b.log.Error("the zone would not fit in memory, so the names of its heaviest namespace get SERVFAIL",
 				"namespace", a.namespace, "services", len(a.objects[weighedServices]), "slices", len(a.objects[weighedSlices]),
 				"namespace_kib", a.weight>>10, "others_kib", b.fitting>>10, "budget_kib", b.limit>>10,
-				"mend", "delete some of its Services or EndpointSlices, or raise the memory limit")
+				"fix", "delete some of its Services or EndpointSlices, or raise the memory limit")
 		}
 		b.dropped[a.namespace] = a
 		b.publish()

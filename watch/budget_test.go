@@ -131,9 +131,9 @@ type history[V weighable] struct {
 	objects map[string]V
 }
 
-func (h history[V]) change(dice *rand.Rand, v V) {
-	key, watched := v.Namespace()+"/"+v.Name(), dice.IntN(5) > 0
-	if dice.IntN(3) > 0 {
+func (h history[V]) change(random *rand.Rand, v V) {
+	key, watched := v.Namespace()+"/"+v.Name(), random.IntN(5) > 0
+	if random.IntN(3) > 0 {
 		if h.objects[key] = v; watched {
 			h.set(v)
 		}
@@ -141,23 +141,23 @@ func (h history[V]) change(dice *rand.Rand, v V) {
 		h.remove(v.Namespace(), v.Name())
 	}
 	if !watched {
-		h.list(dice)
+		h.list(random)
 	}
 }
 
-func (h history[V]) list(dice *rand.Rand) {
+func (h history[V]) list(random *rand.Rand) {
 	keys := slices.Sorted(maps.Keys(h.objects))
 	var all []V
 	h.begin()
-	for _, i := range dice.Perm(len(keys)) {
+	for _, i := range random.Perm(len(keys)) {
 		all = h.collect(all, h.objects[keys[i]])
 	}
 	h.replace(all)
 }
 
-func (h history[V]) listIfWanted(dice *rand.Rand) {
+func (h history[V]) listIfWanted(random *rand.Rand) {
 	for len(h.wanted) > 0 {
-		h.list(dice)
+		h.list(random)
 	}
 }
 
@@ -174,22 +174,22 @@ func (h history[V]) held(dropped []zone.Dropped, weights map[string]int64) (n in
 
 func TestWhatIsDroppedDependsOnTheStateAlone(t *testing.T) {
 	const bytes = 12000
-	dice, z := rand.New(rand.NewPCG(1, 2)), zone.New()
+	random, z := rand.New(rand.NewPCG(1, 2)), zone.New()
 	b := newBudget(z, slog.New(slog.DiscardHandler), bytes)
 	services, endpoints := history[*zone.Service]{b.services(), map[string]*zone.Service{}}, history[*zone.Slice]{b.slices(), map[string]*zone.Slice{}}
 	outcomes := map[int]bool{}
 	for step := range 3000 {
-		namespace, name := fmt.Sprint("n", dice.IntN(4)), fmt.Sprint("o", dice.IntN(2))
-		if dice.IntN(2) == 0 {
-			services.change(dice, serviceOf(t, namespace, name, 50*dice.IntN(2)))
+		namespace, name := fmt.Sprint("n", random.IntN(4)), fmt.Sprint("o", random.IntN(2))
+		if random.IntN(2) == 0 {
+			services.change(random, serviceOf(t, namespace, name, 50*random.IntN(2)))
 		} else {
-			endpoints.change(dice, sliceOf(t, namespace, name, netip.MustParseAddr("10.0.0.0"), 15*dice.IntN(3)))
+			endpoints.change(random, sliceOf(t, namespace, name, netip.MustParseAddr("10.0.0.0"), 15*random.IntN(3)))
 		}
-		if dice.IntN(3) > 0 {
+		if random.IntN(3) > 0 {
 			continue
 		}
-		services.listIfWanted(dice)
-		endpoints.listIfWanted(dice)
+		services.listIfWanted(random)
+		endpoints.listIfWanted(random)
 
 		weights := map[string]int64{}
 		wantServices, wantSlices := services.held(z.Dropped(), weights), endpoints.held(z.Dropped(), weights)

@@ -29,8 +29,8 @@ import (
 type client struct {
 	core, discovery, networking *rest.RESTClient
 	http                        *http.Client
-	// hangUp closes the connection, for when it seems dead.
-	hangUp func()
+	// closeConnections closes the connection, for when it seems dead.
+	closeConnections func()
 }
 
 func newClient(source Source) (*client, error) {
@@ -57,7 +57,7 @@ func newClient(source Source) (*client, error) {
 		return nil, fmt.Errorf("API server credentials: %w", err)
 	}
 
-	c := &client{http: httpClient, hangUp: dialer.CloseAll}
+	c := &client{http: httpClient, closeConnections: dialer.CloseAll}
 	for version, slot := range map[schema.GroupVersion]**rest.RESTClient{
 		corev1.SchemeGroupVersion: &c.core, discoveryv1.SchemeGroupVersion: &c.discovery, networkingv1.SchemeGroupVersion: &c.networking,
 	} {

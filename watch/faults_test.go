@@ -120,7 +120,7 @@ func TestASilentWatchIsReplaced(t *testing.T) {
 		<-r.Context().Done()
 		return true
 	})
-	p.era.Add(1)
+	p.generation.Add(1)
 	apply(t, c, service, "silence", "s", "10.96.5.1")
 	f.Await("s.silence.svc.cluster.local A => NOERROR | A 10.96.5.1")
 	f.AwaitLog("listing again")
@@ -134,8 +134,8 @@ func TestAServerThatWentBackIsListedAgain(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer api.hangUp()
-		l := (&apiFeed{client: api}).link(api.core, "services", "")
+		defer api.closeConnections()
+		l := (&apiFeed{client: api}).newRequester(api.core, "services", "")
 		_, list, err := l.get(t.Context(), l.request(metav1.ListOptions{Limit: 1}), time.Minute)
 		if err == nil {
 			n, err = strconv.Atoi(list.GetResourceVersion())

@@ -110,7 +110,7 @@ func (s objectSerializer) Decode(data []byte, defaults *schema.GroupVersionKind,
 	return s.Serializer.Decode(data, defaults, into)
 }
 
-// eventSerializer lends a watch event the bytes of its object, where the stock one
+// eventSerializer gives a watch event the bytes of its object, where the stock one
 // copies them. The watch decodes the object before it reads on.
 type eventSerializer struct{ runtime.Serializer }
 

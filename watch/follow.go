@@ -24,7 +24,7 @@ type fallback struct {
 }
 
 // follow keeps a resource in step until ctx ends. A required one has no fallback, and is tried until it works.
-func (l *link) follow(ctx context.Context, listAndWatch func(context.Context) error, f fallback) {
+func (r *requester) follow(ctx context.Context, listAndWatch func(context.Context) error, f fallback) {
 	delay := reconnect.DelayWithReset(clock.RealClock{}, time.Minute)
 	var deniedSince, failingSince time.Time
 	var pause time.Duration // between probes, and zero unless the fallback is in use
@@ -32,10 +32,10 @@ func (l *link) follow(ctx context.Context, listAndWatch func(context.Context) er
 	defer func() { stopFallback() }()
 
 	for ctx.Err() == nil {
-		authorized := isClosed(l.authorized)
+		authorized := isClosed(r.authorized)
 		var err error
-		if l.forPolicies || pause > 0 || !deniedSince.IsZero() {
-			err = l.probe(ctx)
+		if r.forPolicies || pause > 0 || !deniedSince.IsZero() {
+			err = r.probe(ctx)
 		}
 		if err == nil {
 			stopFallback()
@@ -43,16 +43,16 @@ func (l *link) follow(ctx context.Context, listAndWatch func(context.Context) er
 			err = listAndWatch(ctx)
 		}
 
-		if !l.optional || !denied(err) {
+		if !r.optional || !denied(err) {
 			deniedSince = time.Time{}
 			switch {
 			case !authorized:
 			case failingSince.IsZero():
 				failingSince = time.Now()
 			default:
-				l.stopWaitingAfter(ctx, time.Since(failingSince))
+				r.stopWaitingAfter(ctx, time.Since(failingSince))
 			}
-			l.backOff(ctx, delay(), authorized)
+			r.backOff(ctx, delay(), authorized)
 			continue
 		}
 		failingSince = time.Time{}
@@ -61,28 +61,28 @@ func (l *link) follow(ctx context.Context, listAndWatch func(context.Context) er
 		}
 		switch {
 		case !authorized:
-			l.awaitAuthorized(ctx)
-		case pause == 0 && l.wasListed.Load() && time.Since(deniedSince) < l.revoked:
+			r.awaitAuthorized(ctx)
+		case pause == 0 && r.wasListed.Load() && time.Since(deniedSince) < r.revoked:
 			sleep.For(ctx, delay())
 		default:
 			if f.run == nil {
 				f.onDenied(err)
-				l.met(l.need)
+				r.met(r.need)
 			} else if pause == 0 {
 				stopFallback = background(ctx, f.run)
 			}
-			pause = l.nextPause(pause, err)
+			pause = r.nextPause(pause, err)
 			sleep.For(ctx, pause)
 		}
 	}
 }
 
 // stopWaitingAfter lets the first sync go on without what policies need, once that has failed for long: cluster names matter more.
-func (l *link) stopWaitingAfter(ctx context.Context, failing time.Duration) {
-	if l.forPolicies && failing > l.policyTimeout && ctx.Err() == nil && l.awaits(l.need) {
-		l.log.Error("objects that policies need cannot be read; names that they may cover get the last known rule, or SERVFAIL", "resource", l.name)
-		l.expectWatch()
-		l.met(l.need)
+func (r *requester) stopWaitingAfter(ctx context.Context, failing time.Duration) {
+	if r.forPolicies && failing > r.policyTimeout && ctx.Err() == nil && r.awaits(r.need) {
+		r.log.Error("objects that policies need cannot be read; names that they may cover get the last known rule, or SERVFAIL", "resource", r.name)
+		r.expectWatch()
+		r.met(r.need)
 	}
 }
 
@@ -97,12 +97,12 @@ func (a *apiFeed) backOff(ctx context.Context, delay time.Duration, wasAuthorize
 }
 
 // nextPause doubles the pause between two probes. Each refusal is a line in an audit log, while a missing CRD is nobody's concern.
-func (l *link) nextPause(last time.Duration, denial error) time.Duration {
-	longest := l.recheck
-	if l.forPolicies && apierrors.IsNotFound(denial) {
+func (r *requester) nextPause(last time.Duration, denial error) time.Duration {
+	longest := r.recheck
+	if r.forPolicies && apierrors.IsNotFound(denial) {
 		longest /= 12
 	}
-	return min(max(2*last, l.recheck/32), longest)
+	return min(max(2*last, r.recheck/32), longest)
 }
 
 // background starts run, and returns a function that ends it and waits for that.

@@ -23,22 +23,22 @@ func (f *Feed) Contact() time.Time {
 }
 
 // countWatch notes that a watch has opened (1) or ended (-1). An old one may end after the next has opened.
-func (l *link) countWatch(change int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if _, followed := l.watching[l.name]; !l.dispensable && (followed || change > 0) {
-		l.watching[l.name] = max(l.watching[l.name]+change, 0)
+func (r *requester) countWatch(change int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, followed := r.watching[r.name]; !r.dispensable && (followed || change > 0) {
+		r.watching[r.name] = max(r.watching[r.name]+change, 0)
 	}
 }
 
-func (l *link) stopCounting() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.watching, l.name)
+func (r *requester) stopCounting() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.watching, r.name)
 }
 
-// beat keeps the feed's contact up to date.
-func (a *apiFeed) beat(ctx context.Context) {
+// runHeartbeat keeps the feed's contact up to date.
+func (a *apiFeed) runHeartbeat(ctx context.Context) {
 	for sleep.For(ctx, a.heartbeat) {
 		if a.reach(ctx) != nil {
 			continue

@@ -66,7 +66,7 @@ func NewMetrics() *Metrics {
 	return &Metrics{
 		feeds: map[*Feed]bool{},
 		skipped: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "muster_skipped_objects_total", Help: "Times that an odd object, or part of one, was read and left out.",
+			Name: "muster_skipped_objects_total", Help: "Times that an invalid object, or part of one, was read and left out.",
 		}, []string{"resource"}),
 		silent: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "muster_silent_watches_total", Help: "Watches that went silent and were replaced.",

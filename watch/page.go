@@ -47,7 +47,7 @@ func (r *resource[O, V]) page(ctx context.Context, request *rest.Request, visit 
 	defer func(start time.Time) {
 		requestTime.Observe(ctx, "GET", *request.URL(), time.Since(start)) // client-go times no stream
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			r.hangUp()
+			r.closeConnections()
 		}
 	}(time.Now())
 	body, err := request.Stream(ctx)

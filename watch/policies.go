@@ -22,9 +22,9 @@ func (a *apiFeed) addPolicyTasks(tasks map[string]func(context.Context)) error {
 		return fmt.Errorf("API server address: %w", err)
 	}
 	presumable := a.unread.start(a.zone)
-	identities := newIdentities(a)
+	pods := newPodWatch(a)
 	for _, p := range a.zone.Policies() { // a snapshot's
-		identities.note(p)
+		pods.note(p)
 	}
 	tasks["clusterdnspolicies"] = func(ctx context.Context) {
 		if presumable {
@@ -35,12 +35,12 @@ func (a *apiFeed) addPolicyTasks(tasks map[string]func(context.Context)) error {
 	}
 	tasks["dnspolicies"] = func(ctx context.Context) {
 		if !a.source.Pods {
-			stop := background(ctx, identities.run)
+			stop := background(ctx, pods.run)
 			defer stop()
 		}
 		a.followPolicies(ctx, client, "dnspolicies", zone.UnreadNamespaces, func(all []zone.Policy) {
 			for _, p := range all {
-				identities.note(p)
+				pods.note(p)
 			}
 			a.zone.ReplaceNamespacePolicies(all)
 		})
@@ -49,11 +49,11 @@ func (a *apiFeed) addPolicyTasks(tasks map[string]func(context.Context)) error {
 }
 
 func (a *apiFeed) followPolicies(ctx context.Context, client *rest.RESTClient, name string, kind zone.Unread, publish func([]zone.Policy)) {
-	l := a.link(client, name, "")
-	l.optional, l.forPolicies = true, true
-	l.pageSize = 10 // each may have more than a megabyte
-	held := &policyStore{Feed: a.Feed, resource: name, publish: publish, relist: func() { l.outdated.Store(true) }}
-	policies := newResource(l, convert.Policy, held.store())
+	requests := a.newRequester(client, name, "")
+	requests.optional, requests.forPolicies = true, true
+	requests.pageSize = 10 // each may have more than a megabyte
+	held := &policyStore{Feed: a.Feed, resource: name, publish: publish, relist: func() { requests.outdated.Store(true) }}
+	policies := newResource(requests, convert.Policy, held.store())
 	// known is set while the zone has a list of the kind, which may be a snapshot's.
 	known := slices.ContainsFunc(a.zone.Policies(), func(p zone.Policy) bool { return (p.Namespace == "") == (kind == zone.UnreadCluster) })
 	var reported metav1.StatusReason
@@ -64,14 +64,14 @@ func (a *apiFeed) followPolicies(ctx context.Context, client *rest.RESTClient, n
 		known, reported = true, ""
 		a.unread.read(kind)
 	}
-	l.clarify = func(ctx context.Context, err error) error {
+	requests.clarify = func(ctx context.Context, err error) error {
 		// The authorizer comes first, so its refusal or failure hides that there is no CRD.
 		if hides := apierrors.IsForbidden(err) && known || apierrors.IsInternalError(err); hides && isClosed(a.authorized) && a.lacksCRD(ctx, client, name) {
 			return apierrors.NewNotFound(v1alpha1.GroupVersion.WithResource(name).GroupResource(), "")
 		}
 		return err
 	}
-	l.follow(ctx, policies.listAndWatch, fallback{onDenied: func(err error) {
+	requests.follow(ctx, policies.listAndWatch, fallback{onDenied: func(err error) {
 		reason := apierrors.ReasonForError(err)
 		switch {
 		case reason == reported:

@@ -16,9 +16,9 @@ var podsForbidden = prometheus.NewGauge(prometheus.GaugeOpts{
 	Name: "muster_policy_pods_forbidden", Help: "Above 0 while namespaces have policies and Pods, which say whom those apply to, may not be read.",
 })
 
-// identities watches Pods for a source that can do without them: from the first
+// podWatch watches Pods for a source that can do without them: from the first
 // DNSPolicy with a rule on, or from the start for [Source.Identities].
-type identities struct {
+type podWatch struct {
 	*apiFeed
 	pods *resource[*corev1.Pod, zone.Pod]
 	// needed is closed by that first policy.
@@ -26,54 +26,54 @@ type identities struct {
 	once   sync.Once
 }
 
-func newIdentities(a *apiFeed) *identities {
+func newPodWatch(a *apiFeed) *podWatch {
 	pods := a.pods()
 	pods.optional, pods.forPolicies = true, true
-	return &identities{apiFeed: a, pods: pods, needed: make(chan struct{})}
+	return &podWatch{apiFeed: a, pods: pods, needed: make(chan struct{})}
 }
 
 // note is told of each DNSPolicy before the zone is. If the first sync is still
 // to come, it will wait for Pods: a new replica must not answer without the policy.
-func (i *identities) note(p zone.Policy) {
-	if isClosed(i.needed) || p.Namespace == "" || !policy.HasRules(p.Spec) {
+func (w *podWatch) note(p zone.Policy) {
+	if isClosed(w.needed) || p.Namespace == "" || !policy.HasRules(p.Spec) {
 		return
 	}
-	i.once.Do(func() {
-		i.unread.needPods()
-		i.mu.Lock()
-		defer i.mu.Unlock()
-		if _, listed := i.current[i.pods.name]; !listed && !i.source.Pods && !i.zone.Synced() {
-			i.waiting[i.pods.need] = "not listed yet, and a DNSPolicy needs them"
+	w.once.Do(func() {
+		w.unread.needPods()
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if _, listed := w.current[w.pods.name]; !listed && !w.source.Pods && !w.zone.Synced() {
+			w.waiting[w.pods.need] = "not listed yet, and a DNSPolicy needs them"
 		}
-		close(i.needed)
+		close(w.needed)
 	})
 }
 
-func (i *identities) run(ctx context.Context) {
+func (w *podWatch) run(ctx context.Context) {
 	// The first watch is begun anew for a policy, so that a refusal is met and reported at once.
 	stop := func() {}
-	if i.source.Identities {
+	if w.source.Identities {
 		warn := sync.OnceFunc(func() {
-			i.log.Warn("Pods cannot be read, so no client is known by name", "fix", "allow list and watch on pods")
+			w.log.Warn("Pods cannot be read, so no client is known by name", "fix", "allow list and watch on pods")
 		})
 		stop = background(ctx, func(ctx context.Context) {
-			i.pods.follow(ctx, i.pods.listAndWatch, fallback{onDenied: func(error) { warn() }})
+			w.pods.follow(ctx, w.pods.listAndWatch, fallback{onDenied: func(error) { warn() }})
 		})
 	}
 	select {
 	case <-ctx.Done():
-	case <-i.needed:
+	case <-w.needed:
 	}
 	stop()
 	if ctx.Err() == nil {
-		i.followForPolicies(ctx)
+		w.followForPolicies(ctx)
 	}
 }
 
-func (i *identities) followForPolicies(ctx context.Context) {
-	i.log.Info("watching Pods, to tell whom the policies of namespaces apply to")
+func (w *podWatch) followForPolicies(ctx context.Context) {
+	w.log.Info("watching Pods, to tell whom the policies of namespaces apply to")
 	// On a running server the first policy takes effect with the list of Pods, unless that does not come.
-	late := time.AfterFunc(i.policyTimeout, i.unread.podsAreLate)
+	late := time.AfterFunc(w.policyTimeout, w.unread.podsAreLate)
 	defer late.Stop()
 
 	forbidden := false // this feed's part in podsForbidden
@@ -86,15 +86,15 @@ func (i *identities) followForPolicies(ctx context.Context) {
 	defer reset()
 	listAndWatch := func(ctx context.Context) error {
 		reset()
-		return i.pods.listAndWatch(ctx)
+		return w.pods.listAndWatch(ctx)
 	}
-	i.pods.wasListed.Store(false)
-	i.pods.follow(ctx, listAndWatch, fallback{onDenied: func(error) {
-		i.unread.podsAreDenied()
+	w.pods.wasListed.Store(false)
+	w.pods.follow(ctx, listAndWatch, fallback{onDenied: func(error) {
+		w.unread.podsAreDenied()
 		if !forbidden {
 			forbidden = true
 			podsForbidden.Inc()
-			i.log.Error("Pods cannot be read, so unknown clients get SERVFAIL for the names in any DNSPolicy", "fix", "allow list and watch on pods")
+			w.log.Error("Pods cannot be read, so unknown clients get SERVFAIL for the names in any DNSPolicy", "fix", "allow list and watch on pods")
 		}
 	}})
 }

@@ -60,7 +60,7 @@ func awaitNoCRDs(t *testing.T, c *testcluster.Cluster) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer client.hangUp()
+	defer client.closeConnections()
 	testmuster.Eventually(t, func() error {
 		list, err := client.core.Get().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions").DoRaw(context.Background())
 		if err == nil && bytes.Contains(list, []byte("musterdns.io")) {
@@ -123,16 +123,16 @@ func TestASlowProbeForPoliciesCutsNoOtherWatch(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer c.hangUp()
-	c.hangUp = func() { t.Error("the connection that all watches share was closed") }
+	defer c.closeConnections()
+	c.closeConnections = func() { t.Error("the connection that all watches share was closed") }
 	a := &apiFeed{Feed: f.Feed, client: c, timing: timing{grace: time.Millisecond}, authorized: make(chan struct{})}
-	l := a.link(c.core, "dnspolicies", "")
-	l.optional, l.forPolicies = true, true
+	requests := a.newRequester(c.core, "dnspolicies", "")
+	requests.optional, requests.forPolicies = true, true
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()
-	running.Go(func() { l.follow(ctx, nil, fallback{}) })
+	running.Go(func() { requests.follow(ctx, nil, fallback{}) })
 	f.AwaitLog("resource=dnspolicies")
 }
 

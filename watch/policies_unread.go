@@ -77,15 +77,15 @@ func (a *apiFeed) presumeNoPolicies(ctx context.Context) {
 	if isClosed(a.authorized) || ctx.Err() != nil || a.zone.Unread()&zone.UnreadPolicies == 0 {
 		return
 	}
-	a.log.Warn("forwarding as if there were no policies, until the API server answers", "mend", "if there are policies, give the server a --snapshot")
+	a.log.Warn("forwarding as if there were no policies, until the API server answers", "fix", "if there are policies, give the server a --snapshot")
 	a.unread.edit(func() { a.unread.presumed = true })
 	a.awaitAuthorized(ctx)
 	a.unread.edit(func() { a.unread.presumed = false })
 }
 
 // expectWatch keeps the feed from counting as current until the resource is watched, so that a replica that can read it takes the queries.
-func (l *link) expectWatch() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.watching[l.name] = max(l.watching[l.name], 0)
+func (r *requester) expectWatch() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.watching[r.name] = max(r.watching[r.name], 0)
 }

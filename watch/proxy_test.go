@@ -74,8 +74,8 @@ type proxy struct {
 	backend atomic.Pointer[httputil.ReverseProxy]
 	// fault, if set, may answer a request in the server's place.
 	fault atomic.Pointer[func(http.ResponseWriter, *http.Request) bool]
-	// era changes to silence the responses that are under way.
-	era atomic.Int64
+	// generation changes to silence the responses that are under way.
+	generation atomic.Int64
 
 	mu       sync.Mutex
 	requests []*http.Request
@@ -92,9 +92,9 @@ func newProxy(t *testing.T, c *testcluster.Cluster) *proxy {
 		if fault := p.fault.Load(); fault != nil && (*fault)(w, r) {
 			return
 		}
-		era := p.era.Load()
-		p.backend.Load().ServeHTTP(silencer{w, p, era}, r)
-		if p.era.Load() != era {
+		generation := p.generation.Load()
+		p.backend.Load().ServeHTTP(silencer{w, p, generation}, r)
+		if p.generation.Load() != generation {
 			<-r.Context().Done()
 		}
 	}))
@@ -140,12 +140,12 @@ func (p *proxy) count(path, parameter string) int {
 
 type silencer struct {
 	http.ResponseWriter
-	proxy *proxy
-	era   int64
+	proxy      *proxy
+	generation int64
 }
 
 func (s silencer) Write(b []byte) (int, error) {
-	if s.proxy.era.Load() != s.era {
+	if s.proxy.generation.Load() != s.generation {
 		return len(b), nil
 	}
 	return s.ResponseWriter.Write(b)

@@ -30,7 +30,7 @@ type apiObject interface {
 // Lists and watches alike convert an object as soon as it is decoded, so the
 // reflector only ever holds an item or a listing.
 type resource[O apiObject, V any] struct {
-	*link
+	*requester
 	store[V]
 	convert func(O) (V, bool, error)
 	// onList is called once the store has been given a whole list.
@@ -40,8 +40,8 @@ type resource[O apiObject, V any] struct {
 	relisted atomic.Pointer[time.Time]
 }
 
-func newResource[O apiObject, V any](l *link, convert func(O) (V, bool, error), s store[V]) *resource[O, V] {
-	return &resource[O, V]{link: l, store: s, convert: convert, onList: func() {}, relist: func() {}}
+func newResource[O apiObject, V any](requests *requester, convert func(O) (V, bool, error), s store[V]) *resource[O, V] {
+	return &resource[O, V]{requester: requests, store: s, convert: convert, onList: func() {}, relist: func() {}}
 }
 
 // item is what remains of an object.
@@ -88,7 +88,7 @@ func (r *resource[O, V]) newItem(raw runtime.Object, event watch.EventType) (ite
 	return i, nil
 }
 
-func (r *resource[O, V]) shrink(raw runtime.Object, event watch.EventType) (runtime.Object, error) {
+func (r *resource[O, V]) convertEvent(raw runtime.Object, event watch.EventType) (runtime.Object, error) {
 	i, err := r.newItem(raw, event)
 	return &i, err
 }
@@ -106,7 +106,7 @@ func (r *resource[O, V]) gather(all *listing[V], raw runtime.Object, event watch
 }
 
 // gatherer takes the events of one streamed list. The first becomes the listing, and the others join it.
-func (r *resource[O, V]) gatherer() shrinkFunc {
+func (r *resource[O, V]) gatherer() convertFunc {
 	var all *listing[V]
 	return func(raw runtime.Object, event watch.EventType) (first runtime.Object, err error) {
 		if all == nil {
@@ -136,7 +136,7 @@ func (r *resource[O, V]) listAndWatch(ctx context.Context) error {
 			if ptr.Deref(options.SendInitialEvents, false) {
 				r.beginList()
 			}
-			return r.watch(ctx, options, r.gatherer(), r.shrink)
+			return r.watch(ctx, options, r.gatherer(), r.convertEvent)
 		},
 	}
 	options := cache.ReflectorOptions{Name: r.name, Logger: &discard, Backoff: &backoff}
@@ -149,7 +149,7 @@ func (r *resource[O, V]) beginList() {
 	}
 }
 
-// stopWhenWanted causes at most one list in a watch's term, however often a namespace asks for one.
+// stopWhenWanted causes at most one list in a watch's timeout, however often a namespace asks for one.
 func (r *resource[O, V]) stopWhenWanted(ctx context.Context, stop context.CancelFunc) {
 	select {
 	case <-ctx.Done():

@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-// ServerName is the name that nodes verify, whatever address they dial.
+// ServerName is the name that agents verify, whatever address they dial.
 const ServerName = "muster-mirror"
 
 const (

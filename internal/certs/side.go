@@ -27,7 +27,7 @@ func (r Role) fits(leaf *x509.Certificate) error {
 		return fmt.Errorf("the certificate is not for a %s: it lacks the usage \"%s auth\"", r, r)
 	}
 	if r == Server && leaf.VerifyHostname(ServerName) != nil {
-		return fmt.Errorf("the certificate lacks the DNS name %s, which nodes verify", ServerName)
+		return fmt.Errorf("the certificate lacks the DNS name %s, which agents verify", ServerName)
 	}
 	return nil
 }

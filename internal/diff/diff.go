@@ -1,7 +1,7 @@
 // Package diff asks two DNS servers for every name that a cluster implies, and
 // says why their answers differ. One of them is Muster.
 //
-// It compares codes and answers. TTLs, weights, order and glue are left aside,
+// It compares codes and answers. TTLs, weights, order and glue are ignored,
 // since a cache counts the first down and nobody prescribes the rest.
 package diff
 

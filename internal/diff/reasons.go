@@ -24,17 +24,17 @@ var (
 	podMode     = Reason{Text: "The pod modes differ. Give diff the running server's Corefile, or the same --pods."}
 	unexplained = Reason{Text: "No known reason. The other server may be answering from an old cache, or have settings that diff was not given."}
 
-	unproven   = deliberate("The PTR guard refuses a claim that nothing proves. If the address is truly that endpoint's, add it to --ptr-allow.")
-	hijack     = deliberate("The PTR guard refuses a claim to an address that belongs to a Service range or to somebody else.")
-	fewerPTRs  = deliberate("A slice with no Service gives no PTR.")
-	morePTRs   = deliberate("Every endpoint has a PTR. kube-dns gives one only to a headless Service's endpoint with a hostname.")
-	emptyName  = deliberate("A name that has names below it is NODATA, and not NXDOMAIN.")
-	aliasTypes = deliberate("An ExternalName has only a CNAME and its target's addresses, and is NODATA for other types.")
-	oneAlias   = deliberate("A name has one CNAME: of the endpoints in slices of type FQDN the first counts, and none beside addresses.")
-	nameServer = deliberate("The zone's NS is always ns.dns, which has the addresses of the Services that select the server.")
-	version    = deliberate("The schema version is 1.1.0.")
-	memberName = deliberate("Every endpoint has a name, with dashes if it has no hostname. kube-dns names only those of headless Services, and by a hash.")
-	bareSRV    = deliberate("SRV at a Service's own name lists its ports. kube-dns gives port 0.")
+	unproven     = deliberate("The PTR guard refuses a claim that nothing proves. If the address is truly that endpoint's, add it to --ptr-allow.")
+	hijack       = deliberate("The PTR guard refuses a claim to an address that belongs to a Service range or to somebody else.")
+	fewerPTRs    = deliberate("A slice with no Service gives no PTR.")
+	morePTRs     = deliberate("Every endpoint has a PTR. kube-dns gives one only to a headless Service's endpoint with a hostname.")
+	emptyName    = deliberate("A name that has names below it is NODATA, and not NXDOMAIN.")
+	aliasTypes   = deliberate("An ExternalName has only a CNAME and its target's addresses, and is NODATA for other types.")
+	oneAlias     = deliberate("A name has one CNAME: of the endpoints in slices of type FQDN the first counts, and none beside addresses.")
+	nameServer   = deliberate("The zone's NS is always ns.dns, which has the addresses of the Services that select the server.")
+	version      = deliberate("The schema version is 1.1.0.")
+	endpointName = deliberate("Every endpoint has a name, with dashes if it has no hostname. kube-dns names only those of headless Services, and by a hash.")
+	bareSRV      = deliberate("SRV at a Service's own name lists its ports. kube-dns gives port 0.")
 )
 
 func deliberate(text string) Reason { return Reason{text, true} }
@@ -45,7 +45,7 @@ type explainer struct {
 	// services holds the name of each Service that has records.
 	services map[string]bool
 	refused  map[netip.Addr]ptr.Verdict
-	// kubeDNS is true when the other server has kube-dns's SOA. Only then are its habits a reason.
+	// kubeDNS is true when the other server has kube-dns's SOA. Only then are its known differences a reason.
 	kubeDNS bool
 }
 
@@ -107,7 +107,7 @@ func (e *explainer) explain(d *Difference) Reason {
 		return aliasTypes
 	case kind == zone.EndpointName && theirs.denies(),
 		qtype == dns.TypeSRV && kind == zone.PortName && has(theirs, func(r Record) bool { return hashedTarget.MatchString(r.Data) }):
-		return memberName
+		return endpointName
 	case kind == zone.ServiceName && qtype == dns.TypeSRV && has(theirs, func(r Record) bool { return strings.HasPrefix(r.Data, "0 ") }):
 		return bareSRV
 	}

@@ -5,8 +5,8 @@ import (
 	"sort"
 )
 
-// account counts waiting queries: those of one client on one route, or the sum of its children's.
-// Clients are counted for each route, so that waiting for a dead one costs them nothing at the others.
+// account counts waiting queries: those of one client on one upstream set, or the sum of its children's.
+// Clients are counted for each upstream set, so that waiting for a dead one costs them nothing at the others.
 type account struct {
 	parent *account
 	held   int
@@ -17,12 +17,12 @@ type account struct {
 	waiters []*Pending
 }
 
-// accountOf returns a client's account. The route keeps it only while it holds a query.
-func (r *route) accountOf(client netip.Addr) *account {
-	if a := r.clients[client]; a != nil {
+// accountOf returns a client's account. The upstream set keeps it only while it holds a query.
+func (set *upstreamSet) accountOf(client netip.Addr) *account {
+	if a := set.clients[client]; a != nil {
 		return a
 	}
-	return &account{parent: &r.account}
+	return &account{parent: &set.account}
 }
 
 // grow counts one more query. It first moves the account ahead of its equals, which keeps the order.
@@ -62,26 +62,26 @@ func (a *account) swap(rank int) {
 	other.rank, a.rank = a.rank, rank
 }
 
-// rival returns the account below top that should give way to this one, or nil. It is
+// larger returns the account below top that should give way to this one, or nil. It is
 // the largest sibling, at the highest level where that holds clearly more.
-func (a *account) rival(top *account) (rival *account) {
+func (a *account) larger(top *account) (larger *account) {
 	for ; a != top; a = a.parent {
 		if siblings := a.parent.children; len(siblings) > 0 && siblings[0].held > a.held+1 {
-			rival = siblings[0]
+			larger = siblings[0]
 		}
 	}
-	return rival
+	return larger
 }
 
 // displace refuses one query of a client that holds more than this one, and reports whether there was any.
 func (a *account) displace(top *account, full bound) bool {
-	rival := a.rival(top)
-	if rival == nil {
+	larger := a.larger(top)
+	if larger == nil {
 		return false
 	}
-	for len(rival.children) > 0 {
-		rival = rival.children[0]
+	for len(larger.children) > 0 {
+		larger = larger.children[0]
 	}
-	rival.waiters[len(rival.waiters)-1].evict(full)
+	larger.waiters[len(larger.waiters)-1].evict(full)
 	return true
 }

@@ -22,8 +22,8 @@ type listener interface {
 	ended(*attempt, outcome)
 }
 
-// carrier is the socket, connection or queue that holds an attempt's query.
-type carrier interface {
+// transport is the socket, connection or queue that holds an attempt's query.
+type transport interface {
 	// drop takes the query off. Its reply may still come.
 	drop(*attempt)
 }
@@ -32,7 +32,7 @@ type carrier interface {
 // may do better: without EDNS, over the other transport, or with room for a larger datagram.
 // The Forwarder's mu guards it.
 type attempt struct {
-	to       member
+	to       target
 	listener listener // nil once it has ended
 	query    query
 	// tcp is the transport in use. needsWhole is set if the client cannot ask again for a truncated reply.
@@ -43,11 +43,11 @@ type attempt struct {
 	heardSince       time.Time
 	stagger, timeout time.Duration
 
-	began   time.Time
-	timer   *time.Timer
-	carrier carrier
-	id      uint16
-	resends uint8
+	began     time.Time
+	timer     *time.Timer
+	transport transport
+	id        uint16
+	resends   uint8
 	// fallback is a reply that will do, should the next form of the query bring none.
 	fallback  *reply
 	roundTrip time.Duration // of the first incomplete reply
@@ -56,7 +56,7 @@ type attempt struct {
 }
 
 func (a *attempt) start() {
-	f := a.to.route.f
+	f := a.to.set.f
 	if !a.probe {
 		f.metrics.requests.WithLabelValues(a.to.series).Inc()
 	}
@@ -84,9 +84,9 @@ func (a *attempt) send() {
 }
 
 func (a *attempt) detach() {
-	if carrier := a.carrier; carrier != nil {
-		a.carrier = nil
-		carrier.drop(a)
+	if transport := a.transport; transport != nil {
+		a.transport = nil
+		transport.drop(a)
 	}
 }
 
@@ -115,7 +115,7 @@ func (a *attempt) wake() {
 // mayBeLost reports whether silence may mean more than a slow name. It does not on a connection
 // that has worked, while the upstream answers on others.
 func (a *attempt) mayBeLost() bool {
-	s, ok := a.carrier.(*stream)
+	s, ok := a.transport.(*stream)
 	return !ok || !s.worked || !a.to.lastReply.After(a.began)
 }
 
@@ -125,7 +125,7 @@ func (a *attempt) receive(r *reply) {
 	switch {
 	case a.fallback != nil && a.fallback.incomplete && r.failed():
 		a.fetchRest(errTruncated)
-	case a.query.size > 0 && !a.triedPlain && r.refusesEDNS() && !a.to.route.hasRuleFor(r.code):
+	case a.query.size > 0 && !a.triedPlain && r.refusesEDNS() && !a.to.set.hasRuleFor(r.code):
 		a.triedPlain, a.query.size, a.fallback = true, 0, r
 		a.send()
 	case r.incomplete && !a.tcp && !r.failed():
@@ -173,7 +173,7 @@ func (a *attempt) giveUp(err error) {
 		a.succeed(r)
 	default:
 		if !a.probe {
-			a.to.route.f.metrics.observeFailure(a.to.series, err, time.Since(a.began))
+			a.to.set.f.metrics.observeFailure(a.to.series, err, time.Since(a.began))
 			if !errors.Is(err, errNoSocket) {
 				a.to.suspect()
 			}
@@ -184,7 +184,7 @@ func (a *attempt) giveUp(err error) {
 
 func (a *attempt) succeed(r *reply) {
 	if !a.probe {
-		a.to.route.f.metrics.observe(a.to.series, r.code, time.Since(a.began))
+		a.to.set.f.metrics.observe(a.to.series, r.code, time.Since(a.began))
 	}
 	if r.code > 0xf {
 		// It speaks of our own OPT record, which the client never saw.

@@ -56,11 +56,11 @@ func (f *Forwarder) initBounds() {
 
 func (f *Forwarder) defaultWaiters() int { return int(f.options.Memory / bytesPerWaiter) }
 
-// resize makes room for what the routes' max_concurrent ask, as far as memory allows. The caller holds configMu.
+// resize makes room for what the upstream sets' max_concurrent ask, as far as memory allows. The caller holds configMu.
 func (f *Forwarder) resize() {
 	written := 0
-	for _, r := range f.routes {
-		written = max(written, r.spec.MaxConcurrent)
+	for _, set := range f.sets {
+		written = max(written, set.spec.MaxConcurrent)
 	}
 	limit := max(f.defaultWaiters(), min(written, int(f.options.Memory/bytesPerWrittenWaiter)))
 	f.mu.Lock()
@@ -73,10 +73,10 @@ func (f *Forwarder) resize() {
 
 // admit makes room for one more of a client's queries, and for a new lookup if it needs one.
 // Nobody is refused while there is room. Past that, whoever holds most gives way.
-func (r *route) admit(client *account, newLookup bool) bound {
-	waiters := &r.f.waiters
-	for newLookup && r.spec.MaxConcurrent > 0 && len(r.flights) >= r.spec.MaxConcurrent {
-		if !client.displace(&r.account, groupLookups) {
+func (set *upstreamSet) admit(client *account, newLookup bool) bound {
+	waiters := &set.f.waiters
+	for newLookup && set.spec.MaxConcurrent > 0 && len(set.flights) >= set.spec.MaxConcurrent {
+		if !client.displace(&set.account, groupLookups) {
 			return groupLookups
 		}
 	}
@@ -89,14 +89,14 @@ func (r *route) admit(client *account, newLookup bool) bound {
 // socketBound counts the sockets of one transport.
 type socketBound struct{ limit, open int }
 
-// socketShare counts those of one route, or of all of a namespace's.
+// socketShare counts those of one upstream set, or of all of a namespace's.
 type socketShare struct {
 	datagrams, streams int
 	ofNamespace        bool
 }
 
 // take counts a new socket, if there is room. Where an upstream has one already, which its queries can share,
-// a route may hold three quarters of what the others leave, and a namespace a sixteenth. For a first
+// an upstream set may hold three quarters of what the others leave, and a namespace a sixteenth. For a first
 // socket that is all of it, and a third. Namespaces leave a quarter of all to the server's own upstreams.
 func (b *socketBound) take(held *int, weight int, ofNamespace, first bool) bool {
 	free := b.limit - b.open

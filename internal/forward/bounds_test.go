@@ -184,7 +184,7 @@ func TestWaitersOfOneNameAreBounded(t *testing.T) {
 	}
 	equal(t, "waiters, with the one that pays for the lookup", r.metric("muster_forward_waiters"), 1)
 	r.Close()
-	equal(t, "clients remembered", len(g.route.clients), 0)
+	equal(t, "clients remembered", len(g.set.clients), 0)
 }
 
 func TestMaxConcurrent(t *testing.T) {
@@ -203,16 +203,16 @@ func TestMaxConcurrent(t *testing.T) {
 	equal(t, "another client's lookups", len(others), 5)
 	equal(t, "lookups in all", r.metric("muster_forward_lookups"), 10)
 	close(open)
-	r.settle()
+	r.awaitIdle()
 	g.expect(www, "NOERROR 192.0.2.1")
 }
 
 func TestAccountsStayInOrder(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var all account
-	routes, clients := make([]account, 3), make([]account, 12)
+	sets, clients := make([]account, 3), make([]account, 12)
 	for i := range clients {
-		clients[i].parent, routes[i%3].parent = &routes[i%3], &all
+		clients[i].parent, sets[i%3].parent = &sets[i%3], &all
 	}
 	for range 10_000 {
 		if c := &clients[random.IntN(len(clients))]; c.held > 0 && random.IntN(2) == 0 {
@@ -220,7 +220,7 @@ func TestAccountsStayInOrder(t *testing.T) {
 		} else {
 			c.grow()
 		}
-		for _, a := range []*account{&all, &routes[0], &routes[1], &routes[2]} {
+		for _, a := range []*account{&all, &sets[0], &sets[1], &sets[2]} {
 			sum := 0
 			for rank, child := range a.children {
 				if sum += child.held; child.rank != rank || child.held == 0 || rank > 0 && child.held > a.children[rank-1].held {

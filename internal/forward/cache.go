@@ -18,17 +18,17 @@ const (
 // cache is a hash table of a fixed size, which readers walk without a lock. The
 // seed is secret, so clients cannot lengthen a chain.
 //
-// Eviction is S3-FIFO. A new entry is on trial, and is settled only if it is
-// hit there or was evicted a short while ago. While the trial queue holds a
+// Eviction is S3-FIFO. A new entry joins the small queue, and moves to the main one only
+// if it is hit there or was evicted a short while ago. While the small queue holds a
 // tenth of the cache it alone gives way, so one-off names evict only each other.
 type cache struct {
 	seed    maphash.Seed
 	buckets []atomic.Pointer[entry]
 	limit   int64 // for the entries, with the table set aside
 
-	mu             sync.Mutex
-	trial, settled queue
-	// ghosts holds, for each bucket, a part of the hash that last failed its trial.
+	mu          sync.Mutex
+	small, main queue
+	// ghosts holds, for each bucket, a part of the hash that was last evicted from the small queue.
 	ghosts []uint32
 }
 
@@ -82,7 +82,7 @@ func (c *cache) put(e *entry) {
 	e.hash = maphash.String(c.seed, e.key)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	link, into := c.link(e.key, e.hash), &c.trial
+	link, into := c.link(e.key, e.hash), &c.small
 	if old := link.Load(); old != nil {
 		e.chain.Store(old.chain.Load())
 		e.uses.Store(max(old.uses.Load(), 1))
@@ -92,30 +92,30 @@ func (c *cache) put(e *entry) {
 		into.remove(old)
 		old.stats.entries[old.metricType()].Add(-1)
 	} else if c.ghosts[c.bucket(e.hash)] == ghostOf(e.hash) {
-		into = &c.settled
+		into = &c.main
 	}
 	link.Store(e)
 	into.push(e)
 	e.stats.entries[e.metricType()].Add(1)
-	for c.trial.bytes+c.settled.bytes > c.limit {
+	for c.small.bytes+c.main.bytes > c.limit {
 		c.evictStep()
 	}
 }
 
 // evictStep evicts the oldest entry of a queue, or gives it another round.
 func (c *cache) evictStep() {
-	from := &c.settled
-	if c.trial.bytes > c.limit/10 || c.settled.oldest == nil {
-		from = &c.trial
+	from := &c.main
+	if c.small.bytes > c.limit/10 || c.main.oldest == nil {
+		from = &c.small
 	}
 	e := from.oldest
 	if uses := e.uses.Load(); uses > 0 {
 		e.uses.Store(uses - 1)
 		from.remove(e)
-		c.settled.push(e)
+		c.main.push(e)
 		return
 	}
-	if from == &c.trial {
+	if from == &c.small {
 		c.ghosts[c.bucket(e.hash)] = ghostOf(e.hash)
 	}
 	e.stats.evictions[e.metricType()].Add(1)
@@ -143,7 +143,7 @@ func (c *cache) unlink(link *atomic.Pointer[entry]) {
 func (c *cache) bytes() int64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return int64(len(c.buckets))*bucketBytes + c.trial.bytes + c.settled.bytes
+	return int64(len(c.buckets))*bucketBytes + c.small.bytes + c.main.bytes
 }
 
 // queue is a list through the entries themselves, which spares each an allocation.

@@ -27,7 +27,7 @@ func entryOf(key string, size int, stats *cacheStats) *entry {
 	return &entry{key: key, answer: answer{records: records}, stats: stats}
 }
 
-// Under random use the cache keeps its bound and its books, and returns nothing but the latest entry.
+// Under random use the cache keeps its bound and its accounts, and returns nothing but the latest entry.
 func TestCacheProperties(t *testing.T) {
 	for seed := range uint64(30) {
 		random := rand.New(rand.NewPCG(seed, 0))
@@ -57,7 +57,7 @@ func TestCacheProperties(t *testing.T) {
 				}
 			}
 			if bytes > limit || bytes != c.bytes() || count != stats.entries[0].Load() {
-				t.Fatalf("seed %d, step %d: %d entries and %d of %d bytes, booked as %d and %d", seed, step, count, bytes, limit, stats.entries[0].Load(), c.bytes())
+				t.Fatalf("seed %d, step %d: %d entries and %d of %d bytes, counted as %d and %d", seed, step, count, bytes, limit, stats.entries[0].Load(), c.bytes())
 			}
 		}
 	}
@@ -75,7 +75,7 @@ func TestCacheBooksItsRealHeap(t *testing.T) {
 	equal(t, "entryBytes", heapBytes(int(reflect.TypeFor[entry]().Size())), entryBytes)
 	for n := 1; n < 70_000; n += 1 + n/100 {
 		if actual := cap(append([]byte(nil), make([]byte, n)...)); heapBytes(n) < int64(actual) {
-			t.Fatalf("%d bytes take %d, booked as %d", n, actual, heapBytes(n))
+			t.Fatalf("%d bytes take %d, counted as %d", n, actual, heapBytes(n))
 		}
 	}
 	const limit = 4 << 20

@@ -13,20 +13,20 @@ import (
 // no longer wanted is nil. The Forwarder's mu guards them.
 type calls map[uint16]*attempt
 
-// add gives an attempt a random id that is free, and its carrier.
-func (c calls) add(a *attempt, on carrier) {
+// add gives an attempt a random id that is free, and its transport.
+func (c calls) add(a *attempt, on transport) {
 	for taken := true; taken; _, taken = c[a.id] {
 		var id [2]byte
 		rand.Read(id[:])
 		a.id = be.Uint16(id[:])
 	}
-	c[a.id], a.carrier = a, on
+	c[a.id], a.transport = a, on
 }
 
-// failAll calls fail for each attempt that is still on the carrier when its turn comes.
-func (c calls) failAll(on carrier, fail func(*attempt)) {
+// failAll calls fail for each attempt that is still on the transport when its turn comes.
+func (c calls) failAll(on transport, fail func(*attempt)) {
 	for _, a := range slices.Collect(maps.Values(c)) {
-		if a != nil && a.carrier == on {
+		if a != nil && a.transport == on {
 			fail(a)
 		}
 	}
@@ -35,7 +35,7 @@ func (c calls) failAll(on carrier, fail func(*attempt)) {
 // dispatch gives a message from a socket to its attempt. The parsing takes no lock.
 // If the message answers a query, answered is called first, under the lock.
 func (u *upstream) dispatch(msg []byte, c calls, answered func(id uint16)) {
-	f := u.route.f
+	f := u.set.f
 	if len(msg) < wire.HeaderLen {
 		f.metrics.ignored.WithLabelValues(u.series).Inc()
 		return
@@ -81,6 +81,6 @@ func (u *upstream) dispatch(msg []byte, c calls, answered func(id uint16)) {
 }
 
 func (f *Forwarder) parse(question string, msg []byte) (_ *reply, err error) {
-	defer f.survive(&err)
+	defer f.recoverPanic(&err)
 	return f.parseReply(question, msg)
 }

@@ -74,14 +74,14 @@ func (f *Forwarder) Collect(ch chan<- prometheus.Metric) {
 	maps.DeleteFunc(f.stats, func(_ Labels, s *cacheStats) bool {
 		return s.groups == 0 && s.entries[0].Load()+s.entries[1].Load() == 0
 	})
-	stats, routes := maps.Clone(f.stats), slices.Collect(maps.Values(f.routes))
+	stats, sets := maps.Clone(f.stats), slices.Collect(maps.Values(f.sets))
 	f.configMu.Unlock()
 	for labels, s := range stats {
 		s.collect(ch, labels)
 	}
 	cacheBytes.send(ch, f.cache.bytes())
 	cacheLimit.send(ch, f.options.CacheBytes)
-	collectUpstreams(ch, routes)
+	collectUpstreams(ch, sets)
 	f.collectBounds(ch)
 }
 
@@ -102,12 +102,12 @@ func (s *cacheStats) collect(ch chan<- prometheus.Metric, l Labels) {
 	cacheStale.send(ch, s.stale.Load(), l.Server, l.Zones, "")
 }
 
-// collectUpstreams gives the worst state of an address that several routes use.
-func collectUpstreams(ch chan<- prometheus.Metric, routes []*route) {
+// collectUpstreams gives the worst state of an address that several upstream sets use.
+func collectUpstreams(ch chan<- prometheus.Metric, sets []*upstreamSet) {
 	type state struct{ down, looped int64 }
 	states := map[string]state{}
-	for _, r := range routes {
-		for _, u := range r.members.Load().list {
+	for _, set := range sets {
+		for _, u := range set.current.Load().list {
 			s := states[u.label]
 			if u.down.Load() {
 				s.down = 1

@@ -3,7 +3,7 @@
 //
 // A process has one [Forwarder], which holds the cache and the bounds. Each
 // forwarding rule is a [Group]. Groups with equal upstream settings share one
-// route (health, sockets and lookups in flight), which so outlives a reload.
+// upstreamSet (health, sockets and lookups in flight), which so outlives a reload.
 // The groups of policies, which come by the thousand, are lighter: see [Owner].
 //
 // A query that misses the cache is a [Pending], which waits for the one flight of

@@ -47,12 +47,12 @@ func keyName(key string) string {
 type kind uint8
 
 const (
-	success   kind = iota
-	denial         // NXDOMAIN or NODATA with an SOA, or an empty NOERROR
-	unsure         // NXDOMAIN, or an unfinished chain of aliases, with no SOA
-	referral       // other servers' names, from one that does not recurse
-	failure        // SERVFAIL
-	rejection      // any other code
+	success    kind = iota
+	denial          // NXDOMAIN or NODATA with an SOA, or an empty NOERROR
+	withoutSOA      // NXDOMAIN, or an unfinished chain of aliases, with no SOA
+	referral        // other servers' names, from one that does not recurse
+	failure         // SERVFAIL
+	rejection       // any other code
 )
 
 // answer is what an upstream said, ready to be appended to replies.
@@ -90,8 +90,8 @@ type entry struct {
 	// streak counts the hits since the last long gap, for prefetch.
 	streak  atomic.Int32
 	lastHit atomic.Int64
-	// restUntil is when the upstreams may be asked again after a failed refresh.
-	restUntil atomic.Int64
+	// retryAfter is when the upstreams may be asked again after a failed refresh.
+	retryAfter atomic.Int64
 	// prefetched is set once; queued is set while a refresh for stale hits waits to start.
 	prefetched, queued atomic.Bool
 

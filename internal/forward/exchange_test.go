@@ -91,7 +91,7 @@ func TestARefusedRepeatDoesNotEndTheWait(t *testing.T) {
 }
 
 func TestDefaultStagger(t *testing.T) {
-	r := &route{f: &Forwarder{}}
+	r := &upstreamSet{f: &Forwarder{}}
 	equal(t, "random", r.stagger(2), 200*time.Millisecond)
 	equal(t, "lone", r.stagger(1), 400*time.Millisecond)
 	r.spec.Policy = config.Ordered

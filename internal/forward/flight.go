@@ -25,22 +25,22 @@ const (
 
 type flightKey struct {
 	entry string
-	manner
+	queryStyle
 }
 
 // flight is the one lookup under way for a question. Besides saving queries, that
 // keeps clients from multiplying the ids and ports that a forger may hit (RFC 5452 section 5).
 // The Forwarder's mu guards it.
 type flight struct {
-	route *route
-	key   flightKey
+	set *upstreamSet
+	key flightKey
 	// at is the start on the clock of Lookup's caller, and started on our own.
-	at      instant
-	started time.Time
-	waiters []*Pending
-	keeper  *Group // whose settings store the answer, or nil
+	at         instant
+	started    time.Time
+	waiters    []*Pending
+	cacheGroup *Group // whose settings store the answer, or nil
 
-	order []member
+	order []target
 	// turns counts the attempts that went by the order, and so not the repeats.
 	turns int
 	open  []*attempt
@@ -48,7 +48,7 @@ type flight struct {
 	marked *attempt
 	// rejected is a reply that sent us on to another upstream, which stands if none does better.
 	rejected *outcome
-	landed   bool
+	finished bool
 }
 
 // outcome is an upstream's answer, or else an error.
@@ -60,45 +60,45 @@ type outcome struct {
 	replied bool
 }
 
-func (r *route) newFlight(key flightKey, at instant) *flight {
-	fl := &flight{route: r, key: key, at: at, started: time.Now()}
-	r.flights[key], r.f.active[r], r.lastLookup = fl, struct{}{}, fl.started
-	r.f.lookups++
+func (set *upstreamSet) newFlight(key flightKey, at instant) *flight {
+	fl := &flight{set: set, key: key, at: at, started: time.Now()}
+	set.flights[key], set.f.active[set], set.lastLookup = fl, struct{}{}, fl.started
+	set.f.lookups++
 	return fl
 }
 
 // begin makes the first attempt, once there is an upstream for it.
 func (fl *flight) begin() {
-	r := fl.route
-	if m := r.members.Load(); len(m.list) > 0 || !m.resolving {
+	set := fl.set
+	if m := set.current.Load(); len(m.list) > 0 || !m.resolving {
 		fl.askFirst()
 		return
 	}
-	r.f.spawn(func() {
-		r.awaitMembers()
-		r.f.mu.Lock()
-		defer r.f.unlock()
-		if !fl.landed {
+	set.f.spawn(func() {
+		set.awaitUpstreams()
+		set.f.mu.Lock()
+		defer set.f.unlock()
+		if !fl.finished {
 			fl.askFirst()
 		}
 	})
 }
 
 func (fl *flight) askFirst() {
-	if fl.order = fl.route.choose(); len(fl.order) == 0 {
-		fl.land(outcome{err: errNoUpstream})
+	if fl.order = fl.set.choose(); len(fl.order) == 0 {
+		fl.finish(outcome{err: errNoUpstream})
 		return
 	}
 	fl.askNext()
 }
 
 // next returns the upstream whose turn it is.
-func (fl *flight) next() member { return fl.order[fl.turns%len(fl.order)] }
+func (fl *flight) next() target { return fl.order[fl.turns%len(fl.order)] }
 
 // mayAskNext reports whether a turn is left. Once an upstream has replied,
 // none is asked twice: the client would wait long for little.
 func (fl *flight) mayAskNext() bool {
-	limit := min(cmp.Or(fl.route.spec.MaxAttempts, 2*len(fl.order)), maxAttempts)
+	limit := min(cmp.Or(fl.set.spec.MaxAttempts, 2*len(fl.order)), maxAttempts)
 	if fl.rejected != nil {
 		limit = min(limit, len(fl.order))
 	}
@@ -115,28 +115,28 @@ func (fl *flight) askNext() {
 	a.start()
 }
 
-func (fl *flight) newAttempt(to member) *attempt {
-	spec := &fl.route.spec
+func (fl *flight) newAttempt(to target) *attempt {
+	spec := &fl.set.spec
 	a := &attempt{
-		to: to, listener: fl, query: queryFor(fl.key.entry, fl.key.manner),
+		to: to, listener: fl, query: queryFor(fl.key.entry, fl.key.queryStyle),
 		tcp: fl.key.tcp && !spec.PreferUDP, needsWhole: fl.key.tcp,
-		stagger: fl.route.stagger(len(fl.order)), timeout: spec.Timeout,
+		stagger: fl.set.stagger(len(fl.order)), timeout: spec.Timeout,
 	}
 	fl.open = append(fl.open, a)
 	return a
 }
 
-func (r *route) stagger(upstreams int) time.Duration {
-	if upstreams > 1 && r.spec.Policy != config.Ordered {
-		return cmp.Or(r.f.options.Stagger, shortStagger)
+func (set *upstreamSet) stagger(upstreams int) time.Duration {
+	if upstreams > 1 && set.spec.Policy != config.Ordered {
+		return cmp.Or(set.f.options.Stagger, shortStagger)
 	}
-	return cmp.Or(r.f.options.Stagger, longStagger)
+	return cmp.Or(set.f.options.Stagger, longStagger)
 }
 
 // slow gives another upstream an early try, if any will do. Otherwise it repeats the query,
 // as plainly as it can: a packet may be lost, or the upstream may ignore EDNS or TCP.
 func (fl *flight) slow(a *attempt) {
-	spec := &fl.route.spec
+	spec := &fl.set.spec
 	switch {
 	case !spec.Failover || a.repeat || fl.turns > len(fl.order):
 	case fl.turns < len(fl.order) && fl.mayAskNext():
@@ -157,8 +157,8 @@ func (fl *flight) slow(a *attempt) {
 func (fl *flight) ended(a *attempt, o outcome) {
 	fl.open = slices.DeleteFunc(fl.open, func(other *attempt) bool { return other == a })
 	switch {
-	case o.replied && !fl.route.failsOver(&o):
-		fl.land(o)
+	case o.replied && !fl.set.failsOver(&o):
+		fl.finish(o)
 		return
 	case a.repeat && !errors.Is(o.err, ErrLoop) && slices.ContainsFunc(fl.open, func(first *attempt) bool { return first.to == a.to }):
 		return // a busy upstream may refuse the repeat, and yet answer
@@ -173,7 +173,7 @@ func (fl *flight) ended(a *attempt, o outcome) {
 		})
 		// An upstream's own code tells the client more than ours.
 		// After a written failover it is the last one's, as in CoreDNS: glibc ends its search list at REFUSED, and not at SERVFAIL.
-		if old := fl.rejected; old == nil || old.err != nil || o.err == nil && slices.Contains(fl.route.spec.FailoverOn, old.answer.rcode()) {
+		if old := fl.rejected; old == nil || old.err != nil || o.err == nil && slices.Contains(fl.set.spec.FailoverOn, old.answer.rcode()) {
 			fl.rejected = new(o)
 		}
 	}
@@ -182,35 +182,35 @@ func (fl *flight) ended(a *attempt, o outcome) {
 	case fl.mayAskNext():
 		fl.askNext()
 	case len(fl.open) == 0 && fl.rejected != nil:
-		fl.land(*fl.rejected)
+		fl.finish(*fl.rejected)
 	case len(fl.open) == 0:
-		fl.land(o)
+		fl.finish(o)
 	}
 }
 
 // failsOver reports whether a reply is a reason to ask another upstream.
-func (r *route) failsOver(o *outcome) bool {
+func (set *upstreamSet) failsOver(o *outcome) bool {
 	if o.err != nil {
 		return true
 	}
 	rcode := o.answer.rcode()
 	useless := rcode == dns.RcodeServerFailure || rcode == dns.RcodeRefused || o.answer.kind == referral
-	forNextLine := slices.Contains(r.spec.NextOn, rcode) || r.spec.NextOnNoData && o.answer.kind == referral
-	return r.spec.Failover && useless && !forNextLine || slices.Contains(r.spec.FailoverOn, rcode)
+	forNextLine := slices.Contains(set.spec.NextOn, rcode) || set.spec.NextOnNoData && o.answer.kind == referral
+	return set.spec.Failover && useless && !forNextLine || slices.Contains(set.spec.FailoverOn, rcode)
 }
 
 // hasRuleFor reports whether the settings say who is to be asked after a code.
-func (r *route) hasRuleFor(rcode int) bool {
-	return slices.Contains(r.spec.NextOn, rcode) || slices.Contains(r.spec.FailoverOn, rcode)
+func (set *upstreamSet) hasRuleFor(rcode int) bool {
+	return slices.Contains(set.spec.NextOn, rcode) || slices.Contains(set.spec.FailoverOn, rcode)
 }
 
 // abort ends the flight with no outcome.
 func (fl *flight) abort() {
-	r := fl.route
-	fl.landed = true
-	r.f.lookups--
-	if delete(r.flights, fl.key); len(r.flights) == 0 {
-		delete(r.f.active, r)
+	set := fl.set
+	fl.finished = true
+	set.f.lookups--
+	if delete(set.flights, fl.key); len(set.flights) == 0 {
+		delete(set.f.active, set)
 	}
 	for _, a := range fl.open {
 		a.cancel()
@@ -218,13 +218,13 @@ func (fl *flight) abort() {
 	fl.open = nil
 }
 
-// land ends the flight, and gives its outcome to the waiters and the cache.
-func (fl *flight) land(o outcome) {
+// finish ends the flight, and gives its outcome to the waiters and the cache.
+func (fl *flight) finish(o outcome) {
 	fl.abort()
 	if o.err != nil || o.answer.failed() {
 		fl.rememberFailure()
 	}
-	if f := fl.route.f; o.err != nil && f.ctx.Err() == nil {
+	if f := fl.set.f; o.err != nil && f.ctx.Err() == nil {
 		f.failed.add(fl.waiters[0].client, keyName(fl.key.entry), o.err)
 	}
 	for len(fl.waiters) > 0 {
@@ -234,7 +234,7 @@ func (fl *flight) land(o outcome) {
 			p.answer(p.resultOf(&o))
 		}
 	}
-	if fl.keeper != nil {
-		fl.keeper.store(fl.key.entry, &o, fl.at+time.Since(fl.started))
+	if fl.cacheGroup != nil {
+		fl.cacheGroup.store(fl.key.entry, &o, fl.at+time.Since(fl.started))
 	}
 }

@@ -87,14 +87,14 @@ type Forwarder struct {
 	tlsWeight          int
 	// ended holds the Pendings that are to be resumed once mu is released.
 	ended []*Pending
-	// active holds the routes that have flights, for Close.
-	active       map[*route]struct{}
-	shed, failed digest
+	// active holds the upstream sets that have flights, for Close.
+	active       map[*upstreamSet]struct{}
+	shed, failed logSummary
 	scratch      []byte // for one query
 
 	// configMu guards the two maps, and the reference counts of their values.
 	configMu sync.Mutex
-	routes   map[string]*route
+	sets     map[string]*upstreamSet
 	stats    map[Labels]*cacheStats
 }
 
@@ -111,10 +111,10 @@ func New(options Options) *Forwarder {
 		metrics:    newMetrics(),
 		log:        newLimitedLog(options.Log),
 		policyLog:  newLimitedLog(options.Log),
-		active:     map[*route]struct{}{},
-		shed:       newDigest("queries were not forwarded because too many are in flight: an upstream is slow, or a client floods"),
-		failed:     newDigest("lookups failed, because no upstream gave an answer"),
-		routes:     map[string]*route{},
+		active:     map[*upstreamSet]struct{}{},
+		shed:       newLogSummary("queries were not forwarded because too many are in flight: an upstream is slow, or a client floods"),
+		failed:     newLogSummary("lookups failed, because no upstream gave an answer"),
+		sets:       map[string]*upstreamSet{},
 		stats:      map[Labels]*cacheStats{},
 	}
 	f.initBounds()
@@ -127,14 +127,14 @@ func New(options Options) *Forwarder {
 
 // Close fails the lookups in flight, and returns once all goroutines have ended.
 func (f *Forwarder) Close() {
-	// Under both locks, so that no flight or route starts while we wait.
+	// Under both locks, so that no flight or upstream set starts while we wait.
 	f.configMu.Lock()
 	f.mu.Lock()
 	f.cancel()
 	f.configMu.Unlock()
 	for r := range f.active {
 		for _, fl := range r.flights {
-			fl.land(outcome{err: errClosed})
+			fl.finish(outcome{err: errClosed})
 		}
 	}
 	f.unlock()
@@ -154,7 +154,7 @@ func (f *Forwarder) unlock() {
 // after runs work under mu once a time has passed.
 func (f *Forwarder) after(wait time.Duration, work func()) *time.Timer {
 	return time.AfterFunc(wait, func() {
-		defer f.survive(new(error))
+		defer f.recoverPanic(new(error))
 		f.locked(work)
 	})
 }
@@ -169,16 +169,16 @@ func (f *Forwarder) locked(work func()) {
 // instant is a time as its distance from the Forwarder's start.
 type instant = time.Duration
 
-// spawn runs work in a goroutine that Close waits for, and whose panic is survived.
+// spawn runs work in a goroutine that Close waits for, and whose panic is recovered.
 func (f *Forwarder) spawn(work func()) {
 	f.running.Go(func() {
-		defer f.survive(new(error))
+		defer f.recoverPanic(new(error))
 		work()
 	})
 }
 
-// survive, when deferred, turns a panic into an error.
-func (f *Forwarder) survive(err *error) {
+// recoverPanic, when deferred, turns a panic into an error.
+func (f *Forwarder) recoverPanic(err *error) {
 	cause := recover()
 	if cause == nil {
 		return

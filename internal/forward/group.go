@@ -30,11 +30,13 @@ type Question struct {
 	Spelled []byte
 }
 
-// manner is how a question is asked. Upstreams have quirks, so a client that would get
+// queryStyle is how a question is asked. Upstreams have quirks, so a client that would get
 // its answer by itself must not depend on the lookup of one that asks in another way.
-type manner struct{ edns, ad, tcp bool }
+type queryStyle struct{ edns, ad, tcp bool }
 
-func (q *Question) manner() manner { return manner{edns: q.EDNS, ad: q.AD || q.EDNS, tcp: q.TCP} }
+func (q *Question) queryStyle() queryStyle {
+	return queryStyle{edns: q.EDNS, ad: q.AD || q.EDNS, tcp: q.TCP}
+}
 
 // Result is the outcome of a lookup.
 type Result struct {
@@ -61,7 +63,7 @@ func servFail(err error) Result { return Result{Rcode: dns.RcodeServerFailure, E
 // Group is one forwarding rule: a set of upstreams, and how long their answers are kept.
 type Group struct {
 	f     *Forwarder
-	route *route
+	set   *upstreamSet
 	keep  *retention  // nil without a cache
 	stats *cacheStats // likewise
 	once  sync.Once
@@ -71,7 +73,7 @@ type Group struct {
 // unchanged. If an open group has the same upstream settings, the two share
 // their health, connections and lookups: on a reload, close the old one last.
 func (f *Forwarder) Group(spec config.Forward, cache *config.Cache, labels Labels) (*Group, error) {
-	fresh, err := newRoute(f, spec)
+	fresh, err := newUpstreamSet(f, spec)
 	if err != nil {
 		return nil, err
 	}
@@ -80,13 +82,13 @@ func (f *Forwarder) Group(spec config.Forward, cache *config.Cache, labels Label
 	if f.ctx.Err() != nil {
 		return nil, errClosed
 	}
-	g := &Group{f: f, route: f.routes[fresh.key]}
-	if g.route == nil {
-		g.route, f.routes[fresh.key] = fresh, fresh
+	g := &Group{f: f, set: f.sets[fresh.key]}
+	if g.set == nil {
+		g.set, f.sets[fresh.key] = fresh, fresh
 		fresh.start()
 		f.resize()
 	}
-	g.route.groups++
+	g.set.groups++
 	if cache != nil {
 		g.keep = newRetention(cache, fresh.spec.Timeout)
 		if f.stats[labels] == nil {
@@ -107,9 +109,9 @@ func (g *Group) Close() {
 		if g.stats != nil {
 			g.stats.groups--
 		}
-		if g.route.groups--; g.route.groups == 0 {
-			delete(g.f.routes, g.route.key)
-			g.route.stop()
+		if g.set.groups--; g.set.groups == 0 {
+			delete(g.f.sets, g.set.key)
+			g.set.stop()
 			g.f.resize()
 		}
 	})
@@ -118,7 +120,7 @@ func (g *Group) Close() {
 // Lookup answers q at once, or else returns a Pending. It never blocks.
 func (g *Group) Lookup(q Question, client netip.Addr, now time.Time) (result Result, pending *Pending) {
 	var buf [maxKey]byte
-	key := appendKey(buf[:0], g.route.members.Load().identity, &q)
+	key := appendKey(buf[:0], g.set.current.Load().identity, &q)
 	at := now.Sub(g.f.epoch)
 	caches := g.keep.caches(q.Name)
 	q.AD = q.AD || caches // a later client may want that bit of the entry
@@ -141,7 +143,7 @@ func (g *Group) Lookup(q Question, client netip.Addr, now time.Time) (result Res
 			return g.serveStale(stale), nil
 		}
 		switch {
-		case g.f.probes.recognise(q.Name, g.route):
+		case g.f.probes.recognise(q.Name, g.set):
 			return servFail(ErrLoop), nil
 		case q.Type == dns.TypeAXFR || q.Type == dns.TypeIXFR:
 			return Result{Rcode: dns.RcodeRefused, Err: errTransfer}, nil
@@ -163,7 +165,7 @@ func (g *Group) hit(e *entry, q *Question, now instant, life time.Duration) time
 	left := life - max(now-e.fetched, 0) // the caller's clock may have been read before the entry came
 	e.touch()
 	g.stats.hits[e.metricType()].Inc()
-	if g.keep.wantsPrefetch(e, now, life, left) && !g.f.queueRefresh(refresh{g, e, now, q.manner(), true}) {
+	if g.keep.wantsPrefetch(e, now, life, left) && !g.f.queueRefresh(refresh{g, e, now, q.queryStyle(), true}) {
 		e.prefetched.Store(false)
 	}
 	if g.keep.KeepTTL {
@@ -175,13 +177,13 @@ func (g *Group) hit(e *entry, q *Question, now instant, life time.Duration) time
 // skipsWait reports whether a stale entry is served without waiting for the
 // upstreams: they have just failed, or the settings say to refresh it meanwhile.
 func (g *Group) skipsWait(e *entry, q *Question, now instant) bool {
-	if now < instant(e.restUntil.Load()) {
+	if now < instant(e.retryAfter.Load()) {
 		return true
 	}
 	if g.keep.Stale.After > 0 {
 		return false
 	}
-	if e.queued.CompareAndSwap(false, true) && !g.f.queueRefresh(refresh{g, e, now, q.manner(), false}) {
+	if e.queued.CompareAndSwap(false, true) && !g.f.queueRefresh(refresh{g, e, now, q.queryStyle(), false}) {
 		e.queued.Store(false)
 	}
 	return true

@@ -110,8 +110,8 @@ func (r *rig) awaitMetric(want float64, name string, labels ...string) {
 	eventually(r.t, fmt.Sprint(name, labels, " is ", want), func() bool { return r.metric(name, labels...) == want })
 }
 
-// settle waits until no lookup is in flight.
-func (r *rig) settle() {
+// awaitIdle waits until no lookup is in flight.
+func (r *rig) awaitIdle() {
 	r.t.Helper()
 	r.awaitMetric(0, "muster_forward_lookups")
 }

@@ -20,12 +20,12 @@ const (
 // suspect is called, under the Forwarder's mu, when the upstream has failed to reply.
 func (u *upstream) suspect() {
 	signal(u.checkLoop)
-	if u.probing || u.route.spec.Health.MaxFails == 0 || u.ctx.Err() != nil {
+	if u.probing || u.set.spec.Health.MaxFails == 0 || u.ctx.Err() != nil {
 		return
 	}
 	u.probing = true
 	since := time.Now()
-	u.route.f.spawn(func() { u.watchHealth(since) })
+	u.set.f.spawn(func() { u.watchHealth(since) })
 }
 
 // markUp is called, under the Forwarder's mu, for any sign of life.
@@ -36,21 +36,21 @@ func (u *upstream) markUp() {
 
 // watchHealth probes the upstream from a failure until its next reply, whatever the code.
 func (u *upstream) watchHealth(since time.Time) {
-	r, health := u.route, u.route.spec.Health
+	set, health := u.set, u.set.spec.Health
 	q := probeQuery(health.Name, dns.TypeNS, !health.NoRecursion)
 	for fails := 0; ; {
-		probing, heard := u.judge(since, fails > health.MaxFails)
+		probing, heard := u.updateHealth(since, fails > health.MaxFails)
 		if heard && fails > health.MaxFails {
 			u.logState(slog.LevelInfo, "an upstream is up again")
 		}
 		if !probing {
 			return
 		}
-		err := u.probe(u.ctx, q, min(maxProbeWait, r.spec.Timeout))
+		err := u.probe(u.ctx, q, min(maxProbeWait, set.spec.Timeout))
 		if err != nil && u.ctx.Err() == nil && !errors.Is(err, errNoSocket) {
-			r.f.metrics.probeFailed(u.series)
+			set.f.metrics.probeFailed(u.series)
 			if fails++; fails == health.MaxFails+1 {
-				if probing, _ = u.judge(since, true); !probing {
+				if probing, _ = u.updateHealth(since, true); !probing {
 					return
 				}
 				u.logState(slog.LevelWarn, "an upstream is down", "error", err)
@@ -62,14 +62,14 @@ func (u *upstream) watchHealth(since time.Time) {
 	}
 }
 
-// judge sets the upstream's state, and reports whether probing goes on. It ends at any
+// updateHealth sets the upstream's state, and reports whether probing goes on. It ends at any
 // reply, since some servers answer their clients but not the probe.
-func (u *upstream) judge(since time.Time, failing bool) (probing, heard bool) {
-	r := u.route
-	r.f.mu.Lock()
-	defer r.f.mu.Unlock()
+func (u *upstream) updateHealth(since time.Time, failing bool) (probing, heard bool) {
+	set := u.set
+	set.f.mu.Lock()
+	defer set.f.mu.Unlock()
 	heard = u.lastReply.After(since)
-	unused := r.owner != nil && time.Since(r.lastLookup) > policyProbing
+	unused := set.owner != nil && time.Since(set.lastLookup) > policyProbing
 	// A probe through a loop would only come back and wait for itself.
 	u.probing = !heard && !unused && !u.looped.Load() && u.ctx.Err() == nil
 	u.down.Store(u.probing && failing)
@@ -77,10 +77,10 @@ func (u *upstream) judge(since time.Time, failing bool) (probing, heard bool) {
 }
 
 func (u *upstream) logState(level slog.Level, message string, attrs ...any) {
-	r, log := u.route, u.route.f.log
-	attrs = append([]any{"upstream", u.label, "domain", r.spec.From.String()}, attrs...)
-	if r.owner != nil {
-		log, attrs = r.f.policyLog, append([]any{"namespace", r.owner.namespace}, attrs...)
+	set, log := u.set, u.set.f.log
+	attrs = append([]any{"upstream", u.label, "domain", set.spec.From.String()}, attrs...)
+	if set.owner != nil {
+		log, attrs = set.f.policyLog, append([]any{"namespace", set.owner.namespace}, attrs...)
 	}
 	log.print(level, message, attrs...)
 }

@@ -35,9 +35,9 @@ func (l *limitedLog) print(level slog.Level, message string, attrs ...any) {
 	l.log.Log(context.Background(), level, message, attrs...)
 }
 
-// digest sums up events that come too often for a line each, or that come
+// logSummary sums up events that come too often for a line each, or that come
 // under the Forwarder's mu, which guards it.
-type digest struct {
+type logSummary struct {
 	message string
 	count   int
 	// The latest event.
@@ -47,18 +47,20 @@ type digest struct {
 	wake   chan struct{}
 }
 
-const digestPeriod = 10 * time.Second
+const summaryPeriod = 10 * time.Second
 
-func newDigest(message string) digest { return digest{message: message, wake: make(chan struct{}, 1)} }
+func newLogSummary(message string) logSummary {
+	return logSummary{message: message, wake: make(chan struct{}, 1)}
+}
 
-func (d *digest) add(client netip.Addr, name string, err error) {
+func (d *logSummary) add(client netip.Addr, name string, err error) {
 	d.count++
 	d.client, d.name, d.err = client, name, err
 	signal(d.wake)
 }
 
-// report logs a digest's first event at once, and then a line for each period that has any.
-func (f *Forwarder) report(d *digest) {
+// report logs a logSummary's first event at once, and then a line for each period that has any.
+func (f *Forwarder) report(d *logSummary) {
 	for {
 		select {
 		case <-d.wake:
@@ -80,7 +82,7 @@ func (f *Forwarder) report(d *digest) {
 			attrs = append(attrs, "last_name", wire.Name(latest.name).String())
 		}
 		f.log.print(slog.LevelWarn, d.message, append(attrs, "error", latest.err)...)
-		sleep.For(f.ctx, digestPeriod)
+		sleep.For(f.ctx, summaryPeriod)
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 	"musterdns.io/muster/internal/wire"
 )
 
-// A query that comes back to its own route joins its own flight, and so never multiplies. It would
+// A query that comes back to its own upstream set joins its own flight, and so never multiplies. It would
 // wait there until the timeout, and nobody would learn why. So each upstream is probed.
 //
 // One that sends the probe back may well answer other names itself, and stays in use. The early repeat of
@@ -66,29 +66,29 @@ func (fl *flight) cameBack(spelled []byte) bool {
 	return true
 }
 
-// maxLoopFailures bounds a route's memory of them.
+// maxLoopFailures bounds an upstream set's memory of them.
 const maxLoopFailures = 4096
 
 // rememberFailure has a question fail at once for a while, if an upstream loops. In a loop through two lines
 // or replicas, the other's next attempt would start a new flight here, and so on for ever.
 func (fl *flight) rememberFailure() {
-	r := fl.route
-	if !slices.ContainsFunc(fl.order, func(u member) bool { return u.looped.Load() }) {
+	set := fl.set
+	if !slices.ContainsFunc(fl.order, func(u target) bool { return u.looped.Load() }) {
 		return
 	}
-	if r.loopFailures == nil || len(r.loopFailures) == maxLoopFailures {
-		r.loopFailures = map[string]time.Time{}
+	if set.loopFailures == nil || len(set.loopFailures) == maxLoopFailures {
+		set.loopFailures = map[string]time.Time{}
 	}
-	r.loopFailures[fl.key.entry] = time.Now().Add(r.spec.Timeout)
+	set.loopFailures[fl.key.entry] = time.Now().Add(set.spec.Timeout)
 }
 
-func (r *route) hasJustLooped(key []byte) bool {
-	until, ok := r.loopFailures[string(key)]
+func (set *upstreamSet) hasJustLooped(key []byte) bool {
+	until, ok := set.loopFailures[string(key)]
 	return ok && time.Now().Before(until)
 }
 
 // loopProbes are the probes under way. A probe goes straight to one upstream, under a name
-// that nobody can guess, so seeing it on the route that sent it proves a loop.
+// that nobody can guess, so seeing it on the upstream set that sent it proves a loop.
 type loopProbes struct {
 	// prefix is this process's own.
 	prefix string
@@ -98,7 +98,7 @@ type loopProbes struct {
 }
 
 type loopProbe struct {
-	from     *route
+	from     *upstreamSet
 	returned context.CancelCauseFunc
 }
 
@@ -106,9 +106,9 @@ func newLoopProbes() *loopProbes {
 	return &loopProbes{prefix: "muster-loop-" + strings.ToLower(rand.Text()[:8]), active: map[wire.Name]loopProbe{}}
 }
 
-// recognise reports whether name is a probe that is back on its own route, and tells its
+// recognise reports whether name is a probe that is back on its own upstream set, and tells its
 // sender. Anywhere else, rewritten, or after its end, a probe is a name like any other.
-func (p *loopProbes) recognise(name []byte, on *route) bool {
+func (p *loopProbes) recognise(name []byte, on *upstreamSet) bool {
 	if len(name) <= len(p.prefix) || string(name[1:1+len(p.prefix)]) != p.prefix {
 		return false
 	}
@@ -121,18 +121,18 @@ func (p *loopProbes) recognise(name []byte, on *route) bool {
 	return probe.from == on
 }
 
-// probe reports whether a query to u comes back to its route, and else whether u replied.
+// probe reports whether a query to u comes back to its upstream set, and else whether u replied.
 func (p *loopProbes) probe(u *upstream) (looped, replied bool) {
 	label := p.prefix + strings.ToLower(rand.Text())
-	name := wire.Name(wire.AppendLabel(nil, label)) + u.route.spec.From
+	name := wire.Name(wire.AppendLabel(nil, label)) + u.set.spec.From
 	if len(name) > wire.MaxName {
 		return false, true
 	}
 	ctx, cancel := context.WithCancelCause(u.ctx)
 	p.mu.Lock()
-	p.active[name] = loopProbe{u.route, cancel}
+	p.active[name] = loopProbe{u.set, cancel}
 	p.mu.Unlock()
-	err := u.probe(ctx, probeQuery(name, dns.TypeHINFO, true), u.route.spec.Timeout)
+	err := u.probe(ctx, probeQuery(name, dns.TypeHINFO, true), u.set.spec.Timeout)
 	p.mu.Lock()
 	delete(p.active, name)
 	p.mu.Unlock()
@@ -142,7 +142,7 @@ func (p *loopProbes) probe(u *upstream) (looped, replied bool) {
 
 // watchLoop probes at the start, after a failure, and for as long as the upstream loops.
 func (u *upstream) watchLoop() {
-	f := u.route.f
+	f := u.set.f
 	for tries, lost := 1, 0; ; tries++ {
 		looped, replied := f.probes.probe(u)
 		if u.ctx.Err() != nil {

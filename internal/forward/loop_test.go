@@ -89,7 +89,7 @@ func TestALoopOfTwoLinesEnds(t *testing.T) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		for _, line := range lines {
-			for key := range line.route.flights {
+			for key := range line.set.flights {
 				if keyName(key.entry) == string(wire.MustName(www)) {
 					return false
 				}

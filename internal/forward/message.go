@@ -30,7 +30,7 @@ type query struct {
 
 // queryFor returns the query for a cache key. With EDNS it sets AD in order to learn that
 // bit (RFC 6840 section 5.7). Without, it adds that only for a client or a cache that wants it.
-func queryFor(key string, how manner) query {
+func queryFor(key string, how queryStyle) query {
 	end := keyQuestion + len(keyName(key)) + 4
 	q := query{question: key[keyQuestion:end], options: key[end:], do: key[keyFlags]&keyDO != 0}
 	if key[keyFlags]&keyNoRecursion == 0 {
@@ -102,7 +102,7 @@ func parseReply(question string, msg []byte) (*reply, error) {
 	case bare && isFailure(rcode):
 		return &reply{answer: answer{flags: flags &^ wire.FlagTC, kind: rejection}, code: rcode}, nil
 	case bare && flags&wire.FlagTC != 0:
-		return &reply{answer: answer{flags: flags, kind: unsure}, code: rcode, incomplete: true}, nil
+		return &reply{answer: answer{flags: flags, kind: withoutSOA}, code: rcode, incomplete: true}, nil
 	}
 	if be.Uint16(msg[4:]) != 1 || len(body) < len(question) {
 		return nil, errMismatch
@@ -139,7 +139,7 @@ func (a *answer) take(response *wire.Response) {
 		a.kind = success
 	case response.Rcode == dns.RcodeNameError && a.records.Count(wire.Answer) > 0:
 		// CoreDNS does not keep this either, so a CNAME works as soon as its target exists.
-		a.kind, a.ttl = unsure, min(a.ttl, briefTTL)
+		a.kind, a.ttl = withoutSOA, min(a.ttl, briefTTL)
 	case response.HasSOA:
 		a.kind = denial
 	case empty && response.HasNS && !a.has(wire.FlagAA|wire.FlagRA):
@@ -147,7 +147,7 @@ func (a *answer) take(response *wire.Response) {
 	case empty:
 		a.kind, a.ttl = denial, min(a.ttl, briefTTL)
 	default:
-		a.kind = unsure
+		a.kind = withoutSOA
 	}
 }
 

@@ -38,20 +38,20 @@ func (f *Forwarder) Owner(namespace string) *Owner {
 
 // Group returns a group that asks the servers in order. With a nil cache nothing is kept.
 func (o *Owner) Group(domain wire.Name, servers []netip.AddrPort, cache *config.Cache) *Group {
-	r := &route{f: o.f, ctx: o.f.ctx, spec: config.NewForward(domain, nil), owner: o}
-	r.spec.Policy, r.spec.IdleTimeout = config.Ordered, time.Second
-	r.init(o.account, &o.sockets)
+	set := &upstreamSet{f: o.f, ctx: o.f.ctx, spec: config.NewForward(domain, nil), owner: o}
+	set.spec.Policy, set.spec.IdleTimeout = config.Ordered, time.Second
+	set.init(o.account, &o.sockets)
 
 	digest := sha256.Sum256(fmt.Appendf(nil, "policy %q %s", o.namespace, servers))
-	m := &members{identity: be.Uint64(digest[:])}
+	m := &upstreamList{identity: be.Uint64(digest[:])}
 	for i, addr := range servers {
-		m.list = append(m.list, member{r.newUpstream(endpoint{addr: addr}, policySeries), i > 0})
+		m.list = append(m.list, target{set.newUpstream(endpoint{addr: addr}, policySeries), i > 0})
 	}
-	r.members.Store(m)
+	set.current.Store(m)
 
-	g := &Group{f: o.f, route: r}
+	g := &Group{f: o.f, set: set}
 	if cache != nil {
-		g.keep, g.stats = newRetention(cache, r.spec.Timeout), o.f.policyStats()
+		g.keep, g.stats = newRetention(cache, set.spec.Timeout), o.f.policyStats()
 	}
 	return g
 }

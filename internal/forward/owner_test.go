@@ -20,14 +20,14 @@ func (r *rig) owned(o *Owner, upstreams ...*testdns.Upstream) asker {
 		servers = append(servers, u.Addr)
 	}
 	g := o.Group(wire.Root, servers, caching())
-	g.route.spec.Timeout = never
+	g.set.spec.Timeout = never
 	return asker{g, r}
 }
 
 func TestIdlePoliciesCostNothing(t *testing.T) {
 	r, u := newRig(t, Options{}), testdns.Start(t, one)
 	r.owned(r.Owner("first"), u).expect(www, "NOERROR 192.0.2.1")
-	r.settle()
+	r.awaitIdle()
 	goroutines, series := runtime.NumGoroutine(), testutil.CollectAndCount(r.Forwarder)
 	for i := range 1000 {
 		r.Owner(fmt.Sprint("n", i)).Group(wire.Root, []netip.AddrPort{u.Addr}, caching())
@@ -83,7 +83,7 @@ func TestAPolicysDeadUpstreamIsSkippedUntilItRecovers(t *testing.T) {
 	t.Parallel()
 	r, first := newRig(t, Options{}), testdns.Start(t, testdns.Silent)
 	g := r.owned(r.Owner("a"), first, testdns.Start(t, two))
-	g.route.spec.Timeout, g.route.spec.Health.Interval = time.Second, time.Millisecond
+	g.set.spec.Timeout, g.set.spec.Health.Interval = time.Second, time.Millisecond
 	equal(t, "the backup's TTL", g.expect(www, "NOERROR 192.0.2.2").TTL, 5)
 	r.awaitLog(`an upstream is down" namespace=a upstream=` + first.Addr.String())
 	g.expect("next.test.", "NOERROR 192.0.2.2")
@@ -97,21 +97,21 @@ func TestAPolicysDeadUpstreamIsSkippedUntilItRecovers(t *testing.T) {
 func TestAnUnusedPolicysProbesEnd(t *testing.T) {
 	r, u := newRig(t, Options{}), testdns.Start(t, one)
 	g := r.owned(r.Owner("a"), u)
-	g.route.spec.Health.Interval = time.Millisecond
+	g.set.spec.Health.Interval = time.Millisecond
 	u.Close()
 	g.expect(www, "SERVFAIL")
 	r.awaitLog("an upstream is down")
 	r.mu.Lock()
-	g.route.lastLookup = time.Now().Add(-policyProbing)
+	g.set.lastLookup = time.Now().Add(-policyProbing)
 	r.mu.Unlock()
-	eventually(t, "nothing is known of it", g.route.members.Load().list[0].isUp)
+	eventually(t, "nothing is known of it", g.set.current.Load().list[0].isUp)
 }
 
 func TestAPolicysLoopEnds(t *testing.T) {
 	r, u := newRig(t, Options{}), testdns.Start(t, testdns.Silent)
 	g := r.owned(r.Owner("a"), u)
-	g.route.spec.Timeout = soon
+	g.set.spec.Timeout = soon
 	u.Handle(func(q *testdns.Query) *dns.Msg { return q.Reply(g.ask(q.Name()).Rcode) })
 	g.expect(www, "SERVFAIL")
-	r.settle()
+	r.awaitIdle()
 }

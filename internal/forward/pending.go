@@ -35,13 +35,13 @@ type Pending struct {
 // miss starts or joins the flight for key. It does neither, and reports that it
 // was overtaken, if the cache no longer holds what the caller found there.
 func (g *Group) miss(key []byte, q *Question, m miss, found *entry) (_ Result, _ *Pending, overtaken bool) {
-	f, r := g.f, g.route
+	f, r := g.f, g.set
 	if err := r.unavailable(); err != nil {
 		return g.orStale(&m, servFail(err)), nil, false
 	}
 	f.mu.Lock()
 	defer f.unlock()
-	how := q.manner()
+	how := q.queryStyle()
 	fl := r.flights[flightKey{string(key), how}]
 	switch {
 	case f.ctx.Err() != nil:
@@ -61,7 +61,7 @@ func (g *Group) miss(key []byte, q *Question, m miss, found *entry) (_ Result, _
 		return g.refuse(&m, full), nil, false
 	}
 	p := &Pending{miss: m, group: g, account: account}
-	if fl != nil && !fl.landed { // making room may have ended it
+	if fl != nil && !fl.finished { // making room may have ended it
 		f.metrics.merged.Inc()
 		p.join(fl)
 	} else {
@@ -89,21 +89,21 @@ func (g *Group) orStale(m *miss, otherwise Result) Result {
 
 // launch starts a flight, with p as its first waiter.
 func (p *Pending) launch(key flightKey) {
-	fl := p.group.route.newFlight(key, p.at)
+	fl := p.group.set.newFlight(key, p.at)
 	p.join(fl)
 	fl.begin()
 }
 
 func (p *Pending) join(fl *flight) {
 	if p.caches {
-		fl.keeper = p.group
+		fl.cacheGroup = p.group
 	}
 	p.flight, p.inFlight, p.inAccount = fl, len(fl.waiters), len(p.account.waiters)
 	fl.waiters = append(fl.waiters, p)
 	p.account.waiters = append(p.account.waiters, p)
 	p.account.grow()
 	if p.account.held == 1 {
-		fl.route.clients[p.client] = p.account
+		fl.set.clients[p.client] = p.account
 	}
 }
 
@@ -116,7 +116,7 @@ func (p *Pending) leave() {
 	a.waiters = removeAt(a.waiters, p.inAccount)
 	a.shrink()
 	if a.held == 0 {
-		delete(fl.route.clients, p.client)
+		delete(fl.set.clients, p.client)
 	}
 	p.account = nil
 }

@@ -40,7 +40,7 @@ func (p *pool) proto() string {
 
 func (p *pool) weight() int {
 	if p.serverName != "" {
-		return p.route.f.tlsWeight
+		return p.set.f.tlsWeight
 	}
 	return 1
 }
@@ -52,7 +52,7 @@ func (p *pool) send(a *attempt) {
 		s.send(a)
 		return
 	}
-	a.carrier = p
+	a.transport = p
 	p.queue = append(p.queue, a)
 	p.grow()
 }
@@ -62,7 +62,7 @@ func (p *pool) drop(*attempt) { p.waiting() }
 
 // waiting reports whether a query waits, which is then at the head of the queue.
 func (p *pool) waiting() bool {
-	for len(p.queue) > 0 && p.queue[0].carrier != carrier(p) {
+	for len(p.queue) > 0 && p.queue[0].transport != transport(p) {
 		p.queue[0], p.queue = nil, p.queue[1:]
 	}
 	return len(p.queue) > 0
@@ -70,12 +70,12 @@ func (p *pool) waiting() bool {
 
 // grow starts a new connection, if there is room for it.
 func (p *pool) grow() {
-	switch r := p.route; {
+	switch set := p.set; {
 	case p.dials == maxDials:
-	case r.f.streams.take(&r.sockets.streams, p.weight(), r.sockets.ofNamespace, len(p.streams)+p.dials == 0):
-		r.f.metrics.connMisses.WithLabelValues(proxyName, p.series, p.proto()).Inc()
+	case set.f.streams.take(&set.sockets.streams, p.weight(), set.sockets.ofNamespace, len(p.streams)+p.dials == 0):
+		set.f.metrics.connMisses.WithLabelValues(proxyName, p.series, p.proto()).Inc()
 		p.dials++
-		r.f.spawn((&stream{pool: p, calls: calls{}}).serve)
+		set.f.spawn((&stream{pool: p, calls: calls{}}).serve)
 	case p.dials == 0:
 		p.pipeline(errNoSocket)
 	}
@@ -100,13 +100,13 @@ func (p *pool) dialled(s *stream, err error) {
 // pipeline is for when no new connection is to be had, for that cause. The queries that
 // the dials under way will not serve go behind others, or fail.
 func (p *pool) pipeline(cause error) {
-	p.queue = slices.DeleteFunc(p.queue, func(a *attempt) bool { return a.carrier != carrier(p) })
+	p.queue = slices.DeleteFunc(p.queue, func(a *attempt) bool { return a.transport != transport(p) })
 	for left := len(p.queue) - p.dials; left > 0 && p.waiting(); left-- { // a failure may add to the queue
 		if a, s := p.queue[0], p.leastBusy(); s != nil {
 			p.idle = slices.DeleteFunc(p.idle, func(other *stream) bool { return other == s })
 			s.send(a)
 		} else {
-			a.carrier = nil
+			a.transport = nil
 			a.failed(cause)
 		}
 	}
@@ -131,7 +131,7 @@ func (p *pool) leastBusy() (least *stream) {
 
 // free gives a connection that has no open query the next one, or has it wait.
 func (p *pool) free(s *stream) {
-	spec := &p.route.spec
+	spec := &p.set.spec
 	wait := spec.IdleTimeout
 	if spec.MaxAge > 0 {
 		wait = min(wait, spec.MaxAge-time.Since(s.born))

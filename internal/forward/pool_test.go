@@ -33,13 +33,13 @@ func overTLS(u *testdns.Upstream) config.Forward {
 func (a asker) streams() int {
 	a.f.mu.Lock()
 	defer a.f.mu.Unlock()
-	return len(a.route.members.Load().list[0].pool.streams)
+	return len(a.set.current.Load().list[0].pool.streams)
 }
 
 func (a asker) idleStreams() int {
 	a.f.mu.Lock()
 	defer a.f.mu.Unlock()
-	return len(a.route.members.Load().list[0].pool.idle)
+	return len(a.set.current.Load().list[0].pool.idle)
 }
 
 // inOrder answers a connection's queries one after another, as CoreDNS and dnsmasq do.
@@ -114,11 +114,11 @@ func TestAFailedDialFailsOnlyOneQuery(t *testing.T) {
 	g := newRig(t, Options{}).group(spec, nil)
 	var results [3]probeResult
 	g.f.locked(func() {
-		to := g.route.members.Load().list[0]
+		to := g.set.current.Load().list[0]
 		p := &pool{upstream: to.upstream, dials: len(results)}
 		for i := range results {
 			results[i] = make(probeResult, 1)
-			p.queue = append(p.queue, &attempt{to: to, listener: results[i], probe: true, tcp: true, carrier: p, timer: time.NewTimer(never)})
+			p.queue = append(p.queue, &attempt{to: to, listener: results[i], probe: true, tcp: true, transport: p, timer: time.NewTimer(never)})
 		}
 		p.dialled(nil, errors.New("reset"))
 	})
@@ -156,7 +156,7 @@ func TestSilentConnectionIsReplaced(t *testing.T) {
 	eventually(t, "all are idle", func() bool {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		p := &g.route.members.Load().list[0].pool
+		p := &g.set.current.Load().list[0].pool
 		for s := range p.streams {
 			forgotten[s.conn.LocalAddr().String()] = true
 		}

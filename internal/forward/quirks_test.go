@@ -14,7 +14,7 @@ import (
 )
 
 // askAs asks for www's addresses in a client's own way.
-func (a asker) askAs(how manner) Result {
+func (a asker) askAs(how queryStyle) Result {
 	q := question(www, dns.TypeA)
 	q.EDNS, q.TCP = how.edns, how.tcp
 	return a.resolve(q)
@@ -22,11 +22,11 @@ func (a asker) askAs(how manner) Result {
 
 func TestUpstreamsAreAskedAsTheClientAsked(t *testing.T) {
 	for _, c := range []struct {
-		how       manner
+		how       queryStyle
 		preferUDP bool
 		proto     string
 	}{
-		{manner{}, false, "udp"}, {manner{edns: true}, false, "udp"}, {manner{tcp: true}, false, "tcp"}, {manner{tcp: true}, true, "udp"},
+		{queryStyle{}, false, "udp"}, {queryStyle{edns: true}, false, "udp"}, {queryStyle{tcp: true}, false, "tcp"}, {queryStyle{tcp: true}, true, "udp"},
 	} {
 		u := testdns.Start(t, one)
 		spec := ordered(u)
@@ -48,8 +48,8 @@ func TestUpstreamsThatTakeNoEDNS(t *testing.T) {
 		}
 	}
 	for name, c := range map[string]struct {
-		refuse  testdns.Handler
-		rescued bool // a client with EDNS gets its answer too
+		refuse   testdns.Handler
+		recovers bool // a client with EDNS gets its answer too
 	}{
 		"silence": {testdns.Silent, true}, "FORMERR": {plain(dns.RcodeFormatError), true}, "bare FORMERR": {bare(dns.RcodeFormatError), true},
 		"SERVFAIL": {plain(dns.RcodeServerFailure), true}, "bare SERVFAIL": {bare(dns.RcodeServerFailure), true},
@@ -69,8 +69,8 @@ func TestUpstreamsThatTakeNoEDNS(t *testing.T) {
 				options.Stagger = soon
 			}
 			g := newRig(t, options).group(ordered(u), nil)
-			equal(t, "without EDNS", summary(t, www, g.askAs(manner{})), "NOERROR 192.0.2.1")
-			equal(t, "with EDNS", g.askAs(manner{edns: true}).Records != nil, c.rescued)
+			equal(t, "without EDNS", summary(t, www, g.askAs(queryStyle{})), "NOERROR 192.0.2.1")
+			equal(t, "with EDNS", g.askAs(queryStyle{edns: true}).Records != nil, c.recovers)
 		})
 	}
 }
@@ -94,13 +94,13 @@ func TestUpstreamsWithoutTCP(t *testing.T) {
 	for _, silent := range []bool{false, true} {
 		r := newRig(t, Options{Stagger: time.Second})
 		g := r.group(withoutTCP(t, silent, one), nil)
-		equal(t, "a client over TCP", summary(t, www, g.askAs(manner{tcp: true})), "NOERROR 192.0.2.1")
+		equal(t, "a client over TCP", summary(t, www, g.askAs(queryStyle{tcp: true})), "NOERROR 192.0.2.1")
 
 		g = r.group(withoutTCP(t, silent, testdns.Zone(testdns.Addresses(www, 60, 100)...)), nil)
-		equal(t, "what a large datagram holds", g.askAs(manner{}).Records.Count(wire.Answer), 100)
+		equal(t, "what a large datagram holds", g.askAs(queryStyle{}).Records.Count(wire.Answer), 100)
 
 		g = r.group(withoutTCP(t, silent, testdns.Zone(testdns.Addresses(www, 60, 400)...)), caching())
-		part := g.askAs(manner{edns: true})
+		part := g.askAs(queryStyle{edns: true})
 		equal(t, "a part", part.Truncated && part.Records.Count(wire.Answer) > 200, true)
 		equal(t, "entries", r.metric("coredns_cache_entries"), 0)
 	}
@@ -111,9 +111,9 @@ func TestAClientOnTCPGetsAllOrNothing(t *testing.T) {
 	r := newRig(t, Options{Stagger: soon})
 	spec := withoutTCP(t, true, testdns.Zone(testdns.Addresses(www, 60, 100)...))
 	spec.PreferUDP = true
-	equal(t, "answers", r.group(spec, nil).askAs(manner{tcp: true}).Records.Count(wire.Answer), 100)
+	equal(t, "answers", r.group(spec, nil).askAs(queryStyle{tcp: true}).Records.Count(wire.Answer), 100)
 	spec = withoutTCP(t, false, testdns.Zone(testdns.Addresses(www, 60, 400)...))
-	equal(t, "a part is no use", errors.Is(r.group(spec, nil).askAs(manner{tcp: true}).Err, errTruncated), true)
+	equal(t, "a part is no use", errors.Is(r.group(spec, nil).askAs(queryStyle{tcp: true}).Err, errTruncated), true)
 }
 
 func TestUpstreamWithoutUDP(t *testing.T) {
@@ -123,7 +123,7 @@ func TestUpstreamWithoutUDP(t *testing.T) {
 		}
 		return one(q)
 	}, nil)
-	equal(t, "answer", summary(t, www, g.askAs(manner{tcp: true})), "NOERROR 192.0.2.1")
+	equal(t, "answer", summary(t, www, g.askAs(queryStyle{tcp: true})), "NOERROR 192.0.2.1")
 }
 
 func TestCountsThatDoNotMatch(t *testing.T) {
@@ -138,8 +138,8 @@ func TestCountsThatDoNotMatch(t *testing.T) {
 		}
 		for _, spec := range []config.Forward{ordered(testdns.Start(t, quirk)), withoutTCP(t, false, quirk)} {
 			g := newRig(t, Options{}).group(spec, nil)
-			equal(t, name, summary(t, www, g.askAs(manner{})), "NOERROR 192.0.2.1")
-			equal(t, name+", over TCP", summary(t, www, g.askAs(manner{tcp: true})), "NOERROR 192.0.2.1")
+			equal(t, name, summary(t, www, g.askAs(queryStyle{})), "NOERROR 192.0.2.1")
+			equal(t, name+", over TCP", summary(t, www, g.askAs(queryStyle{tcp: true})), "NOERROR 192.0.2.1")
 		}
 	}
 }

@@ -18,7 +18,7 @@ func (g *Group) store(key string, o *outcome, now instant) {
 		// A prefetch must not trade a good answer for a part of one, or for a backup's.
 		doubtful := o.err == nil && (o.answer.has(wire.FlagTC) || o.answer.backup && !old.backup)
 		if g.keep.prefers(old, o) && (fresh || g.keep.servesStale(old, now)) || doubtful && fresh {
-			old.restUntil.Store(int64(now + g.keep.Stale.Recheck))
+			old.retryAfter.Store(int64(now + g.keep.Stale.Recheck))
 			return
 		}
 	}
@@ -35,11 +35,11 @@ func (g *Group) store(key string, o *outcome, now instant) {
 
 // refresh asks for an entry to be fetched again while no client waits.
 type refresh struct {
-	group    *Group
-	entry    *entry
-	at       instant
-	manner   manner
-	prefetch bool
+	group      *Group
+	entry      *entry
+	at         instant
+	queryStyle queryStyle
+	prefetch   bool
 }
 
 // queueRefresh leaves the work to another goroutine, so that a hit need not allocate.
@@ -66,20 +66,20 @@ func (f *Forwarder) runRefreshes() {
 
 // startRefresh fetches the entry, unless that is under way. Refreshes count as one client.
 func (f *Forwarder) startRefresh(job refresh) {
-	r, key := job.group.route, flightKey{job.entry.key, job.manner}
-	if r.unavailable() != nil {
+	set, key := job.group.set, flightKey{job.entry.key, job.queryStyle}
+	if set.unavailable() != nil {
 		return
 	}
 	f.mu.Lock()
 	defer f.unlock()
-	if fl := r.flights[key]; fl != nil {
-		fl.keeper = job.group
+	if fl := set.flights[key]; fl != nil {
+		fl.cacheGroup = job.group
 		return
 	}
 	// Since the hit, a flight may have replaced the entry or failed to.
-	outdated := f.cache.get([]byte(key.entry)) != job.entry || !job.prefetch && job.at < instant(job.entry.restUntil.Load())
-	account := r.accountOf(netip.Addr{})
-	if f.ctx.Err() != nil || outdated || r.admit(account, true) != admitted {
+	outdated := f.cache.get([]byte(key.entry)) != job.entry || !job.prefetch && job.at < instant(job.entry.retryAfter.Load())
+	account := set.accountOf(netip.Addr{})
+	if f.ctx.Err() != nil || outdated || set.admit(account, true) != admitted {
 		return
 	}
 	if job.prefetch {

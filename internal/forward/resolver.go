@@ -10,16 +10,16 @@ import (
 )
 
 // resolve finds an upstream's addresses, through the group's own resolvers if it has any.
-func (r *route) resolve(ctx context.Context, host string) ([]netip.Addr, error) {
-	if len(r.spec.Resolvers) == 0 {
-		return r.f.options.Resolve(ctx, host)
+func (set *upstreamSet) resolve(ctx context.Context, host string) ([]netip.Addr, error) {
+	if len(set.spec.Resolvers) == 0 {
+		return set.f.options.Resolve(ctx, host)
 	}
 	var failures error
-	for _, resolver := range r.spec.Resolvers {
+	for _, resolver := range set.spec.Resolvers {
 		var addrs []netip.Addr
 		for _, qtype := range []uint16{dns.TypeA, dns.TypeAAAA} {
 			query := new(dns.Msg).SetQuestion(dns.Fqdn(host), qtype).SetEdns0(ednsSize, false)
-			reply, _, err := (&dns.Client{Timeout: r.spec.Timeout}).ExchangeContext(ctx, query, resolver.String())
+			reply, _, err := (&dns.Client{Timeout: set.spec.Timeout}).ExchangeContext(ctx, query, resolver.String())
 			if err != nil {
 				failures = errors.Join(failures, err)
 				break
@@ -37,5 +37,5 @@ func (r *route) resolve(ctx context.Context, host string) ([]netip.Addr, error) 
 			return addrs, nil
 		}
 	}
-	return nil, errors.Join(fmt.Errorf("none of %v has an address for it", r.spec.Resolvers), failures)
+	return nil, errors.Join(fmt.Errorf("none of %v has an address for it", set.spec.Resolvers), failures)
 }

@@ -15,7 +15,7 @@ import (
 func (a asker) at(age time.Duration) (Result, *Pending) {
 	a.rig.t.Helper()
 	q := question(www, dns.TypeA)
-	e := a.f.cache.get(appendKey(nil, a.route.members.Load().identity, &q))
+	e := a.f.cache.get(appendKey(nil, a.set.current.Load().identity, &q))
 	if e == nil {
 		a.rig.t.Fatal("nothing was kept")
 		return Result{}, nil
@@ -238,7 +238,7 @@ func TestStaleWhileTheRefreshIsSlow(t *testing.T) {
 			t.Fatal("a later client waits for a refresh that is known to be slow")
 		}
 		close(open)
-		eventually(t, "the refresh lands", func() bool { return summary(t, www, g.ask(www)) == "NOERROR 192.0.2.2 cached" })
+		eventually(t, "the refresh finishes", func() bool { return summary(t, www, g.ask(www)) == "NOERROR 192.0.2.2 cached" })
 		equal(t, "queries", u.Count(), 2)
 	}
 }
@@ -256,10 +256,10 @@ func TestPrefetch(t *testing.T) {
 		g.at(age * time.Second)
 	}
 	q := question(www, dns.TypeA)
-	equal(t, "prefetched too early", r.cache.get(appendKey(nil, g.route.members.Load().identity, &q)).prefetched.Load(), false)
+	equal(t, "prefetched too early", r.cache.get(appendKey(nil, g.set.current.Load().identity, &q)).prefetched.Load(), false)
 	r.ahead = 280 * time.Second
 	g.expect(www, "NOERROR 192.0.2.1 cached")
-	eventually(t, "the prefetch lands", func() bool { return summary(t, www, g.ask(www)) == "NOERROR 192.0.2.2 cached" })
+	eventually(t, "the prefetch finishes", func() bool { return summary(t, www, g.ask(www)) == "NOERROR 192.0.2.2 cached" })
 	equal(t, "queries", u.Count(), 2)
 	equal(t, "prefetches", r.metric("coredns_cache_prefetch_total"), 1)
 	equal(t, "misses", r.metric("coredns_cache_misses_total"), 1)
@@ -275,7 +275,7 @@ func TestPrefetchKeepsAGoodAnswer(t *testing.T) {
 			g.at(280 * time.Second)
 		}
 		r.awaitMetric(1, "coredns_cache_prefetch_total")
-		r.settle()
+		r.awaitIdle()
 		result, _ := g.at(290 * time.Second)
 		equal(t, "answer", summary(t, www, result), "NOERROR 192.0.2.1 cached")
 	}

@@ -30,7 +30,7 @@ type stream struct {
 
 // serve is the connection's whole life.
 func (s *stream) serve() {
-	p, r := s.pool, s.pool.route
+	p, r := s.pool, s.pool.set
 	conn, err := s.connect()
 	r.f.locked(func() {
 		if err != nil {
@@ -55,16 +55,16 @@ func (s *stream) serve() {
 
 func (s *stream) connect() (net.Conn, error) {
 	p := s.pool
-	dialer := &net.Dialer{Timeout: max(connectTimeout, p.route.spec.Timeout)}
-	if source := p.route.spec.Source; source.IsValid() {
+	dialer := &net.Dialer{Timeout: max(connectTimeout, p.set.spec.Timeout)}
+	if source := p.set.spec.Source; source.IsValid() {
 		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(source, 0))
 	}
 	if p.serverName == "" {
-		return dialer.DialContext(p.route.f.ctx, "tcp", p.label)
+		return dialer.DialContext(p.set.f.ctx, "tcp", p.label)
 	}
-	secure := tls.Dialer{NetDialer: dialer, Config: p.route.tls.Clone()}
+	secure := tls.Dialer{NetDialer: dialer, Config: p.set.tls.Clone()}
 	secure.Config.ServerName = p.serverName
-	return secure.DialContext(p.route.f.ctx, "tcp", p.label)
+	return secure.DialContext(p.set.f.ctx, "tcp", p.label)
 }
 
 // interrupt ends the reader, and any write.
@@ -87,14 +87,14 @@ func (s *stream) read() error {
 func (s *stream) send(a *attempt) {
 	p := s.pool
 	if s.worked || len(s.calls) > 0 {
-		p.route.f.metrics.connHits.WithLabelValues(proxyName, p.series, p.proto()).Inc()
+		p.set.f.metrics.connHits.WithLabelValues(proxyName, p.series, p.proto()).Inc()
 	}
 	s.calls.add(a, s)
 	s.wanted++
 	msg := a.query.append([]byte{0, 0}, a.id)
 	be.PutUint16(msg, uint16(len(msg)-2))
 	// A write may block. If it fails, so does the reader, after the replies that came before.
-	p.route.f.spawn(func() { _, _ = s.conn.Write(msg) })
+	p.set.f.spawn(func() { _, _ = s.conn.Write(msg) })
 }
 
 // drop leaves the connection busy, since the next query would wait behind this one's reply.
@@ -123,7 +123,7 @@ func (s *stream) expireIn(wait time.Duration) {
 		s.timer.Reset(wait)
 		return
 	}
-	s.timer = s.pool.route.f.after(wait, func() {
+	s.timer = s.pool.set.f.after(wait, func() {
 		if s.wanted == 0 && !time.Now().Before(s.expiry) {
 			s.pool.drain(s)
 		}

@@ -49,10 +49,10 @@ func (u *upstream) sendUDP(a *attempt) {
 }
 
 func (u *upstream) chooseSocket() (*udpSocket, error) {
-	r, s := u.route, u.socket
-	metrics := r.f.metrics
+	set, s := u.set, u.socket
+	metrics := set.f.metrics
 	fresh := s != nil && len(s.calls) < socketQueries && time.Since(s.born) < socketLife
-	if !fresh && r.f.datagrams.take(&r.sockets.datagrams, 1, r.sockets.ofNamespace, s == nil) {
+	if !fresh && set.f.datagrams.take(&set.sockets.datagrams, 1, set.sockets.ofNamespace, s == nil) {
 		metrics.connMisses.WithLabelValues(proxyName, u.series, "udp").Inc()
 		if opened, err := u.openUDP(); s == nil || !errors.Is(err, errNoSocket) {
 			return opened, err
@@ -66,14 +66,14 @@ func (u *upstream) chooseSocket() (*udpSocket, error) {
 }
 
 func (u *upstream) openUDP() (*udpSocket, error) {
-	r := u.route
+	set := u.set
 	var local *net.UDPAddr
-	if source := r.spec.Source; source.IsValid() {
+	if source := set.spec.Source; source.IsValid() {
 		local = net.UDPAddrFromAddrPort(netip.AddrPortFrom(source, 0))
 	}
 	conn, err := net.DialUDP("udp", local, net.UDPAddrFromAddrPort(u.addr))
 	if err != nil {
-		r.f.datagrams.release(&r.sockets.datagrams, 1)
+		set.f.datagrams.release(&set.sockets.datagrams, 1)
 		return nil, orNoSocket(err)
 	}
 	s := &udpSocket{upstream: u, conn: conn, born: time.Now(), calls: calls{}}
@@ -83,13 +83,13 @@ func (u *upstream) openUDP() (*udpSocket, error) {
 	if u.socket = s; old != nil {
 		old.closeIfDone()
 	}
-	r.f.spawn(s.serve)
+	set.f.spawn(s.serve)
 	return s, nil
 }
 
 // write never waits: to a full socket, a query is lost.
 func (s *udpSocket) write(a *attempt) (err error) {
-	f := s.route.f
+	f := s.set.f
 	f.scratch = a.query.append(f.scratch[:0], a.id)
 	_ = s.raw.Control(func(fd uintptr) { _, err = syscall.Write(int(fd), f.scratch) }) // it is open while it takes queries
 	if errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.ENOBUFS) {
@@ -151,16 +151,16 @@ func (s *udpSocket) serve() {
 			datagrams.Put(buf)
 			buf = nil
 		case !errors.Is(readErr, syscall.EINTR):
-			s.route.f.locked(func() { s.fail(os.NewSyscallError("read", readErr)) })
+			s.set.f.locked(func() { s.fail(os.NewSyscallError("read", readErr)) })
 		}
 	}
 }
 
 // finish is called when a read is interrupted. It reports whether the socket is to be closed.
 func (s *udpSocket) finish() bool {
-	r := s.route
-	r.f.mu.Lock()
-	defer r.f.mu.Unlock()
+	set := s.set
+	set.f.mu.Lock()
+	defer set.f.mu.Unlock()
 	if s.open > 0 {
 		_ = s.conn.SetReadDeadline(time.Time{})
 		return false
@@ -168,6 +168,6 @@ func (s *udpSocket) finish() bool {
 	if s.socket == s {
 		s.socket = nil
 	}
-	r.f.datagrams.release(&r.sockets.datagrams, 1)
+	set.f.datagrams.release(&set.sockets.datagrams, 1)
 	return true
 }

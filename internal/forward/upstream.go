@@ -14,12 +14,12 @@ type endpoint struct {
 	serverName string
 }
 
-// upstream is one server of a route.
+// upstream is one server of an upstream set.
 type upstream struct {
 	endpoint
 	// label is the address, and series what stands for it in metrics.
 	label, series string
-	route         *route
+	set           *upstreamSet
 	// ctx ends its probes.
 	ctx  context.Context
 	stop context.CancelFunc
@@ -34,25 +34,25 @@ type upstream struct {
 	probing   bool
 }
 
-func (r *route) newUpstream(at endpoint, series string) *upstream {
-	u := &upstream{endpoint: at, label: at.addr.String(), series: series, route: r, ctx: r.ctx}
+func (set *upstreamSet) newUpstream(at endpoint, series string) *upstream {
+	u := &upstream{endpoint: at, label: at.addr.String(), series: series, set: set, ctx: set.ctx}
 	u.pool.upstream = u
 	return u
 }
 
-func (r *route) startUpstream(at endpoint) *upstream {
-	u := r.newUpstream(at, at.addr.String())
-	u.ctx, u.stop = context.WithCancel(r.ctx)
+func (set *upstreamSet) startUpstream(at endpoint) *upstream {
+	u := set.newUpstream(at, at.addr.String())
+	u.ctx, u.stop = context.WithCancel(set.ctx)
 	u.checkLoop = make(chan struct{}, 1)
-	r.f.metrics.declare(u.label)
-	r.f.spawn(func() {
+	set.f.metrics.declare(u.label)
+	set.f.spawn(func() {
 		u.watchLoop()
-		r.f.locked(u.pool.retire)
+		set.f.locked(u.pool.retire)
 	})
 	return u
 }
 
-func (u *upstream) onlyTCP() bool { return u.serverName != "" || u.route.spec.ForceTCP }
+func (u *upstream) onlyTCP() bool { return u.serverName != "" || u.set.spec.ForceTCP }
 
 // probeResult takes the outcome of a probe.
 type probeResult chan outcome
@@ -62,8 +62,8 @@ func (c probeResult) ended(_ *attempt, o outcome) { c <- o }
 
 // probe sends a query of our own, and returns nil if the upstream replies in any way.
 func (u *upstream) probe(ctx context.Context, q query, timeout time.Duration) error {
-	f, result := u.route.f, make(probeResult, 1)
-	a := &attempt{to: member{upstream: u}, listener: result, query: q, probe: true, heardSince: time.Now(), stagger: timeout, timeout: timeout}
+	f, result := u.set.f, make(probeResult, 1)
+	a := &attempt{to: target{upstream: u}, listener: result, query: q, probe: true, heardSince: time.Now(), stagger: timeout, timeout: timeout}
 	f.locked(a.start)
 	select {
 	case o := <-result:

@@ -18,7 +18,7 @@ type ServiceFinder func(from, namespace, name string) bool
 // Ineffective returns the rules that are valid, and yet give no client what they say. They depend on other
 // objects, and a server need do nothing about them, so they are not among [Set.Problems].
 func (s *Set) Ineffective(finds ServiceFinder) (problems []Problem) {
-	judge := func(sc *scope) {
+	check := func(sc *scope) {
 		for _, n := range sc.names.nodes {
 			for _, rule := range slices.Compact([]*Rule{n.self, n.below}) {
 				if rule == nil || rule.Action == Fail {
@@ -30,9 +30,9 @@ func (s *Set) Ineffective(finds ServiceFinder) (problems []Problem) {
 			}
 		}
 	}
-	judge(s.cluster)
+	check(s.cluster)
 	for _, sc := range s.namespaces {
-		judge(sc)
+		check(sc)
 	}
 	slices.SortFunc(problems, func(a, b Problem) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Field, b.Field))

@@ -12,7 +12,7 @@ func TestRulesThatAreValidAndDoNothing(t *testing.T) {
 		aliases: [{name: web.test, service: web}, {name: gone.test, service: gone}],
 		records: [{name: cdn.bad.test, type: A, values: [192.0.2.1]}, {name: pong.test, type: CNAME, values: [ping.test]},
 			{name: "*.self.test", type: CNAME, values: [x.self.test]}, {name: to.test, type: CNAME, values: [x.bad.test]},
-			{name: member.test, type: CNAME, values: [db-0.db.a.svc.cluster.local]}, {name: fine.test, type: CNAME, values: [web.test]},
+			{name: endpoint.test, type: CNAME, values: [db-0.db.a.svc.cluster.local]}, {name: fine.test, type: CNAME, values: [web.test]},
 			{name: out.test, type: CNAME, values: [x.open.test]}, {name: wild.test, type: A, values: [192.0.2.1]}]}`)
 	checkProblems(t, s)
 	var got []string

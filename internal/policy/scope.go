@@ -11,9 +11,9 @@ import (
 
 // scope is the merged policies of one namespace, or those of the cluster.
 type scope struct {
-	blocks, names, fallbacks table
+	blocks, names, fallbacks ruleIndex
 	// leftOut fails every name, if a part of a policy is left out whose names are not known.
-	leftOut table
+	leftOut ruleIndex
 
 	// indexed is what a namespace adds to [Set.DecideForAny].
 	indexed []*Rule

@@ -53,7 +53,7 @@ type Set struct {
 	problems   []Problem
 	// earlierBlocks is the sum of the scopes'.
 	earlierBlocks int
-	anyNamespace  table
+	anyNamespace  ruleIndex
 	unread        zone.Unread // from [Set.Lacking]
 }
 
@@ -139,7 +139,7 @@ func (s *Set) Decide(namespace string, name []byte) *Rule {
 		return unreadRule
 	}
 	own := cmp.Or(s.namespaces[namespace], &noRules)
-	for _, t := range [...]*table{
+	for _, t := range [...]*ruleIndex{
 		&s.cluster.blocks, &own.blocks, &own.names, &s.cluster.names, &own.leftOut, &s.cluster.leftOut, &own.fallbacks, &s.cluster.fallbacks,
 	} {
 		if rule := t.find(name); rule != nil {

@@ -114,7 +114,7 @@ type Render struct {
 	// TTL replaces every record's own, if SetTTL is true.
 	TTL    uint32
 	SetTTL bool
-	// Rotate starts a set of addresses at a random member, and cuts it to the client's subset if it does not fit.
+	// Rotate starts a set of addresses at a random record, and cuts it to the client's subset if it does not fit.
 	Rotate bool
 }
 
@@ -142,8 +142,8 @@ func (r *Reply) AddRecords(rs *Records, owner Owner, how Render) {
 				return
 			}
 			from := at
-			if member := i - int(rs.setStart); turn > 0 && Section(s) == Answer && member >= 0 && member < int(rs.setLen) {
-				from += ((member+turn)%int(rs.setLen) - member) * size
+			if record := i - int(rs.setStart); turn > 0 && Section(s) == Answer && record >= 0 && record < int(rs.setLen) {
+				from += ((record+turn)%int(rs.setLen) - record) * size
 			}
 			r.buf = append(r.buf, rs.data[from:from+size]...)
 			r.counts[s]++

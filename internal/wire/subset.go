@@ -7,9 +7,9 @@ import (
 	"github.com/miekg/dns"
 )
 
-// A set that is too large for a reply is cut by consistent hashing. Its members and the client have
-// positions on a ring, and the client gets the members that follow it there. So every server gives one
-// client the same subset, and a member that comes or goes changes that by one. Only the order is random.
+// A set that is too large for a reply is cut by consistent hashing. Its records and the client have
+// positions on a ring, and the client gets the records that follow it there. So every server gives one
+// client the same subset, and a record that comes or goes changes that by one. Only the order is random.
 
 // MaxPosition is the last position on the ring.
 const MaxPosition = 1<<31 - 1
@@ -38,7 +38,7 @@ func (r *Reply) ClientPosition() uint32 {
 	return Position(addr[:])
 }
 
-// distance returns how far a member lies after the client.
+// distance returns how far a record lies after the client.
 func distance[T string | []byte](client uint32, key T) uint32 {
 	return (Position(key) - client) & MaxPosition
 }
@@ -49,7 +49,7 @@ func (r *Reply) Room() int { return r.room - len(r.buf) }
 // AddressRoom returns how many more records fit that hold an address of this size.
 func (r *Reply) AddressRoom(size int) int { return max(r.Room(), 0) / (2 + fixedLen + size) }
 
-// Turn picks which of n members comes first, so that clients that take the first record spread evenly.
+// Turn picks which of n records comes first, so that clients that take the first record spread evenly.
 func (r *Reply) Turn(n int) int {
 	if n < 2 {
 		return 0
@@ -104,11 +104,11 @@ func (r *Reply) recordEnd(at int) int {
 // rotate moves the first n bytes to the end. Until one side fits on the stack, which
 // in a reply of the usual sizes one does at once, it swaps blocks (Gries and Mills).
 func rotate(b []byte, n int) {
-	var aside [640]byte
-	for n > len(aside) && len(b)-n > len(aside) {
+	var scratch [640]byte
+	for n > len(scratch) && len(b)-n > len(scratch) {
 		size := min(n, len(b)-n)
-		for at := 0; at < size; at += len(aside) {
-			chunk := aside[:copy(aside[:], b[at:size])]
+		for at := 0; at < size; at += len(scratch) {
+			chunk := scratch[:copy(scratch[:], b[at:size])]
 			copy(b[at:], b[n+at:][:len(chunk)])
 			copy(b[n+at:], chunk)
 		}
@@ -118,13 +118,13 @@ func rotate(b []byte, n int) {
 		b = b[size:]
 	}
 	if rest := len(b) - n; n <= rest {
-		copy(aside[:], b[:n])
+		copy(scratch[:], b[:n])
 		copy(b, b[n:])
-		copy(b[rest:], aside[:n])
+		copy(b[rest:], scratch[:n])
 	} else {
-		copy(aside[:], b[n:])
+		copy(scratch[:], b[n:])
 		copy(b[rest:], b[:n])
-		copy(b, aside[:rest])
+		copy(b, scratch[:rest])
 	}
 }
 

@@ -35,20 +35,20 @@ func (p *pair) leastTTL() int {
 	return least
 }
 
-// excuseAll takes Muster's reply for CoreDNS's, if excused.
-func (p *pair) excuseAll(excused bool) {
-	if excused {
+// allowAll takes Muster's reply for CoreDNS's, if allowed.
+func (p *pair) allowAll(allowed bool) {
+	if allowed {
 		p.theirs = p.ours
 	}
 }
 
-// excuseTTLs gives each of CoreDNS's sets the TTL of Muster's, where both have the set and excused says so.
-func (p *pair) excuseTTLs(excused func(theirs, ours rrset) bool) {
+// allowTTLs gives each of CoreDNS's sets the TTL of Muster's, where both have the set and allowed says so.
+func (p *pair) allowTTLs(allowed func(theirs, ours rrset) bool) {
 	for i, theirs := range p.theirs.sections() {
 		*theirs = slices.Clone(*theirs)
 		for j, set := range *theirs {
 			for _, our := range *p.ours.sections()[i] {
-				if our.owner == set.owner && our.rtype == set.rtype && excused(set, our) {
+				if our.owner == set.owner && our.rtype == set.rtype && allowed(set, our) {
 					(*theirs)[j].ttl = our.ttl
 				}
 			}
@@ -56,8 +56,8 @@ func (p *pair) excuseTTLs(excused func(theirs, ours rrset) bool) {
 	}
 }
 
-// excuseFlags gives CoreDNS's reply these flags as Muster has them.
-func (p *pair) excuseFlags(flags ...string) {
+// allowFlags gives CoreDNS's reply these flags as Muster has them.
+func (p *pair) allowFlags(flags ...string) {
 	for _, flag := range flags {
 		p.theirs.set(flag, p.ours.has(flag))
 	}
@@ -66,13 +66,13 @@ func (p *pair) excuseFlags(flags ...string) {
 // compare returns the listed differences between two replies, and CoreDNS's reply without them.
 func compare(corefile string, q question, theirs, ours reply) (ids []string, left reply) {
 	p := &pair{corefile, q, theirs, ours}
-	p.excuseTTLs(func(theirs, ours rrset) bool { return p.sameTTL(theirs.ttl, ours.ttl) })
+	p.allowTTLs(func(theirs, ours rrset) bool { return p.sameTTL(theirs.ttl, ours.ttl) })
 	for _, d := range differences {
 		if p.equal() {
 			break
 		}
 		before := p.theirs.String()
-		d.excuse(p)
+		d.allow(p)
 		if p.theirs.String() != before {
 			ids = append(ids, d.id)
 		}

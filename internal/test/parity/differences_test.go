@@ -12,13 +12,13 @@ import (
 // differences has a rule for each row of docs/reference/differences.md that a scenario can show. A rule changes
 // CoreDNS's reply towards Muster's, in just the way that its row says, so that several can apply to one reply.
 var differences = []struct {
-	id     string
-	excuse func(p *pair)
+	id    string
+	allow func(p *pair)
 }{
 	// The client gets another answer.
 	{"ptr-guard", func(p *pair) {
 		unproven := p.about("7.100.51.198.in-addr.arpa.") || p.uses("pods verified") && p.under("244.10.in-addr.arpa.") && !p.about("10.1.244.10.in-addr.arpa.")
-		p.excuseAll(unproven && p.theirs.answer.mentions("cluster.local.") && !p.ours.answer.mentions("cluster.local."))
+		p.allowAll(unproven && p.theirs.answer.mentions("cluster.local.") && !p.ours.answer.mentions("cluster.local."))
 	}},
 	{"reverse-zone", func(p *pair) {
 		if p.under("arpa.") && p.theirs.deniedByCluster() && p.ours.deniedByCluster() && p.theirs.authority[0].owner != p.ours.authority[0].owner {
@@ -33,82 +33,82 @@ var differences = []struct {
 		}
 	}},
 	{"reverse-soa", func(p *pair) {
-		p.excuseAll(p.under("arpa.") && p.q.qtype() == "SOA" && p.theirs.deniedByCluster() && (len(p.ours.answer) == 0 || p.ours.answer.mentions("ns.dns.")))
+		p.allowAll(p.under("arpa.") && p.q.qtype() == "SOA" && p.theirs.deniedByCluster() && (len(p.ours.answer) == 0 || p.ours.answer.mentions("ns.dns.")))
 	}},
 	{"long-reverse", func(p *pair) {
-		p.excuseAll(p.under("ip6.arpa.") && dns.CountLabel(p.q.name()) > 34 && len(p.ours.answer) == 0)
+		p.allowAll(p.under("ip6.arpa.") && dns.CountLabel(p.q.name()) > 34 && len(p.ours.answer) == 0)
 	}},
 	{"name-server", func(p *pair) {
 		// On loopback CoreDNS has no address of its own.
 		asked := p.about("ns.dns.cluster.local.") || p.q.qtype() == "NS" && p.ours.answer.mentions("ns.dns.")
-		p.excuseAll(asked && len(p.theirs.answer) == 0 && p.ours.code == "NOERROR" && p.ours.ownRecords())
+		p.allowAll(asked && len(p.theirs.answer) == 0 && p.ours.code == "NOERROR" && p.ours.ownRecords())
 	}},
 	{"pod-addresses", func(p *pair) {
-		p.excuseAll(p.uses("pods verified") && p.under("fd00-10-244--10.shop.pod.cluster.local.") && len(p.theirs.answer) == 0 && p.ours.code == "NOERROR")
+		p.allowAll(p.uses("pods verified") && p.under("fd00-10-244--10.shop.pod.cluster.local.") && len(p.theirs.answer) == 0 && p.ours.code == "NOERROR")
 	}},
 	{"classes", func(p *pair) {
 		chaos := p.about("version.bind.") && p.uses("chaos")
-		p.excuseAll(p.q.class() == "CH" && !chaos && (len(p.ours.answer) == 0 || !p.theirs.has("ra")))
-		p.excuseAll(p.q.class() != "IN" && p.theirs.code == "REFUSED" && !p.uses("forward", "chaos"))
+		p.allowAll(p.q.class() == "CH" && !chaos && (len(p.ours.answer) == 0 || !p.theirs.has("ra")))
+		p.allowAll(p.q.class() != "IN" && p.theirs.code == "REFUSED" && !p.uses("forward", "chaos"))
 	}},
 	{"edns-retry", func(p *pair) {
 		// CoreDNS's cache also gives one client's failure to the next.
-		p.excuseAll(p.uses("(edns-") && (p.q.has("edns") || p.uses("cache")) && p.askedAgain())
-		p.excuseAll(p.uses("(edns-dropped") && p.q.has("edns") && p.sparedTheBackup())
+		p.allowAll(p.uses("(edns-") && (p.q.has("edns") || p.uses("cache")) && p.askedAgain())
+		p.allowAll(p.uses("(edns-dropped") && p.q.has("edns") && p.sparedTheBackup())
 	}},
 	{"always-recurse", func(p *pair) {
-		p.excuseAll(p.q.has("nord") && p.uses("(needs-rd") && p.askedAgain())
+		p.allowAll(p.q.has("nord") && p.uses("(needs-rd") && p.askedAgain())
 		if p.q.has("nord") && p.uses("query set rd") && p.under("apps.test.") { // the upstream is the block that sets it
-			p.excuseFlags("rd")
+			p.allowFlags("rd")
 		}
 	}},
 	{"failover", func(p *pair) {
-		p.excuseAll(p.uses("(servfail", "(refused", "(referral") && p.askedAgain())
+		p.allowAll(p.uses("(servfail", "(refused", "(referral") && p.askedAgain())
 	}},
 	{"broken-datagram", func(p *pair) {
 		if p.uses("(cuts", "(oversize", "(miscounts", "(trailing-bytes") && p.theirs.has("retried-empty") {
-			p.excuseFlags("retried-empty", "retried")
+			p.allowFlags("retried-empty", "retried")
 		}
 		// Where a datagram is cut between two records, CoreDNS takes the part for the whole.
-		p.excuseAll(p.uses("(cuts", "(oversize") && p.theirs.answer.mentions("#") && !p.theirs.answer.holdsAllOfMany() && p.ours.answer.holdsAllOfMany())
-		p.excuseAll(p.uses("(no-tcp", "(miscounts") && p.askedAgain() && p.ours.code != "SERVFAIL")
-		p.excuseAll(p.uses("(no-tcp") && (p.q.has("tcp") || p.theirs.has("retried")) && p.sparedTheBackup())
+		p.allowAll(p.uses("(cuts", "(oversize") && p.theirs.answer.mentions("#") && !p.theirs.answer.holdsAllOfMany() && p.ours.answer.holdsAllOfMany())
+		p.allowAll(p.uses("(no-tcp", "(miscounts") && p.askedAgain() && p.ours.code != "SERVFAIL")
+		p.allowAll(p.uses("(no-tcp") && (p.q.has("tcp") || p.theirs.has("retried")) && p.sparedTheBackup())
 	}},
 	{"cache-by-subnet", func(p *pair) {
-		p.excuseAll(p.uses("cache") && p.theirs.has("aa") && (p.about("subnet.example.test.") && len(p.ours.answer) == 1 || p.q.has("subnet") && p.uses("(edns-dropped")))
+		p.allowAll(p.uses("cache") && p.theirs.has("aa") && (p.about("subnet.example.test.") && len(p.ours.answer) == 1 || p.q.has("subnet") && p.uses("(edns-dropped")))
 	}},
 	{"cache-by-line", func(p *pair) {
-		p.excuseAll(p.uses("cache") && p.uses("(edns-") && p.uses("next SERVFAIL") && p.theirs.has("aa") && p.theirs.has("ra") && p.ours.has("ra") && p.ours.code != "SERVFAIL")
+		p.allowAll(p.uses("cache") && p.uses("(edns-") && p.uses("next SERVFAIL") && p.theirs.has("aa") && p.theirs.has("ra") && p.ours.has("ra") && p.ours.code != "SERVFAIL")
 	}},
 	{"autopath-failure", func(p *pair) {
 		searched := p.uses("autopath") && (p.under("shop.svc.cluster.local.") || p.under("apps.test.") || p.under("in.test.") || p.about("shop.example.test."))
-		p.excuseAll(searched && p.theirs.lacksAnAnswer() && len(p.theirs.answer) == 0 && (len(p.ours.answer) == 0 || p.uses("hosts")))
+		p.allowAll(searched && p.theirs.lacksAnAnswer() && len(p.theirs.answer) == 0 && (len(p.ours.answer) == 0 || p.uses("hosts")))
 	}},
 	{"file-unanswered", func(p *pair) {
 		last := !p.uses("forward . ") || p.under("zone.test.") && !p.ours.has("ra")
 		if p.uses("file ") && last && p.theirs.lacksAnAnswer() && p.ours.lacksAnAnswer() && p.theirs.code != "NOERROR" {
 			p.theirs.code = p.ours.code
-			p.excuseTTLs(func(_, _ rrset) bool { return p.uses("cache") }) // which gives a failure the TTL 5
+			p.allowTTLs(func(_, _ rrset) bool { return p.uses("cache") }) // which gives a failure the TTL 5
 		}
 	}},
 	{"external-cname", func(p *pair) {
-		p.excuseAll(p.about("elb.shop.ext.test.") && p.q.qtype() == "CNAME" && len(p.theirs.answer) == 0 && p.ours.answer.holds("CNAME"))
+		p.allowAll(p.about("elb.shop.ext.test.") && p.q.qtype() == "CNAME" && len(p.theirs.answer) == 0 && p.ours.answer.holds("CNAME"))
 	}},
 	{"external-apex", func(p *pair) {
-		p.excuseAll((p.under("dns.ext.test.") || p.under("ns.ext.test.")) && p.uses("fallthrough") && p.theirs.code == "NXDOMAIN")
+		p.allowAll((p.under("dns.ext.test.") || p.under("ns.ext.test.")) && p.uses("fallthrough") && p.theirs.code == "NXDOMAIN")
 	}},
 	{"file-any", func(p *pair) {
-		p.excuseAll(p.under("zone.test.") && p.q.qtype() == "ANY" && (len(p.theirs.answer) == 0 && p.theirs.code == p.ours.code || p.ours.answer.holds("CNAME")))
+		p.allowAll(p.under("zone.test.") && p.q.qtype() == "ANY" && (len(p.theirs.answer) == 0 && p.theirs.code == p.ours.code || p.ours.answer.holds("CNAME")))
 	}},
 	{"template-cname", func(p *pair) {
 		address := p.q.qtype() == "A" || p.q.qtype() == "AAAA"
-		p.excuseAll(p.under("made.test.") && !address && len(p.theirs.answer) == 1 && p.ours.code == "NOERROR" && p.ours.answer.mentions(p.theirs.answer[0].data))
+		p.allowAll(p.under("made.test.") && !address && len(p.theirs.answer) == 1 && p.ours.code == "NOERROR" && p.ours.answer.mentions(p.theirs.answer[0].data))
 	}},
 
 	// The answer is the same, and other parts of the reply are not.
 	{"question", func(p *pair) {
 		if p.theirs.has("other-question") && !p.ours.has("other-question") {
-			p.excuseFlags("other-question")
+			p.allowFlags("other-question")
 		}
 	}},
 	{"rewritten-owner", func(p *pair) {
@@ -120,48 +120,48 @@ var differences = []struct {
 	}},
 	{"fits", func(p *pair) {
 		if p.ours.answer.holds("CNAME") && !p.ours.has("retried-empty") && p.theirs.has("retried") {
-			p.excuseFlags("retried")
+			p.allowFlags("retried")
 		}
 	}},
 	{"edns-echo", func(p *pair) {
 		if p.under("apps.test.") && !p.ours.has(eastNSID) { // the server is its own upstream there
-			p.excuseFlags(eastNSID)
+			p.allowFlags(eastNSID)
 		}
 		for _, option := range []string{"cookie", "empty-nsid"} {
 			if !p.ours.has(option) {
-				p.excuseFlags(option)
+				p.allowFlags(option)
 			}
 		}
 	}},
 	{"edns-as-asked", func(p *pair) {
 		if p.uses("acl", "nsid") && p.ours.has("edns") == p.q.has("edns") && p.ours.has("do") == p.q.has("do") {
-			p.excuseFlags("edns", "do")
+			p.allowFlags("edns", "do")
 		}
 	}},
 	{"extended-errors", func(p *pair) {
 		if p.ours.has("ede") || !p.q.has("edns") {
-			p.excuseFlags("ede")
+			p.allowFlags("ede")
 		}
 	}},
 	{"ra", func(p *pair) {
 		if p.ours.has("ra") && (p.ours.answer.holds("CNAME") || p.ours.code == "SERVFAIL" || p.ours.has("ede") || p.uses("autopath", "fallthrough") && p.ours.deniedByCluster()) {
-			p.excuseFlags("ra")
+			p.allowFlags("ra")
 		}
 	}},
 	{"failure-records", func(p *pair) {
-		p.excuseAll(p.theirs.code == "SERVFAIL" && p.ours.code == "SERVFAIL" && len(p.theirs.answer) > 0 && len(p.ours.answer) == 0)
+		p.allowAll(p.theirs.code == "SERVFAIL" && p.ours.code == "SERVFAIL" && len(p.theirs.answer) > 0 && len(p.ours.answer) == 0)
 	}},
 	{"failure-header", func(p *pair) {
 		if p.uses("header", "nsid") && (p.theirs.code == "SERVFAIL" || p.theirs.code == "REFUSED") {
-			p.excuseFlags("aa", "rd", eastNSID)
+			p.allowFlags("aa", "rd", eastNSID)
 		}
 	}},
 	{"cached-flags", func(p *pair) {
 		if p.uses("cache") && (p.ours.has("ra") || p.uses("header", "(authority") || p.ours.authority.holds("NS")) {
-			p.excuseFlags("aa")
+			p.allowFlags("aa")
 		}
 		if p.uses("cache") && p.uses("query set rd") {
-			p.excuseFlags("rd")
+			p.allowFlags("rd")
 		}
 	}},
 	{"chain-authority", func(p *pair) {
@@ -171,9 +171,9 @@ var differences = []struct {
 			if len(p.theirs.additional) == 0 {
 				p.theirs.additional = p.ours.additional
 			}
-			p.excuseTTLs(func(_, _ rrset) bool { return p.uses("denial 9984") && p.ours.authority.holds("SOA") })
+			p.allowTTLs(func(_, _ rrset) bool { return p.uses("denial 9984") && p.ours.authority.holds("SOA") })
 			// CoreDNS's minimal takes the SOA away first, and its cache then applies the cap for answers.
-			p.excuseTTLs(func(_, ours rrset) bool {
+			p.allowTTLs(func(_, ours rrset) bool {
 				return p.uses("minimal") && p.uses("success 9984") && p.ours.authority.holds("SOA") && ours.rtype == "CNAME"
 			})
 		}
@@ -182,20 +182,20 @@ var differences = []struct {
 		if p.uses("autopath") && p.about("out-renamed.shop.svc.cluster.local.") && p.ours.answer.mentions("inner.test.") {
 			p.theirs.answer = p.ours.answer
 		}
-		p.excuseTTLs(func(theirs, ours rrset) bool {
+		p.allowTTLs(func(theirs, ours rrset) bool {
 			return p.uses("autopath") && p.under("shop.svc.cluster.local.") && ours.owner == p.q.name() && ours.rtype == "CNAME" && theirs.ttl < ours.ttl
 		})
 	}},
 
 	// TTLs.
 	{"backup-ttl", func(p *pair) {
-		p.excuseTTLs(func(theirs, ours rrset) bool {
+		p.allowTTLs(func(theirs, ours rrset) bool {
 			return p.uses("policy sequential") && ours.ttl <= theirs.ttl && (ours.ttl <= 5 || p.uses("ttl regex"))
 		})
 	}},
 	{"cache-minimum", func(p *pair) {
 		// The minimum is 5, or in some scenarios 20.
-		p.excuseTTLs(func(theirs, ours rrset) bool {
+		p.allowTTLs(func(theirs, ours rrset) bool {
 			return p.uses("cache") && ours.ttl < theirs.ttl && theirs.ttl <= 20 && (p.ours.ownRecords() || p.ours.lacksAnAnswer())
 		})
 	}},
@@ -203,15 +203,15 @@ var differences = []struct {
 		if p.uses("cache 30 cluster.local") && p.under("arpa.") && p.theirs.deniedByCluster() && p.ours.deniedByCluster() && p.ours.authority[0].ttl < p.theirs.authority[0].ttl {
 			p.theirs.authority = p.ours.authority
 		}
-		p.excuseTTLs(func(theirs, ours rrset) bool {
+		p.allowTTLs(func(theirs, ours rrset) bool {
 			return p.uses("cache 30 cluster.local") && p.under("arpa.") && p.ours.ownRecords() && ours.ttl < theirs.ttl
 		})
 	}},
 	{"external-ttl", func(p *pair) {
-		p.excuseTTLs(func(_, ours rrset) bool { return p.under("ext.test.") && p.ours.ownRecords() && ours.ttl <= 60 })
+		p.allowTTLs(func(_, ours rrset) bool { return p.under("ext.test.") && p.ours.ownRecords() && ours.ttl <= 60 })
 	}},
 	{"least-ttl", func(p *pair) {
-		p.excuseTTLs(func(theirs, ours rrset) bool {
+		p.allowTTLs(func(theirs, ours rrset) bool {
 			// These records may be missing from CoreDNS's reply: the glue has the TTL 100, and the upstream's SOA 60.
 			least := p.leastTTL()
 			if strings.HasPrefix(p.q.name(), "glue.") {
@@ -223,7 +223,7 @@ var differences = []struct {
 		})
 	}},
 	{"failure-ttl", func(p *pair) {
-		p.excuseTTLs(func(_, _ rrset) bool {
+		p.allowTTLs(func(_, _ rrset) bool {
 			return p.uses("cache") && p.ours.lacksAnAnswer() && (p.ours.code != "NOERROR" || len(p.ours.answer) == 0)
 		})
 	}},

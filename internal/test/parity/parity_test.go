@@ -73,11 +73,11 @@ func (s *scenario) run(t *testing.T, kubeconfig string) (ids []string) {
 		}
 	}()
 	if *coreDNS != "" {
-		theirs := newSite(t, s.corefile, kubeconfig)
+		theirs := newInstance(t, s.corefile, kubeconfig)
 		theirs.startCoreDNS(t, *coreDNS)
 		s.want = askAll(theirs.addr.String(), s.questions)
 	}
-	ours := newSite(t, s.corefile, kubeconfig)
+	ours := newInstance(t, s.corefile, kubeconfig)
 	ours.startMuster(t)
 	for i, got := range askAll(ours.addr.String(), s.questions) {
 		listed, left := compare(s.corefile, s.questions[i], s.want[i], got)

@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// scenario is a Corefile, in the words that [site] fills in, and what to ask of it.
+// scenario is a Corefile, in the words that [instance] fills in, and what to ask of it.
 type scenario struct {
 	seed      uint64
 	corefile  string

@@ -195,7 +195,7 @@ func datagram(change func(msg []byte) []byte) quirk {
 }
 
 // startUpstream starts a resolver with a quirk. With "asks-back" it owns corp.test, and asks the server for other names.
-func (s *site) startUpstream(t *testing.T, name, view string) *testdns.Upstream {
+func (s *instance) startUpstream(t *testing.T, name, view string) *testdns.Upstream {
 	change, resolve := quirks[name], resolver(view)
 	if name == "asks-back" {
 		change = func(q *testdns.Query, m *dns.Msg) *dns.Msg {

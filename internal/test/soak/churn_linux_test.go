@@ -5,13 +5,13 @@ import (
 	"strings"
 )
 
-// addHeadless adds a Service whose members all change with each version. At times none is ready.
+// addHeadless adds a Service whose endpoints all change with each version. At times none is ready.
 func (m *model) addHeadless(service, namespace, base string) {
 	s, name, family, qtype := m.add(), svc(service, namespace), "IPv4", "A"
 	if strings.Contains(base, ":") {
 		family, qtype = "IPv6", "AAAA"
 	}
-	members := func(version int, v viewer) (addrs []string) {
+	addrsAt := func(version int, v viewer) (addrs []string) {
 		for i := 0; i < [...]int{2, 1, 0, 2}[version%4] && v.sees(namespace); i++ {
 			addrs = append(addrs, nth(base, 4*version+i))
 		}
@@ -21,7 +21,7 @@ func (m *model) addHeadless(service, namespace, base string) {
 	m.objects += fmt.Sprintf("---\n{apiVersion: v1, kind: Service, metadata: {name: %s, namespace: %s}, spec: {clusterIP: None}}\n", service, namespace)
 	s.change = func(version int) (string, bool) {
 		endpoints := fmt.Sprintf("{addresses: [%q], hostname: late, conditions: {ready: false}}", nth(base, 4*version+3))
-		for i, addr := range members(version, viewer{namespace: "ops"}) {
+		for i, addr := range addrsAt(version, viewer{namespace: "ops"}) {
 			endpoints += fmt.Sprintf(", {addresses: [%q], hostname: m%d}", addr, i)
 		}
 		return fmt.Sprintf("{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: %s, namespace: %s, labels: {kubernetes.io/service-name: %[1]s}}, "+
@@ -29,18 +29,18 @@ func (m *model) addHeadless(service, namespace, base string) {
 	}
 	all := func(owner string) func(int, viewer) string {
 		return func(version int, v viewer) string {
-			return found(len(members(version, v)) > 0, owner, qtype, members(version, v)...)
+			return found(len(addrsAt(version, v)) > 0, owner, qtype, addrsAt(version, v)...)
 		}
 	}
 	srv := "_sql._tcp." + name
 	questions := []question{
 		s.ask("headless "+qtype, name, qtype, all(name)),
-		s.ask("member", "m1."+name, qtype, func(version int, v viewer) string {
-			return found(len(members(version, v)) > 1, "m1."+name, qtype, nth(base, 4*version+1))
+		s.ask("endpoint", "m1."+name, qtype, func(version int, v viewer) string {
+			return found(len(addrsAt(version, v)) > 1, "m1."+name, qtype, nth(base, 4*version+1))
 		}),
 		s.ask("SRV", srv, "SRV", func(version int, v viewer) string {
 			var data []string
-			for i, n := 0, len(members(version, v)); i < n; i++ {
+			for i, n := 0, len(addrsAt(version, v)); i < n; i++ {
 				data = append(data, fmt.Sprintf("0 %d %d m%d.%s", 100/n, port(version), i, name))
 			}
 			return found(len(data) > 0, srv, "SRV", data...)
@@ -49,7 +49,7 @@ func (m *model) addHeadless(service, namespace, base string) {
 	if namespace == "red" {
 		questions = append(questions, s.ask("rewrite", "db.old.test.", qtype, all("db.old.test.")),
 			s.ask("policy alias", "shop.test.", qtype, func(version int, v viewer) string {
-				cname, addrs := "shop.test. CNAME "+name, members(version, v)
+				cname, addrs := "shop.test. CNAME "+name, addrsAt(version, v)
 				if v.namespace != "red" {
 					return found(true, "shop.test.", "A", "192.0.2.4")
 				} else if len(addrs) == 0 {
@@ -61,7 +61,7 @@ func (m *model) addHeadless(service, namespace, base string) {
 	s.questions = func(int) []question { return questions }
 	m.pushed = append(m.pushed, s.ask("", service+"."+namespace, "", func(version int, v viewer) string {
 		var backends []string
-		for _, addr := range members(version, v) {
+		for _, addr := range addrsAt(version, v) {
 			backends = append(backends, backend(addr, uint32(port(version))))
 		}
 		return answer("", backends...)

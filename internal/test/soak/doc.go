@@ -1,7 +1,7 @@
 // Package soak is a test that breaks a whole deployment again and again, and checks every answer meanwhile.
 // `make test` runs each fault once, in about two minutes. `make soak` goes on for twenty.
 //
-// A real etcd and API server feed two central replicas, which feed two node agents. Each agent
+// A real etcd and API server feed two replicas, which feed two agents. Each agent
 // intercepts the queries of four clients: two tenants' pods, a pod without a tenant, and an address
 // that is no pod. All of it is in network namespaces that the test makes. One replica and one
 // agent are never killed.
@@ -13,26 +13,26 @@
 // subject's version and of who asks. Each reply names its process by NSID.
 //
 // After each fault the churn pauses, every subject gets a version that it never had, and every
-// process and stream must come to show it. That version is then settled. No clock judges an answer:
+// process and stream must come to show it. That version is then converged. No rule depends on a clock:
 //
 //   - It is wrong unless it is the client's answer at some version whose write had begun.
-//   - It is stale if that version is before the settled one, or before one that the same process
+//   - It is stale if that version is before the converged one, or before one that the same process
 //     or stream had shown for the same question when the query was sent.
 //   - A query is sent once. If it gets no reply it is lost, unless it was on its way to a process
 //     that the test killed. So is a stream that ends.
 //
-// The default upstreams judge too: they must never be asked for a name that a policy or a stub domain keeps from them.
+// The default upstreams check too: they must never be asked for a name that a policy or a stub domain keeps from them.
 //
 // There are four exceptions, each as the manual has it. A restarted process may answer from its
 // snapshot, at any version and as to a client without identity, until it has shown that it is live. Policies
-// still depend on who asks. Until the next settling it may also say SERVFAIL, with the extended error "not ready",
+// still depend on who asks. Until the next convergence it may also say SERVFAIL, with the extended error "not ready",
 // where a policy may apply: for any client if it has no snapshot, and otherwise only for the policy's own namespace.
-// An agent that connects anew may reach a replica that is behind, so until the next settling only the
-// settled version binds it. An outside name may get SERVFAIL when all its upstreams are dead, or
+// An agent that connects anew may reach a replica that is behind, so until the next convergence only the
+// converged version binds it. An outside name may get SERVFAIL when all its upstreams are dead, or
 // after they have had the time that the forwarder gives them.
 //
 // # Flat
 //
-// At each settling the test reads the goroutines, descriptors and live heap of the processes that
+// At each convergence the test reads the goroutines, descriptors and live heap of the processes that
 // are never killed. The least reading of the last third must be within a margin of the least of the first.
 package soak

@@ -29,26 +29,26 @@ var faults = map[string]fault{
 // quickFaults are over in a few seconds.
 var quickFaults = []string{"reload", "killed replica", "killed agent"}
 
-func (s *soak) inflict(name string, f fault) {
+func (s *soak) inject(name string, f fault) {
 	s.drain() // or a kill could excuse a query that was lost before it
 	s.note("%s", name)
 	f(s)
-	s.tally.add(faultsDone, name)
+	s.counters.add(faultsDone, name)
 }
 
 const pileUp = "the slow faults together"
 
-// inflictSlowFaults has the slow faults happen together, in the 45 s or so that a replica takes to notice a silent watch.
+// injectSlowFaults has the slow faults happen together, in the 45 s or so that a replica takes to notice a silent watch.
 // Meanwhile the replicas disagree, and agents move between them.
-func (s *soak) inflictSlowFaults() {
-	s.inflict("silent watch", func(s *soak) { s.silence(s.replicas[steady]) })
-	s.inflict("silent mirror", func(s *soak) { s.silence(s.agents[steady]) })
-	s.inflict("restart from snapshots", (*soak).restartInOutage)
-	s.inflict("dead upstreams", (*soak).killUpstreams)
+func (s *soak) injectSlowFaults() {
+	s.inject("silent watch", func(s *soak) { s.silence(s.replicas[steady]) })
+	s.inject("silent mirror", func(s *soak) { s.silence(s.agents[steady]) })
+	s.inject("restart from snapshots", (*soak).restartInOutage)
+	s.inject("dead upstreams", (*soak).killUpstreams)
 }
 
 // silence is never mended: the process must notice, and connect anew.
-func (s *soak) silence(p *place) {
+func (s *soak) silence(p *instance) {
 	s.await("a connection to silence", func() error {
 		if p.feed.silence() == 0 {
 			return errors.New("there is none")
@@ -57,9 +57,9 @@ func (s *soak) silence(p *place) {
 	})
 }
 
-// awaitHangUps comes before a settling, so that objects churn for as long as a feed is silent.
+// awaitHangUps comes before a convergence, so that objects churn for as long as a feed is silent.
 func (s *soak) awaitHangUps() {
-	for _, p := range s.places() {
+	for _, p := range s.instances() {
 		s.await(p.name+" to notice the silence", func() error {
 			if p.feed.hasSilent() {
 				return errors.New("it keeps the connection")
@@ -82,10 +82,10 @@ func (s *soak) restartAPIServer() {
 	s.withoutAPIServer(func() { s.awaitMore(ways, "udp4", 10) })
 }
 
-// restartInOutage restarts a replica without its API server, and an agent without its centre.
+// restartInOutage restarts a replica without its API server, and an agent without its replica.
 func (s *soak) restartInOutage() {
-	replica, agent := s.replicas[victim], s.agents[victim]
-	s.inflict("API server restart", func(s *soak) {
+	replica, agent := s.replicas[killed], s.agents[killed]
+	s.inject("API server restart", func(s *soak) {
 		s.withoutAPIServer(func() {
 			agent.feed.refusing.Store(true)
 			s.kill(replica)
@@ -100,7 +100,7 @@ func (s *soak) restartInOutage() {
 }
 
 // askPrivately has a process that cannot apply red's policy refuse one of its names.
-func (s *soak) askPrivately(p *place) {
+func (s *soak) askPrivately(p *instance) {
 	q := query{s.model.outside(privateKind, "direct"), s.clientOf(p, "red"), p.current.Load(), "udp4"}
 	if got := s.ask(q); got.text != "SERVFAIL" {
 		s.fail(fmt.Errorf("%s answers a private name with %q", p.name, got.text))
@@ -112,19 +112,19 @@ func (s *soak) holdLogs() {
 	const pipeBytes = 128 << 10 // with what its reader has taken already
 	name := strings.Repeat(strings.Repeat("x", 59)+".", 4) + "closed.test."
 	refused := s.model.fixed.ask("acl", name, "A", func(int, viewer) string { return "REFUSED" })
-	for _, p := range s.places() {
+	for _, p := range s.instances() {
 		s.heldLogs = append(s.heldLogs, p.current.Load().HoldLog())
 		for range pipeBytes / len(name) {
 			s.ask(query{refused, s.clientOf(p, ""), p.current.Load(), "udp4"})
 		}
 	}
-	s.inflict("reload", (*soak).reload)
-	s.inflict("cut-off replica", (*soak).cutOffReplica)
+	s.inject("reload", (*soak).reload)
+	s.inject("cut-off replica", (*soak).cutOffReplica)
 }
 
 // cutOffReplica takes the API server from one replica, which must leave the Service, and lose its agents, while the other stays.
 func (s *soak) cutOffReplica() {
-	cut, other := s.replicas[victim], s.replicas[steady]
+	cut, other := s.replicas[killed], s.replicas[steady]
 	cut.feed.refusing.Store(true)
 	cut.feed.hangUp()
 	s.awaitReadiness(cut, http.StatusServiceUnavailable)
@@ -141,13 +141,13 @@ func (s *soak) cutOffReplica() {
 
 // withholdPolicies restarts a replica without its snapshot, behind an API server that fails for policies alone.
 func (s *soak) withholdPolicies() {
-	p := s.replicas[victim]
+	p := s.replicas[killed]
 	s.kill(p)
 	must(s.t, os.Remove(s.file(p, "snapshot")))
-	p.gate.failsPolicies.Store(true)
+	p.apiProxy.failsPolicies.Store(true)
 	s.launch(p)
 	process := p.current.Load()
-	s.judge.denyPolicies(process.witness)
+	s.oracle.denyPolicies(process.observer)
 	s.await(p.name+" to sync without policies", func() error {
 		if !strings.Contains(process.Log(), "] synced") {
 			return errors.New("it has not")
@@ -158,39 +158,39 @@ func (s *soak) withholdPolicies() {
 	s.askPrivately(p)
 	s.awaitReadiness(p, http.StatusServiceUnavailable) // since the other replica has them
 	s.awaitMore(answerers, p.name, 5)
-	p.gate.failsPolicies.Store(false)
+	p.apiProxy.failsPolicies.Store(false)
 	s.awaitReadiness(p, http.StatusOK)
 }
 
 func (s *soak) killReplica() {
-	s.kill(s.replicas[victim])
+	s.kill(s.replicas[killed])
 	s.awaitMore(ways, "udp4", 5)
-	s.start(s.replicas[victim])
+	s.start(s.replicas[killed])
 }
 
 func (s *soak) killAgent() {
-	s.kill(s.agents[victim])
-	s.awaitMore(answerers, centreFor+s.agents[victim].name, 10)
-	s.start(s.agents[victim])
+	s.kill(s.agents[killed])
+	s.awaitMore(answerers, replicaFor+s.agents[killed].name, 10)
+	s.start(s.agents[killed])
 }
 
 // killUpstreams first kills one of two, which may cost no answer, and then all.
 func (s *soak) killUpstreams() {
-	s.upstreams[s.rand.IntN(2)].die(s.rand.IntN(2) == 0)
+	s.upstreams[s.rand.IntN(2)].stop(s.rand.IntN(2) == 0)
 	s.awaitMore(kinds, "forward", 8)
 	s.upstreamsDead.Store(true)
 	for _, u := range s.upstreams {
-		u.die(s.rand.IntN(2) == 0)
+		u.stop(s.rand.IntN(2) == 0)
 	}
 	s.awaitMore(losses, noUpstream, 3)
 	for _, u := range s.upstreams {
-		u.revive(s.t)
+		u.start(s.t)
 	}
 }
 
 // reload gives every process a broken Corefile, and then the next version. Some get a signal, and the others must notice.
 func (s *soak) reload() {
-	for _, p := range s.places() {
+	for _, p := range s.instances() {
 		s.configure(p, ".:53 {")
 		process := p.current.Load()
 		process.Signal(syscall.SIGUSR1)
@@ -201,8 +201,8 @@ func (s *soak) reload() {
 			return nil
 		})
 	}
-	s.judge.advance(s.model.corefile)
-	for _, p := range s.places() {
+	s.oracle.advance(s.model.corefile)
+	for _, p := range s.instances() {
 		if s.configure(p, ""); s.rand.IntN(2) == 0 {
 			p.current.Load().Signal(syscall.SIGUSR1)
 		}

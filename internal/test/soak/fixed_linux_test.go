@@ -140,8 +140,8 @@ func corefileSubject() *subject {
 	return s
 }
 
-// corefile returns a version for one process. Each has other forwarding groups than the last, and another TTL for the nodes to take over.
-func corefile(version int, p *place, nsid string) string {
+// corefile returns a version for one process. Each has other forwarding groups than the last, and another TTL for the agents to take over.
+func corefile(version int, p *instance, nsid string) string {
 	return fmt.Sprintf(`.:53 {
 	bind %s %s
 	ready %[1]s:9153

@@ -8,9 +8,9 @@ import (
 // fewestReadings gives each third two, so that one busy moment decides nothing.
 const fewestReadings = 6
 
-// judgeFlat compares the least of the last third of a series with the least of the first. Work in
+// checkGrowth compares the least of the last third of a series with the least of the first. Work in
 // progress only ever adds to a reading, while a leak raises them all.
-func judgeFlat(series []float64, margin float64) error {
+func checkGrowth(series []float64, margin float64) error {
 	if len(series) < fewestReadings {
 		return fmt.Errorf("%d readings show nothing", len(series))
 	}

@@ -22,7 +22,7 @@ const (
 var gauges = []gauge{goroutines, descriptors, liveHeap, resident}
 
 // margin returns how much a gauge may grow. With none, it is only shown.
-func (s *soak) margin(p *place, g gauge) float64 {
+func (s *soak) margin(p *instance, g gauge) float64 {
 	if !long() { // it has few readings, each of which may catch all askers at one process
 		return map[gauge]float64{goroutines: 40, descriptors: 20}[g]
 	}
@@ -30,7 +30,7 @@ func (s *soak) margin(p *place, g gauge) float64 {
 	if !p.isAgent {
 		// A replica may feed both agents late and none early. For them it keeps up to 4 MiB of changes, which a soak does not fill.
 		margins[goroutines] += 5
-		margins[liveHeap] += float64(min(128*s.tally.count(progress, "writes"), 4<<20))
+		margins[liveHeap] += float64(min(128*s.counters.count(progress, "writes"), 4<<20))
 	}
 	return margins[g]
 }
@@ -50,7 +50,7 @@ func (s *soak) profile(p *process, kind string) string {
 	if status != http.StatusOK {
 		s.t.Fatalf("the %s profile: %d %s", kind, status, body)
 	}
-	name := fmt.Sprintf("%s-%03d.%s", p.place.name, s.tally.count(progress, "settlings"), kind)
+	name := fmt.Sprintf("%s-%03d.%s", p.instance.name, s.counters.count(progress, "convergences"), kind)
 	must(s.t, os.WriteFile(filepath.Join(s.t.ArtifactDir(), name), []byte(body), 0o644))
 	return body
 }
@@ -74,10 +74,10 @@ func (s *soak) readGauges() (text string) {
 			goroutines: metrics.Sum("go_goroutines"), descriptors: metrics.Sum("process_open_fds"),
 			liveHeap: heap, resident: metrics.Sum("process_resident_memory_bytes"),
 		}
-		text += "; " + p.place.name + ":"
+		text += "; " + p.instance.name + ":"
 		for _, g := range gauges {
 			if values[g] == 0 {
-				s.t.Fatalf("%s reports no %s", p.witness.name, g)
+				s.t.Fatalf("%s reports no %s", p.observer.name, g)
 			}
 			s.readings[series{p, g}] = append(s.readings[series{p, g}], values[g])
 			text += fmt.Sprintf(" %.0f %s", values[g], g)
@@ -90,14 +90,14 @@ func (s *soak) readGauges() (text string) {
 func (s *soak) checkFlat() (summary string) {
 	for _, p := range s.unkilled() {
 		for _, g := range gauges {
-			readings, margin := s.readings[series{p, g}], s.margin(p.place, g)
-			summary += fmt.Sprintf("\n%s, %s: first %.0f, last %.0f", p.place.name, g, readings[0], readings[len(readings)-1])
+			readings, margin := s.readings[series{p, g}], s.margin(p.instance, g)
+			summary += fmt.Sprintf("\n%s, %s: first %.0f, last %.0f", p.instance.name, g, readings[0], readings[len(readings)-1])
 			if margin == 0 {
 				continue
 			}
 			summary += fmt.Sprintf(", margin %.0f", margin)
-			if err := judgeFlat(readings, margin); err != nil {
-				s.t.Errorf("%s, %s: %v", p.place.name, g, err)
+			if err := checkGrowth(readings, margin); err != nil {
+				s.t.Errorf("%s, %s: %v", p.instance.name, g, err)
 			}
 		}
 	}

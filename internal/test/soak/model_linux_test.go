@@ -81,7 +81,7 @@ func (q question) ruledBy(namespace string) question {
 
 // model is the whole truth.
 type model struct {
-	// churned are in the order in which they settle.
+	// churned are in the order in which they converge.
 	churned []*subject
 	// corefile is the configuration of every process, and fixed is what never changes.
 	corefile, fixed *subject

@@ -8,7 +8,7 @@ import (
 	"musterdns.io/muster/internal/test/testnode"
 )
 
-// The test's own namespace is the centre. It has the replicas, the upstreams and the control plane, and a link to each node.
+// The test's own namespace has the replicas, the upstreams and the control plane, and a link to each node.
 const (
 	firstUpstream, secondUpstream = "10.0.53.1", "10.0.53.2"
 	corpUpstream, teamUpstream    = "10.0.53.3", "10.0.53.4"
@@ -26,22 +26,22 @@ var (
 type client struct {
 	viewer
 	*testnode.Namespace
-	agent *place
+	agent *instance
 }
 
 // layOut makes the network, and returns the clients' Pods.
 func (s *soak) layOut() (pods string) {
-	centre := testnode.Own(s.t)
+	hub := testnode.Own(s.t)
 	addrs := []string{firstUpstream, secondUpstream, corpUpstream, teamUpstream, mirrorService}
 	for i := range s.replicas {
-		s.replicas[i] = &place{name: fmt.Sprint("replica-", i), host: centre, addrs: [2]string{fmt.Sprint("10.0.1.", i+1), fmt.Sprint("fd00:1::", i+1)}}
+		s.replicas[i] = &instance{name: fmt.Sprint("replica-", i), host: hub, addrs: [2]string{fmt.Sprint("10.0.1.", i+1), fmt.Sprint("fd00:1::", i+1)}}
 		addrs = append(addrs, s.replicas[i].addrs[:]...)
 	}
-	centre.Run("address replace "+strings.Join(addrs, " dev lo\naddress replace ")+" dev lo", "ip", "-batch", "-")
+	hub.Run("address replace "+strings.Join(addrs, " dev lo\naddress replace ")+" dev lo", "ip", "-batch", "-")
 
 	for i := range s.agents {
-		agent := &place{name: fmt.Sprint("node-", i), isAgent: true, addrs: [2]string{fmt.Sprintf("10.1.%d.2", i), fmt.Sprintf("fd00:2:%d::2", i)}}
-		s.agents[i], agent.host = agent, attach(centre, agent.name, agent.addrs)
+		agent := &instance{name: fmt.Sprint("node-", i), isAgent: true, addrs: [2]string{fmt.Sprintf("10.1.%d.2", i), fmt.Sprintf("fd00:2:%d::2", i)}}
+		s.agents[i], agent.host = agent, attach(hub, agent.name, agent.addrs)
 		// This is kube-proxy's part. It would take a moment to drop a dead replica, so the Service has only the other.
 		agent.host.Nft(fmt.Sprintf(`table inet proxy {
 			chain services {
@@ -59,7 +59,7 @@ func (s *soak) layOut() (pods string) {
 			}
 			own := [2]string{fmt.Sprintf("10.%d.%d.2", network, n), fmt.Sprintf("fd00:%d:%d::2", network, n)}
 			s.clients = append(s.clients, &client{viewer{namespace, namespace != ""}, attach(agent.host, fmt.Sprint("client-", j), own), agent})
-			centre.Run(fmt.Sprintf("route add %s via %s\nroute add %s via %s", own[0], agent.addrs[0], own[1], agent.addrs[1]), "ip", "-batch", "-")
+			hub.Run(fmt.Sprintf("route add %s via %s\nroute add %s via %s", own[0], agent.addrs[0], own[1], agent.addrs[1]), "ip", "-batch", "-")
 			if namespace != "" {
 				pods += pod("on-"+agent.name, namespace, agent.name, own[0], own[1])
 			}
@@ -72,8 +72,8 @@ func attach(to *testnode.Namespace, link string, addrs [2]string) *testnode.Name
 	return to.Attach(link, netip.MustParsePrefix(addrs[0]+"/24"), netip.MustParsePrefix(addrs[1]+"/64"))
 }
 
-// clientOf returns a namespace's client that a place can identify.
-func (s *soak) clientOf(p *place, namespace string) *client {
+// clientOf returns a namespace's client that an instance can identify.
+func (s *soak) clientOf(p *instance, namespace string) *client {
 	for _, c := range s.clients {
 		if c.namespace == namespace && (!p.isAgent || c.agent == p) {
 			return c

@@ -23,12 +23,12 @@ import (
 )
 
 // Of two replicas or agents, the steady one is never killed.
-const steady, victim = 0, 1
+const steady, killed = 0, 1
 
 const grpcPort, mirrorPort = ":9155", ":9156"
 
-// place is a replica or an agent, whose process may be replaced.
-type place struct {
+// instance is a replica or an agent, whose process may be replaced.
+type instance struct {
 	name    string
 	isAgent bool
 	host    *testnode.Namespace
@@ -36,18 +36,18 @@ type place struct {
 	args    []string
 	// feed leads to the API server, or from an agent to the replicas.
 	feed *proxy
-	// gate lies behind the feed of the replica that is killed.
-	gate    *gate
-	starts  int
-	current atomic.Pointer[process]
+	// apiProxy lies behind the feed of the replica that is killed.
+	apiProxy *apiProxy
+	starts   int
+	current  atomic.Pointer[process]
 }
 
 // process is one run of muster.
 type process struct {
 	*testmuster.Process
-	place   *place
-	witness *witness
-	fate    atomic.Int32
+	instance *instance
+	observer *observer
+	phase    atomic.Int32
 	// ctx ends when it is gone.
 	ctx context.Context
 	end context.CancelFunc
@@ -55,14 +55,14 @@ type process struct {
 	streams map[string]*stream
 }
 
-func (p *process) now() fate { return fate(p.fate.Load()) }
+func (p *process) now() phase { return phase(p.phase.Load()) }
 
-func (s *soak) places() []*place { return append(s.replicas[:], s.agents[:]...) }
+func (s *soak) instances() []*instance { return append(s.replicas[:], s.agents[:]...) }
 
-func (s *soak) file(p *place, kind string) string { return filepath.Join(s.dir, p.name+"."+kind) }
+func (s *soak) file(p *instance, kind string) string { return filepath.Join(s.dir, p.name+"."+kind) }
 
-// equip gives each place its feed and its flags.
-func (s *soak) equip() {
+// prepare gives each instance its feed and its flags.
+func (s *soak) prepare() {
 	certs := filepath.Join(s.dir, "certs")
 	if out, err := exec.Command(testmuster.Binary(s.t), "certs", certs).CombinedOutput(); err != nil {
 		s.t.Fatalf("%v: %s", err, out)
@@ -75,21 +75,21 @@ func (s *soak) equip() {
 	kubeconfig, err := clientcmd.LoadFromFile(direct)
 	must(s.t, err)
 
-	for _, p := range s.places() {
+	for _, p := range s.instances() {
 		p.args = []string{
 			"--conf", s.file(p, "Corefile"), "--snapshot", s.file(p, "snapshot"), "--mirror-certs", certs, "--grpc", p.addrs[0] + grpcPort,
 			"--admin", p.addrs[0] + ":9154", "--query-log", "--query-log-rate", "5",
 			"--cache-size", "64Ki", // which is soon full, and so does not look like a leak
 		}
 		if p.isAgent {
-			p.feed = startProxy(s.t, mirrorService, s.replicas[steady].addrs[0]+mirrorPort, s.replicas[victim].addrs[0]+mirrorPort)
+			p.feed = startProxy(s.t, mirrorService, s.replicas[steady].addrs[0]+mirrorPort, s.replicas[killed].addrs[0]+mirrorPort)
 			p.args = append(p.args, "--mirror", p.feed.addr, "--node-name", p.name, "--intercept", strings.Join(dnsService[:], ","), "--http", p.addrs[0]+":9153")
 			continue
 		}
 		server, authority := s.cluster.Config.Host, s.cluster.Config.CAData
-		if p == s.replicas[victim] {
-			p.gate = startGate(s.t, direct)
-			server, authority = p.gate.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: p.gate.Certificate().Raw})
+		if p == s.replicas[killed] {
+			p.apiProxy = startAPIProxy(s.t, direct)
+			server, authority = p.apiProxy.URL, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: p.apiProxy.Certificate().Raw})
 		}
 		p.feed = startProxy(s.t, "127.0.0.1", strings.TrimPrefix(server, "https://"))
 		for _, cluster := range kubeconfig.Clusters {
@@ -101,40 +101,40 @@ func (s *soak) equip() {
 	}
 }
 
-func (p *place) nsid() string { return fmt.Sprint(p.name, "/", p.starts) }
+func (p *instance) nsid() string { return fmt.Sprint(p.name, "/", p.starts) }
 
 // configure replaces a Corefile in one step, as the kubelet does, with the present version and some more text.
-func (s *soak) configure(p *place, more string) {
-	_, version := s.judge.versions(s.model.corefile)
+func (s *soak) configure(p *instance, more string) {
+	_, version := s.oracle.versions(s.model.corefile)
 	must(s.t, os.WriteFile(s.file(p, "draft"), []byte(corefile(version, p, p.nsid())+more), 0o644))
 	must(s.t, os.Rename(s.file(p, "draft"), s.file(p, "Corefile")))
 }
 
-// start runs a new process in each place, and returns when all are ready. Only then are they asked directly, as by a Service.
-func (s *soak) start(places ...*place) {
-	for _, p := range places {
+// start runs a new process in each instance, and returns when all are ready. Only then are they asked directly, as by a Service.
+func (s *soak) start(instances ...*instance) {
+	for _, p := range instances {
 		s.launch(p)
 	}
-	for _, p := range places {
+	for _, p := range instances {
 		s.awaitReadiness(p, http.StatusOK)
 		s.admit(p)
 	}
 }
 
-func (s *soak) launch(p *place) {
+func (s *soak) launch(p *instance) {
 	p.starts++
 	s.configure(p, "")
 	moves := new(atomic.Int64) // a replica never goes back
 	if p.isAgent {
 		moves = &p.feed.dials
 	}
-	next := &process{place: p, witness: s.judge.addProcess(p.nsid(), moves), streams: map[string]*stream{}}
+	next := &process{instance: p, observer: s.oracle.addProcess(p.nsid(), moves), streams: map[string]*stream{}}
 	next.ctx, next.end = context.WithCancel(s.ctx)
 	p.host.Do(func() { next.Process = testmuster.Run(s.t, p.args...) })
 	p.current.Store(next)
 }
 
-func (s *soak) awaitReadiness(p *place, want int) {
+func (s *soak) awaitReadiness(p *instance, want int) {
 	s.await(fmt.Sprintf("/ready of %s to give %d", p.nsid(), want), func() error {
 		if status, body := p.current.Load().Get("/ready"); status != want {
 			return fmt.Errorf("it gives %d: %s", status, body)
@@ -143,24 +143,24 @@ func (s *soak) awaitReadiness(p *place, want int) {
 	})
 }
 
-// admit has queries and streams go to a place's new process.
-func (s *soak) admit(p *place) {
+// admit has queries and streams go to an instance's new process.
+func (s *soak) admit(p *instance) {
 	next := p.current.Load()
-	next.fate.Store(int32(serving))
+	next.phase.Store(int32(serving))
 	for _, protocol := range slices.Sorted(maps.Keys(streamProtocols)) {
 		s.openStream(next, protocol)
 	}
 }
 
-func (s *soak) kill(p *place) {
+func (s *soak) kill(p *instance) {
 	last := p.current.Load()
 	s.await("a snapshot", func() error {
 		_, err := os.Stat(s.file(p, "snapshot"))
 		return err
 	})
-	last.fate.Store(int32(signalled))
+	last.phase.Store(int32(signalled))
 	last.Signal(syscall.SIGKILL)
 	last.Wait()
-	last.fate.Store(int32(gone))
+	last.phase.Store(int32(gone))
 	last.end()
 }

@@ -30,7 +30,7 @@ const (
 
 var transports = []string{"udp4", "udp6", "tcp4", "tcp6", "gRPC Query"}
 
-// query is a question on its way from a client to a process. DNS for an agent goes to the Service's address, so the centre may answer it.
+// query is a question on its way from a client to a process. DNS for an agent goes to the Service's address, so a replica may answer it.
 type query struct {
 	question
 	client    *client
@@ -38,17 +38,17 @@ type query struct {
 	transport string
 }
 
-func (q query) intercepted() bool { return q.to.place.isAgent && q.transport != "gRPC Query" }
+func (q query) intercepted() bool { return q.to.instance.isAgent && q.transport != "gRPC Query" }
 
 // reply is what became of a query.
 type reply struct {
 	// from is nil if there was none.
-	from         *witness
+	from         *observer
 	text         string
 	fromSnapshot bool
 }
 
-// ask sends a query once, and fails the test unless the judge accepts the outcome.
+// ask sends a query once, and fails the test unless the oracle accepts the outcome.
 func (s *soak) ask(q query) reply {
 	s.inFlight.RLock()
 	defer s.inFlight.RUnlock()
@@ -57,24 +57,24 @@ func (s *soak) ask(q query) reply {
 	if sent != serving && !q.intercepted() {
 		return reply{}
 	} else if sent == gone {
-		ctx = s.ctx // the centre must answer
+		ctx = s.ctx // a replica must answer
 	}
-	ticket := s.judge.send(q.question, q.client.viewer)
+	sentQuery := s.oracle.send(q.question, q.client.viewer)
 	msg, err := q.exchange(ctx)
 	if err != nil {
 		s.lose("queries", sent, q.to, fmt.Errorf("%s %s over %s from %+v: %w", q.name, q.qtype, q.transport, q.client.viewer, err))
 		return reply{}
 	}
-	r := reply{from: s.judge.process(nsidOf(msg)), text: spell(msg)}
+	r := reply{from: s.oracle.process(nsidOf(msg)), text: spell(msg)}
 	switch {
 	case r.from == nil || len(msg.Question) != 1 || msg.Question[0].Name != q.name:
 		err = fmt.Errorf("%w to %s %s: %s", errWrong, q.name, q.qtype, msg)
 	case q.outside && r.text == "SERVFAIL" && (upstreamsDead || s.upstreamsDead.Load() || time.Since(start) >= upstreamTimeout):
-		s.tally.add(losses, noUpstream)
-	case r.text == "SERVFAIL" && isNotReady(msg) && s.judge.excusesNotReady(ticket, r.from):
-		s.tally.add(losses, noPolicies)
+		s.counters.add(losses, noUpstream)
+	case r.text == "SERVFAIL" && isNotReady(msg) && s.oracle.allowsNotReady(sentQuery, r.from):
+		s.counters.add(losses, noPolicies)
 	default:
-		r.fromSnapshot, err = s.judge.receive(ticket, r.from, r.text)
+		r.fromSnapshot, err = s.oracle.receive(sentQuery, r.from, r.text)
 	}
 	if err != nil {
 		s.fail(fmt.Errorf("over %s: %w", q.transport, err))
@@ -83,12 +83,12 @@ func (s *soak) ask(q query) reply {
 	return r
 }
 
-// lose judges a query or a stream that has failed.
-func (s *soak) lose(what string, sent fate, to *process, cause error) {
-	if err := judgeLoss(sent, to.now(), cause); err != nil {
-		s.fail(fmt.Errorf("to %s: %w", to.witness.name, err))
+// lose checks a query or a stream that has failed.
+func (s *soak) lose(what string, sent phase, to *process, cause error) {
+	if err := checkLoss(sent, to.now(), cause); err != nil {
+		s.fail(fmt.Errorf("to %s: %w", to.observer.name, err))
 	} else {
-		s.tally.add(losses, what+" of a killed process")
+		s.counters.add(losses, what+" of a killed process")
 	}
 }
 
@@ -100,7 +100,7 @@ func (q query) exchange(ctx context.Context) (*dns.Msg, error) {
 	if q.transport == "gRPC Query" {
 		return q.call(ctx, msg)
 	}
-	addrs := q.to.place.addrs
+	addrs := q.to.instance.addrs
 	if q.intercepted() {
 		addrs = dnsService
 	}
@@ -136,7 +136,7 @@ func (q query) call(ctx context.Context, msg *dns.Msg) (*dns.Msg, error) {
 }
 
 func (c *client) connect(p *process) (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///"+p.place.addrs[0]+grpcPort, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDisableRetry(),
+	return grpc.NewClient("passthrough:///"+p.instance.addrs[0]+grpcPort, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDisableRetry(),
 		grpc.WithContextDialer(func(_ context.Context, addr string) (net.Conn, error) { return c.Dial("tcp", addr) }))
 }
 
@@ -180,30 +180,30 @@ func (s *soak) keepAsking(next func(*rand.Rand) question) {
 			if asked.kind == privateKind {
 				c = s.clientOf(c.agent, "red")
 			}
-			to := pick(r, []*place{c.agent, c.agent, s.replicas[steady], s.replicas[victim]})
+			to := pick(r, []*instance{c.agent, c.agent, s.replicas[steady], s.replicas[killed]})
 			q := query{asked, c, to.current.Load(), pick(r, transports)}
 			got := s.ask(q)
 			if got.from == nil || got.text == "SERVFAIL" {
 				continue
 			}
-			s.tally.add(kinds, q.kind)
-			s.tally.add(ways, q.transport)
+			s.counters.add(kinds, q.kind)
+			s.counters.add(ways, q.transport)
 			by, _, _ := strings.Cut(got.from.name, "/")
 			if got.fromSnapshot {
 				by += onSnapshot
 			} else if by != to.name {
-				by = centreFor + to.name
+				by = replicaFor + to.name
 			}
-			s.tally.add(answerers, by)
+			s.counters.add(answerers, by)
 		}
 	})
 }
 
-// clusterQuestion prefers what is changing now. Settling has asked for all that is older.
+// clusterQuestion prefers what is changing now. Convergence has asked for all that is older.
 func (s *soak) clusterQuestion(r *rand.Rand) question {
 	subject := pick(r, s.model.subjects())
-	settled, begun := s.judge.versions(subject)
-	version := max(1, pick(r, []int{begun + 1, begun, begun - 1, settled - 2 + r.IntN(begun-settled+3)}))
+	converged, begun := s.oracle.versions(subject)
+	version := max(1, pick(r, []int{begun + 1, begun, begun - 1, converged - 2 + r.IntN(begun-converged+3)}))
 	return pick(r, subject.questions(version))
 }
 
@@ -221,11 +221,11 @@ func (s *soak) outsideQuestions(asker int) func(*rand.Rand) question {
 
 // shows checks that a process itself gives the present answer.
 func (s *soak) shows(p *process, q question) error {
-	c := s.clientOf(p.place, q.asker)
-	_, version := s.judge.versions(q.subject)
+	c := s.clientOf(p.instance, q.asker)
+	_, version := s.oracle.versions(q.subject)
 	// How often this runs depends on timing, so it must not draw from the source that picks the faults.
 	got := s.ask(query{q, c, p, transports[rand.IntN(4)]})
-	if got.from != p.witness {
+	if got.from != p.observer {
 		return errors.New("it does not take the query")
 	} else if want := q.want(version, c.viewer); got.text != want {
 		return fmt.Errorf("%s %s is %q, not %q", q.name, q.qtype, got.text, want)

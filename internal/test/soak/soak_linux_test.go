@@ -19,15 +19,15 @@ import (
 )
 
 var (
-	duration = flag.Duration("soak.for", 0, "go on for at least this long, and judge memory too")
+	duration = flag.Duration("soak.for", 0, "go on for at least this long, and check memory too")
 	seedFlag = flag.Uint64("soak.seed", 0, "what picks the faults, changes and queries; by default 1, or with -soak.for a new one")
 )
 
 const (
 	// longest keeps each subject within its range of addresses.
 	longest = 4 * time.Hour
-	// patience is how long anything may take to converge. A silent watch is noticed within 55 s.
-	patience = 3 * time.Minute
+	// convergeTimeout is how long anything may take to converge. A silent watch is noticed within 55 s.
+	convergeTimeout = 3 * time.Minute
 )
 
 func long() bool { return *duration > 0 }
@@ -64,10 +64,10 @@ func TestSoak(t *testing.T) {
 		s.keepAsking(s.outsideQuestions(asker))
 	}
 	start := time.Now()
-	s.suffer("reload") // which gives the first third of the short form a second reading
-	s.suffer(pileUp)
+	s.runFault("reload") // which gives the first third of the short form a second reading
+	s.runFault(pileUp)
 	for _, name := range []string{"unread log", "unreadable policies", "killed replica", "killed agent"} {
-		s.suffer(name)
+		s.runFault(name)
 	}
 	// Each round has every fault alone, the quick ones twice, and the slow ones together.
 	for round := []string(nil); time.Since(start) < *duration; round = round[1:] {
@@ -76,30 +76,30 @@ func TestSoak(t *testing.T) {
 			s.rand.Shuffle(len(round), func(i, j int) { round[i], round[j] = round[j], round[i] })
 			round = append(round, pileUp)
 		}
-		s.suffer(round[0])
+		s.runFault(round[0])
 	}
 	s.checkCoverage()
-	s.settle()
+	s.converge()
 	s.stop()
-	t.Logf("%s with the seed %d:%s%s", time.Since(start).Round(time.Second), seed, &s.tally, s.checkFlat())
+	t.Logf("%s with the seed %d:%s%s", time.Since(start).Round(time.Second), seed, &s.counters, s.checkFlat())
 }
 
-// suffer lets the churn run, inflicts one fault, and settles.
-func (s *soak) suffer(name string) {
+// runFault lets the churn run, injects one fault, and converges.
+func (s *soak) runFault(name string) {
 	s.awaitMore(progress, "writes", 5)
 	if name == pileUp {
-		s.inflictSlowFaults()
+		s.injectSlowFaults()
 	} else {
-		s.inflict(name, faults[name])
+		s.inject(name, faults[name])
 	}
-	s.settle()
+	s.converge()
 	for _, release := range s.heldLogs {
 		release()
 	}
 	s.heldLogs = nil
 }
 
-// soak is the deployment, and the load on it. Only the test's goroutine inflicts faults, waits and settles.
+// soak is the deployment, and the load on it. Only the test's goroutine injects faults, waits and converges.
 type soak struct {
 	t     *testing.T
 	dir   string
@@ -111,12 +111,12 @@ type soak struct {
 	running sync.WaitGroup
 
 	model    *model
-	judge    *judge
-	tally    tally
+	oracle   *oracle
+	counters counters
 	readings map[series][]float64
 
 	cluster          *testcluster.Cluster
-	replicas, agents [2]*place
+	replicas, agents [2]*instance
 	clients          []*client
 	upstreams        []*upstream
 
@@ -124,22 +124,22 @@ type soak struct {
 	writing sync.Mutex
 	// inFlight is held for reading by each query.
 	inFlight sync.RWMutex
-	// heldLogs has what ends the fault of an unread log, which lasts until the next settling is over.
+	// heldLogs has what ends the fault of an unread log, which lasts until the next convergence is over.
 	heldLogs []func()
-	// upstreamsDead is set from the death of all upstreams until the next settling.
+	// upstreamsDead is set from the death of all upstreams until the next convergence.
 	upstreamsDead atomic.Bool
 }
 
 func newSoak(t *testing.T, seed uint64) *soak {
 	s := &soak{
 		t: t, dir: t.TempDir(), began: time.Now(), rand: rand.New(rand.NewPCG(seed, 0)),
-		model: newModel(), judge: newJudge(), tally: tally{counts: map[heading]map[string]int{}}, readings: map[series][]float64{},
+		model: newModel(), oracle: newOracle(), counters: counters{counts: map[heading]map[string]int{}}, readings: map[series][]float64{},
 	}
 	s.ctx, s.cancel = context.WithCancel(t.Context())
 	return s
 }
 
-// setUp returns when all processes have settled on the first state.
+// setUp returns when all processes have converged on the first state.
 func (s *soak) setUp() {
 	objects := s.model.objects + s.layOut()
 	s.upstreams = []*upstream{
@@ -147,7 +147,7 @@ func (s *soak) setUp() {
 	}
 	for _, u := range s.upstreams {
 		u.leak = func(name string) { s.fail(fmt.Errorf("the private name %s has reached the default upstream", name)) }
-		u.revive(s.t)
+		u.start(s.t)
 	}
 	var err error
 	s.cluster, err = testcluster.Start(s.ctx, testcluster.Options{Streaming: true})
@@ -163,13 +163,13 @@ func (s *soak) setUp() {
 		if subject.change != nil {
 			s.write(subject)
 		} else {
-			s.judge.advance(subject)
+			s.oracle.advance(subject)
 		}
 	}
-	s.equip()
+	s.prepare()
 	s.start(s.replicas[:]...)
 	s.start(s.agents[:]...)
-	s.settle()
+	s.converge()
 }
 
 func (s *soak) stop() {
@@ -204,7 +204,7 @@ func (s *soak) pause(d time.Duration) bool {
 
 // retry returns the last error of a check that has not passed in time.
 func (s *soak) retry(check func() error) error {
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(convergeTimeout)
 	for {
 		err := check()
 		if err == nil || time.Now().After(deadline) || !s.pause(50*time.Millisecond) {

@@ -34,7 +34,7 @@ func (s *soak) openStream(p *process, protocol string) {
 	if old := p.streams[protocol]; old != nil {
 		old.close()
 	}
-	c, witness, questions := s.clientOf(p.place, pick(s.rand, clientNamespaces)), s.judge.addStream(p.witness), map[string]question{}
+	c, observer, questions := s.clientOf(p.instance, pick(s.rand, clientNamespaces)), s.oracle.addStream(p.observer), map[string]question{}
 	for _, q := range s.model.pushed {
 		questions[q.name] = q
 	}
@@ -47,11 +47,11 @@ func (s *soak) openStream(p *process, protocol string) {
 		defer conn.Close()
 		err := streamProtocols[protocol](ctx, conn, slices.Collect(maps.Keys(questions)), func(name string, backends []string) {
 			got := answer("", backends...)
-			if _, err := s.judge.receive(s.judge.send(questions[name], c.viewer, witness), witness, got); err != nil {
+			if _, err := s.oracle.receive(s.oracle.send(questions[name], c.viewer, observer), observer, got); err != nil {
 				s.fail(fmt.Errorf("over %s: %w", protocol, err))
 			}
 			opened.states.Store(name, got)
-			s.tally.add(ways, protocol)
+			s.counters.add(ways, protocol)
 		})
 		if ctx.Err() == nil {
 			s.lose("streams", serving, p, fmt.Errorf("%s for %+v: %w", protocol, c.viewer, err))
@@ -62,7 +62,7 @@ func (s *soak) openStream(p *process, protocol string) {
 // streamShows checks that a stream's last states are the present ones.
 func (s *soak) streamShows(from *stream) error {
 	for _, q := range s.model.pushed {
-		_, version := s.judge.versions(q.subject)
+		_, version := s.oracle.versions(q.subject)
 		if got, _ := from.states.Load(q.name); got != q.want(version, from.viewer) {
 			return fmt.Errorf("%s is %q for %+v, not %q", q.name, got, from.viewer, q.want(version, from.viewer))
 		}

@@ -8,7 +8,7 @@ import (
 	"github.com/miekg/dns"
 )
 
-// upstream is a server that can die and come back at the same address.
+// upstream is a server that can stop and come back at the same address.
 type upstream struct {
 	addr, group string
 	// leak is told of each private name, if this is a default upstream.
@@ -17,8 +17,8 @@ type upstream struct {
 	socket net.PacketConn // nil while its port is closed
 }
 
-// revive has it answer.
-func (u *upstream) revive(t *testing.T) {
+// start has it answer.
+func (u *upstream) start(t *testing.T) {
 	if u.silent.Store(false); u.socket != nil {
 		return
 	}
@@ -29,7 +29,7 @@ func (u *upstream) revive(t *testing.T) {
 	go (&dns.Server{PacketConn: socket, Handler: u}).ActivateAndServe() //nolint:errcheck // it ends with its socket
 }
 
-func (u *upstream) die(silently bool) {
+func (u *upstream) stop(silently bool) {
 	if u.silent.Store(true); !silently && u.socket != nil {
 		u.socket.Close()
 		u.socket = nil

@@ -31,7 +31,7 @@ type Query struct {
 	Write func(msg []byte)
 	// Hangup closes the query's connection. Over UDP it does nothing.
 	Hangup func()
-	// Done is closed when the upstream stops. A handler that blocks must heed it.
+	// Done is closed when the upstream stops. A handler that blocks must watch it.
 	Done <-chan struct{}
 }
 

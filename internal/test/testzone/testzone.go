@@ -77,7 +77,7 @@ func (f *Fixture) Until(what string, holds func() bool) {
 	f.T.Helper()
 	testmuster.Eventually(f.T, func() error {
 		if !holds() {
-			return errors.New("waited in vain until " + what)
+			return errors.New("timed out waiting until " + what)
 		}
 		return nil
 	})

@@ -50,99 +50,99 @@ type questionKey struct {
 
 func (q question) key() questionKey { return questionKey{q.subject, q.name, q.qtype} }
 
-// witness is one process or one stream, and what it has shown. The judge guards its fields.
-type witness struct {
+// observer is one process or one stream, and what it has shown. The oracle guards its fields.
+type observer struct {
 	name string
 	// restoring is set while it may be answering from a snapshot.
 	restoring bool
 	// withoutPolicies is set while it may never have read one.
 	withoutPolicies bool
-	// moves counts an agent's connections to the centre, and settledMoves is that count at the last settling.
-	moves        *atomic.Int64
-	settledMoves int64
-	settled      map[*subject]int
-	shown        map[questionKey]int
+	// moves counts an agent's connections to a replica, and convergedMoves is that count at the last convergence.
+	moves          *atomic.Int64
+	convergedMoves int64
+	converged      map[*subject]int
+	shown          map[questionKey]int
 }
 
-// bound is what held for a witness when a query was sent. What it has shown since then proves nothing about that query.
+// bound is what held for an observer when a query was sent. What it has shown since then proves nothing about that query.
 type bound struct {
 	live, withoutPolicies bool
 	moves                 int64
-	settled, shown        int
+	converged, shown      int
 }
 
-// ticket is a query that has been sent, to whichever process may take it.
-type ticket struct {
+// sentQuery is a query that has been sent, to whichever process may take it.
+type sentQuery struct {
 	question
 	viewer viewer
-	bounds map[*witness]bound
+	bounds map[*observer]bound
 }
 
 // covered reports whether the client's own namespace has a rule for the name.
-func (t ticket) covered() bool { return t.policyOf != "" && t.policyOf == t.viewer.namespace }
+func (t sentQuery) covered() bool { return t.policyOf != "" && t.policyOf == t.viewer.namespace }
 
 // onSnapshot returns who the client is to a process on its snapshot. That it has no identity must not lift its policy.
-func (t ticket) onSnapshot() viewer {
+func (t sentQuery) onSnapshot() viewer {
 	if t.covered() {
 		return t.viewer
 	}
 	return viewer{inPodRange: t.viewer.inPodRange}
 }
 
-// judge knows the versions, and says whether an answer is right. Any goroutine may use it.
-type judge struct {
-	mu             sync.Mutex
-	begun, settled map[*subject]int
-	processes      map[string]*witness
+// oracle knows the versions, and says whether an answer is right. Any goroutine may use it.
+type oracle struct {
+	mu               sync.Mutex
+	begun, converged map[*subject]int
+	processes        map[string]*observer
 }
 
-func newJudge() *judge {
-	return &judge{begun: map[*subject]int{}, settled: map[*subject]int{}, processes: map[string]*witness{}}
+func newOracle() *oracle {
+	return &oracle{begun: map[*subject]int{}, converged: map[*subject]int{}, processes: map[string]*observer{}}
 }
 
 // advance returns a subject's next version, which may be shown from now on.
-func (j *judge) advance(s *subject) int {
+func (j *oracle) advance(s *subject) int {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.begun[s]++
 	return j.begun[s]
 }
 
-func (j *judge) versions(s *subject) (settled, begun int) {
+func (j *oracle) versions(s *subject) (converged, begun int) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.settled[s], j.begun[s]
+	return j.converged[s], j.begun[s]
 }
 
-// settle records that every process has shown the present.
-func (j *judge) settle() {
+// converge records that every process has shown the present.
+func (j *oracle) converge() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.settled = maps.Clone(j.begun)
+	j.converged = maps.Clone(j.begun)
 	for _, w := range j.processes {
-		w.restoring, w.settled, w.settledMoves = false, j.settled, w.moves.Load()
+		w.restoring, w.converged, w.convergedMoves = false, j.converged, w.moves.Load()
 		w.withoutPolicies = false
 		clear(w.shown)
 	}
 }
 
 // addProcess comes before the process starts.
-func (j *judge) addProcess(name string, moves *atomic.Int64) *witness {
+func (j *oracle) addProcess(name string, moves *atomic.Int64) *observer {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.processes[name] = &witness{name, true, false, moves, moves.Load(), j.settled, map[questionKey]int{}}
+	j.processes[name] = &observer{name, true, false, moves, moves.Load(), j.converged, map[questionKey]int{}}
 	return j.processes[name]
 }
 
 // process returns nil for a name that no process has had.
-func (j *judge) process(name string) *witness {
+func (j *oracle) process(name string) *observer {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return j.processes[name]
 }
 
-// addStream comes before the stream opens. No later settling binds it, since older states may be on their way to its reader.
-func (j *judge) addStream(process *witness) *witness {
+// addStream comes before the stream opens. No later convergence binds it, since older states may be on their way to its reader.
+func (j *oracle) addStream(process *observer) *observer {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	w := *process
@@ -151,12 +151,12 @@ func (j *judge) addStream(process *witness) *witness {
 }
 
 // send comes before a query is sent. For a state that was pushed, it takes the stream.
-func (j *judge) send(q question, v viewer, streams ...*witness) ticket {
+func (j *oracle) send(q question, v viewer, streams ...*observer) sentQuery {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	t := ticket{q, v, map[*witness]bound{}}
-	note := func(w *witness) {
-		t.bounds[w] = bound{!w.restoring, w.withoutPolicies, w.settledMoves, w.settled[q.subject], w.shown[q.key()]}
+	t := sentQuery{q, v, map[*observer]bound{}}
+	note := func(w *observer) {
+		t.bounds[w] = bound{!w.restoring, w.withoutPolicies, w.convergedMoves, w.converged[q.subject], w.shown[q.key()]}
 	}
 	for _, w := range j.processes {
 		note(w)
@@ -167,8 +167,8 @@ func (j *judge) send(q question, v viewer, streams ...*witness) ticket {
 	return t
 }
 
-// receive judges an answer, and reports whether only a snapshot explains it.
-func (j *judge) receive(t ticket, from *witness, got string) (fromSnapshot bool, err error) {
+// receive checks an answer, and reports whether only a snapshot explains it.
+func (j *oracle) receive(t sentQuery, from *observer, got string) (fromSnapshot bool, err error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	// An answer may fit several versions. The earliest is all that it proves.
@@ -182,7 +182,7 @@ func (j *judge) receive(t ticket, from *witness, got string) (fromSnapshot bool,
 		return 0
 	}
 	b := t.bounds[from]
-	least, inOrder := b.settled, from.moves.Load() == b.moves
+	least, inOrder := b.converged, from.moves.Load() == b.moves
 	if inOrder {
 		least = max(least, b.shown)
 	}
@@ -203,8 +203,8 @@ func (j *judge) receive(t ticket, from *witness, got string) (fromSnapshot bool,
 		t.viewer, t.name, t.qtype, got, least, t.want(max(least, 1), t.viewer), begun, t.want(begun, t.viewer))
 }
 
-// excusesNotReady reports whether a process may lack what it needs to apply policies to a question.
-func (j *judge) excusesNotReady(t ticket, from *witness) bool {
+// allowsNotReady reports whether a process may lack what it needs to apply policies to a question.
+func (j *oracle) allowsNotReady(t sentQuery, from *observer) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	return !t.bounds[from].live && t.covered() || t.bounds[from].withoutPolicies && t.leavesCluster()
@@ -215,25 +215,25 @@ func (q question) leavesCluster() bool {
 	return q.kind == "ExternalName to a template" || !strings.HasSuffix(q.name, ".cluster.local.") && q.qtype != "PTR"
 }
 
-// denyPolicies records that a process has no way to know any policy, until the next settling.
-func (j *judge) denyPolicies(w *witness) {
+// denyPolicies records that a process has no way to know any policy, until the next convergence.
+func (j *oracle) denyPolicies(w *observer) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	w.withoutPolicies = true
 }
 
-// fate is where a process is in its life.
-type fate int32
+// phase is where a process is in its life.
+type phase int32
 
 const (
-	starting fate = iota
+	starting phase = iota
 	serving
 	signalled
 	gone
 )
 
-// judgeLoss judges a query without a reply, by the fate of its process when it was sent and when it failed.
-func judgeLoss(sent, failed fate, cause error) error {
+// checkLoss checks a query without a reply, by the phase of its process when it was sent and when it failed.
+func checkLoss(sent, failed phase, cause error) error {
 	if sent < gone && failed >= signalled {
 		return nil
 	}

@@ -23,18 +23,18 @@ const (
 // Parts of the names that are counted.
 const (
 	onSnapshot = " on its snapshot"
-	centreFor  = "the centre for "
+	replicaFor = "a replica for "
 	noUpstream = "outside names without an upstream"
 	noPolicies = "names that an unread policy may cover"
 )
 
-// tally counts what has happened.
-type tally struct {
+// counters hold what has happened.
+type counters struct {
 	mu     sync.Mutex
 	counts map[heading]map[string]int
 }
 
-func (t *tally) add(h heading, name string) {
+func (t *counters) add(h heading, name string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.counts[h] == nil {
@@ -43,13 +43,13 @@ func (t *tally) add(h heading, name string) {
 	t.counts[h][name]++
 }
 
-func (t *tally) count(h heading, name string) int {
+func (t *counters) count(h heading, name string) int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.counts[h][name]
 }
 
-func (t *tally) String() string {
+func (t *counters) String() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var text strings.Builder
@@ -65,7 +65,7 @@ func (t *tally) String() string {
 // awaitCount waits until a count has reached a number.
 func (s *soak) awaitCount(h heading, name string, want int) {
 	s.await(fmt.Sprintf("%s: %s", h, name), func() error {
-		if got := s.tally.count(h, name); got < want {
+		if got := s.counters.count(h, name); got < want {
 			return fmt.Errorf("there are %d of %d", got, want)
 		}
 		return nil
@@ -73,13 +73,13 @@ func (s *soak) awaitCount(h heading, name string, want int) {
 }
 
 func (s *soak) awaitMore(h heading, name string, more int) {
-	s.awaitCount(h, name, s.tally.count(h, name)+more)
+	s.awaitCount(h, name, s.counters.count(h, name)+more)
 }
 
 // checkCoverage fails if a fault has not happened, or if the load never gets an answer of some kind.
 func (s *soak) checkCoverage() {
 	for name := range faults {
-		if s.tally.count(faultsDone, name) == 0 {
+		if s.counters.count(faultsDone, name) == 0 {
 			s.t.Errorf("the fault %q never happened", name)
 		}
 	}
@@ -94,12 +94,12 @@ func (s *soak) checkCoverage() {
 	for _, way := range slices.AppendSeq(slices.Clone(transports), maps.Keys(streamProtocols)) {
 		s.awaitCount(ways, way, 1)
 	}
-	for _, p := range s.places() {
+	for _, p := range s.instances() {
 		s.awaitCount(answerers, p.name, 1)
 	}
 	// These features change no answer.
 	for _, p := range s.unkilled() {
-		s.await(p.witness.name+" to use its cache and its logs", func() error {
+		s.await(p.observer.name+" to use its cache and its logs", func() error {
 			if hits, log := p.Metric("coredns_cache_hits_total"), p.Log(); hits == 0 || !strings.Contains(log, `"namespace":"red"`) || !strings.Contains(log, `" REFUSED `) {
 				return fmt.Errorf("it has had %v hits, or a log lacks a line", hits)
 			}

@@ -56,31 +56,31 @@ func newSource(given config.Upstream) (*source, error) {
 	return s, nil
 }
 
-// members is a route's upstreams at one time. It is immutable.
-type members struct {
-	list []member
+// upstreamList is an upstream set's upstreams at one time. It is immutable.
+type upstreamList struct {
+	list []target
 	// identity is in every cache key, so that other upstreams never share an entry.
 	identity  uint64
 	resolving bool
 	replaced  chan struct{}
 }
 
-type member struct {
+type target struct {
 	*upstream
 	backup bool
 }
 
-func (m member) isUp() bool { return !m.down.Load() }
+func (m target) isUp() bool { return !m.down.Load() }
 
-// publish brings the members in line with the sources. An upstream that stays keeps its state.
-func (r *route) publish() {
-	r.sourcesMu.Lock()
-	defer r.sourcesMu.Unlock()
-	old := cmp.Or(r.members.Load(), &members{replaced: make(chan struct{})})
-	next := &members{replaced: make(chan struct{})}
+// publish brings the upstreams in line with the sources. An upstream that stays keeps its state.
+func (set *upstreamSet) publish() {
+	set.sourcesMu.Lock()
+	defer set.sourcesMu.Unlock()
+	old := cmp.Or(set.current.Load(), &upstreamList{replaced: make(chan struct{})})
+	next := &upstreamList{replaced: make(chan struct{})}
 	digest := sha256.New()
-	fmt.Fprintf(digest, "%q %s", r.spec.TLS, r.spec.Source)
-	for i, s := range r.sources {
+	fmt.Fprintf(digest, "%q %s", set.spec.TLS, set.spec.Source)
+	for i, s := range set.sources {
 		next.resolving = next.resolving || s.resolving
 		if s.Host != "" {
 			fmt.Fprintf(digest, " %+v", s.Upstream)
@@ -88,7 +88,7 @@ func (r *route) publish() {
 		for j, addr := range s.addrs {
 			at := endpoint{addr: addr}
 			if s.TLS {
-				at.serverName = cmp.Or(s.ServerName, r.spec.TLS.ServerName, s.Host, addr.Addr().WithZone("").String())
+				at.serverName = cmp.Or(s.ServerName, set.spec.TLS.ServerName, s.Host, addr.Addr().WithZone("").String())
 			}
 			if s.Host == "" {
 				fmt.Fprintf(digest, " %s %q", at.addr, at.serverName)
@@ -98,14 +98,14 @@ func (r *route) publish() {
 			}
 			u := old.find(at)
 			if u == nil {
-				u = r.startUpstream(at)
+				u = set.startUpstream(at)
 			}
 			primary := i == 0 && (j == 0 || s.Host != "")
-			next.list = append(next.list, member{u, r.spec.Policy == config.Ordered && !primary})
+			next.list = append(next.list, target{u, set.spec.Policy == config.Ordered && !primary})
 		}
 	}
 	next.identity = be.Uint64(digest.Sum(nil))
-	r.members.Store(next)
+	set.current.Store(next)
 	close(old.replaced)
 	for _, u := range old.list {
 		if next.find(u.endpoint) == nil {
@@ -114,7 +114,7 @@ func (r *route) publish() {
 	}
 }
 
-func (m *members) find(at endpoint) *upstream {
+func (m *upstreamList) find(at endpoint) *upstream {
 	for _, u := range m.list {
 		if u.endpoint == at {
 			return u.upstream
@@ -123,14 +123,14 @@ func (m *members) find(at endpoint) *upstream {
 	return nil
 }
 
-func (r *route) setAddrs(s *source, addrs []netip.AddrPort) {
-	r.sourcesMu.Lock()
+func (set *upstreamSet) setAddrs(s *source, addrs []netip.AddrPort) {
+	set.sourcesMu.Lock()
 	s.addrs, s.resolving = addrs, false
-	r.sourcesMu.Unlock()
-	r.publish()
+	set.sourcesMu.Unlock()
+	set.publish()
 }
 
-func (r *route) followFile(s *source) {
+func (set *upstreamSet) followFile(s *source) {
 	var file userfile.ResolvConf
 	version := func() string {
 		var err error
@@ -139,19 +139,19 @@ func (r *route) followFile(s *source) {
 		}
 		return fmt.Sprint(file)
 	}
-	userfile.Poll(r.ctx, r.f.options.Poll, version, func(string) {
+	userfile.Poll(set.ctx, set.f.options.Poll, version, func(string) {
 		if file.Problem == s.file.Problem && slices.Equal(file.Nameservers, s.file.Nameservers) {
 			return
 		}
 		s.file = file
 		if len(file.Nameservers) > 0 {
-			r.setAddrs(s, file.Nameservers)
+			set.setAddrs(s, file.Nameservers)
 		}
-		r.reportFile(s)
+		set.reportFile(s)
 	})
 }
 
-func (r *route) reportFile(s *source) {
+func (set *upstreamSet) reportFile(s *source) {
 	level, message := slog.LevelWarn, ""
 	switch {
 	case len(s.addrs) == 0:
@@ -167,21 +167,21 @@ func (r *route) reportFile(s *source) {
 	if s.file.Problem != "" {
 		attrs = append(attrs, "problem", s.file.Problem)
 	}
-	r.f.log.print(level, message, attrs...)
+	set.f.log.print(level, message, attrs...)
 }
 
-func (r *route) anyUp(addrs []netip.AddrPort) bool {
-	return slices.ContainsFunc(r.members.Load().list, func(u member) bool { return slices.Contains(addrs, u.addr) && u.isUp() })
+func (set *upstreamSet) anyUp(addrs []netip.AddrPort) bool {
+	return slices.ContainsFunc(set.current.Load().list, func(u target) bool { return slices.Contains(addrs, u.addr) && u.isUp() })
 }
 
 // resolveHost looks a host name up until that succeeds, and again while its addresses are down.
-func (r *route) resolveHost(s *source) {
+func (set *upstreamSet) resolveHost(s *source) {
 	var known []netip.AddrPort
 	for pause := 1; ; pause = min(2*pause, maxResolvePause) {
-		ctx, cancel := context.WithTimeout(r.ctx, resolveTimeout)
-		found, err := r.resolve(ctx, s.Host)
+		ctx, cancel := context.WithTimeout(set.ctx, resolveTimeout)
+		found, err := set.resolve(ctx, s.Host)
 		cancel()
-		if r.ctx.Err() != nil {
+		if set.ctx.Err() != nil {
 			return
 		}
 		var addrs []netip.AddrPort
@@ -189,20 +189,20 @@ func (r *route) resolveHost(s *source) {
 			addrs = append(addrs, netip.AddrPortFrom(addr.Unmap(), s.Port))
 		}
 		if len(addrs) > 0 || len(known) == 0 {
-			r.setAddrs(s, addrs)
+			set.setAddrs(s, addrs)
 		}
 		if len(addrs) > 0 && !slices.Equal(addrs, known) {
 			known = addrs
-			r.f.log.print(slog.LevelInfo, "resolved an upstream's host name", "host", s.Host, "upstreams", fmt.Sprint(addrs))
+			set.f.log.print(slog.LevelInfo, "resolved an upstream's host name", "host", s.Host, "upstreams", fmt.Sprint(addrs))
 		} else if len(addrs) == 0 && pause == 1 {
-			r.f.log.print(slog.LevelWarn, "an upstream's host name does not resolve: trying on", "host", s.Host, "error", err)
+			set.f.log.print(slog.LevelWarn, "an upstream's host name does not resolve: trying on", "host", s.Host, "error", err)
 		}
-		for r.anyUp(known) {
-			if pause = 1; !sleep.For(r.ctx, r.f.options.Poll) {
+		for set.anyUp(known) {
+			if pause = 1; !sleep.For(set.ctx, set.f.options.Poll) {
 				return
 			}
 		}
-		if !sleep.For(r.ctx, time.Duration(pause)*r.f.options.Poll) {
+		if !sleep.For(set.ctx, time.Duration(pause)*set.f.options.Poll) {
 			return
 		}
 	}

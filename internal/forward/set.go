@@ -22,13 +22,13 @@ var (
 	errAllDown    = errors.New("every upstream is down")
 )
 
-// route is the live state behind all groups with the same upstream settings.
-type route struct {
+// upstreamSet is the live state behind all groups with the same upstream settings.
+type upstreamSet struct {
 	f    *Forwarder
 	key  string
 	spec config.Forward
 	tls  *tls.Config
-	// owner is set for a policy's route, which is never started or stopped. Its members are fixed.
+	// owner is set for a policy's upstream set, which is never started or stopped. Its upstreams are fixed.
 	owner *Owner
 
 	// ctx ends with the last group. It stops polls and probes, but not flights.
@@ -36,8 +36,8 @@ type route struct {
 	stop   context.CancelFunc
 	groups int // guarded by the Forwarder's configMu
 
-	members atomic.Pointer[members]
-	// sourcesMu guards the sources' addresses, and orders the stores to members.
+	current atomic.Pointer[upstreamList]
+	// sourcesMu guards the sources' addresses, and orders the stores to current.
 	sourcesMu sync.Mutex
 	sources   []*source
 
@@ -52,18 +52,18 @@ type route struct {
 	loopFailures map[string]time.Time
 }
 
-// init gives a route its empty tables, and its part in the bounds.
-func (r *route) init(within *account, sockets *socketShare) {
-	r.flights, r.clients = map[flightKey]*flight{}, map[netip.Addr]*account{}
-	r.account.parent, r.sockets = within, sockets
+// init gives an upstream set its empty maps, and its part in the bounds.
+func (set *upstreamSet) init(within *account, sockets *socketShare) {
+	set.flights, set.clients = map[flightKey]*flight{}, map[netip.Addr]*account{}
+	set.account.parent, set.sockets = within, sockets
 }
 
-// newRoute reads the files that spec names. It starts nothing.
-func newRoute(f *Forwarder, spec config.Forward) (*route, error) {
+// newUpstreamSet reads the files that spec names. It starts nothing.
+func newUpstreamSet(f *Forwarder, spec config.Forward) (*upstreamSet, error) {
 	if len(spec.Upstreams) == 0 {
 		return nil, fmt.Errorf("forwarding %s: no upstream is given", spec.From)
 	}
-	// The caller chooses the group for a name, so this does not tell routes apart.
+	// The caller chooses the group for a name, so this does not tell upstream sets apart.
 	spec.Except = nil
 	spec.From = cmp.Or(spec.From, wire.Root)
 	defaults := config.NewForward(spec.From, nil)
@@ -75,69 +75,69 @@ func newRoute(f *Forwarder, spec config.Forward) (*route, error) {
 	if err != nil {
 		return nil, fmt.Errorf("forwarding %s: %w", spec.From, err)
 	}
-	r := &route{f: f, key: fmt.Sprintf("%+v %x", spec, tlsDigest), spec: spec, tls: tlsConfig}
-	r.init(&f.waiters.own, new(socketShare))
+	set := &upstreamSet{f: f, key: fmt.Sprintf("%+v %x", spec, tlsDigest), spec: spec, tls: tlsConfig}
+	set.init(&f.waiters.own, new(socketShare))
 	for _, given := range spec.Upstreams {
 		s, err := newSource(given)
 		if err != nil {
 			return nil, fmt.Errorf("forwarding %s: %w", spec.From, err)
 		}
-		r.sources = append(r.sources, s)
+		set.sources = append(set.sources, s)
 	}
-	return r, nil
+	return set, nil
 }
 
-func (r *route) start() {
-	r.ctx, r.stop = context.WithCancel(r.f.ctx)
-	r.publish()
-	for _, s := range r.sources {
+func (set *upstreamSet) start() {
+	set.ctx, set.stop = context.WithCancel(set.f.ctx)
+	set.publish()
+	for _, s := range set.sources {
 		switch {
 		case s.File != "":
-			r.reportFile(s)
-			r.f.spawn(func() { r.followFile(s) })
+			set.reportFile(s)
+			set.f.spawn(func() { set.followFile(s) })
 		case s.Host != "":
-			r.f.spawn(func() { r.resolveHost(s) })
+			set.f.spawn(func() { set.resolveHost(s) })
 		}
 	}
 }
 
 // unavailable returns why a lookup would fail at once, or nil.
-func (r *route) unavailable() error {
-	m := r.members.Load()
+func (set *upstreamSet) unavailable() error {
+	m := set.current.Load()
 	if len(m.list) == 0 {
 		if m.resolving {
 			return nil
 		}
 		return errNoUpstream
 	}
-	if r.spec.FailFast && !slices.ContainsFunc(m.list, member.isUp) {
-		r.f.metrics.allDown.Inc()
+	if set.spec.FailFast && !slices.ContainsFunc(m.list, target.isUp) {
+		set.f.metrics.allDown.Inc()
 		return errAllDown
 	}
 	return nil
 }
 
 // choose returns the upstreams to ask, in order. The caller holds the Forwarder's mu.
-func (r *route) choose() []member {
-	all := r.members.Load().list
-	order := make([]member, 0, len(all))
+func (set *upstreamSet) choose() []target {
+	all := set.current.Load().list
+	order := make([]target, 0, len(all))
 	for _, u := range all {
 		if u.isUp() {
 			order = append(order, u)
 		}
 	}
 	if len(order) == 0 && len(all) > 0 {
-		r.f.metrics.allDown.Inc()
+		set.f.metrics.allDown.Inc()
 		order = append(order, all...) // the health checks may be what is broken
 	}
-	if len(order) < 2 || r.spec.Policy == config.Ordered {
+	if len(order) < 2 || set.spec.Policy == config.Ordered {
 		return order
 	}
-	if r.spec.Policy == config.Random {
+	if set.spec.Policy == config.Random {
 		rand.Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 	} else {
-		first := r.turn % len(order)
-		order, r.turn = slices.Concat(order[first:], order[:first]), first+1
+		first := set.turn % len(order)
+		order, set.turn = slices.Concat(order[first:], order[:first]), first+1
 	}
 	// Any of them will do, so one that is known to loop comes last.
 	for i, u := range order {
@@ -150,10 +150,10 @@ func (r *route) choose() []member {
 }
 
 // awaitMembers gives host names a moment to resolve, if there is nobody else to ask.
-func (r *route) awaitMembers() {
-	ctx, cancel := context.WithTimeout(r.f.ctx, r.spec.Timeout)
+func (set *upstreamSet) awaitUpstreams() {
+	ctx, cancel := context.WithTimeout(set.f.ctx, set.spec.Timeout)
 	defer cancel()
-	for m := r.members.Load(); len(m.list) == 0 && m.resolving; m = r.members.Load() {
+	for m := set.current.Load(); len(m.list) == 0 && m.resolving; m = set.current.Load() {
 		select {
 		case <-m.replaced:
 		case <-ctx.Done():

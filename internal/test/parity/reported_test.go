@@ -11,10 +11,10 @@ import (
 
 // These come from public bug reports and Corefiles. In each, CoreDNS gives the answer that is wanted here.
 
-// serve runs Muster on a Corefile in the words of [site], and returns its address.
+// serve runs Muster on a Corefile in the words of [instance], and returns its address.
 func serve(t *testing.T, corefile string) string {
 	t.Parallel()
-	s := newSite(t, corefile, "")
+	s := newInstance(t, corefile, "")
 	s.startMuster(t)
 	return s.addr.String()
 }

@@ -13,7 +13,7 @@ const churnPause = 150 * time.Millisecond
 
 // write makes a subject's next version. Its caller holds s.writing.
 func (s *soak) write(subject *subject) (version int) {
-	version = s.judge.advance(subject)
+	version = s.oracle.advance(subject)
 	objects, remove := subject.change(version)
 	change := s.cluster.Apply
 	if remove {
@@ -23,7 +23,7 @@ func (s *soak) write(subject *subject) (version int) {
 	if err := s.retry(func() error { return change(s.ctx, []byte(objects)) }); err != nil {
 		s.fail(err)
 	}
-	s.tally.add(progress, "writes")
+	s.counters.add(progress, "writes")
 	return version
 }
 
@@ -38,14 +38,14 @@ func (s *soak) keepChurning() {
 	})
 }
 
-// drain returns when every query that had been sent has been judged.
+// drain returns when every query that had been sent has been checked.
 func (s *soak) drain() {
 	s.inFlight.Lock()
 	defer s.inFlight.Unlock()
 }
 
-// settle has every process and stream converge on a new state.
-func (s *soak) settle() {
+// converge has every process and stream converge on a new state.
+func (s *soak) converge() {
 	s.awaitHangUps()
 	s.writing.Lock()
 	defer s.writing.Unlock()
@@ -54,33 +54,33 @@ func (s *soak) settle() {
 			s.write(subject)
 		}
 	}
-	questions := s.unsettled()
-	for _, place := range s.places() {
-		p := place.current.Load()
+	questions := s.unconverged()
+	for _, instance := range s.instances() {
+		p := instance.current.Load()
 		for _, q := range questions {
-			s.await(p.witness.name+" to converge", func() error { return s.shows(p, q) })
+			s.await(p.observer.name+" to converge", func() error { return s.shows(p, q) })
 		}
 		for _, protocol := range slices.Sorted(maps.Keys(p.streams)) {
-			s.await(fmt.Sprintf("%s of %s to converge", protocol, p.witness.name), func() error { return s.streamShows(p.streams[protocol]) })
+			s.await(fmt.Sprintf("%s of %s to converge", protocol, p.observer.name), func() error { return s.streamShows(p.streams[protocol]) })
 		}
 		if s.upstreamsDead.Load() {
-			s.await(p.witness.name+" to take its upstreams back", func() error { return upstreamsAreUp(p) })
+			s.await(p.observer.name+" to take its upstreams back", func() error { return upstreamsAreUp(p) })
 		}
 	}
 	s.drain()
 	s.upstreamsDead.Store(false)
-	s.judge.settle()
-	s.tally.add(progress, "settlings")
-	s.note("settled%s", s.readGauges())
-	s.openStream(pick(s.rand, s.places()).current.Load(), pick(s.rand, slices.Sorted(maps.Keys(streamProtocols))))
+	s.oracle.converge()
+	s.counters.add(progress, "convergences")
+	s.note("converged%s", s.readGauges())
+	s.openStream(pick(s.rand, s.instances()).current.Load(), pick(s.rand, slices.Sorted(maps.Keys(streamProtocols))))
 }
 
-// unsettled returns the questions about all that has come or gone since the last settling, and all others that the load may yet ask.
-func (s *soak) unsettled() (questions []question) {
+// unconverged returns the questions about all that has come or gone since the last convergence, and all others that the load may yet ask.
+func (s *soak) unconverged() (questions []question) {
 	seen := map[questionKey]bool{}
 	for _, subject := range s.model.subjects() {
-		settled, begun := s.judge.versions(subject)
-		for version := begun; version >= max(1, settled-2); version-- {
+		converged, begun := s.oracle.versions(subject)
+		for version := begun; version >= max(1, converged-2); version-- {
 			for _, q := range subject.questions(version) {
 				if !seen[q.key()] {
 					seen[q.key()], questions = true, append(questions, q)

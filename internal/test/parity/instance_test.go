@@ -21,7 +21,7 @@ import (
 	"musterdns.io/muster/internal/test/testmuster"
 )
 
-// site is one server's port, upstreams and Corefile. It fills in these words of the Corefile:
+// instance is one server's port, upstreams and Corefile. It fills in these words of the Corefile:
 //
 //	$PORT            the server's port, on 127.0.0.2
 //	$UP(QUIRK,VIEW)  the address of a new upstream, also after tls://
@@ -30,7 +30,7 @@ import (
 //	$CLUSTER         the options of kubernetes that name the API server, if there is one
 //
 // Nothing listens on 127.0.0.3:$PORT.
-type site struct {
+type instance struct {
 	addr       netip.AddrPort
 	dir        string
 	kubeconfig string
@@ -41,10 +41,10 @@ var (
 	blockStart   = regexp.MustCompile(`(?m)^\s*\S+:\$PORT \{$`)
 )
 
-func newSite(t *testing.T, corefile, kubeconfig string) *site {
+func newInstance(t *testing.T, corefile, kubeconfig string) *instance {
 	// While this holds the port on 127.0.0.1, no other test picks it.
 	port := testdns.Start(t, testdns.Silent).Addr.Port()
-	s := &site{addr: netip.AddrPortFrom(netip.MustParseAddr("127.0.0.2"), port), dir: t.TempDir(), kubeconfig: kubeconfig}
+	s := &instance{addr: netip.AddrPortFrom(netip.MustParseAddr("127.0.0.2"), port), dir: t.TempDir(), kubeconfig: kubeconfig}
 	certificates := ""
 	corefile = upstreamWord.ReplaceAllStringFunc(corefile, func(word string) string {
 		match := upstreamWord.FindStringSubmatch(word)
@@ -70,7 +70,7 @@ func newSite(t *testing.T, corefile, kubeconfig string) *site {
 	return s
 }
 
-func (s *site) write(t *testing.T, name, text string) string {
+func (s *instance) write(t *testing.T, name, text string) string {
 	return testmuster.WriteFile(t, filepath.Join(s.dir, name), text)
 }
 
@@ -85,7 +85,7 @@ func readFile(t *testing.T, path string) string {
 // serviceRanges is the object that an API server makes for itself.
 const serviceRanges = "- {apiVersion: networking.k8s.io/v1, kind: ServiceCIDR, metadata: {name: kubernetes}, spec: {cidrs: [10.96.0.0/12, 'fd00:10:96::/112']}}\n"
 
-func (s *site) startMuster(t *testing.T) {
+func (s *instance) startMuster(t *testing.T) {
 	args := []string{"-conf", filepath.Join(s.dir, "Corefile")}
 	if s.kubeconfig == "" {
 		args = append(args, "--manifests", s.write(t, "objects.yaml", objects(t)+serviceRanges))
@@ -93,7 +93,7 @@ func (s *site) startMuster(t *testing.T) {
 	testmuster.Run(t, args...).AwaitStatus("/ready", 200)
 }
 
-func (s *site) startCoreDNS(t *testing.T, program string) {
+func (s *instance) startCoreDNS(t *testing.T, program string) {
 	log := filepath.Join(s.dir, "log")
 	p, err := child.Start("CoreDNS", exec.Command(program, "-conf", filepath.Join(s.dir, "Corefile")), log)
 	if err != nil {

@@ -10,25 +10,25 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-// guardedWatch passes a watch's events on in converted form, and fails it when it goes silent.
+// monitoredWatch passes a watch's events on in converted form, and fails it when it goes silent.
 //
 // An idle cluster sends no events, and need not send bookmarks. What tells a
-// live watch from a dead one is that the server ends it when its term is up.
-type guardedWatch struct {
-	*link
-	gather   shrinkFunc
-	shrink   shrinkFunc
-	listing  bool          // the initial events are still coming
-	changing bool          // and yet another kind has come
-	term     time.Duration // zero for a watch that began with a list, which may take any time
-	events   chan watch.Event
-	stop     context.CancelFunc
+// live watch from a dead one is that the server ends it when its timeout is up.
+type monitoredWatch struct {
+	*requester
+	gather       convertFunc
+	convertEvent convertFunc
+	listing      bool          // the initial events are still coming
+	changing     bool          // and yet another kind has come
+	timeout      time.Duration // zero for a watch that began with a list, which may take any time
+	events       chan watch.Event
+	stop         context.CancelFunc
 }
 
-func (w *guardedWatch) ResultChan() <-chan watch.Event { return w.events }
-func (w *guardedWatch) Stop()                          { w.stop() }
+func (w *monitoredWatch) ResultChan() <-chan watch.Event { return w.events }
+func (w *monitoredWatch) Stop()                          { w.stop() }
 
-func (w *guardedWatch) relay(ctx context.Context, raw watch.Interface) {
+func (w *monitoredWatch) relay(ctx context.Context, raw watch.Interface) {
 	defer close(w.events)
 	defer raw.Stop()
 	if !w.listing {
@@ -40,8 +40,8 @@ func (w *guardedWatch) relay(ctx context.Context, raw watch.Interface) {
 		}
 	}()
 	started := time.Now()
-	alarm := time.NewTimer(max(w.term, w.renew) + w.grace)
-	defer alarm.Stop()
+	timer := time.NewTimer(max(w.timeout, w.renew) + w.grace)
+	defer timer.Stop()
 	for {
 		var event watch.Event
 		var open bool
@@ -51,7 +51,7 @@ func (w *guardedWatch) relay(ctx context.Context, raw watch.Interface) {
 		case event, open = <-raw.ResultChan():
 			switch {
 			case open:
-				event = w.inspect(event, alarm)
+				event = w.inspect(event, timer)
 			case w.listing: // the reflector would stream it again at once, and for ever
 				event = failure(errors.New("the list ended early"))
 			default:
@@ -61,13 +61,13 @@ func (w *guardedWatch) relay(ctx context.Context, raw watch.Interface) {
 			if event.Object == nil {
 				continue
 			}
-		case <-alarm.C:
-			if w.term == 0 && !w.listing {
-				return // the reflector goes on with a watch that has a term
+		case <-timer.C:
+			if w.timeout == 0 && !w.listing {
+				return // the reflector goes on with a watch that has a timeout
 			}
 			w.log.Warn("a watch went silent; listing again", "resource", w.name)
 			w.metrics.silent.WithLabelValues(w.name).Inc()
-			w.hangUp()
+			w.closeConnections()
 			event = failure(errors.New("the watch went silent"))
 		}
 		select {
@@ -81,15 +81,15 @@ func (w *guardedWatch) relay(ctx context.Context, raw watch.Interface) {
 	}
 }
 
-// ended notes a watch that the other side has closed, which shows the data to be current only at the end of its term.
-func (w *guardedWatch) ended(lasted time.Duration) {
-	early := w.term == 0 || lasted <= w.term*9/10
+// ended notes a watch that the other side has closed, which shows the data to be current only at the end of its timeout.
+func (w *monitoredWatch) ended(lasted time.Duration) {
+	early := w.timeout == 0 || lasted <= w.timeout*9/10
 	if w.interrupted.Store(early); !early {
-		w.heard()
+		w.markCurrent()
 	}
 }
 
-func (w *guardedWatch) inspect(event watch.Event, alarm *time.Timer) watch.Event {
+func (w *monitoredWatch) inspect(event watch.Event, timer *time.Timer) watch.Event {
 	switch {
 	case event.Type == watch.Error:
 		// For some errors, such as a watch cache that lags, the reflector would stream the
@@ -99,9 +99,9 @@ func (w *guardedWatch) inspect(event watch.Event, alarm *time.Timer) watch.Event
 		}
 		return event
 	case !w.listing:
-		w.heard()
+		w.markCurrent()
 	case event.Type == watch.Added && !w.changing:
-		alarm.Reset(w.renew + w.grace)
+		timer.Reset(w.renew + w.grace)
 	default:
 		// The objects have all come. Changes must not hide that the bookmark does not.
 		w.changing = true
@@ -111,19 +111,19 @@ func (w *guardedWatch) inspect(event watch.Event, alarm *time.Timer) watch.Event
 			w.listing = false
 			w.countWatch(1)
 			// The reflector takes a watch that lasts under a second for a failure.
-			alarm.Reset(max(w.renew/6, 2*time.Second))
+			timer.Reset(max(w.renew/6, 2*time.Second))
 		}
 		return event
 	}
-	shrink, passedAs := w.shrink, event.Type
+	convertEvent, passedAs := w.convertEvent, event.Type
 	if w.listing {
-		shrink, passedAs = w.gather, watch.Added
+		convertEvent, passedAs = w.gather, watch.Added
 	}
-	shrunk, err := shrink(event.Object, event.Type)
+	converted, err := convertEvent(event.Object, event.Type)
 	if err != nil {
 		return failure(err)
 	}
-	return watch.Event{Type: passedAs, Object: shrunk}
+	return watch.Event{Type: passedAs, Object: converted}
 }
 
 func failure(err error) watch.Event {

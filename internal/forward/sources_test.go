@@ -108,7 +108,7 @@ func TestReloadKeepsState(t *testing.T) {
 	g.expect(www, "NOERROR 192.0.2.1")
 
 	g.Close()
-	equal(t, "routes", len(r.routes), 0)
+	equal(t, "sets", len(r.sets), 0)
 }
 
 func TestReloadKeepsHealth(t *testing.T) {
@@ -118,7 +118,7 @@ func TestReloadKeepsHealth(t *testing.T) {
 	r.awaitMetric(0, "muster_forward_upstream_up")
 	next := r.group(ordered(u), caching())
 	g.Close()
-	equal(t, "down", next.route.members.Load().list[0].down.Load(), true)
+	equal(t, "down", next.set.current.Load().list[0].down.Load(), true)
 }
 
 func TestLookupOutlivesItsGroup(t *testing.T) {

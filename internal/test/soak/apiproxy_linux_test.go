@@ -15,13 +15,13 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-// gate passes requests to the API server as one user. It can fail those for policies, which that will not do on demand.
-type gate struct {
+// apiProxy passes requests to the API server as one user. It can fail those for policies, which that will not do on demand.
+type apiProxy struct {
 	*httptest.Server
 	failsPolicies atomic.Bool
 }
 
-func startGate(t *testing.T, kubeconfig string) *gate {
+func startAPIProxy(t *testing.T, kubeconfig string) *apiProxy {
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	must(t, err)
 	target, err := url.Parse(config.Host)
@@ -32,7 +32,7 @@ func startGate(t *testing.T, kubeconfig string) *gate {
 	backend.Transport, err = rest.TransportFor(config)
 	must(t, err)
 
-	g := new(gate)
+	g := new(apiProxy)
 	g.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if g.failsPolicies.Load() && strings.HasSuffix(r.URL.Path, "dnspolicies") {
 			w.WriteHeader(http.StatusInternalServerError)

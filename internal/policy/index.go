@@ -8,8 +8,8 @@ type pattern struct {
 	self, below bool
 }
 
-// table finds the rule with the closest name. The zero value is empty.
-type table struct {
+// ruleIndex finds the rule with the closest name. The zero value is empty.
+type ruleIndex struct {
 	// lengths has a bit for the length of each key, which spares most suffixes their hashing.
 	lengths [4]uint64
 	nodes   map[wire.Name]node
@@ -18,7 +18,7 @@ type table struct {
 type node struct{ self, below *Rule }
 
 // add gives a rule those of its names that no earlier rule has.
-func (t *table) add(r *Rule) {
+func (t *ruleIndex) add(r *Rule) {
 	if t.nodes == nil {
 		t.nodes = map[wire.Name]node{}
 	}
@@ -33,7 +33,7 @@ func (t *table) add(r *Rule) {
 	t.lengths[len(r.name)/64] |= 1 << (len(r.name) % 64)
 }
 
-func (t *table) find(name []byte) *Rule {
+func (t *ruleIndex) find(name []byte) *Rule {
 	if t.nodes == nil {
 		return nil
 	}
