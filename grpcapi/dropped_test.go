@@ -14,7 +14,7 @@ func TestADroppedNamespaceIsUnavailable(t *testing.T) {
 	r.zone.MarkSynced()
 	conn := r.dial()
 	w := r.watch(conn, "db.shop")
-	w.await("db.shop", oneMember)
+	w.await("db.shop", oneEndpoint)
 
 	r.zone.SetDropped([]zone.Dropped{{Namespace: "shop"}})
 	r.zone.DeleteServicesIn("shop")
@@ -26,5 +26,5 @@ func TestADroppedNamespaceIsUnavailable(t *testing.T) {
 	r.scale("db", 0, 1)
 	r.zone.SetDropped(nil)
 	w.subscribe("db.shop")
-	w.await("db.shop", oneMember)
+	w.await("db.shop", oneEndpoint)
 }

@@ -84,7 +84,7 @@ func receive[R any](f *follower, next func() (R, error)) <-chan R {
 // end has the stream end with a status. It may be called from any goroutine, and the first call counts.
 func (f *follower) end(cause error) {
 	f.cause.CompareAndSwap(nil, &cause)
-	f.rouse()
+	f.notify()
 }
 
 // ended returns the status that the stream must end with, or nil.
@@ -162,7 +162,7 @@ func (f *follower) take() []*subscription {
 	return f.taken
 }
 
-func (f *follower) rouse() {
+func (f *follower) notify() {
 	select {
 	case f.wake <- struct{}{}:
 	default:

@@ -114,9 +114,9 @@ func (s *Server) survive(err *error) {
 // timedStream counts what it sends, and runs a timer while it waits to.
 type timedStream struct {
 	grpc.ServerStream
-	outbox   *outbox
-	stalled  *time.Timer
-	patience time.Duration
+	outbox  *outbox
+	stalled *time.Timer
+	timeout time.Duration
 }
 
 func (t *timedStream) SendMsg(m any) error {
@@ -125,7 +125,7 @@ func (t *timedStream) SendMsg(m any) error {
 		return err
 	}
 	if behind { // gRPC always takes a stream's next message when it has written the last
-		t.stalled.Reset(t.patience)
+		t.stalled.Reset(t.timeout)
 		defer t.stalled.Stop()
 	}
 	return t.ServerStream.SendMsg(encoded)

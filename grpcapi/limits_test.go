@@ -39,8 +39,8 @@ func TestSubscriptionLimits(t *testing.T) {
 
 	r.must(second.stream.Send(&musterv1.WatchRequest{Drop: []string{"a.shop"}, Subscribe: []string{"b.shop"}}))
 	r.scale("b", 0, 1)
-	first.await("b.shop", oneMember)
-	second.await("b.shop", oneMember)
+	first.await("b.shop", oneEndpoint)
+	second.await("b.shop", oneEndpoint)
 }
 
 func TestStreamConnectionAndMessageLimits(t *testing.T) {
@@ -145,7 +145,7 @@ func TestACallWithoutARequestEnds(t *testing.T) {
 	r.wantStatus(call.RecvMsg(new(corednspb.DnsPacket)), codes.DeadlineExceeded, "")
 
 	r.scale("db", 0, 1)
-	w.await("db.shop", oneMember)
+	w.await("db.shop", oneEndpoint)
 }
 
 // About one reply in two thousand crosses its cancellation, and gRPC then drops it without a word.

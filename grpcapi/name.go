@@ -12,7 +12,7 @@ import (
 var (
 	errNoName    = errors.New("is not a DNS name")
 	errTooLong   = errors.New("is too long with the cluster domain")
-	errNoService = errors.New("is not the name of a Service, a member or a port in this cluster: try SERVICE.NAMESPACE")
+	errNoService = errors.New("is not the name of a Service, an endpoint or a port in this cluster: try SERVICE.NAMESPACE")
 )
 
 // locate decides what a name means, and whether the client may follow it.

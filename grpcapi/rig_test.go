@@ -98,21 +98,21 @@ func (r *rig) service(spec zone.ServiceSpec) {
 	r.zone.SetService(s)
 }
 
-func (r *rig) slice(service, name string, ports []zone.Port, members ...zone.EndpointSpec) {
+func (r *rig) slice(service, name string, ports []zone.Port, endpoints ...zone.EndpointSpec) {
 	r.t.Helper()
-	s, err := zone.NewSlice(zone.SliceSpec{Namespace: "shop", Name: name, Service: service, Groups: []zone.Group{{Ports: ports, Endpoints: members}}})
+	s, err := zone.NewSlice(zone.SliceSpec{Namespace: "shop", Name: name, Service: service, Groups: []zone.Group{{Ports: ports, Endpoints: endpoints}}})
 	r.must(err)
 	r.zone.SetSlice(s)
 }
 
-// scale makes a headless Service in shop of the members from one number up to another, with the port sql.
+// scale makes a headless Service in shop of the endpoints from one number up to another, with the port sql.
 func (r *rig) scale(service string, from, to int) {
 	r.t.Helper()
-	var members []zone.EndpointSpec
+	var endpoints []zone.EndpointSpec
 	for i := from; i < to; i++ {
-		members = append(members, zone.EndpointSpec{Addr: netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)}), Hostname: fmt.Sprint("m", i)})
+		endpoints = append(endpoints, zone.EndpointSpec{Addr: netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)}), Hostname: fmt.Sprint("m", i)})
 	}
-	r.slice(service, service, []zone.Port{{Name: "sql", Number: 5432}}, members...)
+	r.slice(service, service, []zone.Port{{Name: "sql", Number: 5432}}, endpoints...)
 	r.service(zone.ServiceSpec{Name: service, Headless: true})
 }
 

@@ -66,10 +66,10 @@ type Server struct {
 	unary map[string]bool // by a method's full name
 
 	// leaving ends at shutdown, when every follower ends with errLeaving.
-	leaving context.Context
-	dismiss context.CancelFunc
-	leave   sync.Once
-	running sync.WaitGroup
+	leaving      context.Context
+	startLeaving context.CancelFunc
+	leave        sync.Once
+	running      sync.WaitGroup
 }
 
 var errLeaving = status.Error(codes.Unavailable, "this replica is shutting down: connect again to reach another")
@@ -97,7 +97,7 @@ func Listen(options Options) (*Server, error) {
 		return nil, fmt.Errorf("--grpc: %w", err)
 	}
 	s.grpc, s.addr, s.health = grpc.NewServer(settings...), socket.Addr(), newReadiness(s.backend)
-	s.leaving, s.dismiss = context.WithCancel(context.Background())
+	s.leaving, s.startLeaving = context.WithCancel(context.Background())
 	s.register()
 	s.metrics.register(options.Registry, s)
 
@@ -160,7 +160,7 @@ func (s *Server) Leave() {
 		s.leave.Do(func() {
 			s.health.Shutdown()
 			s.running.Go(s.grpc.GracefulStop)
-			s.dismiss()
+			s.startLeaving()
 		})
 	}
 }

@@ -52,7 +52,7 @@ func (sub *subscription) mark() {
 		sub.marked, f.dirty = true, append(f.dirty, sub)
 	}
 	f.mu.Unlock()
-	f.rouse()
+	f.notify()
 }
 
 // route finds the subscription's topic under the configuration in force.

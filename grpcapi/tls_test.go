@@ -88,7 +88,7 @@ func TestTLSFilesRotateAndNeverWeaken(t *testing.T) {
 		testmuster.Eventually(t, func() error { return call(caller.calling(server)) })
 		for i, security := range []credentials.TransportCredentials{other.calling(server), identity{}.calling(server), insecure.NewCredentials()} {
 			if call(security) == nil {
-				t.Errorf("stranger %d was let in", i)
+				t.Errorf("unknown client %d was let in", i)
 			}
 		}
 	}
@@ -116,5 +116,5 @@ func TestTLSFilesRotateAndNeverWeaken(t *testing.T) {
 	admitsOnly(nextServer, bob, alice)
 
 	r.scale("db", 0, 1)
-	w.await("db.shop", oneMember)
+	w.await("db.shop", oneEndpoint)
 }

@@ -21,8 +21,8 @@ type topic struct {
 	topicKey
 	current atomic.Pointer[snapshot] // nil before the first sync
 	// refreshing is held while a state is worked out, which neither readers nor the hub wait for.
-	refreshing sync.Mutex
-	bulletin   atomic.Pointer[bulletin] // the one last sent
+	refreshing   sync.Mutex
+	sharedUpdate atomic.Pointer[sharedUpdate] // the one last sent
 
 	mu   sync.Mutex
 	subs map[*subscription]struct{}

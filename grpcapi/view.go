@@ -48,7 +48,7 @@ func (f *follower) viewIn(cluster *zone.Authority) zone.View {
 // restart has the stream judge its subscriptions again. It may be called from any goroutine.
 func (f *follower) restart() {
 	f.stale.Store(true)
-	f.rouse()
+	f.notify()
 }
 
 // outdated reports whether the client's view is no longer that of the subscription's topic.

@@ -47,19 +47,19 @@ func TestALabelChangesWhatAStreamSees(t *testing.T) {
 		{func() { r.become("shop"); r.zone.DeletePod("home", "test") }, func() { r.zone.DeletePod("shop", "test") }},
 	} {
 		change[0]()
-		w.await("db.shop", oneMember)
+		w.await("db.shop", oneEndpoint)
 		change[1]()
 		w.await("db.shop", "MISSING")
 	}
 }
 
-func TestAStreamHearsNothingOfAHiddenName(t *testing.T) {
+func TestAStreamGetsNothingOfAHiddenName(t *testing.T) {
 	r := newRig(t, nil, "--tenancy", "enforce")
 	r.tenants()
 	r.zone.SetNamespace(zone.Namespace{Name: "home", Tenant: "blue"})
 	r.become("home")
 	w := r.watch(r.dial(), "db.shop")
-	w.await("db.shop", oneMember)
+	w.await("db.shop", oneEndpoint)
 
 	// The change comes right behind the label, before anything has looked at the stream.
 	r.zone.SetNamespace(zone.Namespace{Name: "home", Tenant: "red"})
@@ -93,13 +93,13 @@ func TestAStreamOfAnUnknownPod(t *testing.T) {
 	r.awaitMetric("muster_identity_waits_total", "timeout", 1)
 	r.become("shop")
 	w.subscribe("db.shop")
-	w.await("db.shop", oneMember)
+	w.await("db.shop", oneEndpoint)
 }
 
 func TestAnAuditCountsSubscriptions(t *testing.T) {
 	r := newRig(t, nil, "--tenancy", "audit")
 	r.tenants()
 	r.become("home")
-	r.watch(r.dial(), "db.shop").await("db.shop", oneMember)
+	r.watch(r.dial(), "db.shop").await("db.shop", oneEndpoint)
 	r.awaitMetric("muster_tenancy_hidden_total", "audit", 1)
 }

@@ -26,9 +26,9 @@ type watchStream struct {
 // watched is a subscription, and what its client knows of it.
 type watched struct {
 	*subscription
-	// told is the topic that the client last heard of, under toldName, at revision seen. It is nil until then.
-	told     *topic
-	toldName wire.Name
+	// sent is the topic that the client was last sent, under sentName, at revision seen. It is nil until then.
+	sent     *topic
+	sentName wire.Name
 	seen     uint64
 	// revision is seen, unless a reload has led to a topic that is further back.
 	revision uint64
@@ -58,7 +58,7 @@ func (w watchService) Watch(stream musterv1.WatchService_WatchServer) error {
 		}
 		changed := f.take()
 		for _, sub := range changed {
-			ws.tell(ws.watched[sub.asked], len(changed) == 1)
+			ws.sendChanges(ws.watched[sub.asked], len(changed) == 1)
 		}
 		ws.out.flush()
 	}
@@ -79,7 +79,7 @@ func (ws *watchStream) handle(req *musterv1.WatchRequest) {
 	}
 	for _, name := range req.GetSubscribe() {
 		if w := ws.watched[name]; w != nil {
-			w.told = nil
+			w.sent = nil
 			w.mark()
 		} else if sub, err := ws.follow(name); err != nil {
 			ws.fail(name, err)
@@ -102,8 +102,8 @@ func (ws *watchStream) fail(name string, err error) {
 	ws.out.add(&musterv1.Update{Name: name, Failure: &musterv1.Failure{Code: uint32(s.Code()), Message: s.Message()}})
 }
 
-// tell brings the client up to date on one name, which may be alone in having changed.
-func (ws *watchStream) tell(w *watched, alone bool) {
+// sendChanges brings the client up to date on one name, which may be alone in having changed.
+func (ws *watchStream) sendChanges(w *watched, alone bool) {
 	now, err := w.read()
 	if err != nil {
 		ws.fail(w.asked, err)
@@ -112,25 +112,25 @@ func (ws *watchStream) tell(w *watched, alone bool) {
 	if now == nil || ws.out.err != nil {
 		return
 	}
-	if w.told != nil && w.told != w.topic && w.toldName == w.name {
+	if w.sent != nil && w.sent != w.topic && w.sentName == w.name {
 		// Most reloads change nothing about a name, and must not have every state sent again.
-		if then := w.told.current.Load(); then.revision == w.seen {
+		if then := w.sent.current.Load(); then.revision == w.seen {
 			if _, differs := now.Diff(then.State); !differs {
-				w.told, w.seen = w.topic, now.revision
+				w.sent, w.seen = w.topic, now.revision
 			}
 		}
 	}
 	touched, known := now.since(w.seen)
-	sameTopic := w.told == w.topic && w.toldName == w.name
+	sameTopic := w.sent == w.topic && w.sentName == w.name
 	if sameTopic && w.seen == now.revision {
 		return
 	}
 	from := w.seen
-	w.told, w.toldName, w.seen, w.revision = w.topic, w.name, now.revision, max(w.revision+1, now.revision)
+	w.sent, w.sentName, w.seen, w.revision = w.topic, w.name, now.revision, max(w.revision+1, now.revision)
 
 	if sameTopic && known {
-		if alone && len(touched) <= maxBulletin {
-			ws.announce(w, from, now, touched)
+		if alone && len(touched) <= maxSharedUpdate {
+			ws.sendShared(w, from, now, touched)
 		} else {
 			ws.out.addDifference(w.update(now), now, touched)
 		}

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	oneMember  = "HEADLESS 10.0.0.0/m0//sql:5432"
-	twoMembers = oneMember + " 10.0.0.1/m1//sql:5432"
+	oneEndpoint  = "HEADLESS 10.0.0.0/m0//sql:5432"
+	twoEndpoints = oneEndpoint + " 10.0.0.1/m1//sql:5432"
 )
 
 func TestWatchNames(t *testing.T) {
@@ -30,13 +30,13 @@ func TestWatchNames(t *testing.T) {
 
 	w := r.watch(r.dial())
 	for name, want := range map[string]string{
-		"db.shop":                             twoMembers,
-		"DB.Shop.SVC":                         twoMembers,
-		"db.shop.svc.cluster.local":           twoMembers,
-		"db.shop.svc.Cluster.Local.":          twoMembers,
-		"m0.db.shop.svc":                      oneMember,
+		"db.shop":                             twoEndpoints,
+		"DB.Shop.SVC":                         twoEndpoints,
+		"db.shop.svc.cluster.local":           twoEndpoints,
+		"db.shop.svc.Cluster.Local.":          twoEndpoints,
+		"m0.db.shop.svc":                      oneEndpoint,
 		"m7.db.shop.svc":                      "MISSING",
-		"_sql._tcp.db.shop.svc.cluster.local": twoMembers,
+		"_sql._tcp.db.shop.svc.cluster.local": twoEndpoints,
 		"_sql._udp.db.shop.svc":               "MISSING",
 		"web.shop":                            "CLUSTER_IP 10.96.0.1///http:80,quic:443 fd00::1///http:80,quic:443",
 		"_quic._udp.web.shop.svc":             "CLUSTER_IP 10.96.0.1///quic:443 fd00::1///quic:443",
@@ -82,12 +82,12 @@ func TestWatchAndHealthWaitForTheFirstSync(t *testing.T) {
 	}
 	r.scale("db", 0, 1)
 	r.zone.MarkSynced()
-	w.await("db.shop", oneMember)
+	w.await("db.shop", oneEndpoint)
 	w.await("late.shop", "MISSING")
 	wantHealth(grpc_health_v1.HealthCheckResponse_SERVING)
 	r.must(w.stream.CloseSend())
 	r.scale("late", 0, 2)
-	w.await("late.shop", twoMembers)
+	w.await("late.shop", twoEndpoints)
 
 	r.grpc.Leave()
 	r.wantStatus(w.end(), codes.Unavailable, "shutting down")
@@ -103,7 +103,7 @@ func TestWatchDropsAndSubscribesAgain(t *testing.T) {
 	r.awaitMetric("muster_grpc_subscriptions", "", 1)
 	r.scale("a", 0, 1)
 	r.scale("b", 0, 1)
-	w.await("b.shop", oneMember)
+	w.await("b.shop", oneEndpoint)
 	w.subscribe("b.shop")
 	if updates := w.next(); len(updates) != 1 || !updates[0].GetReplace() || w.known["a.shop"] != "MISSING" {
 		t.Errorf("got %v, knowing %v", updates, w.known)
@@ -116,7 +116,7 @@ func TestWatchSplitsALargeServiceAndSendsOnlyItsChanges(t *testing.T) {
 	r.zone.MarkSynced()
 	w := r.watch(r.dial(), "big.shop")
 	if parts := w.awaitSize("big.shop", 5000); len(parts) < 3 || !parts[0].GetMore() {
-		t.Errorf("5,000 members came in %d parts", len(parts))
+		t.Errorf("5,000 endpoints came in %d parts", len(parts))
 	}
 	wantOnly := func(updates []*musterv1.Update, put, removed int) {
 		t.Helper()
@@ -159,7 +159,7 @@ func TestWatchFollowsReloads(t *testing.T) {
 	r.zone.MarkSynced()
 	const whole = "db.shop.svc.cluster.local"
 	w := r.watch(r.dial(), "idle.shop", "db.shop", whole)
-	w.await(whole, oneMember)
+	w.await(whole, oneEndpoint)
 
 	for _, step := range []struct {
 		change     func()
@@ -168,15 +168,15 @@ func TestWatchFollowsReloads(t *testing.T) {
 		{func() { r.configure("--filter-aaaa") }, "idle.shop", "CLUSTER_IP"},
 		{func() { r.corefile("kubernetes cluster.local {\nignore empty_service\n}") }, "idle.shop", "MISSING"},
 		{func() { r.configure("--reserved-namespaces", "shop") }, "db.shop", "MISSING"},
-		{func() { r.configure() }, "db.shop", oneMember},
+		{func() { r.configure() }, "db.shop", oneEndpoint},
 		{func() { r.corefile("kubernetes cluster.local {\nnamespaces other\n}") }, "db.shop", "MISSING"},
-		{func() { r.configure() }, "db.shop", oneMember},
+		{func() { r.configure() }, "db.shop", oneEndpoint},
 		{func() { r.corefile("kubernetes cluster.local {\nnamespace_labels a=b\n}") }, "db.shop", "MISSING"},
-		{func() { r.zone.SetNamespace(zone.Namespace{Name: "shop"}) }, "db.shop", oneMember},
-		{func() { r.zone = zone.New(); r.scale("db", 0, 2); r.zone.MarkSynced(); r.configure() }, "db.shop", twoMembers},
-		{func() { r.scale("db", 0, 1) }, "db.shop", oneMember},
+		{func() { r.zone.SetNamespace(zone.Namespace{Name: "shop"}) }, "db.shop", oneEndpoint},
+		{func() { r.zone = zone.New(); r.scale("db", 0, 2); r.zone.MarkSynced(); r.configure() }, "db.shop", twoEndpoints},
+		{func() { r.scale("db", 0, 1) }, "db.shop", oneEndpoint},
 		{func() { r.configure("--domain", "k8s.test") }, whole, "InvalidArgument"},
-		{func() { r.scale("db", 0, 2) }, "db.shop", twoMembers},
+		{func() { r.scale("db", 0, 2) }, "db.shop", twoEndpoints},
 		{func() { r.corefile("kubernetes k8s.test\nacl shop.svc.k8s.test {\nblock type SRV net 127.0.0.0/8\n}") }, "db.shop", "PermissionDenied"},
 		{func() { w.subscribe("db.other") }, "db.other", "MISSING"},
 		{func() { w.subscribe("DB.shop.svc") }, "DB.shop.svc", "PermissionDenied"},

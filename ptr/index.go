@@ -32,14 +32,14 @@ const shards = 1 << 14
 // shard is taken from the top of a scattered key, so that sorted claims come shard by shard.
 func (k Key) shard() Key { return k / (1 << 32 / shards) }
 
-// Index maps addresses to the numbers of their claimants, at eight pointer-free
-// bytes a claim. Keys can collide, so a reader checks that a claimant really
+// Index maps addresses to the numbers of their candidates, at eight pointer-free
+// bytes a claim. Keys can collide, so a reader checks that a candidate really
 // has the address.
 //
 // One goroutine writes and any may read. A shard is replaced whole, so a reader
 // sees all claims to an address as they stood at one moment.
 type Index struct {
-	shards [shards]atomic.Pointer[[]uint64] // sorted: the scattered key above the claimant
+	shards [shards]atomic.Pointer[[]uint64] // sorted: the scattered key above the candidate
 	claims atomic.Int64
 }
 
@@ -67,19 +67,19 @@ func (x *Index) load(k Key) []uint64 {
 // Moves are changes to an [Index] that are made together, so that no shard is copied for each claim.
 type Moves struct{ added, removed []uint64 }
 
-// Add notes that a claimant's keys change from one sorted list to another.
-func (m *Moves) Add(claimant uint32, from, to []Key) {
-	eachAbsent(to, from, func(k Key) { m.added = append(m.added, claim(k, claimant)) })
-	eachAbsent(from, to, func(k Key) { m.removed = append(m.removed, claim(k, claimant)) })
+// Add notes that a candidate's keys change from one sorted list to another.
+func (m *Moves) Add(candidate uint32, from, to []Key) {
+	eachAbsent(to, from, func(k Key) { m.added = append(m.added, claim(k, candidate)) })
+	eachAbsent(from, to, func(k Key) { m.removed = append(m.removed, claim(k, candidate)) })
 }
 
 // Grow makes room for n new claims.
 func (m *Moves) Grow(n int) { m.added = slices.Grow(m.added, n) }
 
-func claim(k Key, claimant uint32) uint64 { return uint64(k.scattered())<<32 | uint64(claimant) }
+func claim(k Key, candidate uint32) uint64 { return uint64(k.scattered())<<32 | uint64(candidate) }
 
 // Apply makes the moves, and uses them up. It calls publish once the new claims
-// are in and before the old ones go, so that whatever state of a claimant a
+// are in and before the old ones go, so that whatever state of a candidate a
 // reader finds is wholly indexed.
 func (x *Index) Apply(m *Moves, publish func()) {
 	x.edit(m.added, func(shard, claims []uint64) []uint64 {

@@ -133,9 +133,9 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
-func TestIndexKeepsAMovingClaimantFindable(t *testing.T) {
+func TestIndexKeepsAMovingCandidateFindable(t *testing.T) {
 	var x Index
-	claimants := func(k Key) []uint32 { return slices.Collect(x.Candidates(k)) }
+	candidates := func(k Key) []uint32 { return slices.Collect(x.Candidates(k)) }
 	const a, b, c, far = 1, 2, 3, firstIPv6 // all but the last in one shard
 	var m Moves
 	m.Add(9, nil, []Key{b, far})
@@ -144,11 +144,11 @@ func TestIndexKeepsAMovingClaimantFindable(t *testing.T) {
 	m.Add(7, []Key{a, b, b}, []Key{b, c})
 	m.Add(9, []Key{b, far}, []Key{b})
 	x.Apply(&m, func() {
-		if len(claimants(a)) != 1 || len(claimants(c)) != 1 {
-			t.Error("when the claimant changes, both its old and its new keys must be indexed")
+		if len(candidates(a)) != 1 || len(candidates(c)) != 1 {
+			t.Error("when the candidate changes, both its old and its new keys must be indexed")
 		}
 	})
-	if len(claimants(a)) != 0 || !slices.Equal(claimants(b), []uint32{7, 9}) || x.Len() != 3 {
-		t.Errorf("got %v and %v, %d in all", claimants(a), claimants(b), x.Len())
+	if len(candidates(a)) != 0 || !slices.Equal(candidates(b), []uint32{7, 9}) || x.Len() != 3 {
+		t.Errorf("got %v and %v, %d in all", candidates(a), candidates(b), x.Len())
 	}
 }

@@ -45,7 +45,7 @@ func BenchmarkUpdateInAServiceOf5000(b *testing.B) {
 	}
 }
 
-// manyServices returns Services of nine members each.
+// manyServices returns Services of nine endpoints each.
 func manyServices(n int) (services []*Service, all []*Slice) {
 	for i := range n {
 		namespace, name := fmt.Sprint("team-", i/50), fmt.Sprint("checkout-", i)

@@ -40,19 +40,19 @@ func (c *Client) note(text string) { *c.Notes = append(*c.Notes, text) }
 
 // namespaceAt is [Zone.PodAt] for the namespace alone, which the index mostly knows by itself.
 func (z *Zone) namespaceAt(addr netip.Addr) string {
-	if z.holders.Load() == nil { // a node knows of other nodes' Pods only as holders
+	if z.addrOwners.Load() == nil { // an agent knows of other nodes' Pods only as owners
 		pods := z.pods.Load()
 		if pods == nil {
 			return ""
 		}
 		var buf [16]byte
-		t, holders, last := pods.addrs.table.Load(), 0, emptySlot
-		for s := range t.holders(keyOfPod(packAddr(&buf, addr))) {
-			holders, last = holders+1, s
+		t, found, last := pods.addrs.current.Load(), 0, emptySlot
+		for s := range t.slotsAt(keyOfPod(packAddr(&buf, addr))) {
+			found, last = found+1, s
 		}
-		if holders == 0 {
+		if found == 0 {
 			return ""
-		} else if holders == 1 && last.number() != 0 {
+		} else if found == 1 && last.number() != 0 {
 			return (*t.namespaces.Load())[last.number()]
 		}
 	}
@@ -64,12 +64,12 @@ func (z *Zone) namespaceAt(addr netip.Addr) string {
 // one go, their misses overlap. The result means nothing, and keeps the compiler from dropping the loads.
 func (z *Zone) PrefetchClients(addrs []netip.Addr) (seen uint64) {
 	pods := z.pods.Load()
-	if pods == nil || pods.addrs.table.Load() == nil {
+	if pods == nil || pods.addrs.current.Load() == nil {
 		return 0
 	}
 	var buf [16]byte
 	var room [32]int
-	t, places := pods.addrs.table.Load(), room[:0]
+	t, places := pods.addrs.current.Load(), room[:0]
 	for _, addr := range addrs {
 		places = append(places, t.first(keyOfPod(packAddr(&buf, addr))))
 	}
@@ -79,7 +79,7 @@ func (z *Zone) PrefetchClients(addrs []netip.Addr) (seen uint64) {
 	return seen
 }
 
-// IdentifyByAddress says that the zone's writer keeps it told of every Pod's address, so that those of
+// IdentifyByAddress says that the zone's writer gives it every Pod's address, so that those of
 // other nodes have an identity too: a namespace, and no name.
 func (z *Zone) IdentifyByAddress() { z.byAddress.Store(true) }
 
@@ -111,9 +111,9 @@ func (z *Zone) WhyUnknown(addr netip.Addr) string {
 	return "no running Pod has the address"
 }
 
-// HasPods reports whether the zone has ever been told of a Pod.
+// HasPods reports whether the zone has ever had a Pod.
 func (z *Zone) HasPods() bool {
-	return z.pods.Load() != nil || z.byAddress.Load() && z.holders.Load() != nil
+	return z.pods.Load() != nil || z.byAddress.Load() && z.addrOwners.Load() != nil
 }
 
 // PodAddr returns the first address of a Pod, whose names are in lower case, if it has one.

@@ -26,7 +26,7 @@ func (z *Zone) newReplacement(old *entry, svc *Service, all []*Slice) replacemen
 	for taken := id == 0; taken; {
 		z.lastID++
 		id = z.lastID
-		_, taken = z.claimants.Load(id)
+		_, taken = z.byID.Load(id)
 		taken = taken || id == 0
 	}
 	return replacement{old, newEntry(old, id, svc, z.distrust.review(old, svc, all))}
@@ -68,9 +68,9 @@ func (z *Zone) publish(old, e *entry) {
 	}
 	if e.empty() {
 		z.services.Delete(key)
-		z.claimants.Delete(e.id)
+		z.byID.Delete(e.id)
 	} else {
-		z.claimants.Store(e.id, e)
+		z.byID.Store(e.id, e)
 		z.services.Store(key, e)
 	}
 	if e.Service != old.Service {

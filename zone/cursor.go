@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// Cursor tells how a zone has changed since it last looked. However much
-// happened in between, it tells each thing once. It is not safe for concurrent use,
+// Cursor emits how a zone has changed since it last looked. However much
+// happened in between, it emits each thing once. It is not safe for concurrent use,
 // and not for the zone of a [Secondary].
 type Cursor struct {
 	zone    *Zone
@@ -19,9 +19,9 @@ type Cursor struct {
 }
 
 // NewCursor starts from the zone as it is; see [Zone.Snapshot]. It must be closed.
-func (z *Zone) NewCursor(everyHolder bool) *Cursor {
+func (z *Zone) NewCursor(everyPod bool) *Cursor {
 	c := &Cursor{zone: z, changes: Subscribe(AnyChange, z), shards: map[string][]uint16{}}
-	c.seen = z.Snapshot(everyHolder)
+	c.seen = z.Snapshot(everyPod)
 	for n := range uint32(podShards) {
 		for p := range c.seen.pods.shard(n) {
 			c.index(p, n)
@@ -33,7 +33,7 @@ func (z *Zone) NewCursor(everyHolder bool) *Cursor {
 // Close ends the following.
 func (c *Cursor) Close() { c.changes.Close() }
 
-// Wake is ready when there may be something to tell.
+// Wake is ready when there may be something to emit.
 func (c *Cursor) Wake() <-chan struct{} { return c.changes.Wake() }
 
 // Snapshot returns the zone as the cursor last saw it.
@@ -65,7 +65,7 @@ func (c *Cursor) take() (next *Snapshot, podShards map[uint32]*string, overflow 
 	z.mu.Lock()
 	defer z.mu.Unlock()
 	changes := c.changes.Take()
-	next = z.withoutKeys(c.seen.everyHolder)
+	next = z.withoutKeys(c.seen.everyPod)
 	next.entries, next.namespaces, podShards = map[string]*entry{}, map[string]Namespace{}, map[uint32]*string{}
 	if changes.Overflow {
 		z.copyKeys(next)
@@ -92,7 +92,7 @@ func addGone[V any](now, before map[string]V) {
 	}
 }
 
-// Advance tells a sink what has changed, and returns the nodes whose Pods have.
+// Advance emits to a sink what has changed, and returns the nodes whose Pods have.
 func (c *Cursor) Advance(sink Sink) (nodes []string) {
 	seen := c.seen
 	next, podShards, overflow := c.take()
@@ -111,7 +111,7 @@ func (c *Cursor) Advance(sink Sink) (nodes []string) {
 		sink.SetServiceRanges(*next.ranges)
 	}
 	c.advancePolicies(sink, next.policies)
-	// Pods count as unread until the last of them has been told, and before the first is taken away.
+	// Pods count as unread until the last of them has been emitted, and before the first is taken away.
 	c.advanceUnread(sink, next.unread|seen.unread&UnreadPods)
 	nodes = c.advancePods(sink, podShards)
 	c.advanceUnread(sink, next.unread)
@@ -143,7 +143,7 @@ func (c *Cursor) advanceServices(sink Sink, entries map[string]*entry) {
 			sink.DeleteService(splitKey(old.key))
 		default:
 			c.seen.entries[e.key] = e
-			c.room = tellService(sink, old, e, c.room)
+			c.room = emitService(sink, old, e, c.room)
 		}
 	}
 }
@@ -196,12 +196,12 @@ func (c *Cursor) advancePods(sink Sink, shards map[uint32]*string) (nodes []stri
 			}
 		}
 	}
-	byAddr := c.holdersOf(left)
+	byAddr := c.ownersOf(left)
 	for addr, leavers := range left {
-		holders := byAddr[addr]
-		if c.seen.tells(holders) {
-			sink.SetAddrOwners(unpackAddr(addr), holders)
-		} else if leavers > 0 && len(holders)+leavers > 1 {
+		addrOwners := byAddr[addr]
+		if c.seen.emitsOwners(addrOwners) {
+			sink.SetAddrOwners(unpackAddr(addr), addrOwners)
+		} else if leavers > 0 && len(addrOwners)+leavers > 1 {
 			sink.SetAddrOwners(unpackAddr(addr), nil)
 		}
 	}
@@ -209,13 +209,13 @@ func (c *Cursor) advancePods(sink Sink, shards map[uint32]*string) (nodes []stri
 	return slices.Compact(nodes)
 }
 
-// holdersOf returns the Pods at some addresses, as the cursor last saw them. It borrows the zone's index, which
+// ownersOf returns the Pods at some addresses, as the cursor last saw them. It borrows the zone's index, which
 // may be ahead. A Pod leaves that only after its shard was replaced, so those shards are searched too.
-func (c *Cursor) holdersOf(addrs map[string]int) map[string][]AddrOwner {
+func (c *Cursor) ownersOf(addrs map[string]int) map[string][]AddrOwner {
 	live := c.zone.pods.Load()
 	var indexed [podShards]bool
 	for addr := range addrs {
-		for slot := range live.addrs.table.Load().holders(keyOfPod(bytesOf(addr))) {
+		for slot := range live.addrs.current.Load().slotsAt(keyOfPod(bytesOf(addr))) {
 			indexed[slot.shard()] = true
 		}
 	}
@@ -228,7 +228,7 @@ func (c *Cursor) holdersOf(addrs map[string]int) map[string][]AddrOwner {
 			for _, size := range [...]int{4, 16} {
 				addr := p.addrs().ofSize(size)
 				if _, wanted := addrs[addr]; wanted {
-					found[addr] = append(found[addr], p.holder())
+					found[addr] = append(found[addr], p.addrOwner())
 				}
 			}
 		}

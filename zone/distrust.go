@@ -66,7 +66,7 @@ func (z *Zone) DistrustShortClaims(report func(namespace string)) {
 }
 
 // review notes the claims that begin and end as a Service and its slices take the place
-// of an entry. It returns the slices, with the members that are distrusted marked so.
+// of an entry. It returns the slices, with the endpoints that are distrusted marked so.
 func (d *distrust) review(old *entry, svc *Service, all []*Slice) []*Slice {
 	if d == nil || !d.zone.Synced() { // the age of what is in the first list is not known
 		return all
@@ -102,8 +102,8 @@ func (d *distrust) review(old *entry, svc *Service, all []*Slice) []*Slice {
 // claims returns the sorted addresses of a slice that says it is the controller's.
 func (s *Slice) claims() (all []addrHash) {
 	for i := 0; s != nil && i < len(s.parts); i++ {
-		for p, place := &s.parts[i], 0; p.managed && place < int(p.members); place++ {
-			all = append(all, hashAddr(member{p, place}.addr()))
+		for p, place := &s.parts[i], 0; p.managed && place < int(p.endpoints); place++ {
+			all = append(all, hashAddr(endpoint{p, place}.addr()))
 		}
 	}
 	slices.Sort(all)
@@ -207,7 +207,7 @@ func (d *distrust) beginClaims(before, s *Slice) {
 	}
 }
 
-// marked returns a slice with its distrusted members in groups of their own.
+// marked returns a slice with its distrusted endpoints in groups of their own.
 func (d *distrust) marked(s *Slice) *Slice {
 	var distrusted []addrHash
 	for _, y := range d.young[sliceKey{s.service, s.id}] {
@@ -224,12 +224,12 @@ func (d *distrust) marked(s *Slice) *Slice {
 	var buf [16]byte
 	for i := range s.parts {
 		for _, mark := range [...]bool{false, true} {
-			members := slices.DeleteFunc(s.parts[i].appendMembers(nil), func(m EndpointSpec) bool {
+			endpoints := slices.DeleteFunc(s.parts[i].appendEndpoints(nil), func(m EndpointSpec) bool {
 				return hasAddr(distrusted, hashAddr(borrow(packAddr(&buf, m.Addr)))) != mark
 			})
-			if p := s.parts[i]; len(members) > 0 {
+			if p := s.parts[i]; len(endpoints) > 0 {
 				p.distrusted = mark
-				next.parts = append(next.parts, packPart(p, members))
+				next.parts = append(next.parts, packPart(p, endpoints))
 			}
 		}
 	}

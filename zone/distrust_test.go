@@ -54,12 +54,12 @@ func TestAClaimThatIsMadeAgainAndAgainIsDistrusted(t *testing.T) {
 			addHeadless(z, "a", "s")
 		},
 		"among more addresses than are remembered": func(z *Zone, n int) {
-			members := []string{"192.0.2.1=w"}
+			endpoints := []string{"192.0.2.1=w"}
 			for i := range maxShortClaims / 2 {
-				members = append(members, netip.AddrFrom4([4]byte{11, byte(n), byte(i >> 8), byte(i)}).String())
+				endpoints = append(endpoints, netip.AddrFrom4([4]byte{11, byte(n), byte(i >> 8), byte(i)}).String())
 			}
 			z.DeleteSlice("a", "x")
-			z.SetSlice(slice("a", "x", "s", members...))
+			z.SetSlice(slice("a", "x", "s", endpoints...))
 		},
 	} {
 		distrusting(t, name, []string{"a"}, func(t *testing.T, a *Authority) {

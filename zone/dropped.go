@@ -92,7 +92,7 @@ func (r *Secondary) SetDropped(all []Dropped) {
 	r.zone.SetDropped(all)
 }
 
-// advanceDropped tells a sink which namespaces are dropped, if it was last told otherwise.
+// advanceDropped emits the dropped namespaces, if they are not those last emitted.
 func (c *Cursor) advanceDropped(sink Sink, all []Dropped) {
 	if !slices.Equal(all, c.seen.dropped) {
 		c.seen.dropped = all

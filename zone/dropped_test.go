@@ -115,12 +115,12 @@ func TestACopyDeniesNothingWhileANamespaceGoesOrComesBack(t *testing.T) {
 		sink.End()
 	}
 	advance := func() { cursor.Advance(sink) }
-	for i, tell := range []func(){advance, advance, resync, resync} {
+	for i, emit := range []func(){advance, advance, resync, resync} {
 		goes, comes := "ab"[i%2:][:1], "ba"[i%2:][:1]
 		serve(comes)
 		z.SetDropped([]Dropped{{Namespace: goes}})
 		z.DeleteServicesIn(goes)
-		tell()
+		emit()
 		check(t, copied, "s."+goes+".svc.cluster.local A => SERVFAIL\nnope."+comes+".svc.cluster.local A => NXDOMAIN")
 	}
 }

@@ -10,17 +10,17 @@ import (
 	"musterdns.io/muster/ptr"
 )
 
-// entry is a Service with its slices and two indexes of their members. It is
+// entry is a Service with its slices and two indexes of their endpoints. It is
 // immutable: a change builds a new one, which costs that Service and no other.
 type entry struct {
 	*Service          // nil while only slices name the Service
 	slices   []*Slice // sorted by id
 	parts    []*part  // those that are published
-	// index holds the members ordered by address and then, if named, again by label.
+	// index holds the endpoints ordered by address and then, if named, again by label.
 	index []ref
-	ipv4  uint32 // how many members have that family, and so come first by address
+	ipv4  uint32 // how many endpoints have that family, and so come first by address
 	id    uint32 // its number in the address index
-	// named is set if some member has a hostname, or a headless Service has both
+	// named is set if some endpoint has a hostname, or a headless Service has both
 	// families, which a cut SRV answer should mix. Otherwise the order by address serves for labels too.
 	named bool
 
@@ -30,7 +30,7 @@ type entry struct {
 }
 
 // labelHash returns a label's position. A dashed label has that of its address,
-// so that the members keep their order when an entry gains or loses its second index.
+// so that the endpoints keep their order when an entry gains or loses its second index.
 func labelHash(label []byte) uint32 {
 	if len(label) > 0 && label[0] <= 'f' && bytes.Count(label, []byte("-")) > 1 {
 		if addr, ok := ptr.ParseDashed(label); ok {
@@ -49,7 +49,7 @@ func (e *entry) serviceKey() string {
 	return e.slices[0].service
 }
 
-// newEntry returns the successor of old. The members of the parts that both
+// newEntry returns the successor of old. The endpoints of the parts that both
 // publish keep their hashes and their order, so only the others are sorted.
 func newEntry(old *entry, id uint32, svc *Service, all []*Slice) *entry {
 	e := &entry{Service: svc, slices: all, id: id}
@@ -60,12 +60,12 @@ func newEntry(old *entry, id uint32, svc *Service, all []*Slice) *entry {
 		return e
 	}
 	e.parts = slices.Grow(e.onePart[:0], len(all))
-	members := 0
+	endpoints := 0
 	for _, s := range all {
 		for i := range s.parts {
 			if p := &s.parts[i]; !p.unready || svc.tolerant {
 				e.parts = append(e.parts, p)
-				members += int(p.members)
+				endpoints += int(p.endpoints)
 				e.named = e.named || p.named || svc.kind == headless && p.size != e.parts[0].size
 			}
 		}
@@ -74,9 +74,9 @@ func newEntry(old *entry, id uint32, svc *Service, all []*Slice) *entry {
 		old = absent
 	}
 	if e.named {
-		members *= 2
+		endpoints *= 2
 	}
-	e.index = make([]ref, members)
+	e.index = make([]ref, endpoints)
 	byAddr, byLabel := e.byAddr()[:0], e.byLabel()[:0]
 	places := make(map[*part]int, len(old.parts))
 	for i, p := range old.parts {
@@ -86,14 +86,14 @@ func newEntry(old *entry, id uint32, svc *Service, all []*Slice) *entry {
 	var buf labelBuf
 	for i, p := range e.parts {
 		if p.size == 4 {
-			e.ipv4 += uint32(p.members)
+			e.ipv4 += uint32(p.endpoints)
 		}
 		if was, kept := places[p]; kept {
 			moved[was] = i
 			continue
 		}
-		for place := range int(p.members) {
-			m, number := member{p, place}, ref(i<<placeBits|place)
+		for place := range int(p.endpoints) {
+			m, number := endpoint{p, place}, ref(i<<placeBits|place)
 			byAddr = append(byAddr, ref(addrKey(m.addr()))<<32|number)
 			if e.named {
 				byLabel = append(byLabel, ref(labelHash(m.label(&buf)))<<32|number)
@@ -107,17 +107,17 @@ func newEntry(old *entry, id uint32, svc *Service, all []*Slice) *entry {
 	return e
 }
 
-func (e *entry) member(r ref) member {
-	return member{e.parts[uint32(r)>>placeBits], int(r % maxMembers)}
+func (e *entry) endpoint(r ref) endpoint {
+	return endpoint{e.parts[uint32(r)>>placeBits], int(r % maxEndpoints)}
 }
 
 func (e *entry) compareAddrs(a, b ref) int {
-	return cmp.Compare(e.member(a).addr(), e.member(b).addr())
+	return cmp.Compare(e.endpoint(a).addr(), e.endpoint(b).addr())
 }
 
 func (e *entry) compareLabels(a, b ref) int {
 	var bufA, bufB labelBuf
-	return bytes.Compare(e.member(a).label(&bufA), e.member(b).label(&bufB))
+	return bytes.Compare(e.endpoint(a).label(&bufA), e.endpoint(b).label(&bufB))
 }
 
 func (e *entry) sameLabel(a, b ref) bool { return a.hash() == b.hash() && e.compareLabels(a, b) == 0 }
@@ -129,7 +129,7 @@ func (e *entry) byAddr() []ref {
 	return e.index
 }
 
-// byLabel returns the members in an order that makes equal labels neighbours.
+// byLabel returns the endpoints in an order that makes equal labels neighbours.
 func (e *entry) byLabel() []ref {
 	if e.named {
 		return e.index[len(e.index)/2:]
@@ -137,17 +137,17 @@ func (e *entry) byLabel() []ref {
 	return e.index
 }
 
-// hashOf returns the hash that a member with the label would have in byLabel.
+// hashOf returns the hash that an endpoint with the label would have in byLabel.
 func (e *entry) hashOf(label []byte) uint32 {
 	if e.named {
 		return labelHash(label)
 	}
 	var buf [16]byte
-	addr, _ := ptr.ParseDashed(label) // if it is none, no member has it
+	addr, _ := ptr.ParseDashed(label) // if it is none, no endpoint has it
 	return uint32(addrKey(packAddr(&buf, addr)))
 }
 
-// ofSize returns the members whose addresses have 4, or 16, bytes.
+// ofSize returns the endpoints whose addresses have 4, or 16, bytes.
 func (e *entry) ofSize(size int) []ref {
 	if size == 4 {
 		return e.byAddr()[:e.ipv4]
@@ -155,28 +155,28 @@ func (e *entry) ofSize(size int) []ref {
 	return e.byAddr()[e.ipv4:]
 }
 
-// labelled returns the members that have the label, ordered by address.
+// labelled returns the endpoints that have the label, ordered by address.
 func (e *entry) labelled(label []byte) []ref {
 	refs := withHash(e.byLabel(), e.hashOf(label))
 	if len(refs) > 1 { // whoever writes a slice can make many labels share a hash
 		refs = e.narrow(refs, label)
 	}
 	var buf labelBuf
-	if len(refs) == 0 || !bytes.Equal(e.member(refs[0]).label(&buf), label) {
+	if len(refs) == 0 || !bytes.Equal(e.endpoint(refs[0]).label(&buf), label) {
 		return nil
 	}
 	return refs
 }
 
-// narrow returns the members with the label, among some that are in the order of byLabel and share their hash.
+// narrow returns the endpoints with the label, among some that are in the order of byLabel and share their hash.
 func (e *entry) narrow(refs []ref, label []byte) []ref {
 	var buf labelBuf
 	var addrBuf [16]byte
-	compare := func(i int) int { return bytes.Compare(e.member(refs[i]).label(&buf), label) }
+	compare := func(i int) int { return bytes.Compare(e.endpoint(refs[i]).label(&buf), label) }
 	if !e.named {
 		addr, _ := ptr.ParseDashed(label)
 		packed := packAddr(&addrBuf, addr)
-		compare = func(i int) int { return bytes.Compare(bytesOf(e.member(refs[i]).addr()), packed) }
+		compare = func(i int) int { return bytes.Compare(bytesOf(e.endpoint(refs[i]).addr()), packed) }
 	}
 	from := sort.Search(len(refs), func(i int) bool { return compare(i) >= 0 })
 	return refs[from:sort.Search(len(refs), func(i int) bool { return compare(i) > 0 })]

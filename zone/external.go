@@ -200,7 +200,7 @@ func (q *externalQuestion) answerExposedAddr(addr netip.Addr) (found bool) {
 	})
 	packed := addr.AsSlice()
 	for id := range q.Zone.addrs.Candidates(addrKey(packed)) {
-		e, _ := q.Zone.claimants.Load(id)
+		e, _ := q.Zone.byID.Load(id)
 		if at < 0 || !slices.Contains(slices.Collect(e.exposure().each()), string(packed)) {
 			continue
 		}
@@ -216,7 +216,7 @@ func (q *externalQuestion) answerExposedAddr(addr netip.Addr) (found bool) {
 
 // inCluster reports whether an address is a Service's or a Pod's, or lies in their ranges.
 func (q *externalQuestion) inCluster(addr netip.Addr) bool {
-	h := q.hearVisible(addr, addr.AsSlice(), nil, nil)
+	h := q.validateVisible(addr, addr.AsSlice(), nil, nil)
 	probe := q.question
 	probe.qtype = dns.TypeNULL // it adds no record
 	return h.evidence.ServiceRange || h.evidence.Owned || q.PodRanges.Contains(addr) || probe.answerAddr(addr)

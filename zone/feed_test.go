@@ -131,20 +131,20 @@ func TestACursorSurvivesAnOverflow(t *testing.T) {
 }
 
 func TestTopologyAtItsLimits(t *testing.T) {
-	members := make([]EndpointSpec, maxMembers+1)
-	for i := range members {
+	endpoints := make([]EndpointSpec, maxEndpoints+1)
+	for i := range endpoints {
 		long := fmt.Sprintf("%063d", i)
-		members[i] = EndpointSpec{Addr: netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)}), Hostname: long, Zone: long}
+		endpoints[i] = EndpointSpec{Addr: netip.AddrFrom4([4]byte{10, 0, byte(i >> 8), byte(i)}), Hostname: long, Zone: long}
 	}
-	members[maxMembers].Zone = strings.Repeat("z", maxTopology+1)
-	slice, err := NewSlice(SliceSpec{Namespace: "shop", Name: "db", Service: "db", Groups: []Group{{Endpoints: members}}})
+	endpoints[maxEndpoints].Zone = strings.Repeat("z", maxTopology+1)
+	slice, err := NewSlice(SliceSpec{Namespace: "shop", Name: "db", Service: "db", Groups: []Group{{Endpoints: endpoints}}})
 	if err != nil {
 		t.Fatal(err)
 	}
-	members[maxMembers].Zone = ""
-	for i, want := range members {
-		if m := (member{&slice.parts[i/maxMembers], i % maxMembers}); m.topology() != want.Zone || m.hostname() != want.Hostname {
-			t.Fatalf("member %d is %q in %q", i, m.hostname(), m.topology())
+	endpoints[maxEndpoints].Zone = ""
+	for i, want := range endpoints {
+		if m := (endpoint{&slice.parts[i/maxEndpoints], i % maxEndpoints}); m.topology() != want.Zone || m.hostname() != want.Hostname {
+			t.Fatalf("endpoint %d is %q in %q", i, m.hostname(), m.topology())
 		}
 	}
 }

@@ -208,8 +208,8 @@ func (q *question) answerEndpoint(e *entry, below, service []byte) (Outcome, wir
 	if below[1] == '_' && e.pairs(below) > 0 {
 		return empty, 0 // _protocol has nothing but names below it
 	}
-	if members := e.labelled(below[1:]); len(members) > 0 {
-		q.answerMembers(e, members, service)
+	if endpoints := e.labelled(below[1:]); len(endpoints) > 0 {
+		q.answerEndpoints(e, endpoints, service)
 		return Answered, 0
 	}
 	if target := e.host(below[1:]); target != "" {

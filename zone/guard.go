@@ -8,22 +8,22 @@ import (
 	"musterdns.io/muster/ptr"
 )
 
-// hearing is the evidence on one address. Claims are judged when they are read,
+// validation is the evidence on one address. Claims are judged when they are read,
 // so a change of Pods, ranges or configuration needs no index to be rebuilt.
-type hearing struct {
-	guard    *ptr.Guard
-	addr     netip.Addr
-	evidence ptr.Evidence
-	holders  []Pod
+type validation struct {
+	guard      *ptr.Guard
+	addr       netip.Addr
+	evidence   ptr.Evidence
+	addrOwners []Pod
 }
 
-// hear gathers the evidence on an address. It appends to pods, so that the caller can lend the memory.
-func (a *Authority) hear(addr netip.Addr, packed []byte, claims []claim, pods []Pod) hearing {
-	h := hearing{guard: &a.Guard, addr: addr}
+// validate gathers the evidence on an address. It appends to pods, so that the caller can lend the memory.
+func (a *Authority) validate(addr netip.Addr, packed []byte, claims []claim, pods []Pod) validation {
+	h := validation{guard: &a.Guard, addr: addr}
 	h.evidence.ServiceRange = a.ServiceRanges.Contains(addr) || a.Zone.serviceRanges.Load().Contains(addr)
 	if a.Guard.Mode == ptr.Verified {
-		h.holders = slices.DeleteFunc(a.Zone.podsAt(pods, packed), Pod.hostNetwork)
-		h.evidence.Owned = len(h.holders) > 0
+		h.addrOwners = slices.DeleteFunc(a.Zone.podsAt(pods, packed), Pod.hostNetwork)
+		h.evidence.Owned = len(h.addrOwners) > 0
 	} else {
 		h.evidence.Owned = slices.ContainsFunc(claims, claim.controllerAnswers)
 	}
@@ -32,14 +32,14 @@ func (a *Authority) hear(addr netip.Addr, packed []byte, claims []claim, pods []
 
 // controllerAnswers reports whether Kubernetes' controller would remove this claim if it were forged.
 func (c claim) controllerAnswers() bool {
-	return c.member.part != nil && c.member.managed && !c.member.distrusted && c.controlled
+	return c.endpoint.part != nil && c.endpoint.managed && !c.endpoint.distrusted && c.controlled
 }
 
-func (h *hearing) judge(c claim) ptr.Verdict {
+func (h *validation) judge(c claim) ptr.Verdict {
 	evidence := h.evidence
 	if h.guard.Mode == ptr.Verified {
 		namespace, _ := splitKey(c.key)
-		evidence.Proven = slices.ContainsFunc(h.holders, func(p Pod) bool { return p.namespace() == namespace })
+		evidence.Proven = slices.ContainsFunc(h.addrOwners, func(p Pod) bool { return p.namespace() == namespace })
 	} else {
 		evidence.Proven = c.controllerAnswers()
 	}
@@ -57,7 +57,7 @@ type Refusal struct {
 }
 
 // Refusals yields every claim that the guard refuses now. It walks the whole zone.
-// A copy yields none: the centre reports them once, and not each of its nodes.
+// A copy yields none: a replica reports them once, and not each of its agents.
 func (a *Authority) Refusals() iter.Seq[Refusal] {
 	return func(yield func(Refusal) bool) {
 		if a.Guard.Mode == ptr.Off || len(a.Reverse) == 0 || a.Zone.copied.Load() {
@@ -87,15 +87,15 @@ func (a *Authority) refusalsIn(e *entry, s *Slice, owned map[string]bool, yield 
 		if p.unready && !e.tolerant {
 			continue
 		}
-		for place := range int(p.members) {
-			c := claim{e, member{p, place}}
-			packed, addr := bytesOf(c.member.addr()), unpackAddr(c.member.addr())
-			h := a.hear(addr, packed, nil, pods[:0])
+		for place := range int(p.endpoints) {
+			c := claim{e, endpoint{p, place}}
+			packed, addr := bytesOf(c.endpoint.addr()), unpackAddr(c.endpoint.addr())
+			h := a.validate(addr, packed, nil, pods[:0])
 			if a.Guard.Mode == ptr.Standard && !c.controllerAnswers() {
-				if _, known := owned[c.member.addr()]; !known {
-					owned[c.member.addr()] = slices.ContainsFunc(a.claimsTo(claimBuf[:0], packed), claim.controllerAnswers)
+				if _, known := owned[c.endpoint.addr()]; !known {
+					owned[c.endpoint.addr()] = slices.ContainsFunc(a.claimsTo(claimBuf[:0], packed), claim.controllerAnswers)
 				}
-				h.evidence.Owned = owned[c.member.addr()]
+				h.evidence.Owned = owned[c.endpoint.addr()]
 			}
 			if verdict := h.judge(c); verdict != ptr.Accepted && !yield(Refusal{s.id, addr, verdict, p.distrusted}) {
 				return false

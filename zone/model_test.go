@@ -90,7 +90,7 @@ func (m *model) records(a *Authority) records {
 		}
 		namespaces[s.Namespace] = true
 		name := s.Name + "." + s.Namespace + ".svc.cluster.local."
-		ready := m.addMembers(rs, claims, s, name)
+		ready := m.addEndpoints(rs, claims, s, name)
 		switch {
 		case s.ExternalName != "":
 			rs.add(name, "CNAME "+s.ExternalName+".")
@@ -126,30 +126,30 @@ func (m *model) records(a *Authority) records {
 	return rs
 }
 
-func (m *model) addMembers(rs records, claims map[netip.Addr][]modelClaim, s ServiceSpec, name string) (ready bool) {
+func (m *model) addEndpoints(rs records, claims map[netip.Addr][]modelClaim, s ServiceSpec, name string) (ready bool) {
 	for _, slice := range m.slices {
 		for _, group := range slice.Groups {
 			if slice.Namespace != s.Namespace || slice.Service != s.Name || group.Unready && !s.TolerateUnready {
 				continue
 			}
-			for _, member := range group.Endpoints {
+			for _, endpoint := range group.Endpoints {
 				ready = true
-				target := member.Hostname + "." + name
-				if member.Hostname == "" {
-					target = dashed(member.Addr) + target
+				target := endpoint.Hostname + "." + name
+				if endpoint.Hostname == "" {
+					target = dashed(endpoint.Addr) + target
 				}
 				controlled := slice.Managed && s.Selects && s.ExternalName == ""
-				claims[member.Addr] = append(claims[member.Addr], modelClaim{s.Namespace, s.Name, target, controlled})
+				claims[endpoint.Addr] = append(claims[endpoint.Addr], modelClaim{s.Namespace, s.Name, target, controlled})
 				if s.ExternalName != "" {
 					continue
 				}
-				rs.add(target, addressRecord(member.Addr))
+				rs.add(target, addressRecord(endpoint.Addr))
 				for _, p := range group.Ports {
 					rs.add(target, fmt.Sprintf("SRV %d %s", p.Number, target))
 				}
 				if s.Headless {
-					rs.add(name, addressRecord(member.Addr))
-					rs.addPorts(name, target, member.Addr, group.Ports)
+					rs.add(name, addressRecord(endpoint.Addr))
+					rs.addPorts(name, target, endpoint.Addr, group.Ports)
 				}
 			}
 		}
@@ -179,7 +179,7 @@ func (m *model) inServiceRange(addr netip.Addr) bool {
 }
 
 func (m *model) addReverse(rs records, a *Authority, addr netip.Addr, vips, claims []modelClaim) {
-	holders := slices.DeleteFunc(m.podsAt(addr), func(p PodSpec) bool { return p.HostNetwork })
+	addrOwners := slices.DeleteFunc(m.podsAt(addr), func(p PodSpec) bool { return p.HostNetwork })
 	allowed := a.Guard.Allow.Contains(addr)
 	var counted []modelClaim
 	for _, c := range claims {
@@ -188,7 +188,7 @@ func (m *model) addReverse(rs records, a *Authority, addr netip.Addr, vips, clai
 		case ptr.Standard:
 			counts = c.controlled || allowed && !slices.ContainsFunc(claims, func(c modelClaim) bool { return c.controlled })
 		case ptr.Verified:
-			counts = slices.ContainsFunc(holders, func(p PodSpec) bool { return p.Namespace == c.namespace }) || allowed && len(holders) == 0
+			counts = slices.ContainsFunc(addrOwners, func(p PodSpec) bool { return p.Namespace == c.namespace }) || allowed && len(addrOwners) == 0
 		}
 		if counts && (a.Guard.Mode == ptr.Off || !m.inServiceRange(addr)) {
 			counted = append(counted, c)

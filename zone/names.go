@@ -129,8 +129,8 @@ func (a *Authority) Questions() (all []Question) {
 			if e.kind == headless {
 				ports += p.ports
 			}
-			for place := range int(p.members) {
-				m, qtype := member{p, place}, dns.TypeA
+			for place := range int(p.endpoints) {
+				m, qtype := endpoint{p, place}, dns.TypeA
 				if p.size == 16 {
 					qtype = dns.TypeAAAA
 				}

@@ -44,7 +44,7 @@ func (c claim) ports() ports {
 	if c.kind == clusterIP {
 		return c.Service.ports
 	}
-	return c.member.ports
+	return c.endpoint.ports
 }
 
 // addNameServer adds the addresses of one size at which this server is reached: its Services', or else its own.

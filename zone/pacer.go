@@ -6,7 +6,7 @@ import "time"
 type pacer struct{ steps int }
 
 const (
-	// stepsPerTurn take about half a millisecond. A member is a step, and a Service's cache misses are several.
+	// stepsPerTurn take about half a millisecond. An endpoint is a step, and a Service's cache misses are several.
 	stepsPerTurn    = 4096
 	stepsPerService = 8
 )

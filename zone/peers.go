@@ -12,7 +12,7 @@ func (z *Zone) endpointsAt(addr netip.Addr) []claim {
 		return nil
 	}
 	all := Authority{Zone: z}
-	return slices.DeleteFunc(all.claimsTo(nil, addr.AsSlice()), func(c claim) bool { return c.member.part == nil })
+	return slices.DeleteFunc(all.claimsTo(nil, addr.AsSlice()), func(c claim) bool { return c.endpoint.part == nil })
 }
 
 // ServicesOf returns the Services in a namespace that have a ready endpoint at one of some addresses.
@@ -31,7 +31,7 @@ func (z *Zone) ServicesOf(namespace string, addrs []netip.Addr) (services []Key)
 func (z *Zone) endpointAddrs(service Key) (addrs []netip.Addr) {
 	if e := z.service(string(service)); e != nil {
 		for _, r := range e.byAddr() {
-			addrs = append(addrs, unpackAddr(e.member(r).addr()))
+			addrs = append(addrs, unpackAddr(e.endpoint(r).addr()))
 		}
 	}
 	return addrs

@@ -15,8 +15,8 @@ import (
 //
 // The zone's writer alone writes, and any goroutine may read.
 type podIndex struct {
-	table atomic.Pointer[podSlots] // nil until there is an address
-	live  int
+	current atomic.Pointer[podSlots] // nil until there is an address
+	live    int
 }
 
 // podSlots is a table with linear probing, which has a slot for each address of each Pod.
@@ -85,8 +85,8 @@ func (t *podSlots) run(key podKey) iter.Seq2[int, podSlot] {
 	}
 }
 
-// holders yields the slots of the Pods that have an address with this key.
-func (t *podSlots) holders(key podKey) iter.Seq[podSlot] {
+// slotsAt yields the slots of the Pods that have an address with this key.
+func (t *podSlots) slotsAt(key podKey) iter.Seq[podSlot] {
 	return func(yield func(podSlot) bool) {
 		if t == nil {
 			return
@@ -147,8 +147,8 @@ func (t *podSlots) add(shard uint32, p Pod) {
 
 // move indexes the Pods that come to a shard, calls publish, and then forgets those that go.
 // So whichever state of the shard a reader finds is wholly indexed.
-func (x *podIndex) move(pods *podTable, shard uint32, gone, come []Pod, publish func()) {
-	t := x.table.Load()
+func (x *podIndex) move(pods *podStore, shard uint32, gone, come []Pod, publish func()) {
+	t := x.current.Load()
 	if t == nil || 5*(t.used+2*len(come)) > 4*len(t.slots) {
 		t = &podSlots{slots: make([]atomic.Uint64, 256+(x.live+2*len(come))*3/2), numbers: map[string]uint64{}}
 		t.namespaces.Store(&[]string{""})
@@ -157,7 +157,7 @@ func (x *podIndex) move(pods *podTable, shard uint32, gone, come []Pod, publish 
 				t.add(n, p)
 			}
 		}
-		x.table.Store(t)
+		x.current.Store(t)
 	}
 	for _, p := range come {
 		t.add(shard, p)

@@ -32,24 +32,24 @@ func TestIdentityFollowsPods(t *testing.T) {
 		}
 
 		addr, held := address(random.IntN(2)), 0
-		var holders []PodSpec
+		var addrOwners []PodSpec
 		for _, p := range model {
 			if held += len(p.Addrs); slices.Contains(p.Addrs, addr) {
-				holders = append(holders, p)
+				addrOwners = append(addrOwners, p)
 			}
 		}
 		var want PodSpec
-		if len(holders) == 1 && !holders[0].HostNetwork {
-			want = holders[0]
+		if len(addrOwners) == 1 && !addrOwners[0].HostNetwork {
+			want = addrOwners[0]
 		}
 		if namespace, name := z.PodAt(addr); namespace != want.Namespace || name != want.Name || z.namespaceAt(addr) != want.Namespace {
-			t.Fatalf("%s is %s/%s, and in %q, but %+v have it", addr, namespace, name, z.namespaceAt(addr), holders)
+			t.Fatalf("%s is %s/%s, and in %q, but %+v have it", addr, namespace, name, z.namespaceAt(addr), addrOwners)
 		}
 		if claims := z.Stats().Claims; claims != held {
 			t.Fatalf("the index has %d addresses, want %d", claims, held)
 		}
 	}
-	if slots := len(z.pods.Load().addrs.table.Load().slots); slots > 2000 {
+	if slots := len(z.pods.Load().addrs.current.Load().slots); slots > 2000 {
 		t.Errorf("500 Pods take %d slots", slots)
 	}
 }

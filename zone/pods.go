@@ -17,7 +17,7 @@ type PodSpec struct {
 	Addrs           []netip.Addr
 	// HostNetwork means that the addresses are the node's, so the Pod does not hold them.
 	HostNetwork bool
-	// Node is where the Pod runs. Only a server that feeds nodes keeps it.
+	// Node is where the Pod runs. Only a server that feeds agents keeps it.
 	Node string
 	// Terminating means that the Pod is being deleted, so a running Pod may have taken its addresses.
 	Terminating bool
@@ -75,10 +75,10 @@ const (
 	podShards    = 1 << podShardBits
 )
 
-// podTable holds Pods back to back in a few thousand strings, chosen by a hash
+// podStore holds Pods back to back in a few thousand strings, chosen by a hash
 // of their names. There can be ten times as many Pods as Services, and a map
 // entry with its pointers would be larger than the Pod.
-type podTable struct {
+type podStore struct {
 	shards [podShards]atomic.Pointer[string]
 	addrs  podIndex
 }
@@ -87,7 +87,7 @@ func podShard(namespace, name string) uint32 {
 	return uint32(maphash.String(hashSeed, namespace)*31+maphash.String(hashSeed, name)) % podShards
 }
 
-func (t *podTable) shard(n uint32) iter.Seq[Pod] {
+func (t *podStore) shard(n uint32) iter.Seq[Pod] {
 	return func(yield func(Pod) bool) {
 		packed := t.shards[n].Load()
 		if packed == nil {
@@ -126,11 +126,11 @@ func owners(pods []Pod) []Pod {
 func (z *Zone) podsShowing(found []Pod, addr []byte) []Pod {
 	t := z.pods.Load()
 	if t == nil {
-		return z.withHolders(found, addr)
+		return z.withOwners(found, addr)
 	}
 	var room [8]uint32
 	seen := room[:0]
-	for slot := range t.addrs.table.Load().holders(keyOfPod(addr)) {
+	for slot := range t.addrs.current.Load().slotsAt(keyOfPod(addr)) {
 		if slices.Contains(seen, slot.shard()) {
 			continue
 		}
@@ -141,7 +141,7 @@ func (z *Zone) podsShowing(found []Pod, addr []byte) []Pod {
 			}
 		}
 	}
-	return z.withHolders(found, addr)
+	return z.withOwners(found, addr)
 }
 
 // SetPod adds or replaces a Pod.
@@ -168,7 +168,7 @@ func (z *Zone) editPod(namespace, name string, with ...Pod) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
 	n := podShard(namespace, name)
-	for p := range z.podTable().shard(n) {
+	for p := range z.podStore().shard(n) {
 		if p.namespace() != namespace || p.name() != name {
 			with = append(with, p)
 		}
@@ -193,15 +193,15 @@ func (z *Zone) ReplacePods(all []Pod) {
 	}
 }
 
-func (z *Zone) podTable() *podTable {
+func (z *Zone) podStore() *podStore {
 	if z.pods.Load() == nil {
-		z.pods.Store(new(podTable))
+		z.pods.Store(new(podStore))
 	}
 	return z.pods.Load()
 }
 
 func (z *Zone) publishPods(n uint32, pods []Pod) {
-	t := z.podTable()
+	t := z.podStore()
 	slices.SortFunc(pods, func(a, b Pod) int { return cmp.Compare(a.record, b.record) })
 	pods = slices.Compact(pods)
 	old := slices.Collect(t.shard(n))

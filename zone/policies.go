@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Policy is a DNSPolicy or a ClusterDNSPolicy. The zone only carries it, from its feed to the server and to nodes.
+// Policy is a DNSPolicy or a ClusterDNSPolicy. The zone only carries it, from its feed to the server and to agents.
 type Policy struct {
 	// Namespace is empty for a policy of the cluster.
 	Namespace, Name string
@@ -64,9 +64,9 @@ func (r *Secondary) SetPolicy(p Policy) {
 	switch {
 	case r.whole != nil:
 		r.whole.policies = append(r.whole.policies, p)
-	case r.told&p.kind() != 0:
+	case r.sourceUnread&p.kind() != 0:
 		r.DeletePolicy(p.Namespace, p.Name)
-		r.early = append(r.early, p)
+		r.deferred = append(r.deferred, p)
 	default:
 		r.zone.SetPolicy(p)
 	}
@@ -74,8 +74,8 @@ func (r *Secondary) SetPolicy(p Policy) {
 
 // DeletePolicy is part of [Sink].
 func (r *Secondary) DeletePolicy(namespace, name string) {
-	if gone := (Policy{Namespace: namespace, Name: name}); r.told&gone.kind() != 0 {
-		r.early = slices.DeleteFunc(r.early, func(p Policy) bool { return comparePolicies(p, gone) == 0 })
+	if gone := (Policy{Namespace: namespace, Name: name}); r.sourceUnread&gone.kind() != 0 {
+		r.deferred = slices.DeleteFunc(r.deferred, func(p Policy) bool { return comparePolicies(p, gone) == 0 })
 	} else {
 		r.zone.DeletePolicy(namespace, name)
 	}
@@ -87,9 +87,9 @@ func (r *Secondary) SetUnread(u Unread) {
 		r.whole.unread = u
 		return
 	}
-	read := r.told &^ u
+	read := r.sourceUnread &^ u
 	isRead := func(p Policy) bool { return read&p.kind() != 0 }
-	r.zone.editPolicies(isRead, slices.DeleteFunc(slices.Clone(r.early), func(p Policy) bool { return !isRead(p) })...)
-	r.told, r.early = u, slices.Clone(slices.DeleteFunc(r.early, isRead))
+	r.zone.editPolicies(isRead, slices.DeleteFunc(slices.Clone(r.deferred), func(p Policy) bool { return !isRead(p) })...)
+	r.sourceUnread, r.deferred = u, slices.Clone(slices.DeleteFunc(r.deferred, isRead))
 	r.zone.SetUnread(u & (r.zone.Unread() | UnreadPods))
 }

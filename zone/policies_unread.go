@@ -35,8 +35,8 @@ func (z *Zone) SetUnread(u Unread) {
 	}
 }
 
-// unreadToTell leaves out Pods that no policy needs.
-func (z *Zone) unreadToTell() Unread {
+// relevantUnread leaves out Pods that no policy needs.
+func (z *Zone) relevantUnread() Unread {
 	u := z.Unread()
 	if u&UnreadNamespaces == 0 && !z.hasNamespacePolicies() {
 		return u &^ UnreadPods
@@ -53,15 +53,15 @@ func (z *Zone) hasNamespacePolicies() bool {
 type LastPolicies struct {
 	Policies []Policy
 	Unread   Unread
-	pods     *holderTable
+	pods     *ownersByAddr
 }
 
 // SetAddrOwners records which Pods had an address.
-func (l *LastPolicies) SetAddrOwners(addr netip.Addr, holders []AddrOwner) error {
+func (l *LastPolicies) SetAddrOwners(addr netip.Addr, addrOwners []AddrOwner) error {
 	if l.pods == nil {
-		l.pods = new(holderTable)
+		l.pods = new(ownersByAddr)
 	}
-	return l.pods.set(addr, holders)
+	return l.pods.set(addr, addrOwners)
 }
 
 // Assume gives a zone an earlier process's policies, which hold until they are replaced. No client is known from them.
@@ -79,7 +79,7 @@ func (z *Zone) LastNamespaceAt(addr netip.Addr) (namespace string, known bool) {
 	packed := packAddr(&buf, addr)
 	pods := z.podsAt(room[:0], packed)
 	if last := z.lastPods.Load(); last != nil && len(pods) == 0 {
-		for p := range last.shard(holderShard(packed)) {
+		for p := range last.shard(ownerShard(packed)) {
 			if string(p.addrs()) == string(packed) {
 				pods = append(pods, p)
 			}
@@ -102,13 +102,13 @@ func (z *Zone) EmitLastPods(sink Sink) {
 	}
 	z.mu.Lock()
 	pods := z.pods.Load()
-	if holders := z.holders.Load(); holders != nil && z.byAddress.Load() {
-		pods = &holders.podTable
+	if addrOwners := z.addrOwners.Load(); addrOwners != nil && z.byAddress.Load() {
+		pods = &addrOwners.podStore
 	}
 	if last := z.lastPods.Load(); last != nil {
-		pods = cmp.Or(pods, &last.podTable)
+		pods = cmp.Or(pods, &last.podStore)
 	}
-	p := &Snapshot{everyHolder: true, pods: pods.copyShards()}
+	p := &Snapshot{everyPod: true, pods: pods.copyShards()}
 	z.mu.Unlock()
-	p.tellAllHolders(sink)
+	p.emitAllOwners(sink)
 }

@@ -8,8 +8,8 @@ package zone
 // step, the loads of a step overlap.
 type Prefetcher struct {
 	wanted [32]struct {
-		table *table
-		hash  uint32
+		services *entryMap
+		hash     uint32
 	}
 	n    int
 	seen uint32 // what was loaded, so that the compiler keeps the loads
@@ -27,7 +27,7 @@ func (p *Prefetcher) Add(a *Authority, name []byte) {
 	}
 	if service >= 0 && p.n < len(p.wanted) {
 		w := &p.wanted[p.n]
-		w.table, w.hash = &a.Zone.services.table, keyHash(borrow(name[service:tree]))
+		w.services, w.hash = &a.Zone.services.entryMap, keyHash(borrow(name[service:tree]))
 		p.n++
 	}
 }
@@ -36,14 +36,14 @@ func (p *Prefetcher) Add(a *Authority, name []byte) {
 func (p *Prefetcher) Fetch() {
 	wanted := p.wanted[:p.n]
 	for _, w := range wanted {
-		if slots := w.table.all(); len(slots) > 0 {
+		if slots := w.services.all(); len(slots) > 0 {
 			p.seen += slots[home(w.hash, len(slots))].hash.Load()
 		}
 	}
 	var room [len(p.wanted)]*entry
 	entries := room[:0]
 	for _, w := range wanted {
-		if _, e := w.table.find(w.hash, ""); e != nil {
+		if _, e := w.services.find(w.hash, ""); e != nil {
 			entries = append(entries, e)
 		}
 	}

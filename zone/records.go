@@ -13,7 +13,7 @@ import (
 // In this file, port is the labels _name._protocol that select ports, or empty
 // for all of them, and service is the Service's whole name.
 
-// maxWork bounds one answer's steps, each a member or a byte of ports. Duplicates
+// maxWork bounds one answer's steps, each an endpoint or a byte of ports. Duplicates
 // add no record, so a full reply alone would not end the walk of a slice that is
 // made of them. An answer of distinct records fills 64 KiB well before this.
 const maxWork = 2 << 20
@@ -35,7 +35,7 @@ func (e *entry) pairs(port []byte) (n int) {
 		return e.addrs.count() * e.ports.count(port)
 	}
 	for _, p := range e.parts {
-		if n += int(p.members) * p.ports.count(port); n >= manyPairs {
+		if n += int(p.endpoints) * p.ports.count(port); n >= manyPairs {
 			break
 		}
 	}
@@ -58,22 +58,22 @@ func (q *question) answerClusterIP(e *entry, port, service []byte) {
 
 func (q *question) answerHeadless(e *entry, port, service []byte) {
 	if size := addrSize(q.qtype); size != 0 {
-		q.addMemberAddrs(wire.Answer, q.owner, e, e.ofSize(size), size, port)
+		q.addEndpointAddrs(wire.Answer, q.owner, e, e.ofSize(size), size, port)
 	} else if q.qtype == dns.TypeSRV {
-		q.addMemberSRVs(e, e.byLabel(), port, &srvSet{weight: srvWeight(e.pairs(port)), service: service})
+		q.addEndpointSRVs(e, e.byLabel(), port, &srvSet{weight: srvWeight(e.pairs(port)), service: service})
 	}
 }
 
-// answerMembers answers the name that these members share.
-func (q *question) answerMembers(e *entry, members []ref, service []byte) {
+// answerEndpoints answers the name that these endpoints share.
+func (q *question) answerEndpoints(e *entry, endpoints []ref, service []byte) {
 	if size := addrSize(q.qtype); size != 0 {
-		q.addMemberAddrs(wire.Answer, q.owner, e, members, size, nil)
+		q.addEndpointAddrs(wire.Answer, q.owner, e, endpoints, size, nil)
 	} else if q.qtype == dns.TypeSRV {
 		pairs := 0
-		for _, r := range members[:min(len(members), manyPairs)] {
-			pairs += e.member(r).ports.count(nil)
+		for _, r := range endpoints[:min(len(endpoints), manyPairs)] {
+			pairs += e.endpoint(r).ports.count(nil)
 		}
-		q.addMemberSRVs(e, members, nil, &srvSet{weight: srvWeight(pairs), service: service})
+		q.addEndpointSRVs(e, endpoints, nil, &srvSet{weight: srvWeight(pairs), service: service})
 	}
 }
 
@@ -91,24 +91,24 @@ func (q *question) addGlue(owner wire.Owner, addrs addrPair) {
 	q.addAddr(wire.Additional, owner, addrs.ofSize(16))
 }
 
-// addMemberAddrs adds each address of the size once, or the client's subset. Equal addresses are neighbours in members.
-func (q *question) addMemberAddrs(s wire.Section, owner wire.Owner, e *entry, members []ref, size int, port []byte) {
-	selected := func(m member) bool { return int(m.size) == size && (len(port) == 0 || m.ports.count(port) > 0) }
+// addEndpointAddrs adds each address of the size once, or the client's subset. Equal addresses are neighbours in endpoints.
+func (q *question) addEndpointAddrs(s wire.Section, owner wire.Owner, e *entry, endpoints []ref, size int, port []byte) {
+	selected := func(m endpoint) bool { return int(m.size) == size && (len(port) == 0 || m.ports.count(port) > 0) }
 	// The first so many from the start are sure to fit, so their order is free.
-	start, sure := 0, len(members)
+	start, sure := 0, len(endpoints)
 	if sure > 1 && sure > q.reply.AddressRoom(size) {
-		start, sure = ringStart(members, q.reply.ClientPosition()), q.reply.AddressRoom(size)
+		start, sure = ringStart(endpoints, q.reply.ClientPosition()), q.reply.AddressRoom(size)
 	}
 	turn := q.reply.Turn(sure)
-	for at := range members {
+	for at := range endpoints {
 		if at < sure {
 			at = wrap(at+turn, sure)
 		}
-		at = wrap(at+start, len(members))
-		m := e.member(members[at])
+		at = wrap(at+start, len(endpoints))
+		m := e.endpoint(endpoints[at])
 		wanted := selected(m)
-		for before := at - 1; wanted && before >= 0 && members[before].hash() == members[at].hash(); before-- {
-			other := e.member(members[before])
+		for before := at - 1; wanted && before >= 0 && endpoints[before].hash() == endpoints[at].hash(); before-- {
+			other := e.endpoint(endpoints[before])
 			if other.addr() != m.addr() {
 				break
 			}
@@ -162,29 +162,29 @@ func (q *question) addSRVs(set *srvSet, label []byte, offered ports, port []byte
 	return seen
 }
 
-// addMemberSRVs adds a record for each label and port, then the labels'
-// addresses. Equal labels are neighbours in members.
-func (q *question) addMemberSRVs(e *entry, members []ref, port []byte, set *srvSet) {
-	if len(members) == 0 {
+// addEndpointSRVs adds a record for each label and port, then the labels'
+// addresses. Equal labels are neighbours in endpoints.
+func (q *question) addEndpointSRVs(e *entry, endpoints []ref, port []byte, set *srvSet) {
+	if len(endpoints) == 0 {
 		return
 	}
-	at, from := ringStart(members, q.reply.ClientPosition()), q.reply.Mark()
+	at, from := ringStart(endpoints, q.reply.ClientPosition()), q.reply.Mark()
 	var buf labelBuf
 	var seenBuf [maxSeenPorts]uint16
 	seen := seenBuf[:0]
-	for range members {
-		m, scanned := e.member(members[at]), 0
-		first := at == 0 || !e.sameLabel(members[at-1], members[at])
+	for range endpoints {
+		m, scanned := e.endpoint(endpoints[at]), 0
+		first := at == 0 || !e.sameLabel(endpoints[at-1], endpoints[at])
 		if first {
 			seen = seen[:0]
 		}
-		if first || m.part != e.member(members[at-1]).part {
+		if first || m.part != e.endpoint(endpoints[at-1]).part {
 			seen, scanned = q.addSRVs(set, m.label(&buf), m.ports, port, seen), len(m.ports)
 		}
 		if !q.spend(scanned) {
 			break
 		}
-		at = wrap(at+1, len(members))
+		at = wrap(at+1, len(endpoints))
 	}
 
 	// Glue may be cut too, so it goes in the order that the records had before their rotation.
@@ -192,13 +192,13 @@ func (q *question) addMemberSRVs(e *entry, members []ref, port []byte, set *srvS
 	if q.reply.Truncated() {
 		return
 	}
-	previous := q.addMemberGlue(e, first, end, nil)
-	previous = q.addMemberGlue(e, 0, first, previous)
-	q.addMemberGlue(e, end, math.MaxUint16, previous)
+	previous := q.addEndpointGlue(e, first, end, nil)
+	previous = q.addEndpointGlue(e, 0, first, previous)
+	q.addEndpointGlue(e, end, math.MaxUint16, previous)
 }
 
-// addMemberGlue adds the addresses of the SRV targets that stand in a part of the reply, and returns the last one's label.
-func (q *question) addMemberGlue(e *entry, from, to wire.Owner, previous []byte) []byte {
+// addEndpointGlue adds the addresses of the SRV targets that stand in a part of the reply, and returns the last one's label.
+func (q *question) addEndpointGlue(e *entry, from, to wire.Owner, previous []byte) []byte {
 	for target := range q.reply.SRVTargets() {
 		if target >= to || q.reply.Truncated() {
 			break
@@ -209,8 +209,8 @@ func (q *question) addMemberGlue(e *entry, from, to wire.Owner, previous []byte)
 		if label, _ := wire.NextLabel(q.reply.NameAt(target)); string(label) != string(previous) {
 			previous = label
 			named := e.labelled(label)
-			q.addMemberAddrs(wire.Additional, target, e, named, 4, nil)
-			q.addMemberAddrs(wire.Additional, target, e, named, 16, nil)
+			q.addEndpointAddrs(wire.Additional, target, e, named, 4, nil)
+			q.addEndpointAddrs(wire.Additional, target, e, named, 16, nil)
 		}
 	}
 	return previous

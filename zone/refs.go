@@ -7,8 +7,8 @@ import (
 	"musterdns.io/muster/internal/wire"
 )
 
-// ref is a hash above a member's number. Sorting integers is several times
-// faster than sorting names, and still brings equal members together.
+// ref is a hash above an endpoint's number. Sorting integers is several times
+// faster than sorting names, and still brings equal endpoints together.
 type ref uint64
 
 func (r ref) hash() uint32 { return uint32(r >> 32) }
@@ -26,7 +26,7 @@ func mergeRefs(refs []ref, n int, old []ref, moved []int, tie func(a, b ref) int
 		if to == gone {
 			continue
 		}
-		r = ref(r.hash())<<32 | ref(to<<placeBits) | r%maxMembers
+		r = ref(r.hash())<<32 | ref(to<<placeBits) | r%maxEndpoints
 		for n > 0 && (refs[n-1].hash() > r.hash() || refs[n-1].hash() == r.hash() && tie(refs[n-1], r) > 0) {
 			n, end = n-1, end-1
 			refs[end] = refs[n]

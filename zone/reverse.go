@@ -54,15 +54,15 @@ func (q *question) answerReverse() Outcome {
 	return q.complete(Answered, before)
 }
 
-// claim is a Service's word that an address is its own, or one of its members'.
+// claim is a Service's word that an address is its own, or one of its endpoints'.
 type claim struct {
 	*entry
-	member member // the zero value for a cluster IP
+	endpoint endpoint // the zero value for a cluster IP
 }
 
 // rank puts the claims with a hostname before the others.
 func (c claim) rank() int {
-	if c.member.part != nil && c.member.hostname() != "" {
+	if c.endpoint.part != nil && c.endpoint.hostname() != "" {
 		return 0
 	}
 	return 1
@@ -71,10 +71,10 @@ func (c claim) rank() int {
 // sameName reports whether two claims to an address give the same PTR.
 func (c claim) sameName(other claim) bool {
 	var own, others labelBuf
-	return c.entry == other.entry && string(c.member.label(&own)) == string(other.member.label(&others))
+	return c.entry == other.entry && string(c.endpoint.label(&own)) == string(other.endpoint.label(&others))
 }
 
-// maxClaims is how many of one Service's claims to one address are heard, so
+// maxClaims is how many of one Service's claims to one address are validated, so
 // that repeating it does not slow down the PTR of its true owner.
 const maxClaims = 32
 
@@ -82,7 +82,7 @@ const maxClaims = 32
 func (a *Authority) claimsTo(claims []claim, addr []byte) []claim {
 	key := addrKey(addr)
 	for id := range a.Zone.addrs.Candidates(key) {
-		e, ok := a.Zone.claimants.Load(id)
+		e, ok := a.Zone.byID.Load(id)
 		if !ok || e.Service == nil {
 			continue
 		}
@@ -92,9 +92,9 @@ func (a *Authority) claimsTo(claims []claim, addr []byte) []claim {
 		if e.kind == clusterIP && e.addrs.ofSize(len(addr)) == string(addr) {
 			claims = append(claims, claim{entry: e})
 		}
-		members := withHash(e.byAddr(), uint32(key))
-		for _, r := range members[:min(len(members), maxClaims)] {
-			if m := e.member(r); m.addr() == string(addr) {
+		endpoints := withHash(e.byAddr(), uint32(key))
+		for _, r := range endpoints[:min(len(endpoints), maxClaims)] {
+			if m := e.endpoint(r); m.addr() == string(addr) {
 				claims = append(claims, claim{e, m})
 			}
 		}
@@ -116,14 +116,14 @@ func (q *question) answerAddr(addr netip.Addr) bool {
 		claims = slices.DeleteFunc(claims, func(c claim) bool { return q.withholdsEntry(c.entry) })
 	}
 
-	ofMember := func(c claim) bool { return c.member.part != nil }
-	if q.partial || slices.ContainsFunc(claims, func(c claim) bool { return !ofMember(c) }) { // the guard needs the whole cluster
-		claims = slices.DeleteFunc(claims, ofMember)
+	ofEndpoint := func(c claim) bool { return c.endpoint.part != nil }
+	if q.partial || slices.ContainsFunc(claims, func(c claim) bool { return !ofEndpoint(c) }) { // the guard needs the whole cluster
+		claims = slices.DeleteFunc(claims, ofEndpoint)
 	} else if len(claims) > 0 {
 		var pods [8]Pod
-		hearing := q.hearVisible(addr, packed, claims, pods[:0])
+		validation := q.validateVisible(addr, packed, claims, pods[:0])
 		claims = slices.DeleteFunc(claims, func(c claim) bool {
-			verdict := hearing.judge(c)
+			verdict := validation.judge(c)
 			if verdict != ptr.Accepted && q.client.noting() {
 				q.noteRefusal(c, addr, verdict)
 			}
@@ -150,7 +150,7 @@ func (q *question) answerAddr(addr netip.Addr) bool {
 
 func (q *question) noteRefusal(c claim, addr netip.Addr, verdict ptr.Verdict) {
 	namespace, service := splitKey(c.key)
-	reason, allow := Refusal{Addr: addr, Verdict: verdict, Distrusted: c.member.distrusted}.Reason(q.Guard.Mode)
+	reason, allow := Refusal{Addr: addr, Verdict: verdict, Distrusted: c.endpoint.distrusted}.Reason(q.Guard.Mode)
 	q.client.note("the PTR guard refuses the claim of the Service " + namespace + "/" + service + " to " + addr.String() +
 		": " + reason + " (" + allow + " would allow it)")
 }
@@ -176,8 +176,8 @@ func (q *question) addPTR(c claim) {
 	var label labelBuf
 	var buf [2 * wire.MaxName]byte
 	target := buf[:0]
-	if c.member.part != nil {
-		target = wire.AppendLabel(target, c.member.label(&label))
+	if c.endpoint.part != nil {
+		target = wire.AppendLabel(target, c.endpoint.label(&label))
 	}
 	if target = append(append(append(target, c.key...), svcLabel...), q.Domains[0]...); len(target) <= wire.MaxName {
 		q.reply.Add(wire.Answer, q.owner, dns.TypePTR, q.TTL, target)

@@ -25,16 +25,16 @@ type SliceSpec struct {
 type Group struct {
 	Ports     []Port
 	Endpoints []EndpointSpec
-	// Unready members are published only for a Service that tolerates them.
+	// Unready endpoints are published only for a Service that tolerates them.
 	Unready bool
-	// Distrusted members do not count as the controller's. The zone sets it: see [Zone.DistrustShortClaims].
+	// Distrusted endpoints do not count as the controller's. The zone sets it: see [Zone.DistrustShortClaims].
 	Distrusted bool
 }
 
 // EndpointSpec is one address of an endpoint.
 type EndpointSpec struct {
 	Addr netip.Addr
-	// Hostname is the member's label. Without one, the label is its address with dashes.
+	// Hostname is the endpoint's label. Without one, the label is its address with dashes.
 	Hostname string
 	// Zone is the topology zone, which only [State] shows. One of more than 63 bytes is left out.
 	Zone string
@@ -51,27 +51,27 @@ type Slice struct {
 	notReady []addrHash
 }
 
-// A member is known by its part and its place there, in one uint32.
+// An endpoint is known by its part and its place there, in one uint32.
 const (
-	placeBits  = 10
-	maxMembers = 1 << placeBits
+	placeBits    = 10
+	maxEndpoints = 1 << placeBits
 )
 
-// part is members of one family that share their ports. It holds no pointer for a member.
+// part is endpoints of one family that share their ports. It holds no pointer for an endpoint.
 type part struct {
-	// data is the addresses; then, if any member has a hostname, where each
+	// data is the addresses; then, if any endpoint has a hostname, where each
 	// hostname ends, as two bytes; then the hostnames; then any topology zones.
 	data       string
 	ports      ports
-	members    uint16
+	endpoints  uint16
 	size       uint8 // of an address
 	managed    bool
 	unready    bool
 	distrusted bool
-	named      bool // some member has a hostname
+	named      bool // some endpoint has a hostname
 }
 
-// NewSlice packs a slice. A member whose hostname is no label is left out, and
+// NewSlice packs a slice. An endpoint whose hostname is no label is left out, and
 // the slice is then returned with an error.
 func NewSlice(spec SliceSpec) (*Slice, error) {
 	key, err := serviceKey(spec.Namespace, spec.Service)
@@ -88,9 +88,9 @@ func NewSlice(spec SliceSpec) (*Slice, error) {
 		err = cmp.Or(err, checkPorts(group.Ports))
 		template := part{ports: packPorts(group.Ports), managed: spec.Managed, unready: group.Unready, distrusted: group.Distrusted}
 		for _, size := range [...]int{4, 16} {
-			members, bad := usableMembers(group.Endpoints, size)
+			endpoints, bad := usableEndpoints(group.Endpoints, size)
 			err = cmp.Or(err, bad)
-			for chunk := range slices.Chunk(members, maxMembers) {
+			for chunk := range slices.Chunk(endpoints, maxEndpoints) {
 				s.parts = append(s.parts, packPart(template, chunk))
 			}
 		}
@@ -115,8 +115,8 @@ func (s *Slice) gathered() *Slice {
 	return next
 }
 
-// usableMembers returns the members whose addresses have the size, and whose hostnames are labels.
-func usableMembers(all []EndpointSpec, size int) (usable []EndpointSpec, err error) {
+// usableEndpoints returns the endpoints whose addresses have the size, and whose hostnames are labels.
+func usableEndpoints(all []EndpointSpec, size int) (usable []EndpointSpec, err error) {
 	for i, m := range all {
 		if m.Addr.Unmap().BitLen() != 8*size {
 			continue
@@ -138,25 +138,25 @@ func usableMembers(all []EndpointSpec, size int) (usable []EndpointSpec, err err
 
 func sliceID(namespace, name string) string { return strings.ToLower(namespace + "/" + name) }
 
-func packPart(p part, members []EndpointSpec) part {
-	p.members, p.size = uint16(len(members)), uint8(members[0].Addr.Unmap().BitLen()/8)
+func packPart(p part, endpoints []EndpointSpec) part {
+	p.endpoints, p.size = uint16(len(endpoints)), uint8(endpoints[0].Addr.Unmap().BitLen()/8)
 	var room [4096]byte
 	data := room[:0]
 	var buf [16]byte
-	for _, m := range members {
+	for _, m := range endpoints {
 		data = append(data, packAddr(&buf, m.Addr.Unmap())...)
 	}
-	if p.named = slices.ContainsFunc(members, func(m EndpointSpec) bool { return m.Hostname != "" }); p.named {
+	if p.named = slices.ContainsFunc(endpoints, func(m EndpointSpec) bool { return m.Hostname != "" }); p.named {
 		end := 0 // 1,024 labels stay below 65,536 bytes
-		for _, m := range members {
+		for _, m := range endpoints {
 			end += len(m.Hostname)
 			data = append(data, byte(end>>8), byte(end))
 		}
-		for _, m := range members {
+		for _, m := range endpoints {
 			data = append(data, strings.ToLower(m.Hostname)...)
 		}
 	}
-	p.data = string(appendTopology(data, members))
+	p.data = string(appendTopology(data, endpoints))
 	return p
 }
 
@@ -167,32 +167,32 @@ func (s *Slice) equal(other *Slice) bool {
 	return s.id == other.id && s.service == other.service && s.hosts == other.hosts && slices.Equal(s.parts, other.parts)
 }
 
-// member is one address of one endpoint.
-type member struct {
+// endpoint is one address in a slice.
+type endpoint struct {
 	*part
 	place int
 }
 
-func (m member) addr() string { return m.data[m.place*int(m.size):][:m.size] }
+func (m endpoint) addr() string { return m.data[m.place*int(m.size):][:m.size] }
 
-func (m member) hostname() string {
+func (m endpoint) hostname() string {
 	if !m.named {
 		return ""
 	}
-	ends := m.data[int(m.members)*int(m.size):]
+	ends := m.data[int(m.endpoints)*int(m.size):]
 	end := func(place int) int { return int(ends[2*place])<<8 | int(ends[2*place+1]) }
 	from := 0
 	if m.place > 0 {
 		from = end(m.place - 1)
 	}
-	return ends[2*int(m.members):][from:end(m.place)]
+	return ends[2*int(m.endpoints):][from:end(m.place)]
 }
 
 // labelBuf has room for any label.
 type labelBuf [64]byte
 
-// label returns the member's name within its Service.
-func (m member) label(buf *labelBuf) []byte {
+// label returns the endpoint's name within its Service.
+func (m endpoint) label(buf *labelBuf) []byte {
 	if hostname := m.hostname(); hostname != "" {
 		return append(buf[:0], hostname...)
 	}

@@ -9,12 +9,12 @@ import (
 	"musterdns.io/muster/internal/wire"
 )
 
-// Selector is the name of a Service, of one of its members, or of one of its ports, without the domain.
+// Selector is the name of a Service, of one of its endpoints, or of one of its ports, without the domain.
 type Selector struct {
 	Service Key
 	// View is what those who follow the name may see.
 	View  View
-	below string // a member's label, or _port._protocol, in wire form
+	below string // an endpoint's label, or _port._protocol, in wire form
 }
 
 // Select returns the Selector for a name, and whether the name has one of those shapes.
@@ -56,7 +56,7 @@ type Kind uint8
 const (
 	KindMissing   Kind = iota // the name does not exist
 	KindClusterIP             // its endpoints are a Service's own addresses
-	KindHeadless              // its endpoints are members
+	KindHeadless              // its endpoints are those of its slices
 	KindAlias                 // it has a target, and no endpoints
 	KindUndecided             // only a known client may be told
 	KindDropped               // its namespace is [Dropped], so nothing is known of it
@@ -78,7 +78,7 @@ var undecidedState = &State{Kind: KindUndecided}
 // EndpointID tells the endpoints of a name apart.
 type EndpointID struct {
 	Addr netip.Addr
-	// Hostname is empty for a cluster IP, and for a member that is named after its address.
+	// Hostname is empty for a cluster IP, and for an endpoint that is named after its address.
 	Hostname string
 }
 
@@ -90,7 +90,7 @@ func (id EndpointID) Compare(other EndpointID) int {
 	return strings.Compare(id.Hostname, other.Hostname)
 }
 
-// Endpoint is a cluster IP or a member.
+// Endpoint is a cluster IP, or an address in a slice.
 type Endpoint struct {
 	EndpointID
 	// Zone is the topology zone, if it is known.
@@ -131,8 +131,8 @@ func (a *Authority) State(name Selector, previous *State) *State {
 		s.Kind, s.Target = KindAlias, e.host(below[1:])
 	case len(below) > 0 && below[1] != '_':
 		for _, r := range e.labelled(below[1:]) {
-			m := e.member(r)
-			s.Kind, s.Endpoints = KindHeadless, append(s.Endpoints, m.endpoint(m.ports.unpack(nil)))
+			m := e.endpoint(r)
+			s.Kind, s.Endpoints = KindHeadless, append(s.Endpoints, m.export(m.ports.unpack(nil)))
 		}
 	case len(below) > 0 && e.pairs(below) == 0:
 	case e.kind == headless:
@@ -172,24 +172,24 @@ func (a *Authority) Undecided(name Selector) bool {
 	return undecided
 }
 
-// endpoints returns the members that have a selected port, or with no labels all of them.
+// endpoints returns the endpoints that have a selected port, or with no labels all of them.
 func (e *entry) endpoints(port []byte) []Endpoint {
 	all := make([]Endpoint, 0, len(e.byAddr()))
 	for _, p := range e.parts {
 		if offered := p.ports.unpack(port); len(port) == 0 || len(offered) > 0 {
-			for place := range int(p.members) {
-				all = append(all, member{p, place}.endpoint(offered))
+			for place := range int(p.endpoints) {
+				all = append(all, endpoint{p, place}.export(offered))
 			}
 		}
 	}
 	return all
 }
 
-func (m member) endpoint(ports []Port) Endpoint {
+func (m endpoint) export(ports []Port) Endpoint {
 	return Endpoint{EndpointID{unpackAddr(m.addr()), m.hostname()}, m.topology(), ports}
 }
 
-// mergeEndpoints sorts, and makes one endpoint of a member that is in several slices.
+// mergeEndpoints sorts, and keeps an endpoint once if it is in several slices.
 func mergeEndpoints(all []Endpoint) []Endpoint {
 	slices.SortFunc(all, func(a, b Endpoint) int { return a.Compare(b.EndpointID) })
 	merged := all[:0]

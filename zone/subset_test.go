@@ -29,11 +29,11 @@ func askAs(a *Authority, client int, qtype uint16, limit int) *dns.Msg {
 
 func recordsOf(m *dns.Msg) []string { return append(cases.Data(m.Answer), cases.Data(m.Extra)...) }
 
-// inSlices serves members as the Service big, in slices of a size.
-func inSlices(members []string, size int) *Authority {
+// inSlices serves endpoints as the Service big, in slices of a size.
+func inSlices(endpoints []string, size int) *Authority {
 	a := newAuthority()
 	addHeadless(a.Zone, "a", "big")
-	for some := range slices.Chunk(members, size) {
+	for some := range slices.Chunk(endpoints, size) {
 		a.Zone.SetSlice(slice("a", fmt.Sprint("big-", a.Zone.Stats().Slices), "big", some...))
 	}
 	return a
@@ -41,10 +41,10 @@ func inSlices(members []string, size int) *Authority {
 
 func TestAClientKeepsItsSubset(t *testing.T) {
 	for _, c := range []struct {
-		name, member, added string
-		members             int
-		qtype               uint16
-		limit               int
+		name, endpoint, added string
+		endpoints             int
+		qtype                 uint16
+		limit                 int
 	}{
 		{"A", "10.1.1.%d", "10.1.2.1", 40, dns.TypeA, 512},
 		{"AAAA", "fd00::%d", "fd00::1:1", 40, dns.TypeAAAA, 512},
@@ -56,13 +56,13 @@ func TestAClientKeepsItsSubset(t *testing.T) {
 		{"glue", "10.1.1.%[1]d=w-%[1]d", "10.1.2.1=w-999", 20, dns.TypeSRV, 1232},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			var members []string
-			for i := range c.members {
-				members = append(members, fmt.Sprintf(c.member, 100+i))
+			var endpoints []string
+			for i := range c.endpoints {
+				endpoints = append(endpoints, fmt.Sprintf(c.endpoint, 100+i))
 			}
-			one, grown := inSlices(members, 100), inSlices(append(slices.Clone(members), c.added), 100)
-			slices.Reverse(members)
-			other := inSlices(members, 7)
+			one, grown := inSlices(endpoints, 100), inSlices(append(slices.Clone(endpoints), c.added), 100)
+			slices.Reverse(endpoints)
+			other := inSlices(endpoints, 7)
 
 			covered := map[string]bool{}
 			for client := range 200 {
@@ -87,8 +87,8 @@ func TestAClientKeepsItsSubset(t *testing.T) {
 					covered[record] = true
 				}
 			}
-			if len(covered) != c.members {
-				t.Errorf("all clients together see %d of %d endpoints", len(covered), c.members)
+			if len(covered) != c.endpoints {
+				t.Errorf("all clients together see %d of %d endpoints", len(covered), c.endpoints)
 			}
 		})
 	}

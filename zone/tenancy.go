@@ -136,12 +136,12 @@ func (q *question) hasNamespace(name string) bool {
 	return ns.sharing || !q.withholds(name, ok) && ok
 }
 
-// hearVisible is hear without what the client may not see. A Pod that it cannot
+// validateVisible is validate without what the client may not see. A Pod that it cannot
 // know of must not change a verdict, or a claim to its address would reveal it.
-func (q *question) hearVisible(addr netip.Addr, packed []byte, claims []claim, pods []Pod) hearing {
-	h := q.hear(addr, packed, claims, pods)
-	if q.limited() && q.Tenancy == TenancyEnforce && len(h.holders) > 0 {
-		h.evidence.Owned = slices.ContainsFunc(h.holders, func(p Pod) bool {
+func (q *question) validateVisible(addr netip.Addr, packed []byte, claims []claim, pods []Pod) validation {
+	h := q.validate(addr, packed, claims, pods)
+	if q.limited() && q.Tenancy == TenancyEnforce && len(h.addrOwners) > 0 {
+		h.evidence.Owned = slices.ContainsFunc(h.addrOwners, func(p Pod) bool {
 			return !q.outside(p.namespace()) || slices.ContainsFunc(claims, func(c claim) bool { return Key(c.key).Namespace() == p.namespace() })
 		})
 	}

@@ -7,18 +7,18 @@ import (
 )
 
 // maxTopology is the length of a label's value, which is where a topology zone comes from.
-// It keeps the zones of 1,024 members within 65,536 bytes.
+// It keeps the zones of 1,024 endpoints within 65,536 bytes.
 const maxTopology = 63
 
-// appendTopology adds, if any member has a topology zone, where each member's
+// appendTopology adds, if any endpoint has a topology zone, where each endpoint's
 // begins, as two bytes; then each zone once, behind its length.
-func appendTopology(data []byte, members []EndpointSpec) []byte {
-	if !slices.ContainsFunc(members, func(m EndpointSpec) bool { return m.Zone != "" }) {
+func appendTopology(data []byte, endpoints []EndpointSpec) []byte {
+	if !slices.ContainsFunc(endpoints, func(m EndpointSpec) bool { return m.Zone != "" }) {
 		return data
 	}
 	var names []byte
 	starts := map[string]int{}
-	for _, m := range members {
+	for _, m := range endpoints {
 		if len(m.Zone) > maxTopology {
 			m.Zone = ""
 		}
@@ -32,10 +32,10 @@ func appendTopology(data []byte, members []EndpointSpec) []byte {
 	return append(data, names...)
 }
 
-// topology returns the member's topology zone, if that was kept.
-func (m member) topology() string {
-	n := int(m.members)
-	at := func(table string, place int) int { return int(table[2*place])<<8 | int(table[2*place+1]) }
+// topology returns the endpoint's topology zone, if that was kept.
+func (m endpoint) topology() string {
+	n := int(m.endpoints)
+	at := func(pairs string, place int) int { return int(pairs[2*place])<<8 | int(pairs[2*place+1]) }
 	rest := m.data[n*int(m.size):]
 	if m.named {
 		rest = rest[2*n+at(rest, n-1):]

@@ -34,22 +34,22 @@ func (s *Slice) Name() string {
 	return name
 }
 
-// spec appends the members to room, which it returns for the next call.
+// spec appends the endpoints to room, which it returns for the next call.
 func (s *Slice) spec(room []EndpointSpec) (SliceSpec, []EndpointSpec) {
 	spec := SliceSpec{Name: s.Name(), Hosts: slices.Collect(s.hosts.all())}
 	spec.Namespace, spec.Service = splitKey(s.service)
 	room = room[:0]
 	for i := range s.parts {
 		p, first := &s.parts[i], len(room)
-		room = p.appendMembers(room)
+		room = p.appendEndpoints(room)
 		spec.Managed, spec.Groups = p.managed, append(spec.Groups, Group{Ports: p.ports.list(), Endpoints: room[first:], Unready: p.unready, Distrusted: p.distrusted})
 	}
 	return spec, room
 }
 
-func (p *part) appendMembers(all []EndpointSpec) []EndpointSpec {
-	for place := range int(p.members) {
-		m := member{p, place}
+func (p *part) appendEndpoints(all []EndpointSpec) []EndpointSpec {
+	for place := range int(p.endpoints) {
+		m := endpoint{p, place}
 		all = append(all, EndpointSpec{Addr: unpackAddr(m.addr()), Hostname: m.hostname(), Zone: m.topology()})
 	}
 	return all

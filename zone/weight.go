@@ -21,7 +21,7 @@ func (s *Slice) Weight() int {
 	weight := sliceWeight + 2*(len(s.id)+len(s.service)+len(s.hosts)) + 16*len(s.notReady)
 	for i := range s.parts {
 		p := &s.parts[i]
-		weight += partWeight + 2*(len(p.data)+len(p.ports)) + addressWeight*int(p.members)
+		weight += partWeight + 2*(len(p.data)+len(p.ports)) + addressWeight*int(p.endpoints)
 	}
 	return weight
 }

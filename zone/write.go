@@ -109,7 +109,7 @@ func (z *Zone) deleteSlice(s *Slice) {
 }
 
 // ReplaceSlices makes these the only slices. Each Service changes in one step,
-// so a member that moved between its slices never goes missing.
+// so an endpoint that moved between its slices never goes missing.
 func (z *Zone) ReplaceSlices(all []*Slice) {
 	z.mu.Lock()
 	defer z.mu.Unlock()

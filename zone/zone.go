@@ -12,17 +12,17 @@ import (
 
 // Zone is a cluster's DNS data. It is safe for any number of readers and writers.
 type Zone struct {
-	services      serviceTable
-	claimants     claimantTable
+	services      entriesByKey
+	byID          entriesByID
 	addrs         ptr.Index
 	namespaces    *xsync.Map[string, namespace]
-	pods          atomic.Pointer[podTable]    // nil until there is a Pod
-	holders       atomic.Pointer[holderTable] // nil except in a [Secondary]
+	pods          atomic.Pointer[podStore]     // nil until there is a Pod
+	addrOwners    atomic.Pointer[ownersByAddr] // nil except in a [Secondary]
 	dropped       atomic.Pointer[droppedList]
 	serviceRanges atomic.Pointer[ptr.Ranges]
 	policies      atomic.Pointer[[]Policy]
-	unread        atomic.Uint32               // an [Unread]
-	lastPods      atomic.Pointer[holderTable] // from [Zone.Assume], until Pods are read
+	unread        atomic.Uint32                // an [Unread]
+	lastPods      atomic.Pointer[ownersByAddr] // from [Zone.Assume], until Pods are read
 	subscribers   atomic.Pointer[[]*Subscriber]
 
 	synced     atomic.Bool

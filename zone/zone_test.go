@@ -84,39 +84,39 @@ func addHeadless(z *Zone, namespace, name string) {
 	z.SetService(must(NewService(ServiceSpec{Namespace: namespace, Name: name, Headless: true, Selects: true})))
 }
 
-// slice makes a slice of the controller's, with the port http, from members written ADDRESS or ADDRESS=HOSTNAME.
-func slice(namespace, name, service string, members ...string) *Slice {
+// slice makes a slice of the controller's, with the port http, from endpoints written ADDRESS or ADDRESS=HOSTNAME.
+func slice(namespace, name, service string, endpoints ...string) *Slice {
 	group := Group{Ports: []Port{{"http", "TCP", 80}}}
-	for _, m := range members {
+	for _, m := range endpoints {
 		addr, hostname, _ := strings.Cut(m, "=")
 		group.Endpoints = append(group.Endpoints, EndpointSpec{Addr: netip.MustParseAddr(addr), Hostname: hostname})
 	}
 	return must(NewSlice(SliceSpec{Namespace: namespace, Name: name, Service: service, Managed: true, Groups: []Group{group}}))
 }
 
-// bigSlice is the nth hundred members of the Service big.
-func bigSlice(n, members int) *Slice {
+// bigSlice is the nth hundred endpoints of the Service big.
+func bigSlice(n, endpoints int) *Slice {
 	var all []string
-	for i := n * 100; i < min(n*100+100, members); i++ {
+	for i := n * 100; i < min(n*100+100, endpoints); i++ {
 		all = append(all, fmt.Sprintf("10.1.%d.%d=w-%d", i/250, i%250+1, i))
 	}
 	return slice("a", fmt.Sprint("big-", n), "big", all...)
 }
 
-func addBig(z *Zone, members int) {
-	for n := range (members + 99) / 100 {
-		z.SetSlice(bigSlice(n, members))
+func addBig(z *Zone, endpoints int) {
+	for n := range (endpoints + 99) / 100 {
+		z.SetSlice(bigSlice(n, endpoints))
 	}
 	addHeadless(z, "a", "big")
 }
 
 func TestBigServicesFillTheReply(t *testing.T) {
-	for _, c := range []struct{ members, limit, fit int }{{29, 512, 29}, {30, 512, 29}, {5000, wire.MaxMessage, 4093}} {
+	for _, c := range []struct{ endpoints, limit, fit int }{{29, 512, 29}, {30, 512, 29}, {5000, wire.MaxMessage, 4093}} {
 		a := newAuthority()
-		addBig(a.Zone, c.members)
+		addBig(a.Zone, c.endpoints)
 		reply, _ := ask(a, "big.a.svc.cluster.local", dns.TypeA, c.limit)
-		if got := len(slices.Compact(cases.Data(reply.Answer))); got != c.fit || reply.Truncated != (c.fit < c.members) {
-			t.Errorf("%d members in %d bytes: %d addresses, truncated %v", c.members, c.limit, got, reply.Truncated)
+		if got := len(slices.Compact(cases.Data(reply.Answer))); got != c.fit || reply.Truncated != (c.fit < c.endpoints) {
+			t.Errorf("%d endpoints in %d bytes: %d addresses, truncated %v", c.endpoints, c.limit, got, reply.Truncated)
 		}
 	}
 }
@@ -146,7 +146,7 @@ func TestSRVDetails(t *testing.T) {
 	}
 }
 
-// A member is in two slices, moves between them, and is relisted, while others come and go.
+// An endpoint is in two slices, moves between them, and is relisted, while others come and go.
 func TestReadersNeverSeeAGap(t *testing.T) {
 	a := newAuthority()
 	z := a.Zone
@@ -308,7 +308,7 @@ func TestOddObjects(t *testing.T) {
 	check(t, a, "h.a.svc.cluster.local A => NOERROR | A 10.1.0.2\ngood.h.a.svc.cluster.local A => NOERROR | A 10.1.0.2")
 }
 
-// Slices of duplicates once made a query, and the audit, cost members times ports, or members squared.
+// Slices of duplicates once made a query, and the audit, cost endpoints times ports, or endpoints squared.
 func TestDuplicatesDoNotMultiplyWork(t *testing.T) {
 	a := newAuthority()
 	addHeadless(a.Zone, "a", "h")

@@ -150,7 +150,7 @@ func TestBothSidesFollowTheirSecrets(t *testing.T) {
 	testmuster.Start(t, asNode(nodeDir, centre)...)
 
 	stranger := testmuster.Launch(t, asNode(mirrorCerts(t), centre)...)
-	stranger.AwaitLog("cannot get the zone from the centre") // only the first failure of a minute, which may be a timeout
+	stranger.AwaitLog("cannot get the zone from a replica") // only the first failure of a minute, which may be a timeout
 	testmuster.Eventually(t, func() error {
 		status, body := stranger.Get("/ready")
 		if status != http.StatusServiceUnavailable || !strings.Contains(body, "mirror: ") || !strings.Contains(body, "unknown authority") {

@@ -6,7 +6,7 @@
 //	conn, err := grpc.NewClient("muster:///db.shop:sql", ...)
 //
 // The target is muster://[SERVER]/NAME:PORT, where the port is a name or a number.
-// Calls go round the Service's ready members, and a new member gets calls as soon
+// Calls go round the Service's ready endpoints, and a new endpoint gets calls as soon
 // as the server has heard of it. While no push server answers, the resolver keeps
 // its last addresses, and then asks DNS. [NewBuilder] takes other settings.
 //

@@ -16,7 +16,7 @@ import (
 	"musterdns.io/muster/grpcapi/musterv1"
 )
 
-// Importing the package is enough to dial a Service's members by the name of their port.
+// Importing the package is enough to dial a Service's endpoints by the name of their port.
 func Example() {
 	defer asInAPod()() // a real pod needs nothing in this line's place
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
@@ -46,8 +46,8 @@ func ExampleWatch() {
 			continue
 		}
 		fmt.Println(state.Name, state.Kind)
-		for _, member := range state.Endpoints {
-			fmt.Println(member.GetHostname(), member.GetAddress())
+		for _, endpoint := range state.Endpoints {
+			fmt.Println(endpoint.GetHostname(), endpoint.GetAddress())
 		}
 		break // or go on, to hear of each change
 	}

@@ -12,7 +12,7 @@ const (
 	defaultDNSInterval = 10 * time.Second
 	// leastDNSInterval is the pause even when the channel asks, or the last lookup failed.
 	leastDNSInterval = time.Second
-	lookupPatience   = 30 * time.Second
+	lookupTimeout    = 30 * time.Second
 )
 
 // poll publishes what DNS says of a name. A failed lookup leaves the last addresses, and a denial does not.
@@ -46,7 +46,7 @@ func isDenial(err error) bool {
 }
 
 func (r *resolution) lookUp(ctx context.Context, name string) (addrs []string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, lookupPatience)
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	dns := r.dnsResolver(ctx)
 	targets := []*net.SRV{{Target: name, Port: r.port.number}}
@@ -57,7 +57,7 @@ func (r *resolution) lookUp(ctx context.Context, name string) (addrs []string, e
 	}
 	for _, target := range targets {
 		hosts, err := dns.LookupHost(ctx, target.Target)
-		if err != nil && !isDenial(err) { // a member may have left since the SRV lookup
+		if err != nil && !isDenial(err) { // an endpoint may have left since the SRV lookup
 			return nil, err
 		}
 		for _, host := range hosts {

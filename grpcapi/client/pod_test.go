@@ -16,7 +16,7 @@ import (
 	"musterdns.io/muster/internal/test/testmuster"
 )
 
-// asInAPod gives an example a real server, on which db.shop has one member, a gRPC server.
+// asInAPod gives an example a real server, on which db.shop has one endpoint, a gRPC server.
 func asInAPod() (stop func()) {
 	t := new(testmuster.Example)
 	must := func(err error) {
@@ -26,10 +26,10 @@ func asInAPod() (stop func()) {
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(err)
-	member := grpc.NewServer()
-	grpc_health_v1.RegisterHealthServer(member, health.NewServer())
-	go func() { _ = member.Serve(listener) }() // the calls would fail
-	t.Cleanup(member.Stop)
+	endpoint := grpc.NewServer()
+	grpc_health_v1.RegisterHealthServer(endpoint, health.NewServer())
+	go func() { _ = endpoint.Serve(listener) }() // the calls would fail
+	t.Cleanup(endpoint.Stop)
 
 	dir, err := os.MkdirTemp("", "example")
 	must(err)

@@ -173,7 +173,7 @@ func (r *resolution) publish(ctx context.Context, addrs []string) {
 		state.Addresses = append(state.Addresses, resolver.Address{Addr: addr})
 		state.Endpoints = append(state.Endpoints, resolver.Endpoint{Addresses: []resolver.Address{{Addr: addr}}})
 	}
-	_ = r.channel.UpdateState(state) // it objects to an empty set, and asking again would not mend that
+	_ = r.channel.UpdateState(state) // it objects to an empty set, and asking again would not fix that
 }
 
 // fail gives calls a reason to fail with, if they have no addresses to go on with.

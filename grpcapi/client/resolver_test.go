@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 
 const db = "db.shop.svc.cluster.local."
 
-// world is three backends, manifests that make some of them the members of db.shop, and a Service's address before the replicas.
+// world is three backends, manifests that make some of them the endpoints of db.shop, and a Service's address before the replicas.
 type world struct {
 	t         *testing.T
 	ports     []string
@@ -45,7 +45,7 @@ type world struct {
 	attempts  atomic.Int32
 }
 
-func newWorld(t *testing.T, members ...int) *world {
+func newWorld(t *testing.T, endpoints ...int) *world {
 	t.Parallel()
 	w := &world{t: t, manifests: filepath.Join(t.TempDir(), "cluster.yaml")}
 	for range 3 {
@@ -62,7 +62,7 @@ func newWorld(t *testing.T, members ...int) *world {
 			go w.relay(conn)
 		}
 	}()
-	w.scale(members...)
+	w.scale(endpoints...)
 	return w
 }
 
@@ -94,14 +94,14 @@ func (w *world) relay(conn net.Conn) {
 	}
 }
 
-func (w *world) scale(members ...int) {
+func (w *world) scale(endpoints ...int) {
 	text := `{apiVersion: v1, kind: Service, metadata: {name: db, namespace: shop}, spec: {clusterIP: None}}
 ---
 {apiVersion: v1, kind: Service, metadata: {name: old, namespace: shop}, spec: {type: ExternalName, externalName: db.shop.svc.cluster.local}}
 ---
 {apiVersion: v1, kind: Service, metadata: {name: away, namespace: shop}, spec: {type: ExternalName, externalName: db.example.com}}
 `
-	for _, i := range members {
+	for _, i := range endpoints {
 		text += fmt.Sprintf("---\n{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: db-%d, namespace: shop, labels: {kubernetes.io/service-name: db}}, "+
 			"ports: [{name: sql, port: %s}], endpoints: [{hostname: db-%[1]d, addresses: [127.0.0.1]}]}\n", i, w.ports[i])
 	}
@@ -160,7 +160,7 @@ func TestCallsFollowTheService(t *testing.T) {
 	_, options := brokenDNS(t)
 	byName, byNumber, byAlias := w.dial("DB.shop:SQL", options), w.dial("db.shop:"+w.ports[1], options), w.dial("old.shop.svc:sql", options)
 	if w.reaches(byName) == nil {
-		t.Error("calls succeed without members")
+		t.Error("calls succeed without endpoints")
 	}
 	w.scale(0)
 	w.await(byName, 0)

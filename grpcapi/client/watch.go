@@ -23,8 +23,8 @@ const (
 	firstBackoff, lastBackoff = 100 * time.Millisecond, 15 * time.Second
 	// steady is how long a stream must last for the backoff to start over.
 	steady = time.Second
-	// firstStatePatience leaves a server that does not answer, or has not synced, for another.
-	firstStatePatience = 10 * time.Second
+	// firstStateTimeout leaves a server that does not answer, or has not synced, for another.
+	firstStateTimeout = 10 * time.Second
 )
 
 var errSilent = status.Error(codes.DeadlineExceeded, "the push server has sent no state: it cannot be reached, or has not synced")
@@ -86,7 +86,7 @@ func (o *Options) stream(ctx context.Context, name string, yield func(*State) bo
 	defer conn.Close()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	silence := time.AfterFunc(firstStatePatience, func() { cancel(errSilent) })
+	silence := time.AfterFunc(firstStateTimeout, func() { cancel(errSilent) })
 	defer silence.Stop()
 
 	stream, err := musterv1.NewWatchServiceClient(conn).Watch(ctx)

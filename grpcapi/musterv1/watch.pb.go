@@ -27,11 +27,11 @@ type Kind int32
 const (
 	// Not sent, except with a failure.
 	Kind_KIND_UNSPECIFIED Kind = 0
-	// The name does not exist. Nor does a headless Service without ready members.
+	// The name does not exist. Nor does a headless Service without ready endpoints.
 	Kind_KIND_MISSING Kind = 1
 	// The endpoints are a Service's cluster IPs.
 	Kind_KIND_CLUSTER_IP Kind = 2
-	// The endpoints are ready members: those of a headless Service, or the one named.
+	// The endpoints are the ready ones: those of a headless Service, or the one named.
 	Kind_KIND_HEADLESS Kind = 3
 	// An ExternalName Service, which has a target and no endpoints.
 	Kind_KIND_ALIAS Kind = 4
@@ -85,7 +85,7 @@ func (Kind) EnumDescriptor() ([]byte, []int) {
 // WatchRequest changes a stream's subscriptions. Drops come first.
 type WatchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Names of Services, members or ports (_port._protocol.service), which need not
+	// Names of Services, endpoints or ports (_port._protocol.service), which need not
 	// exist. Each is a whole name, service.namespace, or a name that ends in .svc, in
 	// any letter case. To subscribe to a name again is to ask for its whole state.
 	Subscribe []string `protobuf:"bytes,1,rep,name=subscribe,proto3" json:"subscribe,omitempty"`
@@ -205,7 +205,7 @@ type Update struct {
 	Replace bool `protobuf:"varint,7,opt,name=replace,proto3" json:"replace,omitempty"`
 	// With replace, the whole name, in lower case and with its final dot.
 	WholeName string `protobuf:"bytes,8,opt,name=whole_name,json=wholeName,proto3" json:"whole_name,omitempty"`
-	// With replace, the whole name of the Service, under which its members are named.
+	// With replace, the whole name of the Service, under which its endpoints are named.
 	Service string `protobuf:"bytes,9,opt,name=service,proto3" json:"service,omitempty"`
 	// Endpoints that are new, or take the place of one with their address and hostname.
 	Endpoints []*Endpoint `protobuf:"bytes,10,rep,name=endpoints,proto3" json:"endpoints,omitempty"`
@@ -338,7 +338,7 @@ type Endpoint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An IPv4 or IPv6 address as text.
 	Address string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
-	// A member's label. Without one, DNS names a member after its address.
+	// An endpoint's label. Without one, DNS names an endpoint after its address.
 	Hostname string `protobuf:"bytes,2,opt,name=hostname,proto3" json:"hostname,omitempty"`
 	// The topology zone, if it is known.
 	Zone string `protobuf:"bytes,3,opt,name=zone,proto3" json:"zone,omitempty"`

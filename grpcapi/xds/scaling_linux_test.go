@@ -19,7 +19,7 @@ const (
 	webIP            = "10.96.1.10"
 )
 
-// headless returns a Service in shop with these members, in two zones.
+// headless returns a Service in shop with these endpoints, in two zones.
 func headless(name string, hosts ...string) string {
 	return fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {name: %s, namespace: shop}, spec: {clusterIP: None, ports: [{name: sql, port: 5432}]}}\n---\n", name) +
 		slice(name, "IPv4", hosts...)
@@ -79,7 +79,7 @@ func TestScaling(t *testing.T) {
 			t.Logf("%s called both new backends %v after the write was sent", c.name, c.await(t, scaled, pod1, pod2))
 			c.settle(t, scaled, pod0, pod1, pod2)
 		}
-		// DNS has the new members, as a new client shows, but the old one never asks.
+		// DNS has the new endpoints, as a new client shows, but the old one never asks.
 		goCaller(t, byDNS, roundRobin).settle(t, scaled, pod0, pod1, pod2)
 		unpushed.settle(t, time.Now(), pod0)
 		for _, c := range all {

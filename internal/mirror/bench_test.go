@@ -15,24 +15,24 @@ func recordsOf(b []byte) *recordReader {
 	return &recordReader{in: bufio.NewReader(bytes.NewReader(b)), limit: maxRecord}
 }
 
-// bench is a centre and the node n1, with bytes in place of the network and of goroutines.
+// bench is a replica and the agent n1, with bytes in place of the network and of goroutines.
 type bench struct {
 	zone      *zone.Zone
 	settings  Settings
 	broadcast *broadcast
 	stream    *stream
 
-	node     *Client
+	agent    *Client
 	mirrored *zone.Zone
-	settled  Settings
+	applied  Settings
 }
 
 func newBench(s Settings) *bench {
 	b := &bench{zone: syncedZone(0), settings: s, mirrored: zone.New()}
-	b.node = &Client{versions: spoken, ClientOptions: ClientOptions{Store: zone.NewSecondary(b.mirrored), Synced: b.mirrored.MarkSynced, Log: quiet}}
-	b.node.metrics = newNodeMetrics(b.node)
-	b.node.ApplySettings = func(s Settings) error {
-		b.settled = s
+	b.agent = &Client{versions: spoken, ClientOptions: ClientOptions{Store: zone.NewSecondary(b.mirrored), Synced: b.mirrored.MarkSynced, Log: quiet}}
+	b.agent.metrics = newClientMetrics(b.agent)
+	b.agent.ApplySettings = func(s Settings) error {
+		b.applied = s
 		return nil
 	}
 	b.restart()
@@ -44,22 +44,22 @@ func (b *bench) restart() {
 	if b.broadcast != nil {
 		b.broadcast.cursor.Close()
 	}
-	b.broadcast = newBroadcast(context.Background(), State{Zone: b.zone, Settings: b.settings}, b.settings.needsHolders(), 256)
-	b.broadcast.cursor = b.zone.NewCursor(b.broadcast.everyHolder)
+	b.broadcast = newBroadcast(context.Background(), State{Zone: b.zone, Settings: b.settings}, b.settings.needsEveryPod(), 256)
+	b.broadcast.cursor = b.zone.NewCursor(b.broadcast.everyPod)
 	b.stream = &stream{node: "n1"}
 	b.stream.podsChanged.Store(true)
 	b.broadcast.join(b.stream)
 }
 
-// due returns what the centre would send now.
+// due returns what the replica would send now.
 func (b *bench) due() []byte {
 	b.broadcast.advance()
 	out := body(nil).number(spoken.newest).record(nil, kindWelcome)
 	if b.stream.podsChanged.Swap(false) {
 		out = append(out, b.broadcast.podsOn("n1")...)
 	}
-	log, logged := b.broadcast.since(b.node.at.offset)
-	if !logged || b.node.at.epoch != b.broadcast.epoch {
+	log, logged := b.broadcast.since(b.agent.at.offset)
+	if !logged || b.agent.at.epoch != b.broadcast.epoch {
 		whole, at := b.broadcast.wholeSince(b.broadcast.head())
 		b.broadcast.rested, out = time.Time{}, append(out, whole...)
 		log, _ = b.broadcast.since(at)
@@ -68,11 +68,11 @@ func (b *bench) due() []byte {
 }
 
 func (b *bench) deliver(sent []byte) error {
-	defer b.node.Store.Reset()
+	defer b.agent.Store.Reset()
 	records := recordsOf(sent)
-	err := b.node.readWelcome(records)
+	err := b.agent.readWelcome(records)
 	if err == nil {
-		err = b.node.read(records, "", func() error { return nil })
+		err = b.agent.read(records, "", func() error { return nil })
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil

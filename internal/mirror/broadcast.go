@@ -11,18 +11,18 @@ import (
 	"musterdns.io/muster/zone"
 )
 
-// wakeCost is about twice what it takes to send a change to one node. After a change
-// the next ones wait so long for each node, and go together, which leaves time for DNS.
+// wakeCost is about twice what it takes to send a change to one agent. After a change
+// the next ones wait so long for each agent, and go together, which leaves time for DNS.
 const wakeCost = 20 * time.Microsecond
 
 // broadcast is the changes of one zone, encoded.
 type broadcast struct {
-	zone        *zone.Zone
-	everyHolder bool
-	current     func() time.Time
-	epoch       uint64
-	logBytes    int
-	// ctx ends when the centre has another zone, or closes.
+	zone     *zone.Zone
+	everyPod bool
+	current  func() time.Time
+	epoch    uint64
+	logBytes int
+	// ctx ends when the replica has another zone, or closes.
 	ctx  context.Context
 	stop context.CancelFunc
 
@@ -45,9 +45,9 @@ type broadcast struct {
 	rested  time.Time // when the next may be encoded
 }
 
-func newBroadcast(ctx context.Context, s State, everyHolder bool, logBytes int) *broadcast {
+func newBroadcast(ctx context.Context, s State, everyPod bool, logBytes int) *broadcast {
 	b := &broadcast{
-		zone: s.Zone, everyHolder: everyHolder, current: s.Current, settings: s.Settings,
+		zone: s.Zone, everyPod: everyPod, current: s.Current, settings: s.Settings,
 		epoch: rand.Uint64() | 1, logBytes: logBytes, streams: map[*stream]struct{}{}, byNode: map[string][]*stream{},
 	}
 	b.ctx, b.stop = context.WithCancel(ctx)
@@ -55,7 +55,7 @@ func newBroadcast(ctx context.Context, s State, everyHolder bool, logBytes int) 
 	return b
 }
 
-// ready reports whether nodes may be fed. The first call after the sync starts the log.
+// ready reports whether agents may be fed. The first call after the sync starts the log.
 func (b *broadcast) ready(running *sync.WaitGroup) bool {
 	if !b.zone.Synced() || b.zone.Restored() {
 		return false
@@ -63,7 +63,7 @@ func (b *broadcast) ready(running *sync.WaitGroup) bool {
 	b.cursorMu.Lock()
 	defer b.cursorMu.Unlock()
 	if b.cursor == nil {
-		b.cursor = b.zone.NewCursor(b.everyHolder)
+		b.cursor = b.zone.NewCursor(b.everyPod)
 		running.Go(b.run)
 	}
 	return true
@@ -95,7 +95,7 @@ func (b *broadcast) advance() (woken int) {
 	for _, node := range nodes {
 		for _, s := range b.byNode[node] {
 			s.podsChanged.Store(true)
-			s.rouse()
+			s.notify()
 		}
 	}
 	b.mu.Unlock()
@@ -126,7 +126,7 @@ func (b *broadcast) add(records []byte) (woken int) {
 		b.log, b.start = slices.Clone(b.log[cut:]), b.start+uint64(cut)
 	}
 	for s := range b.streams {
-		s.rouse()
+		s.notify()
 	}
 	return len(b.streams)
 }
@@ -148,7 +148,7 @@ func (b *broadcast) head() uint64 {
 }
 
 // wholeSince returns the whole zone and the offset that follows it. It is no older than the
-// offset given: an older one would take names away from a node until the log brought them back.
+// offset given: an older one would take names away from an agent until the log brought them back.
 func (b *broadcast) wholeSince(offset uint64) ([]byte, uint64) {
 	b.wholeMu.Lock()
 	defer b.wholeMu.Unlock()
@@ -158,15 +158,15 @@ func (b *broadcast) wholeSince(offset uint64) ([]byte, uint64) {
 	time.Sleep(time.Until(b.rested)) // all who come meanwhile share the result
 	start := time.Now()
 	b.cursorMu.Lock()
-	picture, settings, at := b.cursor.Snapshot(), b.settings, b.head()
+	snapshot, settings, at := b.cursor.Snapshot(), b.settings, b.head()
 	b.cursorMu.Unlock()
 	e := encoder{out: make([]byte, 0, len(b.whole)+len(b.whole)/16)}
-	e.whole(settings, picture)
+	e.whole(settings, snapshot)
 	b.whole, b.wholeAt, b.rested = e.out, at, time.Now().Add(min(4*time.Since(start), time.Second))
 	return b.whole, b.wholeAt
 }
 
-// podsOn returns no record if the zone knows no better than the node, which then keeps the Pods that it has.
+// podsOn returns no record if the zone knows no better than the agent, which then keeps the Pods that it has.
 func (b *broadcast) podsOn(node string) []byte {
 	b.cursorMu.Lock()
 	defer b.cursorMu.Unlock()

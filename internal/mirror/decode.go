@@ -21,12 +21,12 @@ type Store interface {
 // decoder turns the records that files and streams have in common into calls on a store.
 type decoder struct {
 	store Store
-	// settle puts settings in force.
-	settle func(Settings) error
+	// applySettings puts settings in force.
+	applySettings func(Settings) error
 
-	settled bool // settings have come
-	telling bool // a whole zone has begun, and not ended
-	members []zone.EndpointSpec
+	hasSettings bool // settings have come
+	resyncing   bool // a whole zone has begun, and not ended
+	endpoints   []zone.EndpointSpec
 }
 
 // apply passes a record to the store, unless there is anything wrong with it.
@@ -45,17 +45,17 @@ func (d *decoder) read(k kind, f *fields) (act func()) {
 	switch k {
 	case kindSettings:
 		s := decodeSettings(f)
-		return func() { f.err, d.settled = d.settle(s), true }
+		return func() { f.err, d.hasSettings = d.applySettings(s), true }
 	case kindBegin:
-		if !d.settled {
+		if !d.hasSettings {
 			f.fail(errors.New("the zone comes before its settings"))
 		}
-		return func() { store.Begin(); d.telling = true }
+		return func() { store.Begin(); d.resyncing = true }
 	case kindEnd:
-		if !d.telling {
+		if !d.resyncing {
 			f.fail(errors.New("an end without a beginning"))
 		}
-		return func() { store.End(); d.telling, d.members = false, nil }
+		return func() { store.End(); d.resyncing, d.endpoints = false, nil }
 	case kindNamespace:
 		ns := zone.Namespace{Name: f.text(), Tenant: f.text()}
 		f.flags(&ns.Shared)
@@ -73,7 +73,7 @@ func (d *decoder) read(k kind, f *fields) (act func()) {
 		s := zone.SliceSpec{Namespace: f.text(), Name: f.text(), Service: f.text()}
 		var hasHosts bool
 		f.flags(&s.Managed, &hasHosts)
-		d.members = d.members[:0]
+		d.endpoints = d.endpoints[:0]
 		s.Groups = readList(f, nil, d.group)
 		if hasHosts {
 			s.Hosts = readList(f, nil, func(f *fields) zone.Host { return zone.Host{Hostname: f.text(), Target: f.name()} })
@@ -86,9 +86,9 @@ func (d *decoder) read(k kind, f *fields) (act func()) {
 	case kindDropped:
 		all := readList(f, nil, (*fields).dropped)
 		return func() { store.SetDropped(all) }
-	case kindHolders:
-		addr, holders := f.addr(), readList(f, nil, (*fields).holder)
-		return func() { store.SetAddrOwners(addr, holders) }
+	case kindOwners:
+		addr, addrOwners := f.addr(), readList(f, nil, (*fields).addrOwner)
+		return func() { store.SetAddrOwners(addr, addrOwners) }
 	case kindDeleteNamespace:
 		name := f.text()
 		return func() { store.DeleteNamespace(name) }
@@ -109,8 +109,8 @@ func (d *decoder) group(f *fields) (g zone.Group) {
 	var named, zoned bool
 	f.flags(&g.Unready, &named, &zoned, &g.Distrusted)
 	g.Ports = readList(f, nil, (*fields).port)
-	first := len(d.members)
-	d.members = readList(f, d.members, func(f *fields) (m zone.EndpointSpec) {
+	first := len(d.endpoints)
+	d.endpoints = readList(f, d.endpoints, func(f *fields) (m zone.EndpointSpec) {
 		if m.Addr = f.addr(); named {
 			m.Hostname = f.text()
 		}
@@ -119,7 +119,7 @@ func (d *decoder) group(f *fields) (g zone.Group) {
 		}
 		return m
 	})
-	g.Endpoints = d.members[first:]
+	g.Endpoints = d.endpoints[first:]
 	return g
 }
 
@@ -146,7 +146,7 @@ func (f *fields) unread() (u zone.Unread) {
 	return u
 }
 
-func (f *fields) holder() zone.AddrOwner {
+func (f *fields) addrOwner() zone.AddrOwner {
 	h := zone.AddrOwner{Namespace: f.text()}
 	f.flags(&h.HostNetwork, &h.Terminating)
 	return h

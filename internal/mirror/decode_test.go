@@ -44,7 +44,7 @@ func survive(t *testing.T, input []byte) {
 	}
 	b := newBench(plain)
 	_ = b.deliver(input)
-	check(b.settled, b.mirrored)
+	check(b.applied, b.mirrored)
 	if s, err := decodeRecords(bytes.NewReader(input), sampleTaken); err == nil {
 		check(s.Settings, s.Zone)
 	}
@@ -108,7 +108,7 @@ func TestNestedListsTakeBoundedMemory(t *testing.T) {
 	}
 }
 
-// A field that is added to Authority fails this until nodes are told of it.
+// A field that is added to Authority fails this until agents are sent it.
 func TestEverySettingTravels(t *testing.T) {
 	names := func(text string) []wire.Name { return []wire.Name{wire.MustName(text)} }
 	ranges := func(text string) ptr.Ranges { return ptr.Ranges{netip.MustParsePrefix(text)} }

@@ -92,11 +92,11 @@ func (e *encoder) SetUnread(u zone.Unread) {
 	e.put(kindUnread, e.body.flags(u&zone.UnreadCluster != 0, u&zone.UnreadNamespaces != 0, u&zone.UnreadPods != 0))
 }
 
-func (e *encoder) SetAddrOwners(addr netip.Addr, holders []zone.AddrOwner) {
-	e.put(kindHolders, e.body.holders(addr, holders))
+func (e *encoder) SetAddrOwners(addr netip.Addr, addrOwners []zone.AddrOwner) {
+	e.put(kindOwners, e.body.addrOwners(addr, addrOwners))
 }
 
-func (b body) holders(addr netip.Addr, all []zone.AddrOwner) body {
+func (b body) addrOwners(addr netip.Addr, all []zone.AddrOwner) body {
 	return appendList(b.addr(addr), all, func(b body, h zone.AddrOwner) body { return b.text(h.Namespace).flags(h.HostNetwork, h.Terminating) })
 }
 

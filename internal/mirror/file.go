@@ -40,10 +40,10 @@ func encodeFile(out io.Writer, s State, taken time.Time) error {
 	w := bufio.NewWriter(io.MultiWriter(out, sum))
 	e := encoder{out: binary.BigEndian.AppendUint32([]byte(fileMagic), fileVersion), spill: w}
 	e.put(kindOrigin, e.body.number(uint64(taken.UnixMilli())).text(s.Scope))
-	if !s.Settings.needsHolders() {
+	if !s.Settings.needsEveryPod() {
 		s.Zone.EmitLastPods(lastPodsEncoder{&e})
 	}
-	e.whole(s.Settings, s.Zone.Snapshot(s.Settings.needsHolders()))
+	e.whole(s.Settings, s.Zone.Snapshot(s.Settings.needsEveryPod()))
 	e.flush()
 	if err := w.Flush(); err != nil {
 		return err
@@ -99,7 +99,7 @@ func decodeRecords(in io.Reader, now time.Time) (*Snapshot, error) {
 	case age < -time.Hour:
 		return nil, fmt.Errorf("it is of %s, which by this clock is still to come", s.Taken.UTC().Format(time.RFC3339))
 	}
-	d := decoder{store: zone.NewSecondary(s.Zone), settle: func(settings Settings) error {
+	d := decoder{store: zone.NewSecondary(s.Zone), applySettings: func(settings Settings) error {
 		s.Settings = settings
 		return nil
 	}}

@@ -141,7 +141,7 @@ func TestAStartRemovesWhatKilledWritesLeft(t *testing.T) {
 	}
 }
 
-func TestTheKeeper(t *testing.T) {
+func TestTheSnapshotter(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "snapshot")
 	k, current := must(NewSnapshotter(path, quiet, nil)), time.Now().Add(-time.Hour).Truncate(time.Second)

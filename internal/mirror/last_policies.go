@@ -10,15 +10,15 @@ import (
 	"musterdns.io/muster/zone"
 )
 
-// lastPodsEncoder writes the holders of addresses for [Snapshotter.LastPolicies] alone, so that no cluster answer depends on them.
+// lastPodsEncoder writes the owners of addresses for [Snapshotter.LastPolicies] alone, so that no cluster answer depends on them.
 type lastPodsEncoder struct{ *encoder }
 
-func (e lastPodsEncoder) SetAddrOwners(addr netip.Addr, holders []zone.AddrOwner) {
-	e.put(kindLastHolders, e.body.holders(addr, holders))
+func (e lastPodsEncoder) SetAddrOwners(addr netip.Addr, addrOwners []zone.AddrOwner) {
+	e.put(kindLastOwners, e.body.addrOwners(addr, addrOwners))
 }
 
 // LastPolicies returns what the file says of policies, whatever its age and scope: old rules leak less than none.
-// Without a file that is whole, or without a keeper, all is unread.
+// Without a file that is whole, or without a snapshotter, all is unread.
 func (k *Snapshotter) LastPolicies() zone.LastPolicies {
 	if k != nil {
 		if last, err := readLastPolicies(k.path); err == nil { // Restore reports what is wrong with the file
@@ -53,9 +53,9 @@ func readLastPolicies(path string) (last zone.LastPolicies, err error) {
 			last.Policies = append(last.Policies, f.policy())
 		case kindUnread:
 			last.Unread = f.unread()
-		case kindHolders, kindLastHolders:
-			if addr, holders := f.addr(), readList(f, nil, (*fields).holder); f.err == nil {
-				err = last.SetAddrOwners(addr, holders)
+		case kindOwners, kindLastOwners:
+			if addr, addrOwners := f.addr(), readList(f, nil, (*fields).addrOwner); f.err == nil {
+				err = last.SetAddrOwners(addr, addrOwners)
 			}
 		}
 		if err = cmp.Or(err, f.err); err != nil {

@@ -46,7 +46,7 @@ func (l *link) send(b []byte) error {
 	return err
 }
 
-// socketBuffer bounds what the kernel holds for a node that does not read, which counts against the centre's memory.
+// socketBuffer bounds what the kernel holds for an agent that does not read, which counts against the replica's memory.
 const socketBuffer = 64 << 10
 
 func limitBuffer(conn net.Conn) {
@@ -55,20 +55,20 @@ func limitBuffer(conn net.Conn) {
 	}
 }
 
-// maxGreeting bounds a handshake and a hello together. crypto/tls would keep 256 KiB of anyone's certificates.
-const maxGreeting = 32 << 10
+// maxHandshake bounds a handshake and a hello together. crypto/tls would keep 256 KiB of anyone's certificates.
+const maxHandshake = 32 << 10
 
-var errLongGreeting = errors.New("it has sent more than 32 KiB before its hello")
+var errLongHandshake = errors.New("it has sent more than 32 KiB before its hello")
 
-// rationed is a connection from which only so much more may be read.
-type rationed struct {
+// limitedConn is a connection from which only so much more may be read.
+type limitedConn struct {
 	net.Conn
 	left int
 }
 
-func (r *rationed) Read(b []byte) (int, error) {
+func (r *limitedConn) Read(b []byte) (int, error) {
 	if r.left == 0 {
-		return 0, errLongGreeting
+		return 0, errLongHandshake
 	}
 	n, err := r.Conn.Read(b[:min(len(b), r.left)])
 	r.left -= n

@@ -56,45 +56,45 @@ func secondsSince(t time.Time) float64 {
 	return time.Since(t).Seconds()
 }
 
-type centreMetrics struct {
+type serverMetrics struct {
 	started, refused *prometheus.CounterVec
 	sent, slow       prometheus.Counter
 	agents           *prometheus.GaugeVec
 }
 
-func newCentreMetrics(c *Server) *centreMetrics {
+func newServerMetrics(c *Server) *serverMetrics {
 	m := metricSet{promauto.With(c.Registry)}
 	m.certificates(c.Certs)
-	m.gauge("muster_mirror_streams", "Nodes that this replica feeds.", func() float64 { return float64(c.streams.Load()) })
+	m.gauge("muster_mirror_streams", "Agents that this replica feeds.", func() float64 { return float64(c.streams.Load()) })
 	agents := m.NewGaugeVec(prometheus.GaugeOpts{Name: "muster_mirror_agents", Help: "Agents that this replica feeds, by the state that they report."}, []string{"state"})
 	agents.WithLabelValues(unknownState)
 	for _, state := range AgentStates {
 		agents.WithLabelValues(state)
 	}
-	return &centreMetrics{
+	return &serverMetrics{
 		agents:  agents,
-		started: m.counters("muster_mirror_streams_started_total", "Streams to nodes, by how they began.", "by", startResume, startResync),
+		started: m.counters("muster_mirror_streams_started_total", "Streams to agents, by how they began.", "by", startResume, startResync),
 		refused: m.counters("muster_mirror_refused_connections_total", "Connections to the mirror that got no stream.",
 			"reason", reasonHandshake, reasonVersion, reasonLimit, reasonUnsynced),
-		sent: m.counter("muster_mirror_sent_bytes_total", "Bytes sent to nodes, before TLS."),
-		slow: m.counter("muster_mirror_slow_streams_total", "Streams ended because the node did not keep up."),
+		sent: m.counter("muster_mirror_sent_bytes_total", "Bytes sent to agents, before TLS."),
+		slow: m.counter("muster_mirror_slow_streams_total", "Streams ended because the agent did not keep up."),
 	}
 }
 
-type nodeMetrics struct {
+type clientMetrics struct {
 	syncs    *prometheus.CounterVec
 	failures prometheus.Counter
 }
 
-func newNodeMetrics(n *Client) *nodeMetrics {
+func newClientMetrics(n *Client) *clientMetrics {
 	m := metricSet{promauto.With(n.Registry)}
 	m.certificates(n.Certs)
-	m.gauge("muster_mirror_down_seconds", "How long this node has been without its stream; 0 while it is in step.",
+	m.gauge("muster_mirror_down_seconds", "How long this agent has been without its stream; 0 while it is in step.",
 		func() float64 { return n.Down().Seconds() })
 	m.gauge("muster_mirror_zone_age_seconds", "Time since the mirrored zone was last known to be up to date with the API server.",
 		func() float64 { return secondsSince(n.Current()) })
-	return &nodeMetrics{
-		syncs:    m.counters("muster_mirror_syncs_total", "Times that this node has got in step with a centre.", "by", startResume, startResync),
-		failures: m.counter("muster_mirror_failures_total", "Connections to the centre that failed or ended."),
+	return &clientMetrics{
+		syncs:    m.counters("muster_mirror_syncs_total", "Times that this agent has got in step with a replica.", "by", startResume, startResync),
+		failures: m.counter("muster_mirror_failures_total", "Connections to the replica that failed or ended."),
 	}
 }

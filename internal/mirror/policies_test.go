@@ -20,20 +20,20 @@ func addPod(z *zone.Zone, namespace, addr string) {
 	z.SetPod(must(zone.NewPod(zone.PodSpec{Namespace: namespace, Name: "p", Addrs: addrs(addr), Node: "n1"})))
 }
 
-func (n *testNode) awaitPolicies(unread zone.Unread, want ...zone.Policy) {
+func (n *testAgent) awaitPolicies(unread zone.Unread, want ...zone.Policy) {
 	n.t.Helper()
-	await(n.t, "the node has the policies", func() bool { return n.zone.Unread() == unread && slices.Equal(n.zone.Policies(), want) })
+	await(n.t, "the agent has the policies", func() bool { return n.zone.Unread() == unread && slices.Equal(n.zone.Policies(), want) })
 }
 
-func TestANodeKeepsWhatItsReplicaCannotRead(t *testing.T) {
+func TestAnAgentKeepsWhatItsReplicaCannotRead(t *testing.T) {
 	r, whole, lacking := newRig(t), syncedZone(1), syncedZone(2)
 	general, own, newer := policyNamed("", "old"), policyNamed("shop", "old"), policyNamed("", "new")
 	whole.SetPolicy(general)
 	whole.SetPolicy(own)
 	addPod(whole, "shop", "10.244.0.5")
 	lacking.SetUnread(zone.UnreadAll)
-	c := r.centre(whole)
-	n := r.node(c.Addr)
+	c := r.replica(whole)
+	n := r.agent(c.Addr)
 	n.awaitPolicies(0, general, own)
 
 	c.Publish(State{Zone: lacking, Settings: plain, Current: time.Now})
@@ -41,15 +41,15 @@ func TestANodeKeepsWhatItsReplicaCannotRead(t *testing.T) {
 	n.awaitPolicies(zone.UnreadPods, general, own)
 	identity := func() string { namespace, _ := n.zone.PodAt(addrs("10.244.0.5")[0]); return namespace }
 	if identity() != "shop" {
-		t.Error("the node has lost its Pod")
+		t.Error("the agent has lost its Pod")
 	}
-	fresh := r.node(c.Addr, func(n *Client) {
+	fresh := r.agent(c.Addr, func(n *Client) {
 		z := zone.New()
 		z.Assume((*Snapshotter)(nil).LastPolicies())
 		n.Store = zone.NewSecondary(z)
 		n.Synced = func() {
 			if z.Unread() != zone.UnreadAll {
-				t.Error("a new node takes it that there are no policies")
+				t.Error("a new agent takes it that there are no policies")
 			}
 		}
 	})
@@ -64,17 +64,17 @@ func TestANodeKeepsWhatItsReplicaCannotRead(t *testing.T) {
 	lacking.SetUnread(0)
 	n.awaitPolicies(0, newer)
 	if identity() != "" {
-		t.Error("the node keeps a Pod that has gone")
+		t.Error("the agent keeps a Pod that has gone")
 	}
 }
 
-func TestNodesLeaveAReplicaThatIsOutdated(t *testing.T) {
+func TestAgentsLeaveAReplicaThatIsOutdated(t *testing.T) {
 	r := newRig(t)
 	var outdated atomic.Bool
 	c := must(listen(ServerOptions{Addr: "127.0.0.1:0", Certs: r.side(certs.Server), Log: quiet, Outdated: outdated.Load}, r.timing))
 	defer c.Close()
 	c.Publish(State{Zone: syncedZone(1), Settings: plain, Current: time.Now})
-	n := r.node(c.Addr)
+	n := r.agent(c.Addr)
 	n.awaitSyncs(1, 0)
 	outdated.Store(true)
 	n.awaitFailure("out of date")

@@ -116,7 +116,7 @@ func (t dice) change(z *zone.Zone) {
 	changes[rapid.IntRange(0, len(changes)-1).Draw(t.T, "change")]()
 }
 
-func TestANodeGivesTheCentresAnswers(t *testing.T) {
+func TestAnAgentGivesTheReplicasAnswers(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		t := dice{rt}
 		b := newBench(t.settings())
@@ -135,7 +135,7 @@ func TestANodeGivesTheCentresAnswers(t *testing.T) {
 				case "replica":
 					b.restart()
 				case "reload":
-					if b.settings = t.settings(); b.settings.needsHolders() != b.broadcast.everyHolder {
+					if b.settings = t.settings(); b.settings.needsEveryPod() != b.broadcast.everyPod {
 						b.restart()
 					}
 					b.broadcast.setSettings(b.settings)
@@ -151,9 +151,9 @@ func TestANodeGivesTheCentresAnswers(t *testing.T) {
 }
 
 func (b *bench) compare(t dice) {
-	centre, node := b.settings.on(b.zone), b.settled.on(b.mirrored)
+	replica, agent := b.settings.on(b.zone), b.applied.on(b.mirrored)
 	if !slices.Equal(b.zone.Policies(), b.mirrored.Policies()) {
-		t.Fatalf("the node's policies are %v, and the centre's %v", b.mirrored.Policies(), b.zone.Policies())
+		t.Fatalf("the agent's policies are %v, and the replica's %v", b.mirrored.Policies(), b.zone.Policies())
 	}
 	own, clients := b.broadcast.cursor.PodsOn("n1"), addrs("10.1.9.9")
 	for _, addr := range addrPool {
@@ -164,10 +164,10 @@ func (b *bench) compare(t dice) {
 			clients = append(clients, addr)
 		}
 		if gotNamespace, got := b.mirrored.PodAt(addr); gotNamespace != namespace || got != name {
-			t.Fatalf("on the node, %s is %s/%s, want %s/%s", addr, gotNamespace, got, namespace, name)
+			t.Fatalf("on the agent, %s is %s/%s, want %s/%s", addr, gotNamespace, got, namespace, name)
 		}
 	}
-	compareAnswers(t, centre, node, &zone.Client{Addr: pick(t, clients...), Waited: true})
+	compareAnswers(t, replica, agent, &zone.Client{Addr: pick(t, clients...), Waited: true})
 }
 
 // compareSnapshots checks that a file holds what the zone did, whichever side wrote it.
@@ -188,13 +188,13 @@ func (b *bench) compareSnapshots(t dice) {
 	compareAnswers(t, b.settings.on(b.zone), s.Settings.on(s.Zone), nil)
 }
 
-func compareAnswers(t dice, centre, node *zone.Authority, client *zone.Client) {
+func compareAnswers(t dice, replica, agent *zone.Authority, client *zone.Client) {
 	var questions []string
-	for _, q := range slices.Concat(centre.Questions(), node.Questions()) {
+	for _, q := range slices.Concat(replica.Questions(), agent.Questions()) {
 		questions = append(questions, q.Name.String()+" "+dns.TypeToString[q.Type])
-		if selector, ok := centre.Select(q.Name); ok {
-			if want, got := centre.State(selector, nil), node.State(selector, nil); fmt.Sprint(want.Kind, want.Endpoints) != fmt.Sprint(got.Kind, got.Endpoints) {
-				t.Fatalf("%s is %v on the node, and %v at the centre", q.Name, got, want)
+		if selector, ok := replica.Select(q.Name); ok {
+			if want, got := replica.State(selector, nil), agent.State(selector, nil); fmt.Sprint(want.Kind, want.Endpoints) != fmt.Sprint(got.Kind, got.Endpoints) {
+				t.Fatalf("%s is %v on the agent, and %v at the replica", q.Name, got, want)
 			}
 		}
 	}
@@ -205,8 +205,8 @@ func compareAnswers(t dice, centre, node *zone.Authority, client *zone.Client) {
 		}
 	}
 	for _, question := range slices.Compact(slices.Sorted(slices.Values(questions))) {
-		if want, got := describe(centre, client, question, node.Zone.Restored()), describe(node, client, question, node.Zone.Restored()); got != want {
-			t.Fatalf("%s from %v:\nthe copy:   %s\nthe centre: %s", question, client, got, want)
+		if want, got := describe(replica, client, question, agent.Zone.Restored()), describe(agent, client, question, agent.Zone.Restored()); got != want {
+			t.Fatalf("%s from %v:\nthe copy:   %s\nthe replica: %s", question, client, got, want)
 		}
 	}
 }

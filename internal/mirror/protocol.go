@@ -6,7 +6,7 @@ import (
 )
 
 // versions is a range of the stream's versions. A release that adds one keeps
-// speaking the one before, so centre and nodes can be upgraded in either order.
+// speaking the one before, so replicas and agents can be upgraded in either order.
 type versions struct{ oldest, newest uint64 }
 
 var spoken = versions{1, 1}
@@ -15,7 +15,7 @@ func (v versions) agree(other versions) (uint64, error) {
 	if best := min(v.newest, other.newest); best >= max(v.oldest, other.oldest) {
 		return best, nil
 	}
-	return 0, fmt.Errorf("the centre speaks versions %d to %d of the stream, and the node %d to %d: keep them within one release",
+	return 0, fmt.Errorf("the replica speaks versions %d to %d of the stream, and the agent %d to %d: keep them within one release",
 		v.oldest, v.newest, other.oldest, other.newest)
 }
 
@@ -26,23 +26,23 @@ const protocolName = "muster-mirror"
 type timing struct {
 	// Each side sends a heartbeat every beat, and gives up on a peer that is silent, or does not read, for the time of silence.
 	beat, silence time.Duration
-	// retry is the first pause between a node's attempts, and longestRetry the last.
+	// retry is the first pause between an agent's attempts, and longestRetry the last.
 	retry, longestRetry time.Duration
-	// scouting is the mean time between a node's looks for a better replica.
-	scouting time.Duration
-	// logBytes is the least that the centre keeps of past changes. It keeps at most twice that.
+	// rebalancePeriod is the mean time between an agent's looks for a better replica.
+	rebalancePeriod time.Duration
+	// logBytes is the least that the replica keeps of past changes. It keeps at most twice that.
 	logBytes int
 }
 
 var usualTiming = timing{
 	beat: 3 * time.Second, silence: 10 * time.Second, retry: 100 * time.Millisecond, longestRetry: 5 * time.Second,
-	scouting: 2 * time.Minute, logBytes: 2 << 20,
+	rebalancePeriod: 2 * time.Minute, logBytes: 2 << 20,
 }
 
 // staleAge is the age of a zone whose replica has lost the API server, which confirms an idle watch about once a minute.
 const staleAge = 3 * time.Minute
 
-// position is a place in one centre's changes. The zero value is none.
+// position is a place in one replica's changes. The zero value is none.
 type position struct {
 	// epoch is random. It changes with the process, and with its zone.
 	epoch  uint64
@@ -52,13 +52,13 @@ type position struct {
 func (b body) position(p position) body { return b.number(p.epoch).number(p.offset) }
 func (f *fields) position() position    { return position{f.number(), f.number()} }
 
-// hello is what a node says first.
+// hello is what an agent says first.
 type hello struct {
 	versions
 	node string
 	from position
-	// most is zero unless the node has a stream already. It then wants this one only from
-	// a replica that is not stale, and that would feed no more nodes than this with it.
+	// most is zero unless the agent has a stream already. It then wants this one only from
+	// a replica that is not stale, and that would feed no more agents than this with it.
 	most uint64
 	// everyPod asks for the address and namespace of every Pod, whatever the settings. The welcome confirms it.
 	everyPod bool
@@ -72,18 +72,18 @@ func (f *fields) hello() hello {
 	return hello{versions{f.number(), f.number()}, f.text(), f.position(), f.number(), f.optionalFlag()}
 }
 
-// heartbeat is what the centre says while there is nothing to say. A node's is its state.
+// heartbeat is what the replica says while there is nothing to say. An agent's is its state.
 type heartbeat struct {
-	// age is how long ago the centre last knew its own zone to be up to date.
+	// age is how long ago the replica last knew its own zone to be up to date.
 	age time.Duration
-	// spread is the time over which its nodes should come back if it goes.
+	// spread is the time over which its agents should come back if it goes.
 	spread time.Duration
-	// nodes is how many it feeds.
-	nodes uint64
+	// agents is how many it feeds.
+	agents uint64
 }
 
 func (h heartbeat) record() []byte {
-	return body(nil).count(int(max(h.age, 0).Milliseconds())).count(int(h.spread.Milliseconds())).number(h.nodes).record(nil, kindHeartbeat)
+	return body(nil).count(int(max(h.age, 0).Milliseconds())).count(int(h.spread.Milliseconds())).number(h.agents).record(nil, kindHeartbeat)
 }
 
 func (f *fields) heartbeat() heartbeat {

@@ -21,7 +21,7 @@ const (
 	kindPolicy          kind = 6
 	kindSlice           kind = 7
 	kindService         kind = 8
-	kindHolders         kind = 9
+	kindOwners          kind = 9
 	kindDeleteNamespace kind = 10
 	kindDeletePolicy    kind = 11
 	kindDeleteService   kind = 12
@@ -29,8 +29,8 @@ const (
 	kindUnread kind = 13
 
 	// These are only in files.
-	kindOrigin      kind = 32
-	kindLastHolders kind = 128
+	kindOrigin     kind = 32
+	kindLastOwners kind = 128
 
 	// These are only in streams.
 	kindHello     kind = 64
@@ -47,8 +47,8 @@ const (
 const (
 	// maxRecord is several times what the largest object in etcd comes to.
 	maxRecord = 16 << 20
-	// maxNodeRecord bounds what a node may send.
-	maxNodeRecord = 4 << 10
+	// maxAgentRecord bounds what an agent may send.
+	maxAgentRecord = 4 << 10
 )
 
 // recordReader splits bytes into records: a kind, a length, and that many bytes.

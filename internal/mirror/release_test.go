@@ -16,7 +16,7 @@ const streamPath = "testdata/v1.stream"
 
 var (
 	sampleHello     = hello{versions: versions{1, 1}, node: "n1", from: position{epoch: 7, offset: 300}, most: 9}
-	sampleHeartbeat = heartbeat{age: time.Minute, spread: time.Second, nodes: 500}
+	sampleHeartbeat = heartbeat{age: time.Minute, spread: time.Second, agents: 500}
 )
 
 // sampleStream has a whole zone, and then a change of each kind.
@@ -50,18 +50,18 @@ func TestTheFirstReleaseIsUnderstood(t *testing.T) {
 	}
 	stream := sample[2+len(f.rest):]
 	if got := f.hello(); got != sampleHello || f.err != nil {
-		t.Errorf("its node's hello is %+v: %v", got, f.err)
+		t.Errorf("its agent's hello is %+v: %v", got, f.err)
 	}
 	var files [2][]byte
 	for i, sent := range [][]byte{stream, sampleStream()} {
 		b := newBench(plain)
-		if err := b.deliver(sent); err != nil || !b.mirrored.Synced() || b.node.told != sampleHeartbeat {
-			t.Fatalf("the node was told %+v: %v", b.node.told, err)
+		if err := b.deliver(sent); err != nil || !b.mirrored.Synced() || b.agent.lastBeat != sampleHeartbeat {
+			t.Fatalf("the agent was sent %+v: %v", b.agent.lastBeat, err)
 		}
-		files[i] = encodeBytes(State{Zone: b.mirrored, Settings: b.settled})
+		files[i] = encodeBytes(State{Zone: b.mirrored, Settings: b.applied})
 	}
 	if !bytes.Equal(files[0], files[1]) {
-		t.Error("its centre's stream makes another zone than this release's")
+		t.Error("its replica's stream makes another zone than this release's")
 	}
 }
 
@@ -84,7 +84,7 @@ func requiredRecords(b []byte) (all [][]byte) {
 	records := recordsOf(b)
 	for k, f, err := records.next(); err == nil; k, f, err = records.next() {
 		switch {
-		case k == kindPosition: // only its centre reads it
+		case k == kindPosition: // only its replica reads it
 			all = append(all, []byte{byte(k)})
 		case k == kindSettings:
 			all = append(all, body{byte(k)}.number(f.number()))
@@ -105,9 +105,9 @@ func TestWhatALaterReleaseAddsIsSkipped(t *testing.T) {
 	}
 	b := newBench(plain)
 	if err := b.deliver(later); err != nil || b.mirrored.Stats().Services != 2 || !b.mirrored.Synced() {
-		t.Errorf("the node has %+v: %v", b.mirrored.Stats(), err)
+		t.Errorf("the agent has %+v: %v", b.mirrored.Stats(), err)
 	}
-	if err := b.deliver(body(nil).record(later, firstOptional-1)); err == nil || b.node.at != (position{}) {
+	if err := b.deliver(body(nil).record(later, firstOptional-1)); err == nil || b.agent.at != (position{}) {
 		t.Errorf("a record that must be understood gives %v", err)
 	}
 }
@@ -121,10 +121,10 @@ func TestAnUnknownModeIsNoWeakerOne(t *testing.T) {
 
 func TestVersionSkew(t *testing.T) {
 	r := newRig(t)
-	c := r.centre(syncedZone(1))
-	r.node(c.Addr, func(n *Client) { n.versions.newest++ }).awaitAnswer("s0", firstAnswer)
-	r.node(c.Addr, func(n *Client) { n.versions = versions{spoken.newest + 1, spoken.newest + 2} }).awaitFailure("keep them within one release")
+	c := r.replica(syncedZone(1))
+	r.agent(c.Addr, func(n *Client) { n.versions.newest++ }).awaitAnswer("s0", firstAnswer)
+	r.agent(c.Addr, func(n *Client) { n.versions = versions{spoken.newest + 1, spoken.newest + 2} }).awaitFailure("keep them within one release")
 	if version, err := (versions{spoken.newest, spoken.newest + 1}).agree(spoken); err != nil || version != spoken.newest {
-		t.Errorf("the next centre and this node agree on %d: %v", version, err)
+		t.Errorf("the next replica and this agent agree on %d: %v", version, err)
 	}
 }

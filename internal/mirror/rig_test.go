@@ -31,7 +31,7 @@ var (
 	// brisk never gives up on a peer within a test.
 	brisk = timing{
 		beat: 20 * time.Millisecond, silence: time.Hour, retry: 2 * time.Millisecond, longestRetry: 50 * time.Millisecond,
-		scouting: 2 * time.Hour, logBytes: 1 << 20,
+		rebalancePeriod: 2 * time.Hour, logBytes: 1 << 20,
 	}
 )
 
@@ -115,7 +115,7 @@ func count(c prometheus.Metric) float64 {
 	return m.GetCounter().GetValue() + m.GetGauge().GetValue()
 }
 
-// rig is a CA, and the timing of the centres and nodes that are started from it.
+// rig is a CA, and the timing of the replicas and agents that are started from it.
 type rig struct {
 	*testing.T
 	timing
@@ -142,22 +142,22 @@ func (r *rig) rewrite(ca *certs.Authority) {
 
 func (r *rig) side(role certs.Role) certs.Side { return must(certs.OpenSide(r.dir, role, quiet)) }
 
-func (r *rig) centre(z *zone.Zone) *Server {
+func (r *rig) replica(z *zone.Zone) *Server {
 	c := must(listen(ServerOptions{Addr: "127.0.0.1:0", Certs: r.side(certs.Server), Log: quiet}, r.timing))
 	r.Cleanup(c.Close)
 	c.Publish(State{Zone: z, Settings: plain, Current: time.Now})
 	return c
 }
 
-type testNode struct {
+type testAgent struct {
 	*Client
 	t        *testing.T
 	zone     *zone.Zone
 	settings atomic.Pointer[Settings]
 }
 
-func (r *rig) node(addr string, edits ...func(*Client)) *testNode {
-	n := &testNode{t: r.T, zone: zone.New()}
+func (r *rig) agent(addr string, edits ...func(*Client)) *testAgent {
+	n := &testAgent{t: r.T, zone: zone.New()}
 	n.Client = NewClient(ClientOptions{
 		Addrs: []string{addr}, Name: "n1", Certs: r.side(certs.Client), Store: zone.NewSecondary(n.zone), Synced: n.zone.MarkSynced, Log: quiet,
 		ApplySettings: func(s Settings) error {
@@ -176,12 +176,12 @@ func (r *rig) node(addr string, edits ...func(*Client)) *testNode {
 	return n
 }
 
-func (n *testNode) awaitAnswer(service, want string) {
+func (n *testAgent) awaitAnswer(service, want string) {
 	n.t.Helper()
 	await(n.t, service+" gives "+want, func() bool { return lookUp(n.zone, service) == want })
 }
 
-func (n *testNode) awaitFailure(text string) {
+func (n *testAgent) awaitFailure(text string) {
 	n.t.Helper()
 	testmuster.Eventually(n.t, func() error {
 		if err := n.Failure(); err == nil || !strings.Contains(err.Error(), text) {
@@ -191,7 +191,7 @@ func (n *testNode) awaitFailure(text string) {
 	})
 }
 
-func (n *testNode) awaitSyncs(resyncs, resumes float64) {
+func (n *testAgent) awaitSyncs(resyncs, resumes float64) {
 	n.t.Helper()
 	testmuster.Eventually(n.t, func() error {
 		if a, b := count(n.metrics.syncs.WithLabelValues(startResync)), count(n.metrics.syncs.WithLabelValues(startResume)); a != resyncs || b != resumes {
@@ -201,10 +201,10 @@ func (n *testNode) awaitSyncs(resyncs, resumes float64) {
 	})
 }
 
-// relay stands where a Service would, between nodes and a centre.
+// relay stands where a Service would, between agents and a replica.
 type relay struct {
 	addr string
-	// frozen is locked to hold back what the centre sends.
+	// frozen is locked to hold back what the replica sends.
 	frozen sync.RWMutex
 
 	mu     sync.Mutex
@@ -224,22 +224,22 @@ func (r *rig) relay(target string) *relay {
 	return p
 }
 
-func (p *relay) connect(node net.Conn) {
+func (p *relay) connect(agent net.Conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.target == "" {
-		node.Close()
+		agent.Close()
 		return
 	}
-	centre, err := net.Dial("tcp", p.target)
+	replica, err := net.Dial("tcp", p.target)
 	if err != nil {
-		node.Close()
+		agent.Close()
 		return
 	}
-	_ = centre.(*net.TCPConn).SetReadBuffer(256 << 10)
-	p.conns = append(p.conns, node, centre)
-	go func() { _, _ = io.Copy(centre, node); centre.Close() }()
-	go func() { _, _ = io.Copy(thawed{p, node}, centre); node.Close() }()
+	_ = replica.(*net.TCPConn).SetReadBuffer(256 << 10)
+	p.conns = append(p.conns, agent, replica)
+	go func() { _, _ = io.Copy(replica, agent); replica.Close() }()
+	go func() { _, _ = io.Copy(thawed{p, agent}, replica); agent.Close() }()
 }
 
 type thawed struct {

@@ -11,7 +11,7 @@ import (
 	"musterdns.io/muster/zone"
 )
 
-// Settings are the part of the centre's configuration that decides its answers for cluster names.
+// Settings are the part of the replica's configuration that decides its answers for cluster names.
 type Settings struct {
 	filterAAAA bool
 	blocks     []servedBlock // at least one
@@ -35,7 +35,7 @@ func SettingsOf(c *config.Config) Settings {
 	return s
 }
 
-// Over returns a node's configuration with these settings in place of its own.
+// Over returns an agent's configuration with these settings in place of its own.
 func (s Settings) Over(own *config.Config) *config.Config {
 	c := *own
 	c.FilterAAAA, c.Blocks = c.FilterAAAA || s.filterAAAA, slices.Clone(c.Blocks)
@@ -49,7 +49,7 @@ func (s Settings) Over(own *config.Config) *config.Config {
 	return &c
 }
 
-// servedAt returns the centre's block for a zone. A node that divides its zones otherwise gets the first, widened to the zones of all.
+// servedAt returns the replica's block for a zone. An agent that divides its zones otherwise gets the first, widened to the zones of all.
 func (s Settings) servedAt(name wire.Name) servedBlock {
 	if at := slices.IndexFunc(s.blocks, func(b servedBlock) bool { return b.zone == name }); at >= 0 {
 		return s.blocks[at]
@@ -70,8 +70,8 @@ func union(names, more []wire.Name) []wire.Name {
 // Equal reports whether two settings give the same answers.
 func (s Settings) Equal(other Settings) bool { return slices.Equal(s.encode(), other.encode()) }
 
-// needsHolders reports whether answers depend on the addresses of all Pods.
-func (s Settings) needsHolders() bool {
+// needsEveryPod reports whether answers depend on the addresses of all Pods.
+func (s Settings) needsEveryPod() bool {
 	return slices.ContainsFunc(s.blocks, func(b servedBlock) bool {
 		return b.authority.Pods == zone.PodsVerified || b.authority.Guard.Mode == ptr.Verified
 	})

@@ -9,7 +9,7 @@ import (
 	"musterdns.io/muster/zone"
 )
 
-func TestANodesBlocksTakeTheCentresOfTheSameZone(t *testing.T) {
+func TestAnAgentsBlocksTakeTheReplicasOfTheSameZone(t *testing.T) {
 	block := func(name, domain string, ttl uint32) *config.Block {
 		b := config.NewBlock(wire.MustName(name), []config.Listen{{Port: 53}})
 		b.Cluster = &config.Cluster{Authority: zone.Authority{Domains: []wire.Name{wire.MustName(domain)}, TTL: ttl}}
@@ -25,7 +25,7 @@ func TestANodesBlocksTakeTheCentresOfTheSameZone(t *testing.T) {
 		return text
 	}
 	if got := describe(s.Over(own)); got != "true [b.] 2 [a. b.] 1" {
-		t.Errorf("the node has %s", got)
+		t.Errorf("the agent has %s", got)
 	}
 	if got := describe(own); got != "false [own.] 9 [own.] 9" {
 		t.Errorf("its own configuration has become %s", got)

@@ -11,7 +11,7 @@ import (
 const (
 	// piece is the most that is written at once, so that each write's deadline is a least rate.
 	piece = 64 << 10
-	// returnGap is the mean time between two nodes that come back after their replica has gone.
+	// returnGap is the mean time between two agents that come back after their replica has gone.
 	returnGap = 2 * time.Millisecond
 	// resyncSilences is how many times a peer's allowed silence the whole zone may take, while others wait for their turn.
 	resyncSilences = 6
@@ -19,9 +19,9 @@ const (
 
 var errBehind = errors.New("it has fallen too far behind")
 
-// stream is the centre's end of one node's connection.
+// stream is the replica's end of one agent's connection.
 type stream struct {
-	centre    *Server
+	server    *Server
 	broadcast *broadcast
 	link      *link
 	node      string
@@ -30,16 +30,16 @@ type stream struct {
 	podsChanged atomic.Bool
 }
 
-func (s *stream) rouse() {
+func (s *stream) notify() {
 	select {
 	case s.wake <- struct{}{}:
 	default:
 	}
 }
 
-// run feeds the node until something fails.
+// run feeds the agent until something fails.
 func (s *stream) run(version uint64, h hello) error {
-	c, b, from := s.centre, s.broadcast, h.from
+	c, b, from := s.server, s.broadcast, h.from
 	ctx, end := context.WithCancelCause(b.ctx)
 	defer end(nil)
 	context.AfterFunc(ctx, s.link.close)
@@ -65,7 +65,7 @@ func (s *stream) run(version uint64, h hello) error {
 		select {
 		case <-s.wake:
 		case <-beats.C:
-			if c.outdated() { // its nodes would give old names and identities too
+			if c.outdated() { // its agents would give old names and identities too
 				return errOutdated
 			}
 			err = s.send(s.heartbeat())
@@ -76,10 +76,10 @@ func (s *stream) run(version uint64, h hello) error {
 	return err
 }
 
-// listen returns when the node has gone, fallen silent, or lost the centre's trust.
+// listen returns when the agent has gone, fallen silent, or lost the replica's trust.
 func (s *stream) listen() error {
-	peer := s.centre.Certs.Peer(s.link.conn)
-	agents, state := s.centre.metrics.agents, unknownState
+	peer := s.server.Certs.Peer(s.link.conn)
+	agents, state := s.server.metrics.agents, unknownState
 	agents.WithLabelValues(state).Inc()
 	defer func() { agents.WithLabelValues(state).Dec() }()
 	for {
@@ -98,9 +98,9 @@ func (s *stream) listen() error {
 	}
 }
 
-// resync sends the whole zone when it is the node's turn, and returns the offset that follows it.
+// resync sends the whole zone when it is the agent's turn, and returns the offset that follows it.
 func (s *stream) resync(ctx context.Context, beats <-chan time.Time) (uint64, error) {
-	c, arrival := s.centre, s.broadcast.head()
+	c, arrival := s.server, s.broadcast.head()
 	for waiting := true; waiting; {
 		select {
 		case c.resyncs <- struct{}{}:
@@ -160,11 +160,11 @@ func (s *stream) sendPods() error {
 }
 
 func (s *stream) heartbeat() []byte {
-	nodes := s.centre.streams.Load()
-	return heartbeat{age: time.Since(s.broadcast.current()), spread: time.Duration(nodes) * returnGap, nodes: uint64(nodes)}.record()
+	agents := s.server.streams.Load()
+	return heartbeat{age: time.Since(s.broadcast.current()), spread: time.Duration(agents) * returnGap, agents: uint64(agents)}.record()
 }
 
 func (s *stream) send(records []byte) error {
-	s.centre.metrics.sent.Add(float64(len(records)))
+	s.server.metrics.sent.Add(float64(len(records)))
 	return s.link.send(records)
 }

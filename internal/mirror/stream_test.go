@@ -17,12 +17,12 @@ const firstAnswer = "NOERROR | A 10.96.0.1"
 func TestAShortBreakResumesAndALongOneResyncs(t *testing.T) {
 	r, z := newRig(t), syncedZone(3)
 	r.logBytes = 1 << 10
-	c := r.centre(z)
+	c := r.replica(z)
 	path := r.relay(c.Addr)
-	n := r.node(path.addr)
+	n := r.agent(path.addr)
 	n.awaitSyncs(1, 0)
 	if n.Down() != 0 {
-		t.Error("a node that is in step says that it is down")
+		t.Error("an agent that is in step says that it is down")
 	}
 
 	path.point("")
@@ -44,13 +44,13 @@ func TestAShortBreakResumesAndALongOneResyncs(t *testing.T) {
 	n.awaitAnswer("new", "NXDOMAIN")
 }
 
-// Each replica has just been asked for its zone by another node, so it has an encoded one that lacks the newest name.
+// Each replica has just been asked for its zone by another agent, so it has an encoded one that lacks the newest name.
 func TestAResyncLeavesNoGap(t *testing.T) {
 	r, zones := newRig(t), []*zone.Zone{syncedZone(300), syncedZone(300)}
-	centres := []*Server{r.centre(zones[0]), r.centre(zones[1])}
-	r.node(centres[1].Addr).awaitSyncs(1, 0)
-	path := r.relay(centres[0].Addr)
-	n := r.node(path.addr)
+	replicas := []*Server{r.replica(zones[0]), r.replica(zones[1])}
+	r.agent(replicas[1].Addr).awaitSyncs(1, 0)
+	path := r.relay(replicas[0].Addr)
+	n := r.agent(path.addr)
 	n.awaitSyncs(1, 0)
 
 	var newest, done atomic.Int32
@@ -68,7 +68,7 @@ func TestAResyncLeavesNoGap(t *testing.T) {
 		}
 	})
 	for round := 1; round <= 6; round++ {
-		name, next := fmt.Sprint("s", 299+round), centres[round%2]
+		name, next := fmt.Sprint("s", 299+round), replicas[round%2]
 		logged := next.broadcast.Load().head()
 		for _, z := range zones {
 			setService(z, name, "10.96.9.9")
@@ -84,13 +84,13 @@ func TestAResyncLeavesNoGap(t *testing.T) {
 func TestAReplicaThatHasNotSyncedFeedsNobody(t *testing.T) {
 	r, empty, restored := newRig(t), zone.New(), zone.New()
 	restored.MarkRestored()
-	path := r.relay(r.centre(syncedZone(1)).Addr)
-	n := r.node(path.addr)
+	path := r.relay(r.replica(syncedZone(1)).Addr)
+	n := r.agent(path.addr)
 	n.awaitSyncs(1, 0)
 	for _, z := range []*zone.Zone{restored, empty} {
-		c := r.centre(z)
+		c := r.replica(z)
 		path.point(c.Addr)
-		await(t, "the node is refused", func() bool { return count(c.metrics.refused.WithLabelValues(reasonUnsynced)) > 1 })
+		await(t, "the agent is refused", func() bool { return count(c.metrics.refused.WithLabelValues(reasonUnsynced)) > 1 })
 		n.awaitFailure("this replica has not synced")
 		n.awaitAnswer("s0", firstAnswer)
 	}
@@ -98,38 +98,38 @@ func TestAReplicaThatHasNotSyncedFeedsNobody(t *testing.T) {
 	n.awaitAnswer("s0", "NXDOMAIN")
 }
 
-func TestANodeTriesEachAddress(t *testing.T) {
+func TestAnAgentTriesEachAddress(t *testing.T) {
 	r := newRig(t)
-	good := r.centre(syncedZone(1)).Addr
-	r.node(r.relay("").addr, func(n *Client) { n.Addrs = append(n.Addrs, r.centre(zone.New()).Addr, good) }).awaitAnswer("s0", firstAnswer)
+	good := r.replica(syncedZone(1)).Addr
+	r.agent(r.relay("").addr, func(n *Client) { n.Addrs = append(n.Addrs, r.replica(zone.New()).Addr, good) }).awaitAnswer("s0", firstAnswer)
 }
 
-func TestNodesFollowTheCentresSettingsAndZone(t *testing.T) {
+func TestAgentsFollowTheReplicasSettingsAndZone(t *testing.T) {
 	r, z := newRig(t), syncedZone(1)
-	c := r.centre(z)
-	n := r.node(c.Addr)
+	c := r.replica(z)
+	n := r.agent(c.Addr)
 	n.awaitSyncs(1, 0)
 	brief := settingsWith(func(a *zone.Authority) { a.TTL = 2 })
 	c.Publish(State{Zone: z, Settings: brief, Current: time.Now})
-	await(t, "the node has the TTL", func() bool { return n.settings.Load().Equal(brief) })
+	await(t, "the agent has the TTL", func() bool { return n.settings.Load().Equal(brief) })
 	n.awaitSyncs(1, 0)
 
 	then := time.Now().Add(-time.Hour)
 	c.Publish(State{Zone: syncedZone(2), Settings: plain, Current: func() time.Time { return then }})
 	n.awaitAnswer("s1", "NOERROR | A 10.96.0.2")
-	await(t, "the node knows the zone's age", func() bool { return n.Current().Sub(then).Abs() < 10*time.Minute })
+	await(t, "the agent knows the zone's age", func() bool { return n.Current().Sub(then).Abs() < 10*time.Minute })
 }
 
-func TestANodeHasNoZoneUntilTheSettingsAreInForce(t *testing.T) {
+func TestAnAgentHasNoZoneUntilTheSettingsAreInForce(t *testing.T) {
 	r := newRig(t)
-	n := r.node(r.centre(syncedZone(1)).Addr, func(n *Client) { n.ApplySettings = func(Settings) error { return fmt.Errorf("no room") } })
+	n := r.agent(r.replica(syncedZone(1)).Addr, func(n *Client) { n.ApplySettings = func(Settings) error { return fmt.Errorf("no room") } })
 	n.awaitFailure("no room")
 	if n.zone.Synced() || n.zone.Stats().Services > 0 {
-		t.Error("the node took the zone without its settings")
+		t.Error("the agent took the zone without its settings")
 	}
 }
 
-func TestANodeIsToldOfItsOwnPodsAlone(t *testing.T) {
+func TestAnAgentIsSentItsOwnPodsAlone(t *testing.T) {
 	r, z := newRig(t), syncedZone(1)
 	setPod := func(name, addr, node string) {
 		z.SetPod(must(zone.NewPod(zone.PodSpec{Namespace: "shop", Name: name, Addrs: addrs(addr), Node: node})))
@@ -137,48 +137,48 @@ func TestANodeIsToldOfItsOwnPodsAlone(t *testing.T) {
 	setPod("mine", "10.1.0.1", "n1")
 	setPod("theirs", "10.1.0.2", "n2")
 	setPod("unplaced", "10.1.0.3", "")
-	c := r.centre(z)
-	n, nameless := r.node(c.Addr), r.node(c.Addr, func(n *Client) { n.Name = "" })
+	c := r.replica(z)
+	n, nameless := r.agent(c.Addr), r.agent(c.Addr, func(n *Client) { n.Name = "" })
 	n.awaitSyncs(1, 0)
 	nameless.awaitSyncs(1, 0)
 	z.DeletePod("shop", "mine")
 	setPod("next", "10.1.0.1", "n1")
 	await(t, "the address has changed hands", func() bool { _, name := n.zone.PodAt(addrs("10.1.0.1")[0]); return name == "next" })
 	if own, none := n.zone.Stats().Pods, nameless.zone.Stats().Pods; own != 1 || none != 0 {
-		t.Errorf("the nodes know of %d and %d Pods, want 1 and 0", own, none)
+		t.Errorf("the agents know of %d and %d Pods, want 1 and 0", own, none)
 	}
 }
 
 func TestSilenceIsNoticedOnBothSides(t *testing.T) {
 	r := newRig(t)
-	path := r.relay(r.centre(syncedZone(1)).Addr)
-	n := r.node(path.addr, func(n *Client) { n.silence = time.Second })
+	path := r.relay(r.replica(syncedZone(1)).Addr)
+	n := r.agent(path.addr, func(n *Client) { n.silence = time.Second })
 	n.awaitAnswer("s0", firstAnswer)
-	heard := n.Current()
-	await(t, "a heartbeat has come", func() bool { return n.Current().After(heard) })
+	confirmed := n.Current()
+	await(t, "a heartbeat has come", func() bool { return n.Current().After(confirmed) })
 	path.frozen.Lock()
-	await(t, "the node gives up", func() bool { return n.Down() >= time.Second })
+	await(t, "the agent gives up", func() bool { return n.Down() >= time.Second })
 	path.frozen.Unlock()
 	await(t, "it is back", func() bool { return n.Down() == 0 })
 
 	r.silence = time.Second
-	c := r.centre(syncedZone(1))
-	mute := r.node(c.Addr, func(n *Client) { n.beat, n.silence = time.Hour, time.Hour })
-	await(t, "the centre has hung up on a stream", func() bool { return count(mute.metrics.syncs.WithLabelValues(startResume)) > 0 })
+	c := r.replica(syncedZone(1))
+	mute := r.agent(c.Addr, func(n *Client) { n.beat, n.silence = time.Hour, time.Hour })
+	await(t, "the replica has hung up on a stream", func() bool { return count(mute.metrics.syncs.WithLabelValues(startResume)) > 0 })
 }
 
-func TestASlowNodeHoldsUpNobody(t *testing.T) {
+func TestASlowAgentHoldsUpNobody(t *testing.T) {
 	r, z := newRig(t), syncedZone(1)
-	c := r.centre(z)
+	c := r.replica(z)
 	path := r.relay(c.Addr)
-	slow, quick := r.node(path.addr), r.node(c.Addr)
+	slow, quick := r.agent(path.addr), r.agent(c.Addr)
 	slow.awaitSyncs(1, 0)
 	path.frozen.Lock()
 	b := c.broadcast.Load()
 	for i := range 16 { // many times what sockets and the log hold
 		spec := fmt.Sprint(i, strings.Repeat(" ", r.logBytes/2))
 		z.SetPolicy(zone.Policy{Name: "big", Spec: spec})
-		await(t, "the quick node has the change", func() bool { all := quick.zone.Policies(); return len(all) == 1 && all[0].Spec == spec })
+		await(t, "the quick agent has the change", func() bool { all := quick.zone.Policies(); return len(all) == 1 && all[0].Spec == spec })
 		b.mu.Lock()
 		if len(b.log) > 2*r.logBytes {
 			t.Errorf("the log has grown to %d bytes", len(b.log))
@@ -195,14 +195,14 @@ func TestASlowNodeHoldsUpNobody(t *testing.T) {
 	}
 }
 
-func TestNodesThatComeTogetherShareOneEncoding(t *testing.T) {
+func TestAgentsThatComeTogetherShareOneEncoding(t *testing.T) {
 	r := newRig(t)
-	c := r.centre(syncedZone(10))
-	r.node(c.Addr).awaitSyncs(1, 0)
+	c := r.replica(syncedZone(10))
+	r.agent(c.Addr).awaitSyncs(1, 0)
 	b := c.broadcast.Load()
 	first, _ := b.wholeSince(0)
 	for range 2 * maxResyncs {
-		defer r.node(c.Addr).awaitSyncs(1, 0)
+		defer r.agent(c.Addr).awaitSyncs(1, 0)
 	}
 	await(t, "all have begun", func() bool { return count(c.metrics.started.WithLabelValues(startResync)) == 1+2*maxResyncs })
 	if last, _ := b.wholeSince(0); &first[0] != &last[0] {
@@ -212,14 +212,14 @@ func TestNodesThatComeTogetherShareOneEncoding(t *testing.T) {
 
 func TestReconnectsAreSpread(t *testing.T) {
 	n := &Client{timing: usualTiming}
-	n.told.spread = 5000 * returnGap
+	n.lastBeat.spread = 5000 * returnGap
 	var seconds [10]int
 	for range 5000 {
 		seconds[n.pause(0)/time.Second]++
 	}
-	for second, nodes := range seconds {
-		if nodes < 300 || nodes > 700 {
-			t.Errorf("%d of 5000 nodes come back in second %d", nodes, second)
+	for second, agents := range seconds {
+		if agents < 300 || agents > 700 {
+			t.Errorf("%d of 5000 agents come back in second %d", agents, second)
 		}
 	}
 	for failures, most := range map[int]time.Duration{1: 200 * time.Millisecond, 3: 800 * time.Millisecond, 1000: 5 * time.Second} {
@@ -239,9 +239,9 @@ func TestReconnectsAreSpread(t *testing.T) {
 func TestAnAgentsTextIsNoLabel(t *testing.T) {
 	r, z := newRig(t), zone.New()
 	z.MarkSynced()
-	c := r.centre(z)
+	c := r.replica(z)
 	for _, state := range []string{"stale", "", "made up"} {
-		r.node(c.Addr, func(n *Client) { n.State = func() string { return state } })
+		r.agent(c.Addr, func(n *Client) { n.State = func() string { return state } })
 	}
 	await(t, "one is stale, and two are unknown", func() bool {
 		return count(c.metrics.agents.WithLabelValues("stale")) == 1 && count(c.metrics.agents.WithLabelValues(unknownState)) == 2

@@ -15,7 +15,7 @@ import (
 
 func TestOnlyAClientOfTheCAIsFed(t *testing.T) {
 	r := newRig(t)
-	c := r.centre(syncedZone(1))
+	c := r.replica(syncedZone(1))
 	for name, pair := range map[string]*tls.Certificate{
 		"no certificate":    {},
 		"another CA's":      newRig(t).side(certs.Client).Pair(),
@@ -39,9 +39,9 @@ func TestOnlyAClientOfTheCAIsFed(t *testing.T) {
 	await(t, "all four are counted", func() bool { return count(c.metrics.refused.WithLabelValues(reasonHandshake)) == 4 })
 }
 
-func TestANodeBelievesOnlyTheServersPair(t *testing.T) {
+func TestAnAgentBelievesOnlyTheServersPair(t *testing.T) {
 	r := newRig(t)
-	r.node(newRig(t).centre(syncedZone(1)).Addr).awaitFailure("unknown authority")
+	r.agent(newRig(t).replica(syncedZone(1)).Addr).awaitFailure("unknown authority")
 
 	posing := must(tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{*r.side(certs.Client).Pair()}}))
 	defer posing.Close()
@@ -51,55 +51,55 @@ func TestANodeBelievesOnlyTheServersPair(t *testing.T) {
 			conn.Close()
 		}
 	}()
-	r.node(posing.Addr().String()).awaitFailure("wanted to match muster-mirror")
+	r.agent(posing.Addr().String()).awaitFailure("wanted to match muster-mirror")
 }
 
 func TestACARotatesInAnyOrderAndItsRemovalEndsStreams(t *testing.T) {
 	old := newRig(t)
 	next := old.under(must(old.ca.Rotate(time.Now())))
-	oldCentre, nextCentre := old.centre(syncedZone(1)), next.centre(syncedZone(1))
-	behind, ahead := old.node(nextCentre.Addr), next.node(oldCentre.Addr)
+	oldReplica, nextReplica := old.replica(syncedZone(1)), next.replica(syncedZone(1))
+	behind, ahead := old.agent(nextReplica.Addr), next.agent(oldReplica.Addr)
 	behind.awaitSyncs(1, 0)
 	ahead.awaitSyncs(1, 0)
 
 	next.rewrite(next.ca.Retire())
-	nextCentre.Certs.Reload()
+	nextReplica.Certs.Reload()
 	ahead.Certs.Reload()
-	await(t, "the centre has dropped the old node", func() bool { return count(behind.metrics.failures) > 1 })
+	await(t, "the replica has dropped the old agent", func() bool { return count(behind.metrics.failures) > 1 })
 	ahead.awaitFailure("unknown authority")
 
 	old.rewrite(next.ca)
-	oldCentre.Certs.Reload()
+	oldReplica.Certs.Reload()
 	behind.Certs.Reload()
 	behind.awaitSyncs(1, 1)
 	ahead.awaitSyncs(1, 1)
 }
 
-func TestIdleConnectionsDoNotKeepNodesOut(t *testing.T) {
+func TestIdleConnectionsDoNotKeepAgentsOut(t *testing.T) {
 	r := newRig(t)
-	c := r.centre(syncedZone(1))
+	c := r.replica(syncedZone(1))
 	var first net.Conn
-	for range maxStrangers {
+	for range maxUnverified {
 		conn := must(net.Dial("tcp", c.Addr))
 		defer conn.Close()
 		if first == nil {
 			first = conn
 		}
 	}
-	r.node(c.Addr).awaitAnswer("s0", firstAnswer)
+	r.agent(c.Addr).awaitAnswer("s0", firstAnswer)
 	_ = first.SetDeadline(time.Now().Add(testmuster.Timeout))
 	if _, err := io.ReadAll(first); err != nil {
 		t.Errorf("the oldest was not closed: %v", err)
 	}
 }
 
-func TestWhatANodeSendsIsLimited(t *testing.T) {
+func TestWhatAnAgentSendsIsLimited(t *testing.T) {
 	r := newRig(t)
-	c := r.centre(syncedZone(1))
+	c := r.replica(syncedZone(1))
 	for _, try := range []struct {
 		chainBytes, nameBytes int
 		welcome               bool
-	}{{maxGreeting / 2, maxNodeRecord / 2, true}, {maxGreeting, 0, false}, {0, maxNodeRecord, false}} {
+	}{{maxHandshake / 2, maxAgentRecord / 2, true}, {maxHandshake, 0, false}, {0, maxAgentRecord, false}} {
 		config, pair := r.side(certs.Client).Config(), *r.side(certs.Client).Pair()
 		pair.Certificate = slices.Repeat(pair.Certificate, 1+try.chainBytes/len(pair.Certificate[0]))
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
@@ -112,12 +112,12 @@ func TestWhatANodeSendsIsLimited(t *testing.T) {
 	}
 }
 
-func TestAFullReplicaTurnsNodesAway(t *testing.T) {
+func TestAFullReplicaTurnsAgentsAway(t *testing.T) {
 	r := newRig(t)
-	c := r.centre(syncedZone(1))
+	c := r.replica(syncedZone(1))
 	c.streams.Add(maxStreams)
-	n := r.node(c.Addr)
-	n.awaitFailure("feeds 10000 nodes already")
+	n := r.agent(c.Addr)
+	n.awaitFailure("feeds 10000 agents already")
 	c.streams.Add(-1)
 	n.awaitAnswer("s0", firstAnswer)
 }

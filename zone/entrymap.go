@@ -7,12 +7,12 @@ import (
 	"sync/atomic"
 )
 
-// table holds entries by a hash, with open addressing. One goroutine writes and
+// entryMap holds entries by a hash, with open addressing. One goroutine writes and
 // any may read. The zero value is empty.
 //
 // A query's cost is mostly cache misses. A general map takes three to reach its
 // value: the bucket, the pair and the key. This takes one, and a denial no more.
-type table struct {
+type entryMap struct {
 	slots atomic.Pointer[[]slot] // a power of two, and never all used
 	live  atomic.Int64
 	used  int // slots that have a hash
@@ -24,7 +24,7 @@ type slot struct {
 	entry atomic.Pointer[entry]
 }
 
-func (t *table) all() []slot {
+func (t *entryMap) all() []slot {
 	if slots := t.slots.Load(); slots != nil {
 		return *slots
 	}
@@ -35,7 +35,7 @@ func (t *table) all() []slot {
 func home(hash uint32, slots int) int { return int(uint64(hash*0x9e3779b1) * uint64(slots) >> 32) }
 
 // find returns the entry with the hash and, unless that is empty, the key.
-func (t *table) find(hash uint32, key string) (*slot, *entry) {
+func (t *entryMap) find(hash uint32, key string) (*slot, *entry) {
 	slots := t.all()
 	for at := home(hash, len(slots)); len(slots) > 0; at = (at + 1) & (len(slots) - 1) {
 		switch s := &slots[at]; s.hash.Load() {
@@ -50,7 +50,7 @@ func (t *table) find(hash uint32, key string) (*slot, *entry) {
 	return nil, nil
 }
 
-func (t *table) store(hash uint32, key string, e *entry) {
+func (t *entryMap) store(hash uint32, key string, e *entry) {
 	if s, _ := t.find(hash, key); s != nil {
 		s.entry.Store(e)
 		return
@@ -77,8 +77,8 @@ func place(slots []slot, hash uint32, e *entry) bool {
 }
 
 // rebuild leaves deletions behind, and half of the slots or more unused. A
-// reader that has the old slots sees the table as it stood a moment ago.
-func (t *table) rebuild() {
+// reader that has the old slots sees the map as it stood a moment ago.
+func (t *entryMap) rebuild() {
 	old, slots := t.all(), make([]slot, 2<<bits.Len(uint(t.Size()|7)))
 	for i := range old {
 		if e := old[i].entry.Load(); e != nil {
@@ -89,7 +89,7 @@ func (t *table) rebuild() {
 	t.slots.Store(&slots)
 }
 
-func (t *table) delete(hash uint32, key string) {
+func (t *entryMap) delete(hash uint32, key string) {
 	if s, _ := t.find(hash, key); s != nil {
 		s.entry.Store(nil)
 		t.live.Add(-1)
@@ -97,17 +97,17 @@ func (t *table) delete(hash uint32, key string) {
 }
 
 // Size returns the number of entries.
-func (t *table) Size() int { return int(t.live.Load()) }
+func (t *entryMap) Size() int { return int(t.live.Load()) }
 
-// serviceTable holds entries by their Services' keys.
-type serviceTable struct{ table }
+// entriesByKey holds entries by their Services' keys.
+type entriesByKey struct{ entryMap }
 
 func keyHash(key string) uint32 { return max(uint32(maphash.String(hashSeed, key)), 1) }
 
-func (t *serviceTable) Store(key string, e *entry) { t.store(keyHash(key), key, e) }
-func (t *serviceTable) Delete(key string)          { t.delete(keyHash(key), key) }
+func (t *entriesByKey) Store(key string, e *entry) { t.store(keyHash(key), key, e) }
+func (t *entriesByKey) Delete(key string)          { t.delete(keyHash(key), key) }
 
-func (t *serviceTable) Load(key string) (*entry, bool) {
+func (t *entriesByKey) Load(key string) (*entry, bool) {
 	if key == "" {
 		return nil, false
 	}
@@ -116,7 +116,7 @@ func (t *serviceTable) Load(key string) (*entry, bool) {
 }
 
 // All yields the keys and entries. One that changes meanwhile is seen in either state.
-func (t *serviceTable) All() iter.Seq2[string, *entry] {
+func (t *entriesByKey) All() iter.Seq2[string, *entry] {
 	return func(yield func(string, *entry) bool) {
 		slots := t.all()
 		for i := range slots {
@@ -127,16 +127,16 @@ func (t *serviceTable) All() iter.Seq2[string, *entry] {
 	}
 }
 
-// claimantTable holds entries by their ids, which are never zero.
-type claimantTable struct{ table }
+// entriesByID holds entries by their ids, which are never zero.
+type entriesByID struct{ entryMap }
 
-func (t *claimantTable) Store(id uint32, e *entry) { t.store(id, "", e) }
-func (t *claimantTable) Delete(id uint32)          { t.delete(id, "") }
+func (t *entriesByID) Store(id uint32, e *entry) { t.store(id, "", e) }
+func (t *entriesByID) Delete(id uint32)          { t.delete(id, "") }
 
-func (t *claimantTable) Load(id uint32) (*entry, bool) {
+func (t *entriesByID) Load(id uint32) (*entry, bool) {
 	_, e := t.find(id, "")
 	return e, e != nil
 }
 
-// hashSeed is random, so that nobody can choose names that crowd one part of a table.
+// hashSeed is random, so that nobody can choose names that crowd one part of a map.
 var hashSeed = maphash.MakeSeed()

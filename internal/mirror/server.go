@@ -22,14 +22,14 @@ import (
 const (
 	// maxStreams is the largest cluster with two agents on each node, as in an upgrade.
 	maxStreams = 10000
-	// maxStrangers bounds the connections that have shown no certificate yet. At the limit the
-	// oldest goes: if a new one had to wait, any pod could keep the nodes out.
-	maxStrangers = 512
-	// maxResyncs is how many nodes are told the whole zone at a time.
+	// maxUnverified bounds the connections that have shown no certificate yet. At the limit the
+	// oldest goes: if a new one had to wait, any pod could keep the agents out.
+	maxUnverified = 512
+	// maxResyncs is how many agents are sent the whole zone at a time.
 	maxResyncs = 32
 )
 
-// State is a zone, and all that goes with it to a node or into a file.
+// State is a zone, and all that goes with it to an agent or into a file.
 type State struct {
 	Zone     *zone.Zone
 	Settings Settings
@@ -49,12 +49,12 @@ type ServerOptions struct {
 	Registry prometheus.Registerer
 }
 
-// Server feeds nodes.
+// Server feeds agents.
 type Server struct {
 	ServerOptions
 	timing
 	listener net.Listener
-	metrics  *centreMetrics
+	metrics  *serverMetrics
 	resyncs  chan struct{}
 	ctx      context.Context
 	cancel   context.CancelFunc
@@ -63,13 +63,13 @@ type Server struct {
 	// everyPod is the broadcast for agents that ask for every Pod. It may be the same, and costs nothing until one does.
 	broadcast, everyPod atomic.Pointer[broadcast]
 	streams             atomic.Int64
-	lastComplaint       atomic.Int64
+	lastWarning         atomic.Int64
 
-	mu        sync.Mutex
-	strangers list.List // of net.Conn
+	mu         sync.Mutex
+	unverified list.List // of net.Conn
 }
 
-// Listen starts a Server. It turns nodes away until it has a zone that has synced.
+// Listen starts a Server. It turns agents away until it has a zone that has synced.
 func Listen(o ServerOptions) (*Server, error) { return listen(o, usualTiming) }
 
 func listen(o ServerOptions, t timing) (*Server, error) {
@@ -78,23 +78,23 @@ func listen(o ServerOptions, t timing) (*Server, error) {
 		return nil, fmt.Errorf("--mirror-listen: %w", err)
 	}
 	c := &Server{ServerOptions: o, timing: t, listener: listener, resyncs: make(chan struct{}, maxResyncs)}
-	c.Addr, c.metrics = listener.Addr().String(), newCentreMetrics(c)
+	c.Addr, c.metrics = listener.Addr().String(), newServerMetrics(c)
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.running.Go(c.accept)
 	return c, nil
 }
 
-// Publish says what nodes are fed from now on. Calls must not overlap.
+// Publish says what agents are fed from now on. Calls must not overlap.
 func (c *Server) Publish(s State) {
 	old, oldEvery := c.broadcast.Load(), c.everyPod.Load()
-	if old != nil && old.zone == s.Zone && old.everyHolder == s.Settings.needsHolders() {
+	if old != nil && old.zone == s.Zone && old.everyPod == s.Settings.needsEveryPod() {
 		old.setSettings(s.Settings)
 		oldEvery.setSettings(s.Settings)
 		return
 	}
-	next := newBroadcast(c.ctx, s, s.Settings.needsHolders(), c.logBytes)
+	next := newBroadcast(c.ctx, s, s.Settings.needsEveryPod(), c.logBytes)
 	c.broadcast.Store(next)
-	if !next.everyHolder {
+	if !next.everyPod {
 		next = newBroadcast(c.ctx, s, true, c.logBytes)
 	}
 	c.everyPod.Store(next)
@@ -117,37 +117,37 @@ func (c *Server) accept() {
 		if errors.Is(err, net.ErrClosed) {
 			return
 		} else if err != nil {
-			c.complain("cannot accept a node", c.listener.Addr(), err)
+			c.warn("cannot accept an agent", c.listener.Addr(), err)
 			time.Sleep(c.retry) // descriptors may come free
 			continue
 		}
-		known := c.meet(conn)
+		verified := c.admit(conn)
 		c.running.Go(func() {
 			defer conn.Close()
 			defer context.AfterFunc(c.ctx, func() { conn.Close() })()
-			c.serve(conn, known)
+			c.serve(conn, verified)
 		})
 	}
 }
 
-// meet counts a connection as a stranger until the function is called.
-func (c *Server) meet(conn net.Conn) (known func()) {
+// admit counts a connection as unverified until the function is called.
+func (c *Server) admit(conn net.Conn) (verified func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.strangers.Len() == maxStrangers {
-		c.strangers.Remove(c.strangers.Front()).(net.Conn).Close()
+	if c.unverified.Len() == maxUnverified {
+		c.unverified.Remove(c.unverified.Front()).(net.Conn).Close()
 	}
-	place := c.strangers.PushBack(conn)
+	place := c.unverified.PushBack(conn)
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.strangers.Remove(place)
+		c.unverified.Remove(place)
 	}
 }
 
-func (c *Server) serve(raw net.Conn, known func()) {
-	l, h, err := c.greet(raw)
-	if known(); err != nil {
+func (c *Server) serve(raw net.Conn, verified func()) {
+	l, h, err := c.handshake(raw)
+	if verified(); err != nil {
 		c.noteRefusal(raw, reasonHandshake, err)
 		return
 	}
@@ -162,7 +162,7 @@ func (c *Server) serve(raw net.Conn, known func()) {
 	case err != nil:
 		c.noteRefusal(raw, reasonVersion, err)
 	case streams > maxStreams:
-		err = fmt.Errorf("this replica feeds %d nodes already", maxStreams)
+		err = fmt.Errorf("this replica feeds %d agents already", maxStreams)
 		c.noteRefusal(raw, reasonLimit, err)
 	case b == nil || !b.ready(&c.running):
 		err = errors.New("this replica has not synced")
@@ -171,18 +171,18 @@ func (c *Server) serve(raw net.Conn, known func()) {
 		err = errOutdated
 		c.metrics.refused.WithLabelValues(reasonUnsynced).Inc()
 	case h.most > 0 && (uint64(streams) > h.most || time.Since(b.current()) > staleAge):
-		err = errors.New("this replica is no better than the node's own")
+		err = errors.New("this replica is no better than the agent's own")
 	}
 	if err != nil {
-		_ = l.send(body(nil).text(err.Error()).record(nil, kindRefusal)) // the node sees the end anyway
+		_ = l.send(body(nil).text(err.Error()).record(nil, kindRefusal)) // the agent sees the end anyway
 		return
 	}
-	s := &stream{centre: c, broadcast: b, link: l, node: h.node, wake: make(chan struct{}, 1)}
+	s := &stream{server: c, broadcast: b, link: l, node: h.node, wake: make(chan struct{}, 1)}
 	if err := s.run(version, h); errors.Is(err, errBehind) || errors.Is(err, errNotReading) {
 		c.metrics.slow.Inc()
-		c.complain("dropping a slow node, which will come back", raw.RemoteAddr(), err)
+		c.warn("dropping a slow agent, which will come back", raw.RemoteAddr(), err)
 	} else {
-		c.Log.Debug("a node has left", "addr", raw.RemoteAddr(), "node", h.node, "reason", err)
+		c.Log.Debug("an agent has left", "addr", raw.RemoteAddr(), "node", h.node, "reason", err)
 	}
 }
 
@@ -190,12 +190,12 @@ var errOutdated = errors.New("this replica is out of date, and another is not")
 
 func (c *Server) outdated() bool { return c.Outdated != nil && c.Outdated() }
 
-// greet takes the handshake and the hello, for which a stranger has little time and few bytes.
-func (c *Server) greet(raw net.Conn) (*link, hello, error) {
+// handshake takes the TLS handshake and the hello, for which an unknown client has little time and few bytes.
+func (c *Server) handshake(raw net.Conn) (*link, hello, error) {
 	limitBuffer(raw)
-	config, conn := c.Certs.Config(), &rationed{raw, maxGreeting}
+	config, conn := c.Certs.Config(), &limitedConn{raw, maxHandshake}
 	config.NextProtos = []string{protocolName}
-	l := newLink(tls.Server(conn, config), c.silence, 64, maxNodeRecord)
+	l := newLink(tls.Server(conn, config), c.silence, 64, maxAgentRecord)
 	defer time.AfterFunc(c.silence, l.close).Stop()
 	k, f, err := l.records.next()
 	if err != nil {
@@ -209,15 +209,15 @@ func (c *Server) greet(raw net.Conn) (*link, hello, error) {
 	return l, h, nil
 }
 
-// noteRefusal counts a connection that gets no stream, and complains of it.
+// noteRefusal counts a connection that gets no stream, and logs it.
 func (c *Server) noteRefusal(conn net.Conn, reason string, err error) {
 	c.metrics.refused.WithLabelValues(reason).Inc()
-	c.complain("refusing a connection to the mirror", conn.RemoteAddr(), err)
+	c.warn("refusing a connection to the mirror", conn.RemoteAddr(), err)
 }
 
-// complain logs once in ten seconds at most, since any pod can give it cause.
-func (c *Server) complain(what string, addr net.Addr, err error) {
-	if now := time.Now().Unix() / 10; c.ctx.Err() == nil && c.lastComplaint.Swap(now) != now {
+// warn logs once in ten seconds at most, since any pod can give it cause.
+func (c *Server) warn(what string, addr net.Addr, err error) {
+	if now := time.Now().Unix() / 10; c.ctx.Err() == nil && c.lastWarning.Swap(now) != now {
 		c.Log.Warn(what, "addr", addr, "error", err)
 	}
 }

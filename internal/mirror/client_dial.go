@@ -10,13 +10,13 @@ import (
 	"musterdns.io/muster/internal/sleep"
 )
 
-// call is a node's connection to a replica that has welcomed it.
-type call struct {
+// connection is an agent's connection to a replica that has welcomed it.
+type connection struct {
 	*link
 	addr string
 }
 
-func (n *Client) dial(ctx context.Context, addr string, h hello) (*call, error) {
+func (n *Client) dial(ctx context.Context, addr string, h hello) (*connection, error) {
 	config := n.Certs.Config()
 	config.NextProtos = []string{protocolName}
 	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: n.silence / 2}, Config: config}
@@ -24,7 +24,7 @@ func (n *Client) dial(ctx context.Context, addr string, h hello) (*call, error) 
 	if err != nil {
 		return nil, err
 	}
-	c := &call{newLink(conn.(*tls.Conn), n.silence, 4<<10, maxRecord), addr}
+	c := &connection{newLink(conn.(*tls.Conn), n.silence, 4<<10, maxRecord), addr}
 	defer context.AfterFunc(ctx, c.close)()
 	// If this fails, the read says why: in TLS 1.3 a client hears of a refusal only after its handshake.
 	_ = c.send(h.record())
@@ -35,8 +35,8 @@ func (n *Client) dial(ctx context.Context, addr string, h hello) (*call, error) 
 	return c, nil
 }
 
-// follow reads a call until it fails, or until there is a better one, which it returns.
-func (n *Client) follow(ctx context.Context, c *call) (better *call, err error) {
+// follow reads a connection until it fails, or until there is a better one, which it returns.
+func (n *Client) follow(ctx context.Context, c *connection) (better *connection, err error) {
 	ctx, end := context.WithCancel(ctx)
 	var beside sync.WaitGroup
 	beside.Go(func() {
@@ -49,7 +49,7 @@ func (n *Client) follow(ctx context.Context, c *call) (better *call, err error) 
 		}
 	})
 	beside.Go(func() {
-		better = n.scout(ctx)
+		better = n.rebalance(ctx)
 		c.close()
 	})
 	err = n.read(&c.records, c.addr, n.Certs.Peer(c.conn).Trusted)
@@ -60,19 +60,19 @@ func (n *Client) follow(ctx context.Context, c *call) (better *call, err error) 
 		n.mu.Lock()
 		n.inStep = false
 		n.mu.Unlock()
-		n.Log.Info("moving to a replica that feeds fewer nodes, or has newer data", "addr", better.addr)
+		n.Log.Info("moving to a replica that feeds fewer agents, or has newer data", "addr", better.addr)
 	}
 	return better, err
 }
 
-// scout tries a replica at random now and then, and returns once one is better than the node's own, or nil when ctx ends.
+// rebalance tries a replica at random now and then, and returns once one is better than the agent's own, or nil when ctx ends.
 //
 // Without that, the last replicas of a rollout would feed almost nobody. To hang up
-// at intervals would spread the nodes too, but would cost each a resync every time.
-func (n *Client) scout(ctx context.Context) *call {
-	for sleep.For(ctx, n.scouting/2+rand.N(n.scouting)) {
-		if most := n.crowdWorthJoining(); most > 0 {
-			// The node has a stream, so neither a refusal nor a failure is news.
+// at intervals would spread the agents too, but would cost each a resync every time.
+func (n *Client) rebalance(ctx context.Context) *connection {
+	for sleep.For(ctx, n.rebalancePeriod/2+rand.N(n.rebalancePeriod)) {
+		if most := n.betterReplicaLimit(); most > 0 {
+			// The agent has a stream, so neither a refusal nor a failure is news.
 			if c, err := n.dial(ctx, n.Addrs[rand.N(len(n.Addrs))], hello{versions: n.versions, node: n.Name, everyPod: n.EveryPod, most: most}); err == nil {
 				return c
 			}
@@ -81,15 +81,15 @@ func (n *Client) scout(ctx context.Context) *call {
 	return nil
 }
 
-// crowdWorthJoining returns the most nodes that a better replica may feed, this one included. The margin keeps nodes from going to and fro.
-func (n *Client) crowdWorthJoining() uint64 {
+// betterReplicaLimit returns the most agents that a better replica may feed, this one included. The margin keeps agents from going to and fro.
+func (n *Client) betterReplicaLimit() uint64 {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	switch {
 	case !n.inStep:
 		return 0
-	case n.told.age > staleAge:
+	case n.lastBeat.age > staleAge:
 		return maxStreams
 	}
-	return min(n.told.nodes, maxStreams) * 9 / 10
+	return min(n.lastBeat.agents, maxStreams) * 9 / 10
 }

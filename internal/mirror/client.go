@@ -24,9 +24,9 @@ const (
 
 // ClientOptions are the settings of a Client.
 type ClientOptions struct {
-	// Addrs are the centre's. Each may lead to several replicas, as a Service's does.
+	// Addrs lead to replicas. Each may lead to several, as a Service's does.
 	Addrs []string
-	// Name is the node's, whose Pods it is told of. It may be empty.
+	// Name is the agent's node, whose Pods it is sent. It may be empty.
 	Name string
 	// EveryPod asks for the address and namespace of every Pod in the cluster.
 	EveryPod bool
@@ -34,7 +34,7 @@ type ClientOptions struct {
 	State func() string
 	Certs certs.Side
 	Store Store
-	// ApplySettings puts the centre's settings in force. The stream waits for it.
+	// ApplySettings puts the replica's settings in force. The stream waits for it.
 	ApplySettings func(Settings) error
 	// Synced is called when the store first has the whole zone.
 	Synced   func()
@@ -42,41 +42,41 @@ type ClientOptions struct {
 	Registry prometheus.Registerer
 }
 
-// Client keeps a store in step with a centre.
+// Client keeps a store in step with a replica.
 type Client struct {
 	ClientOptions
 	timing
 	versions versions
-	metrics  *nodeMetrics
+	metrics  *clientMetrics
 
 	// These belong to Run.
 	at         position
 	synced     bool
-	complained time.Time
+	lastLogged time.Time
 
-	mu      sync.Mutex
-	told    heartbeat // the latest, which only Run writes
-	inStep  bool
-	heard   time.Time // when it was last known to be in step, or started
-	current time.Time
-	failure error
+	mu        sync.Mutex
+	lastBeat  heartbeat // the latest, which only Run writes
+	inStep    bool
+	confirmed time.Time // when it was last known to be in step, or started
+	current   time.Time
+	failure   error
 }
 
-// NewClient returns a node that connects once it is run.
+// NewClient returns a client that connects once it is run.
 func NewClient(o ClientOptions) *Client {
-	n := &Client{ClientOptions: o, timing: usualTiming, versions: spoken, heard: time.Now(), failure: errors.New("not connected yet")}
-	n.metrics = newNodeMetrics(n)
+	n := &Client{ClientOptions: o, timing: usualTiming, versions: spoken, confirmed: time.Now(), failure: errors.New("not connected yet")}
+	n.metrics = newClientMetrics(n)
 	return n
 }
 
-// Down returns zero while the node is in step, and otherwise how long it has not been.
+// Down returns zero while the agent is in step, and otherwise how long it has not been.
 func (n *Client) Down() time.Duration {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.inStep {
 		return 0
 	}
-	return max(time.Since(n.heard), 1)
+	return max(time.Since(n.confirmed), 1)
 }
 
 // Overdue is [Client.Down] without the time beyond 5 s for which a crowded replica has asked its agents to stay away.
@@ -84,7 +84,7 @@ func (n *Client) Overdue() time.Duration {
 	down := n.Down()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return down - max(min(n.told.spread, longestSpread)-usualSpread, 0)
+	return down - max(min(n.lastBeat.spread, longestSpread)-usualSpread, 0)
 }
 
 // Current returns when the zone was last known to be up to date with the cluster, or zero.
@@ -94,14 +94,14 @@ func (n *Client) Current() time.Time {
 	return n.current
 }
 
-// Failure returns why the last connection ended, or nil while the node is in step.
+// Failure returns why the last connection ended, or nil while the agent is in step.
 func (n *Client) Failure() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.failure
 }
 
-// Run follows a centre until ctx ends.
+// Run follows a replica until ctx ends.
 func (n *Client) Run(ctx context.Context) {
 	for turn, failures := rand.N(len(n.Addrs)), 0; ; {
 		addr, start := n.Addrs[turn%len(n.Addrs)], time.Now()
@@ -113,7 +113,7 @@ func (n *Client) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		if failures++; !n.lose(addr, err) {
+		if failures++; !n.noteFailure(addr, err) {
 			turn++
 		} else if time.Since(start) > n.longestRetry {
 			failures = 0
@@ -126,17 +126,17 @@ func (n *Client) Run(ctx context.Context) {
 
 // pause returns how long to wait after so many connections in a row have not lasted.
 func (n *Client) pause(failures int) time.Duration {
-	if failures == 0 { // all of a replica's nodes lose it at the same moment
-		return rand.N(min(max(n.told.spread, n.retry), longestSpread))
+	if failures == 0 { // all of a replica's agents lose it at the same moment
+		return rand.N(min(max(n.lastBeat.spread, n.retry), longestSpread))
 	}
 	half := min(n.retry<<min(failures, 16), n.longestRetry) / 2
 	return half + rand.N(half)
 }
 
-// lose records the end of a connection, and logs it once a minute while they keep ending.
-func (n *Client) lose(addr string, err error) (wasInStep bool) {
+// noteFailure records the end of a connection, and logs it once a minute while they keep ending.
+func (n *Client) noteFailure(addr string, err error) (wasInStep bool) {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = errors.New("the centre closed the connection")
+		err = errors.New("the replica closed the connection")
 	}
 	n.mu.Lock()
 	wasInStep, n.inStep, n.failure = n.inStep, false, fmt.Errorf("%s: %w", addr, err)
@@ -144,11 +144,11 @@ func (n *Client) lose(addr string, err error) (wasInStep bool) {
 	n.metrics.failures.Inc()
 	switch {
 	case wasInStep:
-		n.complained = time.Time{}
+		n.lastLogged = time.Time{}
 		n.Log.Info("lost the mirror's stream; answering from the last state", "addr", addr, "reason", err)
-	case time.Since(n.complained) > time.Minute:
-		n.complained = time.Now()
-		n.Log.Error("cannot get the zone from the centre", "addr", addr, "error", err)
+	case time.Since(n.lastLogged) > time.Minute:
+		n.lastLogged = time.Now()
+		n.Log.Error("cannot get the zone from a replica", "addr", addr, "error", err)
 	}
 	return wasInStep
 }

@@ -7,28 +7,28 @@ import (
 	"musterdns.io/muster/zone"
 )
 
-// maxBulletin is the most endpoints in a bulletin, which its topic keeps until the next.
-const maxBulletin = 64
+// maxSharedUpdate is the most endpoints in a sharedUpdate, which its topic keeps until the next.
+const maxSharedUpdate = 64
 
-// bulletin is a change, encoded once for all the streams that would send the same bytes. Encoding
+// sharedUpdate is a change, encoded once for all the streams that would send the same bytes. Encoding
 // it for each makes enough garbage that the collector holds up one large broadcast in twenty.
-type bulletin struct {
-	bulletinKey
+type sharedUpdate struct {
+	sharedUpdateKey
 	messages []sharedMessage
 }
 
-// bulletinKey is all that an update depends on, within a topic.
-type bulletinKey struct {
+// sharedUpdateKey is all that an update depends on, within a topic.
+type sharedUpdateKey struct {
 	asked              string
 	from, to, revision uint64
 }
 
-// announce sends the difference between an earlier revision and now, in a message of its own.
-func (ws *watchStream) announce(w *watched, from uint64, now *snapshot, touched []zone.EndpointID) {
+// sendShared sends the difference between an earlier revision and now, in a message of its own.
+func (ws *watchStream) sendShared(w *watched, from uint64, now *snapshot, touched []zone.EndpointID) {
 	ws.out.flush()
-	key, b := bulletinKey{w.asked, from, now.revision, w.revision}, w.topic.bulletin.Load()
-	if b == nil || b.bulletinKey != key {
-		fresh := &bulletin{bulletinKey: key}
+	key, b := sharedUpdateKey{w.asked, from, now.revision, w.revision}, w.topic.sharedUpdate.Load()
+	if b == nil || b.sharedUpdateKey != key {
+		fresh := &sharedUpdate{sharedUpdateKey: key}
 		encoder := batch{send: func(response *musterv1.WatchResponse) error {
 			data, err := proto.MarshalOptions{}.MarshalAppend(make([]byte, 0, leastBuffer), response)
 			fresh.messages = append(fresh.messages, sharedMessage{&data})
@@ -40,7 +40,7 @@ func (ws *watchStream) announce(w *watched, from uint64, now *snapshot, touched 
 			return
 		}
 		b = fresh
-		w.topic.bulletin.Store(b)
+		w.topic.sharedUpdate.Store(b)
 	}
 	for _, m := range b.messages {
 		if ws.out.err == nil {

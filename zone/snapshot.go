@@ -9,12 +9,12 @@ import (
 	"musterdns.io/muster/ptr"
 )
 
-// Sink is told a zone's contents, or its changes. Any call can be repeated
+// Sink receives a zone's contents, or its changes. Any call can be repeated
 // without harm. A Sink keeps no list that it is given.
 type Sink interface {
 	SetNamespace(Namespace)
 	DeleteNamespace(name string)
-	// SetDropped replaces the list of dropped namespaces. A whole zone that does not tell one has none.
+	// SetDropped replaces the list of dropped namespaces. A whole zone that does not give one has none.
 	SetDropped([]Dropped)
 	// StageSlice gives a slice of the Service that comes next, and takes effect with it.
 	StageSlice(SliceSpec)
@@ -27,31 +27,31 @@ type Sink interface {
 	DeletePolicy(namespace, name string)
 	// SetUnread says what is missing to apply policies. A whole zone that does not say so lacks nothing.
 	SetUnread(Unread)
-	// SetAddrOwners replaces the holders of an address.
+	// SetAddrOwners replaces the owners of an address.
 	SetAddrOwners(netip.Addr, []AddrOwner)
 }
 
 // Snapshot is a zone at one moment. It shares the zone's immutable values, so it is cheap.
 type Snapshot struct {
-	everyHolder bool
-	entries     map[string]*entry // those that have a Service
-	namespaces  map[string]Namespace
-	dropped     []Dropped
-	ranges      *ptr.Ranges
-	policies    []Policy
-	unread      Unread
-	pods        *podTable // without its index
+	everyPod   bool
+	entries    map[string]*entry // those that have a Service
+	namespaces map[string]Namespace
+	dropped    []Dropped
+	ranges     *ptr.Ranges
+	policies   []Policy
+	unread     Unread
+	pods       *podStore // without its index
 }
 
-// Snapshot returns the zone as it is. With everyHolder it tells of the holders of all
+// Snapshot returns the zone as it is. With everyPod it emits the owners of all
 // Pods' addresses, and otherwise only where a second Pod takes away the first's identity.
-func (z *Zone) Snapshot(everyHolder bool) *Snapshot {
+func (z *Zone) Snapshot(everyPod bool) *Snapshot {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	p := z.withoutKeys(everyHolder)
+	p := z.withoutKeys(everyPod)
 	z.copyKeys(p)
-	if holders := z.holders.Load(); holders != nil {
-		p.pods = holders.copyShards()
+	if addrOwners := z.addrOwners.Load(); addrOwners != nil {
+		p.pods = addrOwners.copyShards()
 	} else {
 		p.pods = z.pods.Load().copyShards()
 	}
@@ -59,11 +59,11 @@ func (z *Zone) Snapshot(everyHolder bool) *Snapshot {
 }
 
 // withoutKeys returns the values that the zone keeps whole. The caller holds the lock.
-func (z *Zone) withoutKeys(everyHolder bool) *Snapshot {
-	return &Snapshot{everyHolder: everyHolder, dropped: z.Dropped(), ranges: z.serviceRanges.Load(), policies: z.Policies(), unread: z.unreadToTell()}
+func (z *Zone) withoutKeys(everyPod bool) *Snapshot {
+	return &Snapshot{everyPod: everyPod, dropped: z.Dropped(), ranges: z.serviceRanges.Load(), policies: z.Policies(), unread: z.relevantUnread()}
 }
 
-// copyKeys gives a picture all Services and Namespaces. The caller holds the lock.
+// copyKeys gives a snapshot all Services and Namespaces. The caller holds the lock.
 func (z *Zone) copyKeys(p *Snapshot) {
 	p.entries, p.namespaces = make(map[string]*entry, z.stats.Services), map[string]Namespace{}
 	for key, e := range z.services.All() {
@@ -78,8 +78,8 @@ func (z *Zone) copyKeys(p *Snapshot) {
 	}
 }
 
-func (t *podTable) copyShards() *podTable {
-	other := new(podTable)
+func (t *podStore) copyShards() *podStore {
+	other := new(podStore)
 	for n := 0; t != nil && n < podShards; n++ {
 		if shard := t.shards[n].Load(); shard != nil {
 			other.shards[n].Store(shard)
@@ -88,7 +88,7 @@ func (t *podTable) copyShards() *podTable {
 	return other
 }
 
-// Emit gives a sink the whole picture, in an order that depends on nothing else.
+// Emit gives a sink the whole snapshot, in an order that depends on nothing else.
 // Namespaces come first, so that no Service is seen without its tenant.
 func (p *Snapshot) Emit(sink Sink) {
 	if p.unread != 0 {
@@ -106,26 +106,26 @@ func (p *Snapshot) Emit(sink Sink) {
 	}
 	var room []EndpointSpec
 	for _, key := range slices.Sorted(maps.Keys(p.entries)) {
-		room = tellService(sink, nil, p.entries[key], room)
+		room = emitService(sink, nil, p.entries[key], room)
 	}
-	p.tellAllHolders(sink)
+	p.emitAllOwners(sink)
 }
 
-func (p *Snapshot) tellAllHolders(sink Sink) {
+func (p *Snapshot) emitAllOwners(sink Sink) {
 	var used []uint32
 	for n := range uint32(podShards) {
 		if p.pods.shards[n].Load() != nil {
 			used = append(used, n)
 		}
 	}
-	// An eighth of the addresses at a time keeps a node's peak of memory low.
+	// An eighth of the addresses at a time keeps an agent's peak of memory low.
 	for eighth := range byte(8) {
-		p.tellHolders(sink, used, func(addr string) bool { return addr[len(addr)-1]%8 == eighth })
+		p.emitOwners(sink, used, func(addr string) bool { return addr[len(addr)-1]%8 == eighth })
 	}
 }
 
-// tellService tells how an entry differs from the one before, which may be nil.
-func tellService(sink Sink, old, e *entry, room []EndpointSpec) []EndpointSpec {
+// emitService emits how an entry differs from the one before, which may be nil.
+func emitService(sink Sink, old, e *entry, room []EndpointSpec) []EndpointSpec {
 	var dropped []string
 	var before []*Slice
 	if old != nil {
@@ -147,39 +147,39 @@ func tellService(sink Sink, old, e *entry, room []EndpointSpec) []EndpointSpec {
 	return room
 }
 
-func (p *Snapshot) tellHolders(sink Sink, shards []uint32, wanted func(addr string) bool) {
-	type holding struct {
+func (p *Snapshot) emitOwners(sink Sink, shards []uint32, wanted func(addr string) bool) {
+	type podAddr struct {
 		addr string
 		pod  Pod
 	}
-	var all []holding
+	var all []podAddr
 	for _, n := range shards {
 		for pod := range p.pods.shard(n) {
 			for _, size := range [...]int{4, 16} {
 				if addr := pod.addrs().ofSize(size); addr != "" && wanted(addr) {
-					all = append(all, holding{addr, pod})
+					all = append(all, podAddr{addr, pod})
 				}
 			}
 		}
 	}
-	slices.SortFunc(all, func(a, b holding) int {
+	slices.SortFunc(all, func(a, b podAddr) int {
 		if a.addr != b.addr {
 			return cmp.Compare(a.addr, b.addr)
 		}
 		return cmp.Compare(a.pod.record, b.pod.record)
 	})
-	var holders []AddrOwner
+	var addrOwners []AddrOwner
 	for i, h := range all {
-		if holders = append(holders, h.pod.holder()); i+1 == len(all) || all[i+1].addr != h.addr {
-			if p.tells(holders) {
-				sink.SetAddrOwners(unpackAddr(h.addr), holders)
+		if addrOwners = append(addrOwners, h.pod.addrOwner()); i+1 == len(all) || all[i+1].addr != h.addr {
+			if p.emitsOwners(addrOwners) {
+				sink.SetAddrOwners(unpackAddr(h.addr), addrOwners)
 			}
-			holders = holders[:0]
+			addrOwners = addrOwners[:0]
 		}
 	}
 }
 
-// tells reports whether the holders of one address are to be told.
-func (p *Snapshot) tells(holders []AddrOwner) bool {
-	return p.everyHolder || len(holders) > 1 && slices.ContainsFunc(holders, func(h AddrOwner) bool { return !h.HostNetwork })
+// emitsOwners reports whether the owners of one address are to be emitted.
+func (p *Snapshot) emitsOwners(addrOwners []AddrOwner) bool {
+	return p.everyPod || len(addrOwners) > 1 && slices.ContainsFunc(addrOwners, func(h AddrOwner) bool { return !h.HostNetwork })
 }

@@ -2,7 +2,7 @@ package grpcapi_test
 
 import "testing"
 
-func TestManyStreamsHearOneChangeEachInItsOwnSpelling(t *testing.T) {
+func TestManyStreamsGetOneChangeEachInItsOwnSpelling(t *testing.T) {
 	r := newRig(t, nil)
 	r.scale("db", 0, 10)
 	r.zone.MarkSynced()
@@ -16,7 +16,7 @@ func TestManyStreamsHearOneChangeEachInItsOwnSpelling(t *testing.T) {
 		r.scale("db", 0, size)
 		for i, w := range readers {
 			if updates := w.awaitSize(spellings[i%3], size); len(updates) != 1 || updates[0].GetReplace() {
-				t.Fatalf("stream %d came to %d members by %v", i, size, updates)
+				t.Fatalf("stream %d came to %d endpoints by %v", i, size, updates)
 			}
 		}
 	}

@@ -12,9 +12,9 @@ import (
 func keyed(n int) *entry { return &entry{Service: &Service{key: fmt.Sprint(n)}} }
 
 // The hashes are few, so that different keys share them.
-func TestATableIsAMap(t *testing.T) {
+func TestAnEntryMapIsAMap(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var got serviceTable
+		var got entriesByKey
 		want := map[string]*entry{}
 		hash := func(n int) uint32 { return uint32(1 + n%40) }
 		for _, step := range rapid.SliceOfN(rapid.IntRange(0, 199), 100, 500).Draw(t, "steps") {
@@ -38,8 +38,8 @@ func TestATableIsAMap(t *testing.T) {
 	})
 }
 
-func TestChurnNeitherHidesAnEntryNorGrowsATable(t *testing.T) {
-	var services serviceTable
+func TestChurnNeitherHidesAnEntryNorGrowsItsMap(t *testing.T) {
+	var services entriesByKey
 	services.Store("0", keyed(0))
 	var writer sync.WaitGroup
 	writer.Go(func() {

@@ -11,27 +11,27 @@ import (
 
 // Secondary is the [Sink] that keeps a zone equal to another. It must be the zone's only writer.
 //
-// Between Begin and End it is told the whole of the other zone. Each Service is
+// Between Begin and End it receives the whole of the other zone. Each Service is
 // replaced in place, so none that stays ever goes missing, and no second copy is held.
 type Secondary struct {
 	zone   *Zone
 	staged []*Slice
-	whole  *retelling // nil unless between Begin and End
-	pods   []Pod      // ordered by namespace and name
-	// told is what the other zone lacks, and early the policies that it has told of a kind before it ceased to lack it.
-	told  Unread
-	early []Policy
-	err   error
+	whole  *resyncState // nil unless between Begin and End
+	pods   []Pod        // ordered by namespace and name
+	// sourceUnread is what the other zone lacks. deferred holds its policies of such a kind, until it has read them all.
+	sourceUnread Unread
+	deferred     []Policy
+	err          error
 }
 
-// retelling is what has been told since Begin.
-type retelling struct {
+// resyncState is what has been received since Begin.
+type resyncState struct {
 	services   map[uint32]struct{} // by entry.id
 	dropped    []Dropped
 	namespaces []Namespace
 	policies   []Policy
 	unread     Unread
-	holders    *holderTable
+	addrOwners *ownersByAddr
 }
 
 // NewSecondary returns the writer of a zone that is empty.
@@ -40,7 +40,7 @@ func NewSecondary(z *Zone) *Secondary {
 	return &Secondary{zone: z}
 }
 
-// Err returns the first thing since Reset that could not be stored. No zone tells such a thing.
+// Err returns the first thing since Reset that could not be stored. No zone emits such a thing.
 func (r *Secondary) Err() error { return r.err }
 
 // Reset forgets what was begun. The zone keeps what it has.
@@ -48,29 +48,29 @@ func (r *Secondary) Reset() { r.staged, r.whole, r.err = nil, nil, nil }
 
 // Begin says that the whole zone follows.
 func (r *Secondary) Begin() {
-	r.staged, r.whole = nil, &retelling{services: map[uint32]struct{}{}}
+	r.staged, r.whole = nil, &resyncState{services: map[uint32]struct{}{}}
 }
 
-// End removes whatever has not been told since Begin.
+// End removes whatever has not been received since Begin.
 func (r *Secondary) End() {
-	z, told := r.zone, r.whole
-	if r.whole = nil; told == nil {
+	z, received := r.zone, r.whole
+	if r.whole = nil; received == nil {
 		r.fail(errors.New("an end without a beginning"))
 		return
 	}
-	z.holders.Store(told.holders)
-	r.told, r.early = UnreadPolicies, told.policies
-	r.SetUnread(told.unread)
+	z.addrOwners.Store(received.addrOwners)
+	r.sourceUnread, r.deferred = UnreadPolicies, received.policies
+	r.SetUnread(received.unread)
 	z.mu.Lock()
 	for key, e := range z.services.All() {
-		if _, kept := told.services[e.id]; !kept {
+		if _, kept := received.services[e.id]; !kept {
 			r.put(key, nil, nil)
 		}
 	}
 	z.notify(change{kind: PodChange}) // the addresses of other nodes' Pods have no key
 	z.mu.Unlock()
-	z.ReplaceNamespaces(told.namespaces)
-	z.SetDropped(told.dropped)
+	z.ReplaceNamespaces(received.namespaces)
+	z.SetDropped(received.dropped)
 }
 
 func (r *Secondary) fail(err error) { r.err = cmp.Or(r.err, err) }
@@ -134,7 +134,7 @@ func (r *Secondary) SetService(spec ServiceSpec, whole bool, dropSlices []string
 }
 
 // put replaces a Service and its slices in one step. The caller holds the zone's lock.
-// A slice is only ever told with its Service, so a replica does without the zone's index of slices.
+// A slice is only ever emitted with its Service, so a secondary does without the zone's index of slices.
 func (r *Secondary) put(key string, svc *Service, all []*Slice) {
 	z := r.zone
 	z.commit([]replacement{z.newReplacement(z.current(key), svc, all)})
@@ -155,21 +155,21 @@ func (r *Secondary) SetServiceRanges(all []netip.Prefix) {
 }
 
 // SetAddrOwners is part of [Sink].
-func (r *Secondary) SetAddrOwners(addr netip.Addr, holders []AddrOwner) {
+func (r *Secondary) SetAddrOwners(addr netip.Addr, addrOwners []AddrOwner) {
 	if r.whole != nil {
-		if r.whole.holders == nil {
-			r.whole.holders = new(holderTable)
+		if r.whole.addrOwners == nil {
+			r.whole.addrOwners = new(ownersByAddr)
 		}
-		r.fail(r.whole.holders.set(addr, holders))
+		r.fail(r.whole.addrOwners.set(addr, addrOwners))
 		return
 	}
 	z := r.zone
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	if z.holders.Load() == nil {
-		z.holders.Store(new(holderTable))
+	if z.addrOwners.Load() == nil {
+		z.addrOwners.Store(new(ownersByAddr))
 	}
-	r.fail(z.holders.Load().set(addr, holders))
+	r.fail(z.addrOwners.Load().set(addr, addrOwners))
 	z.notify(change{kind: PodChange})
 }
 

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// readWelcome takes a centre's first record.
+// readWelcome takes a replica's first record.
 func (n *Client) readWelcome(records *recordReader) error {
 	k, f, err := records.next()
 	switch {
@@ -17,7 +17,7 @@ func (n *Client) readWelcome(records *recordReader) error {
 		return fmt.Errorf("refused: %.300s", f.text())
 	}
 	if version := f.number(); k != kindWelcome || version < n.versions.oldest || version > n.versions.newest {
-		return errors.New("the centre does not speak a version of the stream that this release knows")
+		return errors.New("the replica does not speak a version of the stream that this release knows")
 	}
 	if n.EveryPod && !f.optionalFlag() {
 		return errors.New("the replica does not send every Pod's address, which --same-node needs: upgrade the replicas first")
@@ -27,7 +27,7 @@ func (n *Client) readWelcome(records *recordReader) error {
 
 // read applies the records that follow it.
 func (n *Client) read(records *recordReader, addr string, trusted func() error) error {
-	d, start, inStep := decoder{store: n.Store, settle: n.ApplySettings}, startResume, false
+	d, start, inStep := decoder{store: n.Store, applySettings: n.ApplySettings}, startResume, false
 	for {
 		k, f, err := records.next()
 		if err != nil {
@@ -38,7 +38,7 @@ func (n *Client) read(records *recordReader, addr string, trusted func() error) 
 		}
 		switch k {
 		case kindHeartbeat:
-			if n.hear(f.heartbeat()); inStep && f.err == nil {
+			if n.noteHeartbeat(f.heartbeat()); inStep && f.err == nil {
 				n.confirm()
 			}
 		case kindPods:
@@ -46,7 +46,7 @@ func (n *Client) read(records *recordReader, addr string, trusted func() error) 
 				n.Store.SetPods(pods)
 			}
 		case kindPosition:
-			if d.telling || n.at == (position{}) && start != startResync {
+			if d.resyncing || n.at == (position{}) && start != startResync {
 				f.fail(errors.New("a position comes before the whole zone"))
 			}
 			if n.at = f.position(); f.err != nil {
@@ -54,10 +54,10 @@ func (n *Client) read(records *recordReader, addr string, trusted func() error) 
 			}
 			if n.confirm(); !inStep {
 				inStep = true
-				n.arrive(addr, start)
+				n.noteInStep(addr, start)
 			}
 		case kindBegin:
-			n.at, start = position{}, startResync // a zone that is half retold is at no position
+			n.at, start = position{}, startResync // a zone that is half resynced is at no position
 			fallthrough
 		default:
 			err = d.apply(k, f)
@@ -69,25 +69,25 @@ func (n *Client) read(records *recordReader, addr string, trusted func() error) 
 	}
 }
 
-func (n *Client) hear(h heartbeat) {
+func (n *Client) noteHeartbeat(h heartbeat) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.told = h
+	n.lastBeat = h
 }
 
-// confirm records that the node has all that the centre had a moment ago.
+// confirm records that the agent has all that the replica had a moment ago.
 func (n *Client) confirm() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.inStep, n.heard, n.failure = true, time.Now(), nil
-	n.current = n.heard.Add(-n.told.age)
+	n.inStep, n.confirmed, n.failure = true, time.Now(), nil
+	n.current = n.confirmed.Add(-n.lastBeat.age)
 }
 
-func (n *Client) arrive(addr, start string) {
+func (n *Client) noteInStep(addr, start string) {
 	if !n.synced {
 		n.synced = true
 		n.Synced()
 	}
 	n.metrics.syncs.WithLabelValues(start).Inc()
-	n.Log.Info("in step with the centre", "addr", addr, "by", start)
+	n.Log.Info("in step with the replica", "addr", addr, "by", start)
 }
