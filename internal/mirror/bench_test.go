@@ -21,6 +21,8 @@ type bench struct {
 	settings  Settings
 	broadcast *broadcast
 	stream    *stream
+	// sameNode has the agent sent every Pod, whatever the settings.
+	sameNode bool
 
 	agent    *Client
 	mirrored *zone.Zone
@@ -44,7 +46,7 @@ func (b *bench) restart() {
 	if b.broadcast != nil {
 		b.broadcast.cursor.Close()
 	}
-	b.broadcast = newBroadcast(context.Background(), State{Zone: b.zone, Settings: b.settings}, b.settings.needsEveryPod(), 256)
+	b.broadcast = newBroadcast(context.Background(), State{Zone: b.zone, Settings: b.settings}, b.sameNode || b.settings.needsEveryPod(), 256)
 	b.broadcast.cursor = b.zone.NewCursor(b.broadcast.everyPod)
 	b.stream = &stream{node: "n1"}
 	b.stream.podsChanged.Store(true)

@@ -120,6 +120,11 @@ func TestAnAgentGivesTheReplicasAnswers(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		t := dice{rt}
 		b := newBench(t.settings())
+		b.sameNode = pick(t, false, true)
+		if b.sameNode {
+			b.mirrored.IdentifyByAddress()
+			b.restart()
+		}
 		for range 5 {
 			for range pick(t, 8, 1, 3, 16) {
 				t.change(b.zone)
@@ -159,8 +164,12 @@ func (b *bench) compare(t dice) {
 	for _, addr := range addrPool {
 		namespace, name := b.zone.PodAt(addr)
 		if name != "" && !slices.ContainsFunc(own, func(p zone.PodSpec) bool { return p.Namespace == namespace && p.Name == name }) {
-			namespace, name = "", ""
-		} else {
+			name = ""
+			if !b.sameNode {
+				namespace = ""
+			}
+		}
+		if want, _ := b.zone.PodAt(addr); want == namespace {
 			clients = append(clients, addr)
 		}
 		if gotNamespace, got := b.mirrored.PodAt(addr); gotNamespace != namespace || got != name {
