@@ -100,7 +100,7 @@ func TestOperatorInstall(t *testing.T) {
 	}
 	clean := traces()
 
-	applyClusterDNS(t, spec+"nodeLocal: {variant: SameNode}", "NodeLocal=Running", "UpToDate=UpToDate")
+	applyClusterDNS(t, spec+"nodeLocal: {variant: SameNode}", "NodeLocal=Running", "LocalTraffic=Serving", "UpToDate=UpToDate")
 	checkAgentIsEndpoint(t)
 
 	applyClusterDNS(t, spec+"nodeLocal: {variant: Intercept}", "NodeLocal=Running", "UpToDate=UpToDate")
