@@ -39,7 +39,7 @@ items:
 }
 
 func TestPoliciesInManifests(t *testing.T) {
-	text := fmt.Sprintf(pod, "default", "ruled", "Running", "10.9.0.1", 91) + fmt.Sprintf(ownPolicy, "Default", "{blocked: [a.test]}") +
+	text := fmt.Sprintf(pod, "default", "ruled", "Running", "10.9.0.1", 91) + fmt.Sprintf(ownPolicy, "default", "{blocked: [a.test]}") +
 		"---\n{apiVersion: musterdns.io/v1alpha1, kind: ClusterDNSPolicy, metadata: {name: all, namespace: stray}, spec: {blocked: [c.test]}}\n" +
 		"---\n{apiVersion: kuadrant.io/v1, kind: DNSPolicy, metadata: {name: foreign}, spec: {}}\n" +
 		fmt.Sprintf(ownPolicy, "odd", "{records: 7}")

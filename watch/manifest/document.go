@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+	kjson "sigs.k8s.io/json"
 )
 
 // document is one YAML document or JSON value of a file.
@@ -75,11 +76,22 @@ func (all *objects) readPart(rest document) error {
 			at := bytes.Index(rest.text, value)
 			doc.line, doc.text = rest.line+bytes.Count(rest.text[:at], newline), value
 			rest.line, rest.text = doc.line+bytes.Count(value, newline), rest.text[at+len(value):]
+			value = reencode(value)
 		}
 		if err := all.add(value, place{document: &doc}, metav1.TypeMeta{}); err != nil {
 			return err
 		}
 	}
+}
+
+// reencode returns JSON as kubectl sends it on, and as YAML's has come: 80.0 is 80, and of two equal keys the later stands.
+func reencode(value json.RawMessage) json.RawMessage {
+	var tree any
+	if kjson.UnmarshalCaseSensitivePreserveInts(value, &tree) != nil {
+		return value // a number is out of range, which the object's own decoding reports
+	}
+	value, _ = json.Marshal(tree) // what was decoded can be encoded
+	return value
 }
 
 var yamlError = regexp.MustCompile(`^(?:error converting YAML to JSON: )?(?:yaml: )?(?:line (\d+): )?`)

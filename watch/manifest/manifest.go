@@ -165,10 +165,6 @@ func (l *Loader) load(files []manifestFile) error {
 }
 
 func (l *Loader) loadPolicies(resource string, all []located[*convert.PolicyObject], publish func([]zone.Policy)) {
-	// In a file, a namespace's name may be in any letter case.
-	for _, p := range all {
-		p.object.Namespace = strings.ToLower(p.object.Namespace)
-	}
 	dated := converted(l, resource, selected(l, all, ""), convert.Policy)
 	held, surplus := convert.AdmitPolicies(dated, func(object string, err error) { l.skip(resource, object, err) })
 	policy.Fit(held)
@@ -179,10 +175,10 @@ func (l *Loader) loadPolicies(resource string, all []located[*convert.PolicyObje
 func (all *objects) impliedNamespaces() (implied []zone.Namespace) {
 	seen := map[string]bool{}
 	for _, ns := range all.namespaces {
-		seen[strings.ToLower(ns.object.Name)] = true
+		seen[ns.object.Name] = true
 	}
 	imply := func(name string) {
-		if name = strings.ToLower(name); !seen[name] {
+		if !seen[name] {
 			seen[name], implied = true, append(implied, zone.Namespace{Name: name})
 		}
 	}

@@ -53,9 +53,9 @@ func TestBadPathsAreNamed(t *testing.T) {
 }
 
 func TestSkippedKindsAreNamed(t *testing.T) {
-	start(t, fromText(t, webYAML+"---\n{apiVersion: v1, kind: List, items: [{apiVersion: v1, kind: Services}, {apiVersion: v1, kind: ConfigMap}, "+
-		"{apiVersion: v1, kind: Services}, {apiVersion: musterdns.io/v1alpha1, kind: ClusterDNS}]}")).
-		AwaitLog(`kinds="Services ConfigMap ClusterDNS"`)
+	start(t, fromText(t, webYAML+"---\n{apiVersion: v1, kind: List, items: [{apiVersion: apps/v1, kind: Deployments}, {apiVersion: v1, kind: ConfigMap}, "+
+		"{apiVersion: apps/v1, kind: Deployments}, {apiVersion: musterdns.io/v1alpha1, kind: ClusterDNS}]}")).
+		AwaitLog(`kinds="Deployments ConfigMap ClusterDNS"`)
 }
 
 func TestOnlyReadyCounts(t *testing.T) {

@@ -11,8 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	kjson "sigs.k8s.io/json"
 
 	"musterdns.io/muster/api/v1alpha1"
@@ -27,7 +29,7 @@ type located[O metav1.Object] struct {
 }
 
 func (l located[O]) key() string {
-	return strings.ToLower(l.object.GetNamespace() + "/" + l.object.GetName())
+	return l.object.GetNamespace() + "/" + l.object.GetName()
 }
 
 // objects is what manifests hold of the kinds that DNS reads.
@@ -100,22 +102,29 @@ func (all *objects) add(value json.RawMessage, at place, implied metav1.TypeMeta
 	return nil
 }
 
+// otherCoreKinds are the kinds of v1 that DNS does not read. Registering their types would link all of their code.
+var otherCoreKinds = []string{
+	"Binding", "ComponentStatus", "ConfigMap", "Event", "LimitRange", "Node", "PersistentVolume", "PersistentVolumeClaim",
+	"PodTemplate", "ReplicationController", "ResourceQuota", "Secret", "ServiceAccount",
+}
+
 func (all *objects) addObject(value json.RawMessage, at place, given metav1.TypeMeta) error {
 	const namespaced, clusterWide = metav1.NamespaceDefault, ""
+	label, subdomain := validation.NameIsDNSLabel, validation.NameIsDNSSubdomain
 	group, _, grouped := strings.Cut(strings.ToLower(given.APIVersion), "/")
 	for _, kind := range []struct {
 		name    string
 		version schema.GroupVersion
 		decode  func(json.RawMessage, place) error
 	}{
-		{"Service", corev1.SchemeGroupVersion, into(&all.services, namespaced)},
-		{"Endpoints", corev1.SchemeGroupVersion, into(&all.endpoints, namespaced)},
-		{"Pod", corev1.SchemeGroupVersion, into(&all.pods, namespaced)},
-		{"Namespace", corev1.SchemeGroupVersion, into(&all.namespaces, clusterWide)},
-		{"EndpointSlice", discoveryv1.SchemeGroupVersion, into(&all.slices, namespaced)},
-		{"ServiceCIDR", networkingv1.SchemeGroupVersion, into(&all.ranges, clusterWide)},
-		{"DNSPolicy", v1alpha1.GroupVersion, into(&all.policies, namespaced)},
-		{"ClusterDNSPolicy", v1alpha1.GroupVersion, into(&all.clusterPolicies, clusterWide)},
+		{"Service", corev1.SchemeGroupVersion, into(&all.services, namespaced, label)},
+		{"Endpoints", corev1.SchemeGroupVersion, into(&all.endpoints, namespaced, subdomain)},
+		{"Pod", corev1.SchemeGroupVersion, into(&all.pods, namespaced, subdomain)},
+		{"Namespace", corev1.SchemeGroupVersion, into(&all.namespaces, clusterWide, label)},
+		{"EndpointSlice", discoveryv1.SchemeGroupVersion, into(&all.slices, namespaced, subdomain)},
+		{"ServiceCIDR", networkingv1.SchemeGroupVersion, into(&all.ranges, clusterWide, subdomain)},
+		{"DNSPolicy", v1alpha1.GroupVersion, into(&all.policies, namespaced, subdomain)},
+		{"ClusterDNSPolicy", v1alpha1.GroupVersion, into(&all.clusterPolicies, clusterWide, subdomain)},
 	} {
 		// Other API groups have kinds of the same names, such as Knative's Service.
 		if !strings.EqualFold(given.Kind, kind.name) || grouped && group != kind.version.Group {
@@ -129,6 +138,9 @@ func (all *objects) addObject(value json.RawMessage, at place, given metav1.Type
 	if group == v1alpha1.GroupName && given.Kind != "ClusterDNS" {
 		return at.errorf("%s has no kind %.64q, only DNSPolicy, ClusterDNSPolicy and ClusterDNS", group, given.Kind)
 	}
+	if !grouped && !slices.Contains(otherCoreKinds, given.Kind) {
+		return at.errorf("%.64q has no kind %.64q", given.APIVersion, given.Kind)
+	}
 	// Only a cluster knows which other kinds exist. They are logged, since one may be misspelt.
 	const mostNamed = 32
 	if kind := fmt.Sprintf("%.64s", given.Kind); len(all.skipped) < mostNamed && !slices.Contains(all.skipped, kind) {
@@ -138,7 +150,7 @@ func (all *objects) addObject(value json.RawMessage, at place, given metav1.Type
 }
 
 // into returns a function that decodes an object as strictly as the API server does for kubectl, and adds it to a list.
-func into[O metav1.Object](list *[]located[O], defaultNamespace string) func(json.RawMessage, place) error {
+func into[O metav1.Object](list *[]located[O], defaultNamespace string, validName validation.ValidateNameFunc) func(json.RawMessage, place) error {
 	return func(value json.RawMessage, at place) error {
 		var object O
 		strict, err := kjson.UnmarshalStrict(value, &object)
@@ -154,6 +166,9 @@ func into[O metav1.Object](list *[]located[O], defaultNamespace string) func(jso
 		if object.GetNamespace() == "" || defaultNamespace == "" {
 			object.SetNamespace(defaultNamespace)
 		}
+		if invalid := validation.ValidateObjectMetaAccessor(object, defaultNamespace != "", validName, field.NewPath("metadata")); len(invalid) > 0 {
+			return at.child(invalid[0].Field).errorf("%.500v", invalid[0])
+		}
 		*list = append(*list, located[O]{object, at})
 		return nil
 	}
@@ -163,8 +178,8 @@ func (p place) fieldError(err error) error {
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return p.child(mistyped.Field).errorf("%s cannot be a %s: it takes %s", mistyped.Field, mistyped.Value, mistyped.Type)
 	}
-	if field, ok := errors.AsType[kjson.FieldError](err); ok {
-		p = p.child(field.FieldPath())
+	if unknown, ok := errors.AsType[kjson.FieldError](err); ok {
+		p = p.child(unknown.FieldPath())
 	}
 	return p.errorf("%.300v", err)
 }
