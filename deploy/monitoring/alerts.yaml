@@ -3,8 +3,9 @@
 groups:
 - name: muster
   rules:
+  # A job that selects by k8s-app=kube-dns has the agents of same-node too. A live one has muster_mirror_down_seconds, and a dead one only its pod's name.
   - alert: MusterDown
-    expr: absent(up{job=~"kube-dns|coredns|muster"} == 1)
+    expr: absent(up{job=~"kube-dns|coredns|muster"} == 1 unless on (job, instance) muster_mirror_down_seconds)
     for: 5m
     labels: {severity: critical}
     annotations:
@@ -12,7 +13,7 @@ groups:
       description: Look at the pods with the label k8s-app=kube-dns in kube-system.
 
   - alert: MusterReplicaDown
-    expr: up{job=~"kube-dns|coredns|muster"} == 0
+    expr: up{job=~"kube-dns|coredns|muster", pod!~"muster-node-.*"} == 0
     for: 15m
     labels: {severity: warning}
     annotations:
@@ -184,12 +185,12 @@ groups:
       description: "{{ $labels.instance }} would have old names, or none, if it restarted in an outage. Its log says why."
 
   - alert: MusterAgentDown
-    expr: up{job="muster-node"} == 0
+    expr: up{job="muster-node"} == 0 or up{job=~"kube-dns|coredns|muster", pod=~"muster-node-.*"} == 0
     for: 15m
     labels: {severity: warning}
     annotations:
       summary: A node's agent cannot be scraped.
-      description: "{{ $labels.instance }} does not answer. Without an agent, its node's pods ask the replicas."
+      description: "{{ $labels.instance }} does not answer. Its node's pods ask the Service's other endpoints."
 
   - alert: MusterAgentsNotScraped
     expr: sum(muster_mirror_streams) > 0 unless on () muster_mirror_down_seconds
@@ -197,16 +198,44 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Agents answer the cluster's queries, and no alert can see them.
-      description: "The replicas feed {{ $value }} agents, and none is scraped. Scrape port 9253 of the pods of daemonset/muster-node."
+      description: "The replicas feed {{ $value }} agents, and none is scraped. Scrape the pods of daemonset/muster-node, on port 9153 for same-node and otherwise 9253."
 
+  # These causes are usually the whole cluster's, so there is one alert for each, not one for each node.
   # The window outlasts the few seconds in which an agent behind a firewall tries again.
-  - alert: MusterAgentStandsAside
-    expr: avg_over_time(muster_node_intercepting[5m]) < 0.9
+  - alert: MusterAgentsCannotIntercept
+    expr: count by (job, state) (max_over_time(muster_node_state{state=~"network_policy|ipvs|bypassed|blocked"}[5m]) == 1)
     for: 15m
     labels: {severity: warning}
     annotations:
-      summary: A node's agent leaves its pods' queries to the replicas.
-      description: "{{ $labels.instance }} does not take {{ $labels.address }}, or keeps letting it go. Its log says why."
+      summary: Agents take no queries, because of their nodes' network plugin or firewall.
+      description: "{{ $value }} agents are in the state {{ $labels.state }}, so their nodes' pods ask the replicas. Their logs name the cause. Use the variant SameNode, which works with every plugin."
+
+  - alert: MusterTrafficNotLocal
+    expr: count by (job) (max_over_time(muster_node_state{state="not_local"}[5m]) == 1)
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: Queries go to other nodes' agents. The answers are right.
+      description: "The proxy on the nodes of {{ $value }} agents does not prefer them. Check that the Service kube-dns has trafficDistribution: PreferSameNode, and that the proxy follows it, as kube-proxy does from 1.34."
+
+  # For an agent that intercepts, the next rule covers this.
+  - alert: MusterAgentUnanswered
+    expr: avg_over_time(muster_node_state{state="unanswered"}[5m]) > 0.1 unless on (job, instance) muster_node_intercepting
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: An agent does not answer its own probes, and has left the Service.
+      description: "The pods on the node of {{ $labels.instance }} ask other nodes. Look at its log, and at its node's load."
+
+  - alert: MusterAgentStandsAside
+    expr: |
+      avg_over_time(muster_node_intercepting[5m]) < 0.9
+        unless on (job, instance) max_over_time(muster_node_state{state=~"network_policy|ipvs|bypassed|blocked"}[5m]) == 1
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: An agent has stopped intercepting, so its node's pods ask the replicas.
+      description: "{{ $labels.instance }} does not intercept {{ $labels.address }}, or keeps stopping. Its metric muster_node_state and its log say why."
 
   - alert: MusterAgentRulesChanged
     expr: increase(muster_node_repairs_total[10m]) > 0

@@ -180,6 +180,21 @@ func TestAlertsAndDashboard(t *testing.T) {
 	a.quiet(t, "/muster")
 	replica.breakResolving(t, a)
 
+	host.Run("", "ip", "link", "add", "kube-ipvs0", "type", "bridge")
+	a.fire(t, "MusterAgentsCannotIntercept")
+	testmuster.Eventually(t, func() error { // It would fire now, if it did not yield to the alert that names the cause.
+		_, err := prom.query("avg_over_time(muster_node_intercepting[30s]) < 0.7")
+		return err
+	})
+	if firing := prom.firing(t); firing["MusterAgentStandsAside"].State != "" || firing["MusterAgentsCannotIntercept"].Labels["state"] != "ipvs" {
+		t.Errorf("under IPVS these fire: %v", firing)
+	}
+	host.Run("", "ip", "link", "delete", "kube-ipvs0")
+	testmuster.Eventually(t, func() error {
+		_, err := prom.query("muster_node_intercepting == 1")
+		return err
+	})
+
 	host.Nft("delete table inet muster")
 	a.fire(t, "MusterAgentRulesChanged")
 	must(t, os.Rename(state, state+".away"))
@@ -206,6 +221,11 @@ func TestAlertsAndDashboard(t *testing.T) {
 	a.fire(t, "MusterNotSynced/muster", "MusterNotSynced/muster-node", "MusterPoliciesUnread/muster")
 	writeFile(t, filepath.Join(certsDir, "client", certs.KeyName), "")
 	a.fire(t, "MusterMirrorDown", "MusterMirrorCertificateBroken", "MusterSnapshotInUse", "MusterAgentStandsAside")
+
+	replica.kill()
+	agent.kill()
+	must(t, cluster.StartAPIServer(t.Context()))
+	t.Run("same-node", func(t *testing.T) { testSameNode(t, host, cluster, a.seen) })
 
 	for _, match := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(rules, -1) {
 		if !a.seen[match[1]] {
