@@ -163,12 +163,13 @@ func TestMistakesAreRefused(t *testing.T) {
 		},
 		corefile("kubernetes"): {"needs a line with ready"},
 		corefile("ready"):      {"needs the kubernetes directive"},
-		corefile("ready\nkubernetes") + "upstreams: [192.0.2.1]": {"upstreams has no effect with corefile"},
-		"operator: {enabled: true}\npush: {enabled: true}":       {"push has no effect with operator.enabled"},
-		"policies: {clientSettings: true}":                       {"needs policies.enabled"},
-		"nodeLocal: {variant: Intercept, address: 169.254.0.1}":  {"is for the variant LinkLocal"},
-		"secondClusterIP: 10.96.0.11":                            {"different families"},
-		"podLabels: {k8s-app: dns}":                              {"may not have k8s-app"},
+		corefile("ready\nkubernetes") + "upstreams: [192.0.2.1]":                         {"upstreams has no effect with corefile"},
+		"operator: {enabled: true}\npush: {enabled: true}":                               {"push has no effect with operator.enabled"},
+		"policies: {clientSettings: true}":                                               {"needs policies.enabled"},
+		"nodeLocal: {variant: Intercept, address: 169.254.0.1}":                          {"is for the variant LinkLocal"},
+		sameNode + "service: {annotations: {service.kubernetes.io/topology-mode: Auto}}": {"overrules the trafficDistribution"},
+		"secondClusterIP: 10.96.0.11":                                                    {"different families"},
+		"podLabels: {k8s-app: dns}":                                                      {"may not have k8s-app"},
 	} {
 		_, err := tryChart(t, values)
 		for _, text := range want {

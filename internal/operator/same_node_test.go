@@ -166,7 +166,10 @@ func TestSameNodeAfterATakeover(t *testing.T) {
 	checkEndpoints(t, true, "PreferSameNode")
 
 	// The old selector covers the agents, so they must go with the replicas.
+	setReady(t, "coredns", 0)
 	setSpec(t, "{takeover: {handBack: true}, "+sameNode+"}")
+	await(t, "Takeover", "WaitingToHandBack", "variant to Disabled")
+	setReady(t, "coredns", 2)
 	await(t, "Takeover", "HandedBack")
 	if got := fetch[corev1.Service](t, serviceName); !equality.Semantic.DeepEqual(got.Spec, original.Spec) || fetch[appsv1.DaemonSet](t, agentName) != nil {
 		t.Errorf("there are agents, or the Service was %+v and is %+v", original.Spec, got.Spec)

@@ -134,8 +134,11 @@ func (p *pass) handBack(ctx context.Context) (done bool, err error) {
 		return false, err
 	}
 	if p.deployment != nil && (old == nil || old.wanted == 0 || old.ready < old.wanted) {
-		p.report.bad(v1alpha1.ClusterDNSTakeover, "WaitingToHandBack", "Muster goes on serving until every replica of %s is ready. %s",
-			previous.Workload, howToStart(previous.Workload, old))
+		advice := howToStart(previous.Workload, old)
+		if selectsAgents(p.service) {
+			advice = "If its pods may not share a node with k8s-app=kube-dns, the agents keep them off every node: set spec.nodeLocal.variant to Disabled. " + advice
+		}
+		p.report.bad(v1alpha1.ClusterDNSTakeover, "WaitingToHandBack", "Muster goes on serving until every replica of %s is ready. %s", previous.Workload, advice)
 		return false, nil
 	}
 

@@ -10,6 +10,11 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
+
+	"musterdns.io/muster/internal/certs"
+	"musterdns.io/muster/internal/test/testcluster/child"
+	"musterdns.io/muster/internal/test/testmuster"
 )
 
 func TestJudgingTraffic(t *testing.T) {
@@ -75,6 +80,32 @@ func TestBadMetricsAreAnError(t *testing.T) {
 		text.Store(&test.body)
 		if states, err := scrapeAgentStates(t.Context(), address.String()); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("got %v and %v, want %q", states, err, test.want)
+		}
+	}
+}
+
+func TestEveryStateOfARealReplicaIsUnderstood(t *testing.T) {
+	dir := t.TempDir()
+	ca, err := certs.NewAuthority(time.Now())
+	must(t, err)
+	must(t, ca.WriteDir(dir, time.Now(), time.Hour))
+	port, err := child.FreePort()
+	must(t, err)
+	address := fmt.Sprint("127.0.0.1:", port)
+	testmuster.Run(t, "--manifests", t.TempDir(), "--listen", "127.0.0.1:0", "--admin", "off", "--http", address, "--mirror-listen", "127.0.0.1:0", "--mirror-certs", dir)
+	var states agentStates
+	testmuster.Eventually(t, func() (err error) {
+		states, err = scrapeAgentStates(t.Context(), address)
+		return err
+	})
+	for _, known := range faultyStates {
+		if _, found := states[known.state]; !found {
+			t.Errorf("a replica has no state %s", known.state)
+		}
+	}
+	for state := range states {
+		if c := judgeTraffic(agentStates{state: 1}, nil, 1, true); (c.Reason == "UnknownState") != (state == "unknown") {
+			t.Errorf("%s gives %+v", state, c)
 		}
 	}
 }

@@ -23,6 +23,11 @@
   {{- if and $v.nodeLocal.address (has $v.nodeLocal.variant (list "Intercept" "SameNode")) -}}
     {{- fail (print "nodeLocal.address is for the variant LinkLocal: " $v.nodeLocal.variant " answers the Service's address") -}}
   {{- end -}}
+  {{- range list "service.kubernetes.io/topology-mode" "service.kubernetes.io/topology-aware-hints" -}}
+    {{- if and (eq $v.nodeLocal.variant "SameNode") (eq (get $v.service.annotations . | lower) "auto") -}}
+      {{- fail (print "service.annotations has " . ", which overrules the trafficDistribution of the variant SameNode: remove it") -}}
+    {{- end -}}
+  {{- end -}}
   {{- if and $v.secondClusterIP (eq (contains ":" $v.clusterIP) (contains ":" $v.secondClusterIP)) -}}
     {{- fail "clusterIP and secondClusterIP must be of different families" -}}
   {{- end -}}
