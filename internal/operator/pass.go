@@ -23,7 +23,7 @@ type pass struct {
 	spec   v1alpha1.ClusterDNSSpec
 	report report
 
-	memory *memory
+	state *storedState
 	// plan is nil until a spec has been accepted.
 	plan       *plan
 	handedBack bool
@@ -37,32 +37,32 @@ func (p *pass) run(ctx context.Context) (err error) {
 	if err := p.read(ctx); err != nil {
 		return err
 	}
-	if p.memory, err = recall(ctx, p.client); err != nil {
+	if p.state, err = loadState(ctx, p.client); err != nil {
 		return err
 	}
-	if p.memory == nil { // If the Deployment is there, so should the ConfigMap be.
-		if p.memory = new(memory); p.deployment != nil {
-			*p.memory = p.remembered
+	if p.state == nil { // If the Deployment is there, so should the ConfigMap be.
+		if p.state = new(storedState); p.deployment != nil {
+			*p.state = p.lastState
 		}
 	}
 	if p.spec.Takeover.HandBack {
 		if p.handedBack, err = p.handBack(ctx); err != nil {
 			return err
 		} else if p.handedBack {
-			p.remembered = memory{}
+			p.lastState = storedState{}
 			return p.removeAgents(ctx, p.spec.Image)
 		}
 	}
 	if err := p.choosePlan(ctx); err != nil || p.plan == nil {
 		return err
 	}
-	if p.memory.ClusterIPs, err = p.addresses(ctx, p.plan.spec.ClusterIP); err != nil {
+	if p.state.ClusterIPs, err = p.addresses(ctx, p.plan.spec.ClusterIP); err != nil {
 		return err
 	}
-	if err := p.memory.store(ctx, p.client); err != nil {
+	if err := p.state.store(ctx, p.client); err != nil {
 		return err
 	}
-	p.remembered = *p.memory
+	p.lastState = *p.state
 	return p.applyPlan(ctx)
 }
 
@@ -78,13 +78,13 @@ func (p *pass) read(ctx context.Context) error {
 
 // choosePlan takes the spec or, if that is refused, the last one that was not.
 func (p *pass) choosePlan(ctx context.Context) (err error) {
-	accepted := p.memory.Accepted
+	accepted := p.state.Accepted
 	if accepted == nil {
-		if p.memory.Previous, err = findPredecessor(ctx, p.client, p.service); err != nil {
+		if p.state.Previous, err = findPredecessor(ctx, p.client, p.service); err != nil {
 			return err
 		}
 	}
-	wanted, err := newPlan(p.spec, p.image, p.memory.Previous)
+	wanted, err := newPlan(p.spec, p.image, p.state.Previous)
 	if err == nil && accepted == nil {
 		err = p.checkNothingDropped(wanted)
 	}
@@ -93,7 +93,7 @@ func (p *pass) choosePlan(ctx context.Context) (err error) {
 	}
 	switch {
 	case err == nil:
-		p.plan, p.memory.Accepted = wanted, &wanted.spec
+		p.plan, p.state.Accepted = wanted, &wanted.spec
 		if warnings := wanted.config.Warnings; len(warnings) > 0 {
 			p.report.good(v1alpha1.ClusterDNSAccepted, "AcceptedWithWarnings", "The spec is in force, but: %s", strings.Join(warnings, "; "))
 		}
@@ -106,7 +106,7 @@ func (p *pass) choosePlan(ctx context.Context) (err error) {
 		return nil
 	}
 	p.report.bad(v1alpha1.ClusterDNSAccepted, "Refused", "The last accepted spec stays in force, since %v.", err)
-	p.plan, err = newPlan(*accepted, p.image, p.memory.Previous)
+	p.plan, err = newPlan(*accepted, p.image, p.state.Previous)
 	return err
 }
 
@@ -199,7 +199,7 @@ func (p *pass) applyService(ctx context.Context) error {
 		return err
 	}
 	object := p.plan.objects.find("Service", serviceName)
-	if err := fitService(object, p.memory.ClusterIPs, p.service); err != nil {
+	if err := fitService(object, p.state.ClusterIPs, p.service); err != nil {
 		return err
 	}
 	if err := p.chooseEndpoints(ctx, object); err != nil {

@@ -87,7 +87,7 @@ func (r *policyReporter) Reconcile(ctx context.Context, _ reconcile.Request) (re
 	if len(withClient) > 0 {
 		return reconcile.Result{RequeueAfter: r.poll}, nil
 	}
-	return reconcile.Result{RequeueAfter: restingPoll}, nil // ServiceCIDRs are not watched.
+	return reconcile.Result{RequeueAfter: resyncPeriod}, nil // ServiceCIDRs are not watched.
 }
 
 // clientProblems returns one for each of these policies, unless their spec.client is known to be applied.
@@ -190,7 +190,7 @@ func (r *policyReporter) writeStatus(ctx context.Context, b *brief, problems []p
 		return client.IgnoreNotFound(err)
 	}
 	if len(b.status.Conditions) > 0 || len(problems) > 0 { // A good policy that is new is no news.
-		announce(r.recorder, object, news)
+		recordEvents(r.recorder, object, news)
 	}
 	return nil
 }

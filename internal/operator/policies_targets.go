@@ -60,7 +60,7 @@ func (t *targets) Start(ctx context.Context, q queue) error {
 	changed := func(object any) {
 		key, _ := toolscache.DeletionHandlingMetaNamespaceKeyFunc(object) // a target has one
 		if _, asked := t.asked.Load(key); asked {
-			wake(q)
+			enqueue(q)
 		}
 	}
 	for _, informer := range []toolscache.SharedIndexInformer{t.services, t.namespaces} {

@@ -19,8 +19,8 @@ import (
 	"musterdns.io/muster/api/v1alpha1"
 )
 
-// restingPoll is for what only time changes, such as a certificate's age.
-const restingPoll = time.Hour
+// resyncPeriod is for what only time changes, such as a certificate's age.
+const resyncPeriod = time.Hour
 
 // reconciler has one key, for the cluster's one DNS, and so runs one pass at a time.
 type reconciler struct {
@@ -32,8 +32,8 @@ type reconciler struct {
 	now      func() time.Time
 	// poll is for what is not watched, such as pods and the old server, while a condition is false.
 	poll time.Duration
-	// remembered repairs the ConfigMap that holds it.
-	remembered memory
+	// lastState repairs the ConfigMap that holds it.
+	lastState storedState
 	// These come from reading every replica's metrics, and every NetworkPolicy.
 	traffic, egress cachedCondition
 }
@@ -49,7 +49,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	}
 	all := byAge(list.Items)
 	if len(all) == 0 {
-		r.remembered = memory{} // Anything may happen to the objects now.
+		r.lastState = storedState{} // Anything may happen to the objects now.
 		return reconcile.Result{}, nil
 	}
 	p := &pass{reconciler: r, spec: all[0].Spec}
@@ -58,7 +58,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 		return retry(ctx, err)
 	}
 	p.conclude(ctx, err)
-	announce(r.recorder, &all[0], p.report.notes)
+	recordEvents(r.recorder, &all[0], p.report.notes)
 	statusErr := r.writeStatus(ctx, &all[0], p.status(all[0].Status), &p.report)
 	for i := range all[1:] {
 		var surplus report
@@ -71,7 +71,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	case p.report.allGood() && p.plan != nil && hasAgents(p.plan.spec): // No watch tells of an agent's state.
 		return reconcile.Result{RequeueAfter: trafficPolls * r.poll}, nil
 	case p.report.allGood() || p.handedBack && meta.FindStatusCondition(p.report.conditions, v1alpha1.ClusterDNSNodeLocal) == nil:
-		return reconcile.Result{RequeueAfter: restingPoll}, nil
+		return reconcile.Result{RequeueAfter: resyncPeriod}, nil
 	}
 	return reconcile.Result{RequeueAfter: r.poll}, nil
 }
@@ -79,7 +79,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 // retry keeps out of the log what is no fault: a shutdown, and that someone else wrote first.
 func retry(ctx context.Context, err error) (reconcile.Result, error) {
 	if apierrors.IsConflict(err) || ctx.Err() != nil {
-		return reconcile.Result{RequeueAfter: gather}, nil
+		return reconcile.Result{RequeueAfter: debounce}, nil
 	}
 	return reconcile.Result{}, err
 }
@@ -124,6 +124,6 @@ func (r *reconciler) writeStatus(ctx context.Context, object *v1alpha1.ClusterDN
 	if err := r.client.Status().Update(ctx, object); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	announce(r.recorder, object, news)
+	recordEvents(r.recorder, object, news)
 	return nil
 }

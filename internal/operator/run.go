@@ -134,7 +134,7 @@ func addController(mgr manager.Manager, name string, r reconcile.Reconciler, sou
 		Reconciler:     r,
 		LogConstructor: func(*reconcile.Request) logr.Logger { return mgr.GetLogger().WithValues("controller", name) },
 		// The default backs off to a quarter of an hour, which is too long for DNS to stay broken.
-		RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](gather, 30*time.Second),
+		RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](debounce, 30*time.Second),
 		// A missing CRD holds up its own controller, and logs why, until it is installed.
 		CacheSyncTimeout:   math.MaxInt64,
 		SkipNameValidation: new(true), // Run may be called again.
@@ -143,7 +143,7 @@ func addController(mgr manager.Manager, name string, r reconcile.Reconciler, sou
 		return err
 	}
 	for _, object := range cached {
-		sources = append(sources, source.Kind(mgr.GetCache(), object, wakeOn(anyChange)))
+		sources = append(sources, source.Kind(mgr.GetCache(), object, enqueueOn(anyChange)))
 	}
 	for _, s := range sources {
 		err = errors.Join(err, c.Watch(s))

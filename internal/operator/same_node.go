@@ -20,7 +20,7 @@ import (
 func (p *pass) chooseEndpoints(ctx context.Context, object *unstructured.Unstructured) error {
 	unstructured.RemoveNestedField(object.Object, "spec", "trafficDistribution")
 	// SameNode has overwritten the Service's own.
-	if previous := p.memory.Previous; previous != nil && previous.TrafficDistribution != nil && ownsTrafficDistribution(p.service) {
+	if previous := p.state.Previous; previous != nil && previous.TrafficDistribution != nil && ownsTrafficDistribution(p.service) {
 		if err := unstructured.SetNestedField(object.Object, *previous.TrafficDistribution, "spec", "trafficDistribution"); err != nil {
 			return err
 		}

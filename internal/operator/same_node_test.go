@@ -43,7 +43,7 @@ func addReplica(t *testing.T, name, ip, moreLabels string) {
 	t.Helper()
 	create(t, fmt.Sprintf(`---
 {apiVersion: v1, kind: Pod, metadata: {name: %s, namespace: kube-system, labels: {app.kubernetes.io/name: muster, %s}},
-  spec: {containers: [{name: muster, image: muster}]},
+  spec: {containers: [{name: muster, image: muster, ports: [{name: mirror, containerPort: 9156}]}]},
   status: {podIP: %[3]q, podIPs: [{ip: %[3]q}], conditions: [{type: Ready, status: "True"}]}}`, name, moreLabels, ip))
 }
 

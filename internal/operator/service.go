@@ -30,11 +30,11 @@ func (p *pass) addresses(ctx context.Context, clusterIP string) ([]string, error
 		return p.service.Spec.ClusterIPs, nil
 	case p.service != nil:
 		return nil, fmt.Errorf("the Service %s/%s has no cluster address: delete it, and the operator makes one that has", namespace, serviceName)
-	case clusterIP != "" && !hasAddress(p.memory.ClusterIPs, clusterIP):
+	case clusterIP != "" && !hasAddress(p.state.ClusterIPs, clusterIP):
 		addr, err := netip.ParseAddr(clusterIP)
 		return []string{addr.String()}, err
-	case len(p.memory.ClusterIPs) > 0:
-		return p.memory.ClusterIPs, nil
+	case len(p.state.ClusterIPs) > 0:
+		return p.state.ClusterIPs, nil
 	}
 	// The API server's Service has the range's first address, also where there is no ServiceCIDR API.
 	var api corev1.Service

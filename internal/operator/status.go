@@ -71,10 +71,10 @@ func (p *pass) conclude(ctx context.Context, failure error) {
 	default:
 		r.good(ready, "Serving", "%d of %d replicas answer at %s.", status.AvailableReplicas, wanted, p.service.Spec.ClusterIP)
 	}
-	if p.memory == nil || p.memory.Previous == nil {
+	if p.state == nil || p.state.Previous == nil {
 		return
 	}
-	if old := p.memory.Previous.Workload; leadsToMuster(p.service) {
+	if old := p.state.Previous.Workload; leadsToMuster(p.service) {
 		r.good(takeover, "TakenOver", "The Service no longer leads to %s. You may scale that to 0, or delete it if you will never set spec.takeover.handBack.", old)
 	} else {
 		r.bad(takeover, "TakingOver", "The Service leads to %s until every replica of Muster is ready.", old)

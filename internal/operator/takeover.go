@@ -116,10 +116,10 @@ func (p *pass) mayMove(ctx context.Context) (bool, error) {
 
 // handBack reports whether the Service is the old server's again, and Muster has been told to stop.
 func (p *pass) handBack(ctx context.Context) (done bool, err error) {
-	previous := p.memory.Previous
+	previous := p.state.Previous
 	if previous == nil {
 		// A Deployment that someone has deleted is no hand-back, and must be repaired.
-		installed := p.deployment != nil || p.memory.Accepted != nil || leadsToMuster(p.service)
+		installed := p.deployment != nil || p.state.Accepted != nil || leadsToMuster(p.service)
 		if installed {
 			p.report.bad(v1alpha1.ClusterDNSTakeover, "NothingToHandBack",
 				"Muster goes on serving, since it took over from no other server. Remove spec.takeover.handBack.")
@@ -160,7 +160,7 @@ func (p *pass) handBack(ctx context.Context) (done bool, err error) {
 		return false, err
 	}
 	p.deployment = nil
-	return true, remove(ctx, p.client, coreObject("ConfigMap", memoryName))
+	return true, remove(ctx, p.client, coreObject("ConfigMap", stateName))
 }
 
 func howToStart(name string, old *workload) string {

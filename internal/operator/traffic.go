@@ -83,13 +83,19 @@ func judgeTraffic(states agentStates, readErr error, nodes int, rolloutDone bool
 	}
 	maps.DeleteFunc(others, func(state string, n int) bool { return n == 0 || state == "serving" || state == "starting" })
 	serving, starting := states["serving"], states["starting"]
+	unknown := func(reason string) string {
+		if !rolloutDone { // Pods of the release before are no cause for a warning yet.
+			return "RollingOut"
+		}
+		return reason
+	}
 	switch {
 	case reason != "":
 		return say(metav1.ConditionFalse, reason, "Other endpoints of the Service answer for these agents. %s The metric muster_node_state names the nodes.", strings.Join(faults, " "))
 	case readErr != nil:
-		return say(metav1.ConditionUnknown, "Unreadable", "The agents' states are not known: %v.", readErr)
+		return say(metav1.ConditionUnknown, unknown("Unreadable"), "The agents' states are not known: %v.", readErr)
 	case len(others) > 0:
-		return say(metav1.ConditionUnknown, "UnknownState", "Agents report the state %s, which this operator does not know. Run the same release in agents, replicas and operator.",
+		return say(metav1.ConditionUnknown, unknown("UnknownState"), "Agents report the state %s, which this operator does not know. Run the same release in agents, replicas and operator.",
 			strings.Join(slices.Sorted(maps.Keys(others)), " or "))
 	case rolloutDone && nodes == 0:
 		return say(metav1.ConditionFalse, "NoNodes", "No node runs an agent. Check spec.nodeLocal.nodeSelector and spec.nodeLocal.tolerations.")
@@ -112,7 +118,7 @@ func isEndpoint(pod corev1.Pod) bool {
 	})
 }
 
-// readyReplicas returns those that feed agents. With an error it may still return some.
+// readyReplicas may return some also with an error.
 func (p *pass) readyReplicas(ctx context.Context) ([]corev1.Pod, error) {
 	var pods corev1.PodList
 	err := p.client.List(ctx, &pods, client.InNamespace(namespace), client.MatchingLabels{nameLabel: serverName}, client.Limit(maxReplicasRead))
@@ -129,6 +135,9 @@ func (p *pass) readAgentStates(ctx context.Context) (agentStates, error) {
 		return nil, errors.New("the replicas serve no metrics that the operator can reach: add prometheus :9153 to the Corefile")
 	}
 	replicas, listErr := p.readyReplicas(ctx)
+	replicas = slices.DeleteFunc(replicas, func(pod corev1.Pod) bool { // Those from before agents were turned on feed none.
+		return !slices.ContainsFunc(pod.Spec.Containers, servesMirror)
+	})
 	ctx, cancel := context.WithTimeout(ctx, scrapeTimeout)
 	defer cancel()
 	each, errs := make([]agentStates, len(replicas)), make([]error, len(replicas))
@@ -152,6 +161,10 @@ func (p *pass) readAgentStates(ctx context.Context) (agentStates, error) {
 			replicas[i].Name, errs[i], port.String())
 	}
 	return all, listErr
+}
+
+func servesMirror(container corev1.Container) bool {
+	return slices.ContainsFunc(container.Ports, func(port corev1.ContainerPort) bool { return port.Name == "mirror" })
 }
 
 // scraper goes straight to the pod. The API server's proxy would need the right to reach every pod of kube-system.

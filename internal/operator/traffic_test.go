@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -29,6 +30,8 @@ func TestJudgingTraffic(t *testing.T) {
 		{agentStates{"serving": 3, "ipvs": 0}, nil, 3, true, "True Serving"},
 		{agentStates{"serving": 3}, unread, 3, true, "Unknown Unreadable"},
 		{agentStates{"serving": 3, "unknown": 1}, nil, 3, true, "Unknown UnknownState"},
+		{agentStates{"serving": 3}, unread, 3, false, "Unknown RollingOut"},
+		{agentStates{"unknown": 3}, nil, 3, false, "Unknown RollingOut"},
 		{agentStates{"ipvs": 1}, unread, 3, true, "False IPVS"},
 		{agentStates{"stale": 1, "bypassed": 2}, nil, 3, true, "False Bypassed"},
 		{agentStates{"network_policy": 3}, nil, 3, false, "False NetworkPolicy"},
@@ -92,7 +95,8 @@ func TestEveryStateOfARealReplicaIsUnderstood(t *testing.T) {
 	port, err := child.FreePort()
 	must(t, err)
 	address := fmt.Sprint("127.0.0.1:", port)
-	testmuster.Run(t, "--manifests", t.TempDir(), "--listen", "127.0.0.1:0", "--admin", "off", "--http", address, "--mirror-listen", "127.0.0.1:0", "--mirror-certs", dir)
+	testmuster.Run(t, "--manifests", testmuster.WriteFile(t, filepath.Join(t.TempDir(), "cluster.yaml"), "apiVersion: v1\nkind: Namespace\nmetadata: {name: shop}"),
+		"--listen", "127.0.0.1:0", "--admin", "off", "--http", address, "--mirror-listen", "127.0.0.1:0", "--mirror-certs", dir)
 	var states agentStates
 	testmuster.Eventually(t, func() (err error) {
 		states, err = scrapeAgentStates(t.Context(), address)
@@ -120,6 +124,11 @@ func TestStatusFollowsTheAgentsStates(t *testing.T) {
 	text.Store(new(sample("serving", 3)))
 	address := metricsServer(t, &text)
 	addReplica(t, "first", "127.0.0.1", "")
+	// This one is from before agents were turned on, and has nothing to say of them.
+	create(t, `---
+{apiVersion: v1, kind: Pod, metadata: {name: earlier, namespace: kube-system, labels: {app.kubernetes.io/name: muster}},
+  spec: {containers: [{name: muster, image: muster}]},
+  status: {podIP: 127.0.0.3, podIPs: [{ip: 127.0.0.3}], conditions: [{type: Ready, status: "True"}]}}`)
 	start(t)
 	install(t, withMetricsPort("Intercept", address.Port()))
 	finishAgents(t)
@@ -136,5 +145,6 @@ func TestStatusFollowsTheAgentsStates(t *testing.T) {
 	await(t, "LocalTraffic", "Unreadable", "deaf", "refused")
 
 	install(t, "{nodeLocal: {variant: Intercept}, corefile: "+quote(goodCorefile)+"}")
+	finishAgents(t)
 	await(t, "LocalTraffic", "Unreadable", "add prometheus :9153")
 }

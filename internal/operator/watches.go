@@ -20,23 +20,23 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 )
 
-// gather is how long a pass waits for more changes, so that a burst of them costs one.
-const gather = 100 * time.Millisecond
+// debounce is how long a pass waits for more changes, so that a burst of them costs one.
+const debounce = 100 * time.Millisecond
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
-func wake(q queue) {
-	q.AddAfter(reconcile.Request{NamespacedName: client.ObjectKey{Name: "cluster"}}, gather)
+func enqueue(q queue) {
+	q.AddAfter(reconcile.Request{NamespacedName: client.ObjectKey{Name: "cluster"}}, debounce)
 }
 
-// wakeOn starts a pass when an object comes or goes, or changes in a way that matters.
-func wakeOn(matters func(before, after client.Object) bool) handler.EventHandler {
+// enqueueOn starts a pass when an object comes or goes, or changes in a way that matters.
+func enqueueOn(matters func(before, after client.Object) bool) handler.EventHandler {
 	return handler.Funcs{
-		CreateFunc: func(_ context.Context, _ event.CreateEvent, q queue) { wake(q) },
-		DeleteFunc: func(_ context.Context, _ event.DeleteEvent, q queue) { wake(q) },
+		CreateFunc: func(_ context.Context, _ event.CreateEvent, q queue) { enqueue(q) },
+		DeleteFunc: func(_ context.Context, _ event.DeleteEvent, q queue) { enqueue(q) },
 		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
 			if matters(e.ObjectOld, e.ObjectNew) {
-				wake(q)
+				enqueue(q)
 			}
 		},
 	}
@@ -61,7 +61,7 @@ func (s ownInformer) String() string { return s.name }
 
 func (s ownInformer) Start(ctx context.Context, q queue) error {
 	go s.informer.RunWithContext(ctx)
-	return (&source.Informer{Informer: s.informer, Handler: wakeOn(s.matters)}).Start(ctx, q)
+	return (&source.Informer{Informer: s.informer, Handler: enqueueOn(s.matters)}).Start(ctx, q)
 }
 
 // watchOne follows the metadata of one object. By asking for it by name, the operator needs no right
@@ -85,5 +85,5 @@ func watchOne(c metadata.Interface, object *unstructured.Unstructured) source.So
 // managed returns every object that any spec can lead to.
 func managed() (manifest, error) {
 	objects, err := render("node-local")
-	return append(append(objects, secrets()...), coreObject("ConfigMap", memoryName)), err
+	return append(append(objects, secrets()...), coreObject("ConfigMap", stateName)), err
 }

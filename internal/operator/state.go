@@ -12,15 +12,15 @@ import (
 	"musterdns.io/muster/api/v1alpha1"
 )
 
-// The keys of the ConfigMap that holds a memory. They and the JSON in them are stored data.
+// The keys of the ConfigMap that holds a storedState. They and the JSON in them are stored data.
 const (
-	memoryName  = "muster-operator"
+	stateName   = "muster-operator"
 	stateKey    = "state.json"
 	importedKey = "Corefile"
 )
 
-// memory is what the objects themselves cannot tell. It is not in the status, so that it outlasts the ClusterDNS.
-type memory struct {
+// storedState is what the objects themselves cannot tell. It is not in the status, so that it outlasts the ClusterDNS.
+type storedState struct {
 	// Accepted is the last spec that passed the checks, and stays in force while a later one is refused.
 	Accepted *v1alpha1.ClusterDNSSpec `json:"accepted,omitempty"`
 	// ClusterIPs bring a deleted Service back at its addresses.
@@ -28,15 +28,15 @@ type memory struct {
 	Previous   *predecessor `json:"previous,omitempty"`
 }
 
-// recall returns nil if nothing is stored.
-func recall(ctx context.Context, c client.Reader) (*memory, error) {
-	stored, err := get[corev1.ConfigMap](ctx, c, memoryName)
+// loadState returns nil if nothing is stored.
+func loadState(ctx context.Context, c client.Reader) (*storedState, error) {
+	stored, err := get[corev1.ConfigMap](ctx, c, stateName)
 	if stored == nil {
 		return nil, err
 	}
-	m := new(memory)
+	m := new(storedState)
 	if err := json.Unmarshal([]byte(stored.Data[stateKey]), m); err != nil {
-		return nil, fmt.Errorf("%s in the ConfigMap %s/%s is damaged: restore it, or delete the ConfigMap: %w", stateKey, namespace, memoryName, err)
+		return nil, fmt.Errorf("%s in the ConfigMap %s/%s is damaged: restore it, or delete the ConfigMap: %w", stateKey, namespace, stateName, err)
 	}
 	if m.Previous != nil {
 		m.Previous.corefile = stored.Data[importedKey]
@@ -44,7 +44,7 @@ func recall(ctx context.Context, c client.Reader) (*memory, error) {
 	return m, nil
 }
 
-func (m *memory) store(ctx context.Context, c client.Client) error {
+func (m *storedState) store(ctx context.Context, c client.Client) error {
 	state, err := json.MarshalIndent(m, "", "  ")
 	if err != nil {
 		return err
@@ -53,7 +53,7 @@ func (m *memory) store(ctx context.Context, c client.Client) error {
 	if m.Previous != nil && m.Previous.corefile != "" {
 		data[importedKey] = m.Previous.corefile
 	}
-	object := coreObject("ConfigMap", memoryName)
+	object := coreObject("ConfigMap", stateName)
 	if err := unstructured.SetNestedStringMap(object.Object, data, "data"); err != nil {
 		return err
 	}
