@@ -23,6 +23,8 @@ func TestImportsGoOneWay(t *testing.T) {
 	// These are in order: each may depend on those before it.
 	base := []string{"internal/wire", "ptr", "zone", "internal/config"}
 	forAll := []string{"internal/limit", "internal/logqueue", "internal/sleep", "internal/userfile"}
+	forwarding := append([]string{"internal/forward", "internal/policy", "api/v1alpha1"}, base...)
+	resolving := append([]string{"server/telemetry", "server/transport", "internal/config/parse", "internal/config/machine"}, forwarding...)
 	for pkg, allowed := range map[string][]string{
 		"internal/limit":    nil,
 		"internal/logqueue": nil,
@@ -34,13 +36,17 @@ func TestImportsGoOneWay(t *testing.T) {
 		"zone":              base[:2],
 		"internal/config":   base[:3],
 		"internal/forward":  base,
-		"internal/route":    base,
 		"internal/certs":    nil,
 		"internal/mirror":   append([]string{"internal/certs"}, base...),
 		"api/v1alpha1":      nil,
 		"internal/policy":   append([]string{"internal/forward", "api/v1alpha1"}, base...),
-		"watch":             append([]string{"internal/forward", "internal/policy", "api/v1alpha1"}, base...),
-		"server":            append([]string{"internal/forward", "internal/route", "internal/policy", "api/v1alpha1"}, base...),
+		"watch":             forwarding,
+		"internal/agent":    append([]string{"internal/certs", "internal/mirror"}, base...),
+		"server/transport":  base,
+		"server/telemetry":  base,
+		"server/resolver":   resolving,
+		"server/admin":      append([]string{"server/resolver"}, resolving...),
+		"server/directive":  append([]string{"server/resolver", "internal/config/corefile/syntax"}, resolving...),
 		"grpcapi":           append([]string{"internal/certs", "internal/grpcapi/corednspb"}, base[:3]...),
 		"conformance":       nil,
 	} {

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/config/flags"
 )
 
 func TestPushIsAddedToTheBase(t *testing.T) {
@@ -70,11 +70,11 @@ func TestAgents(t *testing.T) {
 				c.Args[i] = strings.ReplaceAll(c.Args[i], "$("+name+")", value)
 			}
 		}
-		flags, err := config.ParseFlags(c.Args, func(name string) (string, bool) { return env[name], env[name] != "" })
+		f, err := flags.Parse(c.Args, func(name string) (string, bool) { return env[name], env[name] != "" })
 		must(t, err)
-		_, err = flags.Load()
+		_, err = f.Load()
 		must(t, err)
-		if n := flags.Node; n.Intercept[0].String() != intercepted || n.Services()[0].String() != "fd00:96::a" {
+		if n := f.Agent; n.Intercept[0].String() != intercepted || n.Services()[0].String() != "fd00:96::a" {
 			t.Errorf("%s: an agent has %+v", folder, n)
 		}
 	}

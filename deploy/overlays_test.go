@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/config/flags"
 	"musterdns.io/muster/zone"
 )
 
@@ -49,7 +50,7 @@ func (c cluster) newReplica(t *testing.T) replica {
 	for _, variable := range container.Env {
 		env[variable.Name] = variable.Value
 	}
-	loaded, err := config.LoadSealed(container.Args, env, "")
+	loaded, err := flags.LoadSealed(container.Args, env, "")
 	must(t, err)
 	return replica{pod, loaded}
 }
@@ -82,7 +83,7 @@ func testOverlayPairs(t *testing.T, c cluster) {
 	slices.Sort(overlays)
 	c.removeServer(t)
 	c.kubectl(t, siteSettings, "create", "-f", "-")
-	site, err := config.LoadSealed(strings.Fields("--ptr-guard=verified --allow-from=10.0.0.0/8 --pod-cidr=10.244.0.0/16"), nil, "")
+	site, err := flags.LoadSealed(strings.Fields("--ptr-guard=verified --allow-from=10.0.0.0/8 --pod-cidr=10.244.0.0/16"), nil, "")
 	must(t, err)
 
 	checkAgentsShareSettings(t, kustomize(t, "node-local").pod(t, agents))
@@ -121,7 +122,7 @@ func checkAgentsShareSettings(t *testing.T, pod corev1.PodTemplateSpec) {
 			env[variable.Name] = settings.Data[ref.Key]
 		}
 	}
-	loaded, err := config.LoadSealed(strings.Fields(kubelet.Replace(strings.Join(container.Args, " "))), env, "")
+	loaded, err := flags.LoadSealed(strings.Fields(kubelet.Replace(strings.Join(container.Args, " "))), env, "")
 	must(t, err)
 	if fmt.Sprint(loaded.AllowFrom) != "[10.0.0.0/8]" || !strings.Contains(fmt.Sprint(forwardedDomains(loaded)), "corp.example") {
 		t.Errorf("an agent answers %v, and forwards %v", loaded.AllowFrom, forwardedDomains(loaded))

@@ -20,8 +20,10 @@ import (
 
 	"musterdns.io/muster/grpcapi"
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/config/flags"
 	"musterdns.io/muster/internal/test/testmuster"
 	"musterdns.io/muster/server"
+	"musterdns.io/muster/server/resolver"
 	"musterdns.io/muster/zone"
 )
 
@@ -40,7 +42,7 @@ func newRig(t *testing.T, edit func(*grpcapi.Options), args ...string) *rig {
 	before := goleak.IgnoreCurrent()
 	log := slog.New(slog.NewTextHandler(t.Output(), nil))
 	r := &rig{t: t, zone: zone.New(), registry: prometheus.NewRegistry()}
-	r.dns = server.New(server.Options{Log: log, Registry: r.registry, CacheBytes: 1 << 20})
+	r.dns = server.New(server.Options{Log: log, Registry: r.registry, CacheBytes: 1 << 20, PodTimeout: resolver.DefaultPodTimeout})
 	r.configure(args...)
 	options := grpcapi.Options{Addr: "127.0.0.1:0", Backend: r.dns, Limits: grpcapi.DefaultLimits(), Log: log, Registry: r.registry}
 	if edit != nil {
@@ -67,9 +69,9 @@ func (r *rig) configure(args ...string) {
 	if !slices.Contains(args, "-conf") {
 		args = append(args, "--listen", "127.0.0.1:0", "--http=")
 	}
-	flags, err := config.ParseFlags(append(args, "--admin="), func(string) (string, bool) { return "", false })
+	f, err := flags.Parse(append(args, "--admin="), func(string) (string, bool) { return "", false })
 	r.must(err)
-	c, err := flags.Load()
+	c, err := f.Load()
 	r.must(err)
 	r.must(r.dns.Apply(c, map[config.Source]*zone.Zone{c.Clusters()[0].Source: r.zone}))
 	r.grpc.Reloaded()

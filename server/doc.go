@@ -1,11 +1,11 @@
-// Package server answers DNS over UDP and TCP, and serves probes and metrics.
+// Package server is the running DNS server. It owns the configuration in force and the zones, and puts the parts together:
 //
-// A configuration is compiled to one table for each address, which a reload
-// swaps while the sockets stay. Every transport answers through one function,
-// which never blocks: when it needs an upstream it hands back what to wait for,
-// and is run again once that has come. So no upstream can hold up a cluster
-// answer, and a cluster answer or a cache hit allocates nothing.
+//	transport  UDP and TCP
+//	resolver   the pipeline that answers
+//	directive  its stages, and their order
+//	telemetry  metrics, query logs and audits
+//	admin      probes, pprof and the diagnostic API
 //
-// On that path a large struct is filled field by field. A literal is built aside
-// and copied, and the copy stalls on the stores just made.
+// All that changes what is in force goes through one function, update: a reload, the settings that an agent gets from a replica,
+// and a snapshot that comes or goes. If it fails, the state before stays whole. Readers load that state, and take no lock.
 package server

@@ -11,15 +11,16 @@ import (
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/sleep"
+	"musterdns.io/muster/server/admin"
+	"musterdns.io/muster/watch"
 	"musterdns.io/muster/zone"
 )
 
 // A replica that has lost the API server leaves its Service, but only while another is current.
 // When all lose it together, their ages differ by one heartbeat, and so none leaves.
 const (
-	dataAgeHeader = "Muster-Data-Age"
-	lostAge       = 12 * time.Second
-	currentAge    = 5 * time.Second
+	lostAge    = 12 * time.Second
+	currentAge = 5 * time.Second
 
 	peerPeriod  = time.Second
 	peerTimeout = 2 * time.Second
@@ -27,31 +28,30 @@ const (
 	peerSample = 8
 )
 
-// dataAge returns the time since the zones were last known to follow the API server, if they follow one.
-func (s *Server) dataAge() (time.Duration, bool) {
-	if s.options.Contact == nil {
-		return 0, false
-	}
-	contact, ok := s.options.Contact()
+// DataAge returns the time since the zones were last known to follow the API server, if they follow one.
+func (s *Server) DataAge() (time.Duration, bool) {
+	contact, ok := s.sources.contact()
 	return time.Since(contact), ok
 }
 
-// compareWithPeers keeps outdated true to the facts.
+// compareWithPeers keeps currentPeer up to date.
 func (s *Server) compareWithPeers() {
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: peerTimeout}
 	// They are remembered, since a replica that leaves may see itself go from their endpoints.
 	var services []zone.Key
 	for sleep.For(s.ctx, peerPeriod) {
 		var current *netip.Addr
-		r := s.routing.Load()
-		if age, ok := s.dataAge(); ok && age >= lostAge && r.readyURL != nil && len(r.authorities) > 0 {
-			z, own := r.authorities[0].Zone, r.authorities[0].Own
-			if found := z.ServicesOf(s.options.Namespace, own); len(found) > 0 {
+		authorities := s.Pipeline().Authorities
+		if age, ok := s.DataAge(); ok && age >= lostAge && len(authorities) > 0 && s.Config() != nil {
+			z, own := authorities[0].Zone, authorities[0].Own
+			if found := z.ServicesOf(watch.OwnNamespace(), own); len(found) > 0 {
 				services = found
 			}
-			current = findCurrent(s.ctx, client, r.readyURL, s.samplePeers(z, services, own))
+			if readyURL := readyURLOf(s.Config()); readyURL != nil {
+				current = findCurrent(s.ctx, client, readyURL, s.samplePeers(z, services, own))
+			}
 		}
-		switch was := s.outdated.Swap(current); {
+		switch was := s.currentPeer.Swap(current); {
 		case was == nil && current != nil:
 			s.log.Error("leaving the Service: this replica has lost the API server, and another has not", "replica", *current)
 		case was != nil && current == nil:
@@ -63,18 +63,18 @@ func (s *Server) compareWithPeers() {
 // samplePeers returns some other replicas, always with the one that was current last.
 func (s *Server) samplePeers(z *zone.Zone, services []zone.Key, own []netip.Addr) (peers []netip.Addr) {
 	peers = z.SamplePeers(services, own, peerSample)
-	if last := s.outdated.Load(); last != nil && !slices.Contains(peers, *last) {
+	if last := s.currentPeer.Load(); last != nil && !slices.Contains(peers, *last) {
 		peers = append(peers, *last)
 	}
 	return peers
 }
 
 // readyURLOf returns what gives the URL of another replica's readiness, or nil if the configuration serves none.
-func readyURLOf(endpoints []config.Endpoint) func(netip.Addr) string {
-	for _, e := range endpoints {
+func readyURLOf(c *config.Config) func(netip.Addr) string {
+	for _, e := range c.Endpoints {
 		if _, port, err := net.SplitHostPort(e.Addr); err == nil && (e.Kind == config.Ready || e.Kind == config.KubeDNSReady) {
 			return func(peer netip.Addr) string {
-				return "http://" + net.JoinHostPort(peer.String(), port) + endpointPaths[e.Kind]
+				return "http://" + net.JoinHostPort(peer.String(), port) + admin.Path(e.Kind)
 			}
 		}
 	}
@@ -113,9 +113,9 @@ func isCurrent(ctx context.Context, client *http.Client, url string) bool {
 		return false
 	}
 	response.Body.Close()
-	age, err := strconv.Atoi(response.Header.Get(dataAgeHeader))
+	age, err := strconv.Atoi(response.Header.Get(admin.DataAgeHeader))
 	return err == nil && response.StatusCode == http.StatusOK && time.Duration(age)*time.Second <= currentAge
 }
 
-// Outdated reports whether the replica has left its Service, since another is current.
-func (s *Server) Outdated() bool { return s.outdated.Load() != nil }
+// outdated reports whether the replica has left its Service, since another is current.
+func (s *Server) outdated() bool { return s.currentPeer.Load() != nil }

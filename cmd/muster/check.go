@@ -6,7 +6,8 @@ import (
 	"os"
 	"strings"
 
-	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/config/corefile"
+	"musterdns.io/muster/internal/config/flags"
 )
 
 const checkUsage = `Usage: muster check -conf FILE [FLAGS]
@@ -18,15 +19,15 @@ It takes the server's flags, some of which change that list.
 
 // checkVerb is the verb that validates a Corefile.
 func checkVerb(args []string, out io.Writer) error {
-	flags, err := config.ParseFlags(args, os.LookupEnv)
+	f, err := flags.Parse(args, os.LookupEnv)
 	if err != nil {
 		return err
 	}
-	if flags.Help {
+	if f.Help {
 		fmt.Fprint(out, checkUsage)
 		return nil
 	}
-	report, err := flags.Check()
+	report, err := f.Check()
 	if err != nil {
 		return err
 	}
@@ -60,4 +61,4 @@ func printList(out io.Writer, heading string, lines []string) {
 }
 
 // listDirectives answers CoreDNS's -plugins.
-func listDirectives(out io.Writer) { fmt.Fprintln(out, strings.Join(config.Directives(), "\n")) }
+func listDirectives(out io.Writer) { fmt.Fprintln(out, strings.Join(corefile.Directives(), "\n")) }

@@ -21,7 +21,7 @@ import (
 	"musterdns.io/muster/internal/test/testmuster"
 )
 
-const corefileDistributions = "../../internal/config/testdata/distributions"
+const corefileDistributions = "../../internal/config/corefile/testdata/distributions"
 
 // The answers in this file are those of CoreDNS 1.14.7, given the same Corefile, cluster and upstream.
 // A line is NAME TYPE => RCODE TTL | ANSWER | ..., with the least TTL of the reply.

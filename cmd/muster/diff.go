@@ -8,16 +8,14 @@ import (
 	"log/slog"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/miekg/dns"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/config/flags"
 	"musterdns.io/muster/internal/diff"
 	"musterdns.io/muster/server"
-	"musterdns.io/muster/zone"
 )
 
 const diffUsage = `Usage: muster diff --against ADDR [--kubeconfig FILE] [-conf FILE] [FLAGS]
@@ -32,39 +30,35 @@ const diffSyncLimit = time.Minute
 
 // diffVerb compares a running server with a private one.
 func diffVerb(args []string, out io.Writer) error {
-	flags, err := config.ParseDiff(args, os.LookupEnv)
+	f, err := flags.ParseDiff(args, os.LookupEnv)
 	if err != nil {
 		return err
 	}
-	if flags.Help {
+	if f.Help {
 		fmt.Fprint(out, diffUsage)
-		flags.Usage(out)
+		f.Usage(out)
 		return nil
 	}
-	c, err := flags.Load()
+	c, err := f.Load()
 	if err != nil {
 		return err
 	}
-	feeds := newFeeds(newLogger(os.Stderr, slog.LevelWarn))
-	zones, err := feeds.open(c)
+	log := newLogger(os.Stderr, slog.LevelWarn)
+	captureLibraryLogs(log)
+	zones, err := server.ReadZones(c, diffSyncLimit, log)
 	if err != nil {
 		return err
 	}
-	for deadline := time.Now().Add(diffSyncLimit); !synced(zones); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			return fmt.Errorf("the cluster could not be read: %s", strings.Join(feeds.waiting(), "; "))
-		}
-	}
-	ours := server.New(server.Options{Log: slog.New(slog.DiscardHandler), Registry: prometheus.NewRegistry(), Waiting: feeds.waiting})
+	ours := server.New(server.Options{Log: slog.New(slog.DiscardHandler), Registry: prometheus.NewRegistry()})
 	defer ours.Close()
 	if err := ours.Apply(c, zones); err != nil {
 		return err
 	}
 
 	report, err := diff.Run(context.Background(), diff.Options{
-		Authority: firstAuthority(c, zones), Ours: ours.Addrs()[0], Theirs: flags.Against, Rate: flags.Rate,
+		Authority: ours.Pipeline().Authorities[0], Ours: ours.Addrs()[0], Theirs: f.Against, Rate: f.Rate,
 		Progress: func(done, total int) {
-			if done%(5*flags.Rate) == 0 {
+			if done%(5*f.Rate) == 0 {
 				fmt.Fprintf(os.Stderr, "asked %d of %d\n", done, total)
 			}
 		},
@@ -72,15 +66,7 @@ func diffVerb(args []string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	return printDifferences(out, report, flags.Against.String())
-}
-
-// firstAuthority returns the first cluster of a configuration that has one.
-func firstAuthority(c *config.Config, zones map[config.Source]*zone.Zone) *zone.Authority {
-	cluster := c.Clusters()[0]
-	authority := cluster.Authority
-	authority.Zone = zones[cluster.Source]
-	return &authority
+	return printDifferences(out, report, f.Against.String())
 }
 
 // printDifferences lists them under their reasons, the unexpected last, where they are seen.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"musterdns.io/muster/server"
+	"musterdns.io/muster/server/resolver"
 )
 
 const explainUsage = `Usage: muster explain NAME [TYPE] --from NAMESPACE/POD [FLAGS]
@@ -69,7 +69,7 @@ func explainVerb(args []string, out io.Writer) error {
 	return nil
 }
 
-func fetchExplanation(admin string, question url.Values) (*server.Explanation, error) {
+func fetchExplanation(admin string, question url.Values) (*resolver.Explanation, error) {
 	host, port, err := net.SplitHostPort(admin)
 	if err != nil {
 		return nil, fmt.Errorf("--admin: %q is not HOST:PORT", admin)
@@ -87,7 +87,7 @@ func fetchExplanation(admin string, question url.Values) (*server.Explanation, e
 	}
 	defer resp.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, 8<<20))
-	var e server.Explanation
+	var e resolver.Explanation
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("reading from %s: %w", admin, err)
@@ -99,7 +99,7 @@ func fetchExplanation(admin string, question url.Values) (*server.Explanation, e
 	return &e, nil
 }
 
-func printExplanation(out io.Writer, e *server.Explanation) {
+func printExplanation(out io.Writer, e *resolver.Explanation) {
 	fmt.Fprintln(out, "Client:", oneLine(e.Client))
 	for i, step := range e.Steps {
 		fmt.Fprintf(out, "%3d. %s\n", i+1, oneLine(step))

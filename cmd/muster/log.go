@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"google.golang.org/grpc/grpclog"
+	"k8s.io/klog/v2"
 )
 
 // lineHandler writes lines as CoreDNS does, with a level in brackets and no
@@ -40,6 +41,7 @@ func newLogger(out io.Writer, level slog.Leveler) *slog.Logger {
 // captureLibraryLogs takes the lines that libraries would write straight to standard error, where they could block.
 func captureLibraryLogs(log *slog.Logger) {
 	slog.SetDefault(log)
+	klog.SetSlogLogger(log)
 	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, slog.NewLogLogger(log.Handler(), slog.LevelError).Writer()))
 }
 

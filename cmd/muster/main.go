@@ -1,5 +1,5 @@
-// Muster is a DNS server for Kubernetes. This program wires the feeds to the
-// server, and owns signals, reloads and the order of shutdown.
+// Muster is a DNS server for Kubernetes. This program has the flags, the verbs,
+// the signals and the exit codes. The server itself is package server.
 package main
 
 import (
@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"musterdns.io/muster/internal/build"
-	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/config/flags"
 	"musterdns.io/muster/internal/logqueue"
 )
 
@@ -27,8 +27,8 @@ Usage:
   muster diff --against ADDR --kubeconfig FILE       compare a running server's answers with Muster's
   muster watch --server ADDR NAME TYPE               print a name's records, and each change as it comes
   muster explain NAME TYPE --from NAMESPACE/POD      ask a running server how it answers a pod, step by step
-  muster certs DIR                                   write the certificates that the centre and its nodes need
-  muster --mirror ADDR --mirror-certs DIR ...        answer on a node, from a central replica's stream
+  muster certs DIR                                   write the certificates that replicas and agents need
+  muster --mirror ADDR --mirror-certs DIR ...        answer on a node, from a replica's stream
   muster cleanup                                     remove what --intercept has left on this node
 
 Lists take commas. Each flag is an environment variable too, as --ptr-guard is MUSTER_PTR_GUARD,
@@ -61,21 +61,21 @@ func run(args []string, out io.Writer) error {
 }
 
 func runServer(args []string, out io.Writer) error {
-	flags, err := config.ParseFlags(args, os.LookupEnv)
+	f, err := flags.Parse(args, os.LookupEnv)
 	switch {
 	case err != nil:
 		return err
-	case flags.Help:
+	case f.Help:
 		fmt.Fprint(out, usage)
-		flags.Usage(out)
+		f.Usage(out)
 		return nil
-	case flags.Version:
+	case f.Version:
 		fmt.Fprintln(out, "muster", build.Read(version))
 		return nil
-	case flags.Plugins:
+	case f.Plugins:
 		listDirectives(out)
 		return nil
 	}
-	flags.RunAs(os.Args[0])
-	return serve(flags, out)
+	f.RunAs(os.Args[0])
+	return serve(f, out)
 }

@@ -13,12 +13,12 @@ import (
 // The collector's slack, in percent of the live heap.
 const (
 	// Answering makes no garbage, so collecting soon costs little, and lowers the peak while the cluster is listed.
-	centralSlack = 25
+	replicaSlack = 25
 	// Every node pays for the slack, and a stream makes little garbage.
-	nodeSlack = 10
+	agentSlack = 10
 	// With --grpc every message is garbage, and a collection holds up a broadcast.
 	pushSlack = 100
-	// Marking is a third of a start at centralSlack. Past hugeHeap, which no cluster of 5,000 nodes reaches, that is many seconds.
+	// Marking is a third of a start at replicaSlack. Past hugeHeap, which no cluster of 5,000 nodes reaches, that is many seconds.
 	hugeStartSlack = 75
 	hugeHeap       = 48 << 20
 )
@@ -26,16 +26,16 @@ const (
 const heapPoll = 100 * time.Millisecond
 
 // paceCollector keeps the heap small, and collections out of the way of changes. GOGC stands above it.
-func paceCollector(flags *config.Flags, ready func() bool) {
-	slack := centralSlack
+func paceCollector(process *config.Process, ready func() bool) {
+	slack := replicaSlack
 	switch {
 	case os.Getenv("GOGC") != "":
 		return
-	case flags.GRPC.Addr != "":
+	case process.GRPC.Addr != "":
 		debug.SetGCPercent(pushSlack)
 		return
-	case flags.Mirror.IsNode():
-		slack = nodeSlack
+	case process.Mirror.IsAgent():
+		slack = agentSlack
 	}
 	debug.SetGCPercent(slack)
 	go func() {

@@ -17,7 +17,7 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/config/flags"
 	"musterdns.io/muster/internal/test/cases"
 	"musterdns.io/muster/internal/test/testmuster"
 )
@@ -83,11 +83,11 @@ func (p promises) addCommandLine(t *testing.T, made promises) {
 	help, _ := execute(t, nil, "--help")
 	// The help leaves out the flags of kube-dns that change nothing.
 	for _, name := range append(submatches(listedFlag, help), made.after("flag ")...) {
-		if _, err := config.ParseFlags([]string{name}, os.LookupEnv); err == nil || !strings.Contains(err.Error(), "unknown flag") {
+		if _, err := flags.Parse([]string{name}, os.LookupEnv); err == nil || !strings.Contains(err.Error(), "unknown flag") {
 			p.add("flag", name)
 		}
 	}
-	if _, err := config.ParseFlags(nil, func(name string) (string, bool) {
+	if _, err := flags.Parse(nil, func(name string) (string, bool) {
 		// The kubelet sets such variables for Services.
 		if strings.HasSuffix(name, "_PORT") || strings.HasSuffix(name, "_SERVICE_HOST") {
 			t.Errorf("%s is read", name)

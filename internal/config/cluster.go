@@ -36,7 +36,7 @@ type Source struct {
 	NoEndpoints bool
 	// PodHostnames names an endpoint that has no hostname after its Pod.
 	PodHostnames bool
-	// ExternalAddrs keeps the outside addresses of Services, for [External].
+	// ExternalAddrs keeps the outside addresses of Services, for k8s_external.
 	ExternalAddrs bool
 	// Topology keeps the topology zones of endpoints, which only gRPC clients are told.
 	Topology bool

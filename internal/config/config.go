@@ -2,11 +2,22 @@ package config
 
 import (
 	"net/netip"
+	"slices"
 	"strconv"
 	"time"
 
 	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/ptr"
+)
+
+// Limits that hold wherever a configuration comes from.
+const (
+	// MaxListeners bounds the addresses for DNS, and those for HTTP.
+	MaxListeners = 256
+	// MaxWarnings bounds [Config.Warnings].
+	MaxWarnings = 100
+	// MaxConfigMap is all that a ConfigMap holds, in bytes.
+	MaxConfigMap = 1 << 20
 )
 
 // Config is everything that a server does. Flags, a Corefile and kube-dns's
@@ -54,8 +65,8 @@ type Block struct {
 	Forwards []Forward
 	// Unanswered is the code for a name that nothing takes.
 	Unanswered int
-	// Rules is nil if the block has none.
-	Rules *Rules
+	// Directives holds the settings of the block's other directives, by name. See [Find].
+	Directives map[string]Settings
 
 	// Cache is nil if forwarded answers are not kept.
 	Cache *Cache
@@ -73,6 +84,26 @@ type Block struct {
 	TCP     TCP
 }
 
+// Settings are those of one directive in one block. The type is the directive's own, in its folder under server/directive.
+type Settings interface {
+	// Directive returns the directive's name, also for the zero value.
+	Directive() string
+}
+
+// Find returns a block's settings of one type, if it has them.
+func Find[S Settings](b *Block) (settings S, ok bool) {
+	settings, ok = b.Directives[settings.Directive()].(S)
+	return settings, ok
+}
+
+// Set gives a block settings, in place of any of the same directive.
+func (b *Block) Set(settings Settings) {
+	if b.Directives == nil {
+		b.Directives = map[string]Settings{}
+	}
+	b.Directives[settings.Directive()] = settings
+}
+
 // NewBlock returns a block that answers nothing yet.
 func NewBlock(zone wire.Name, listen []Listen) *Block {
 	return &Block{Zone: zone, Listen: listen, TCP: TCP{Read: 3 * time.Second, Write: 5 * time.Second, Idle: 10 * time.Second}}
@@ -87,8 +118,8 @@ type Listen struct {
 	Intercepted bool
 }
 
-// newListen returns the Listen for an address, where 0.0.0.0 and :: both mean all.
-func newListen(addr netip.Addr, port uint16) Listen {
+// NewListen returns the Listen for an address, where 0.0.0.0 and :: both mean all.
+func NewListen(addr netip.Addr, port uint16) Listen {
 	if addr.IsUnspecified() {
 		addr = netip.Addr{}
 	}
@@ -143,4 +174,14 @@ func (c *Config) Clusters() (clusters []*Cluster) {
 		}
 	}
 	return clusters
+}
+
+// AppendNew appends the items that a list lacks.
+func AppendNew[T comparable](list []T, items ...T) []T {
+	for _, item := range items {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
+		}
+	}
+	return list
 }

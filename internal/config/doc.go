@@ -1,5 +1,5 @@
-// Package config turns what an operator writes into one checked [Config].
+// Package config holds a server's configuration as plain values, which nothing changes once they are loaded.
 //
-// It holds plain data, and starts nothing. A Config is not changed once it is
-// returned: a reload makes a new one.
+// The packages below it produce them: flags from the command line, corefile from a Corefile, and
+// kubedns from kube-dns's ConfigMap. They share parse, for single words, and machine, for files and interfaces.
 package config

@@ -7,6 +7,21 @@ import (
 	"musterdns.io/muster/internal/wire"
 )
 
+const (
+	// MaxUpstreams is how many upstreams one group may list.
+	MaxUpstreams = 15
+	// MaxStubDomains bounds those of flags and of kube-dns's ConfigMap together.
+	MaxStubDomains = 4096
+	// NodeResolvConf names the node's upstreams, in a pod whose dnsPolicy is Default.
+	NodeResolvConf = "/etc/resolv.conf"
+)
+
+// StubDomain is a domain that has upstreams of its own.
+type StubDomain struct {
+	Domain    wire.Name
+	Upstreams []Upstream
+}
+
 // Forward sends the names under one domain to a group of upstreams.
 type Forward struct {
 	From      wire.Name
@@ -109,6 +124,8 @@ type Cache struct {
 	KeepTTL  bool
 	Prefetch Prefetch
 	Stale    Stale
+	// CapsOwnRecords applies each MaxTTL to the block's own records too, as a Corefile's cache does. They are still never cached.
+	CapsOwnRecords bool
 }
 
 // Retention bounds the lifetime of one kind of answer.
@@ -144,8 +161,8 @@ type Stale struct {
 // AfterTimeout is a [Stale.After] that waits until an attempt has timed out. So an upstream that is only slow is always heard.
 const AfterTimeout time.Duration = -1
 
-// maxStale is the longest that an answer is served after its expiry, unless a Corefile says otherwise.
-const maxStale = time.Hour
+// MaxStale is the longest that an answer is served after its expiry, unless a Corefile says otherwise.
+const MaxStale = time.Hour
 
 // NewCache returns the defaults.
 func NewCache() Cache {
@@ -155,6 +172,6 @@ func NewCache() Cache {
 		Denial:   Retention{MaxTTL: 30 * time.Second},
 		ServFail: time.Second,
 		Prefetch: Prefetch{Hits: 2, Gap: time.Minute, Percent: 10},
-		Stale:    Stale{For: maxStale, After: AfterTimeout, Recheck: 2 * time.Second, TTL: 30 * time.Second},
+		Stale:    Stale{For: MaxStale, After: AfterTimeout, Recheck: 2 * time.Second, TTL: 30 * time.Second},
 	}
 }

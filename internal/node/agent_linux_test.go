@@ -13,6 +13,7 @@ import (
 
 	"musterdns.io/muster/internal/agent"
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/config/flags"
 	"musterdns.io/muster/internal/node"
 	"musterdns.io/muster/internal/test/testnode"
 	"musterdns.io/muster/server"
@@ -22,25 +23,25 @@ import (
 
 // serveHere returns a server in this process, and options for its agent.
 func serveHere(t *testing.T, n *testnode.Node, streamDown *atomic.Int64) node.Options {
-	flags, err := config.ParseFlags(append(n.Args(), "--admin=", "--intercept", strings.Join(services, ",")), func(string) (string, bool) { return "", false })
+	f, err := flags.Parse(append(n.Args(), "--admin=", "--intercept", strings.Join(services, ",")), func(string) (string, bool) { return "", false })
 	must(t, err)
-	c, err := flags.Load()
+	c, err := f.Load()
 	must(t, err)
 	log, z, source, registry := slog.New(slog.NewTextHandler(t.Output(), nil)), zone.New(), c.Clusters()[0].Source, prometheus.NewRegistry()
 	feed, err := watch.New(source, z, slog.New(slog.DiscardHandler), watch.NewMetrics())
 	must(t, err)
 	go feed.Run(t.Context())
-	s := server.New(server.Options{Log: log, Registry: registry, Waiting: feed.Waiting, CacheBytes: c.CacheBytes})
+	s := server.New(server.Options{Log: log, Registry: registry, CacheBytes: c.CacheBytes})
 	t.Cleanup(s.Close)
 	must(t, s.Apply(c, map[config.Source]*zone.Zone{source: z}))
 	t.Cleanup(func() { n.Host.Run("rule delete priority 53\nroute flush table 9253", "ip", "-batch", "-") })
 	monitor := &agent.Monitor{
-		Replicas: flags.ReplicaAddrs(), Domain: s.ClusterDomain, Restored: z.Restored,
+		Replicas: f.ReplicaAddrs(), Domain: s.ClusterDomain, Restored: z.Restored,
 		StreamDown: func() time.Duration { return time.Duration(streamDown.Load()) },
 	}
 	go monitor.Run(t.Context())
 	return node.Options{
-		Intercept: flags.Node.Intercept, Service: flags.Node.Services(), Server: s, Log: log, Registry: registry,
+		Intercept: f.Agent.Intercept, Service: f.Agent.Services(), Server: s, Log: log, Registry: registry,
 		Ready: z.Synced, Stale: monitor.Stale, ReplicaAnswers: monitor.ReplicaAnswers,
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"musterdns.io/muster/api/v1alpha1"
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/config/flags"
 	"musterdns.io/muster/internal/wire"
 )
 
@@ -184,7 +185,7 @@ func (p *plan) load(container *corev1.Container) (*config.Config, error) {
 		for _, variable := range container.Env {
 			env[variable.Name] = variable.Value
 		}
-		return config.LoadSealed(container.Args, env, p.corefile)
+		return flags.LoadSealed(container.Args, env, p.corefile)
 	}
 	loaded, withSnapshot := load()
 	if withSnapshot == nil {

@@ -70,6 +70,16 @@ func Within(zones []Name, name []byte) bool {
 	return false
 }
 
+// Closest returns the longest of the zones that holds a name, or "".
+func Closest(zones []Name, name []byte) (found Name) {
+	for _, zone := range zones {
+		if len(zone) > len(found) && zone.Covers(name) {
+			found = zone
+		}
+	}
+	return found
+}
+
 // Cut returns the labels of name that stand before n, if n covers it.
 func (n Name) Cut(name []byte) (labels []byte, ok bool) {
 	cut := len(name) - len(n)

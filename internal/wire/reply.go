@@ -2,6 +2,7 @@ package wire
 
 import (
 	"iter"
+	"strconv"
 
 	"github.com/miekg/dns"
 )
@@ -60,6 +61,9 @@ func (r *Reply) Reset(buf []byte, q *Query, limit int) {
 		r.buf = be.AppendUint16(be.AppendUint16(append(r.buf, q.spelled[:q.nameLen]...), q.Type), q.Class)
 	}
 }
+
+// Restart is [Reply.Reset] with the same buffer and query.
+func (r *Reply) Restart(limit int) { r.Reset(r.buf, r.query, limit) }
 
 // Identify puts the server's identifier into the reply, if the client asked for
 // it and there is room (RFC 5001).
@@ -218,4 +222,15 @@ func bit(set bool, mask uint16) uint16 {
 		return mask
 	}
 	return 0
+}
+
+// RcodeName returns the name of a reply's code, or its number.
+func RcodeName(rcode int) string {
+	if rcode == dns.RcodeBadVers {
+		return "BADVERS" // it shares its number with BADSIG
+	}
+	if name, ok := dns.RcodeToString[rcode]; ok {
+		return name
+	}
+	return strconv.Itoa(rcode)
 }

@@ -1,0 +1,3 @@
+package corefile
+
+var Foreign, Harmless = foreign, harmless

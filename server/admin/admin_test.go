@@ -1,0 +1,74 @@
+package admin_test
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"musterdns.io/muster/internal/config/flags"
+	"musterdns.io/muster/internal/test/testserver"
+
+	"musterdns.io/muster/internal/config"
+)
+
+// After refusing a request, net/http sleeps for half a second before it closes the connection.
+func TestMain(m *testing.M) {
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("net/http.(*conn).closeWriteAndWait"))
+}
+
+func TestOnlyABusyDefaultAdminPortIsForgiven(t *testing.T) {
+	busy, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer busy.Close()
+	f := testserver.StartFlags(t, "")
+	parsed, err := flags.Parse([]string{"--manifests", f.File, "--http=", "--listen", "127.0.0.1:0"}, func(string) (string, bool) { return "", false })
+	if err != nil {
+		t.Fatal(err)
+	}
+	c, err := parsed.Load()
+	if err != nil || len(c.Endpoints) != 2 || c.Endpoints[0].Addr != "127.0.0.1:9154" {
+		t.Fatalf("got %+v, %v", c, err)
+	}
+	c.Endpoints[0].Addr, c.Endpoints[1].Addr = busy.Addr().String(), busy.Addr().String()
+	f.Use(c)
+
+	c.Endpoints[0].Optional = false
+	if err := f.Apply(c, f.Zones); err == nil || !strings.Contains(err.Error(), "address already in use") {
+		t.Errorf("got %v", err)
+	}
+	f.Check("web.shop.svc.cluster.local A" + " => NOERROR | A 10.96.1.10")
+}
+
+func TestALongHTTPHeaderIsRefused(t *testing.T) {
+	f := testserver.StartFlags(t, "")
+	c := f.Configure()
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	free.Close()
+	f.Addr = free.Addr().String()
+	c.Endpoints = []config.Endpoint{{Kind: config.Health, Addr: f.Addr}}
+	f.Use(c)
+	const maxHTTPRequest = 8 << 10
+	for size, want := range map[int]int{maxHTTPRequest - 100: http.StatusOK, maxHTTPRequest: http.StatusRequestHeaderFieldsTooLarge} {
+		conn := f.Dial("tcp")
+		if _, err := fmt.Fprintf(conn.Conn, "GET /health HTTP/1.0\r\nAuthorization: %s\r\n\r\n", strings.Repeat("x", size)); err != nil {
+			t.Fatal(err)
+		}
+		response, err := http.ReadResponse(bufio.NewReader(conn.Conn), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if response.Body.Close(); response.StatusCode != want {
+			t.Errorf("%d bytes: got %s", size, response.Status)
+		}
+	}
+}

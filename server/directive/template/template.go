@@ -1,0 +1,185 @@
+// Package template is the directive that makes up replies from Go templates.
+package template
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/miekg/dns"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/server/resolver"
+)
+
+type stage struct {
+	Templates
+	rotate  bool
+	label   string
+	matches *prometheus.CounterVec
+	// zoneTexts spares formatting a zone each time that a metric names it.
+	zoneTexts map[wire.Name]string
+}
+
+// Install adds the stage to a block that has the directive.
+func Install(b *resolver.Builder) error {
+	templates, ok := config.Find[Templates](b.Block)
+	if !ok {
+		return nil
+	}
+	s := &stage{Templates: templates, rotate: b.Rotate, label: b.Label, zoneTexts: map[wire.Name]string{}}
+	s.matches = b.Counters("coredns_template_matches_total", "Queries that a template matched.", "server", "zone", "view", "class", "type")
+	for _, t := range templates {
+		for _, zone := range t.Zones {
+			s.zoneTexts[zone] = zone.String()
+		}
+	}
+	b.AddYieldingStage(s)
+	return nil
+}
+
+var (
+	source     = resolver.NewSource("template", resolver.OwnRecords|resolver.FailsIfMissing)
+	errNoMatch = errors.New("no match of the template holds for this name, and it has no fallthrough")
+)
+
+func (s *stage) Answer(q *resolver.Question) resolver.Result {
+	t := s.find(q.Name, q.Type, q.Class)
+	if t.Template == nil {
+		return resolver.Passed
+	}
+	q.Attribute(source)
+	if t.regexp == nil {
+		return q.Fail(errNoMatch)
+	}
+	class, qtype := t.classAndType(q)
+	q.Request.Count(s.matches.WithLabelValues(s.label, s.zoneTexts[t.zone], "", class, qtype))
+	var why wire.Explanation
+	if t.ExtendedError != nil {
+		why = wire.NewExplanation(t.ExtendedError.Code, t.ExtendedError.Text)
+	}
+	if t.Rcode == dns.RcodeServerFailure || len(t.Answer)+len(t.Authority)+len(t.Additional) == 0 {
+		q.Reply.Rcode, q.Reply.AA = t.Rcode, t.Rcode != dns.RcodeServerFailure
+		q.Reply.Explain(why)
+		return resolver.Answered
+	}
+
+	sections, err := t.execute(q)
+	if err != nil {
+		return q.Fail(err)
+	}
+	response := &resolver.Response{Sections: sections, Rcode: t.Rcode, AA: true, Explanation: why, Rotate: s.rotate}
+	// For addresses each CNAME is followed, and for other types a final one.
+	for i := range slices.Backward(sections[wire.Answer]) {
+		if result := q.Extend(response, i); result != resolver.Answered {
+			return result
+		}
+		if q.Type != dns.TypeA && q.Type != dns.TypeAAAA {
+			break
+		}
+	}
+	return q.Respond(response)
+}
+
+// match is the template that takes a query.
+type match struct {
+	// Template is nil if none does.
+	*Template
+	// zone is the closest of the template's.
+	zone wire.Name
+	// regexp is nil if the template has expressions, none matches, and the name does not fall through.
+	regexp *regexp.Regexp
+}
+
+var everyName = regexp.MustCompile(".*")
+
+// find returns the first template that takes a query.
+func (templates Templates) find(name []byte, qtype, qclass uint16) (found match) {
+	var buf *wire.TextBuffer
+	var text []byte // spelled once, when the first expression needs it
+	for i := range templates {
+		t := &templates[i]
+		if t.Class != qclass && t.Class != dns.ClassANY && qclass != dns.ClassANY ||
+			t.Type != qtype && t.Type != dns.TypeANY && qtype != dns.TypeANY {
+			continue
+		}
+		zone := wire.Closest(t.Zones, name)
+		if zone == "" {
+			continue
+		}
+		if text == nil && len(t.Match) > 0 {
+			buf = wire.BorrowText()
+			text = wire.AppendText(buf[:0], name)
+		}
+		if re := firstMatch(t.Match, text); re != nil || !wire.Within(t.Fallthrough, name) {
+			found = match{t, zone, re}
+			break
+		}
+	}
+	if buf != nil {
+		wire.ReturnText(buf)
+	}
+	return found
+}
+
+func firstMatch(expressions []*regexp.Regexp, text []byte) *regexp.Regexp {
+	if len(expressions) == 0 {
+		return everyName
+	}
+	for _, re := range expressions {
+		if re.Match(text) {
+			return re
+		}
+	}
+	return nil
+}
+
+// classAndType returns a query's class and type as a template sees them: where the query says ANY, they are the template's.
+func (t match) classAndType(q *resolver.Question) (class, rrtype string) {
+	qtype, qclass := q.Type, q.Class
+	if qclass == dns.ClassANY {
+		qclass = t.Class
+	}
+	if qtype == dns.TypeANY {
+		qtype = t.Type
+	}
+	return dns.ClassToString[qclass], dns.TypeToString[qtype]
+}
+
+// execute returns the records for a question.
+func (t match) execute(q *resolver.Question) (wire.Sections, error) {
+	req, name := q.Request, wire.Name(q.Name).String()
+	query := &dns.Msg{
+		MsgHdr:   dns.MsgHdr{Id: req.ID, RecursionDesired: req.RD, AuthenticatedData: req.AD, CheckingDisabled: req.CD},
+		Question: []dns.Question{{Name: name, Qtype: q.Type, Qclass: q.Class}},
+	}
+	if req.EDNS {
+		query.SetEdns0(req.Size, req.DO)
+	}
+	data := &Data{
+		Zone: t.zone.String(), Name: name, Remote: req.Client.String(), Message: query, Question: &query.Question[0],
+		Regex: t.regexp.String(), Match: t.regexp.FindStringSubmatch(name), Group: map[string]string{},
+	}
+	data.Class, data.Type = t.classAndType(q)
+	for i, group := range t.regexp.SubexpNames() {
+		data.Group[strconv.Itoa(i)] = data.Match[i]
+		if group != "" {
+			data.Group[group] = data.Match[i]
+		}
+	}
+	var sections [3][]dns.RR
+	for s, templates := range [][]*RecordTemplate{t.Answer, t.Authority, t.Additional} {
+		for _, template := range templates {
+			rr, err := template.Record(data)
+			if err != nil {
+				return wire.Sections{}, fmt.Errorf("the template %.200q gave no record: %w", template.Text, err)
+			}
+			sections[s] = append(sections[s], rr)
+		}
+	}
+	return wire.SectionsOf(sections[0], sections[1], sections[2])
+}

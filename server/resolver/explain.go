@@ -1,0 +1,147 @@
+package resolver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"musterdns.io/muster/internal/config/parse"
+	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/server/telemetry"
+	"musterdns.io/muster/zone"
+)
+
+// Explanation is what /explain returns, as JSON.
+type Explanation struct {
+	// Client says who the server takes the client for.
+	Client string   `json:"client"`
+	Steps  []string `json:"steps"`
+	// Rcode is DROPPED if there would be no reply.
+	Rcode string `json:"rcode"`
+	// The records are in the text form of a zone file.
+	Answer     []string `json:"answer,omitempty"`
+	Authority  []string `json:"authority,omitempty"`
+	Additional []string `json:"additional,omitempty"`
+}
+
+// Explain answers a query as [Resolver.Query] does, but traces it, and neither counts nor logs it.
+func (r *Resolver) Explain(ctx context.Context, nameText, typeText, from string) (*Explanation, error) {
+	h := r.Pipeline().main
+	if h == nil {
+		return nil, errors.New("the server is shutting down")
+	}
+	qtype, err := parse.QueryType(typeText)
+	if err != nil {
+		return nil, err
+	}
+	if reverse, err := dns.ReverseAddr(nameText); err == nil && qtype == dns.TypePTR {
+		nameText = reverse
+	}
+	name, err := wire.ParseName(nameText)
+	if err != nil {
+		return nil, err
+	}
+	client, err := h.findClient(from)
+	standsIn := errors.Is(err, errNoPods)
+	if err != nil && !standsIn {
+		return nil, err
+	}
+	query, err := new(dns.Msg).SetQuestion(name.String(), qtype).Pack()
+	if err != nil {
+		return nil, err
+	}
+
+	var req Request
+	var e Explanation
+	req.read(query, netip.AddrPortFrom(client, 0), true, time.Now())
+	req.Identity.Notes = &e.Steps
+	msg := h.respondApart(&req)
+	for req.pending != nil {
+		r.await(ctx, &req)
+		e.Steps = nil // each run starts from the top
+		if req.Identity.Waited {
+			e.Steps = []string{"the client was no known Pod, so the query waited for the watch, for at most " + r.options.PodTimeout.String()}
+		}
+		msg = h.respondApart(&req)
+	}
+	if req.Err != nil {
+		e.Steps = append(e.Steps, "failed: "+req.Err.Error())
+	}
+	e.Client = h.describeClient(&req.Identity)
+	if standsIn {
+		e.Client = fmt.Sprintf("%v, so %s asks in its place; only --allow-from, ACLs and templates tell the two apart", errNoPods, client)
+	}
+	return &e, e.setReply(msg)
+}
+
+func (e *Explanation) setReply(msg []byte) error {
+	if msg == nil {
+		e.Rcode = telemetry.Dropped
+		return nil
+	}
+	var m dns.Msg
+	if err := m.Unpack(msg); err != nil {
+		return err
+	}
+	lines := func(records []dns.RR) (text []string) {
+		for _, rr := range records {
+			text = append(text, strings.ReplaceAll(rr.String(), "\t", " "))
+		}
+		return text
+	}
+	e.Rcode, e.Answer, e.Authority, e.Additional = wire.RcodeName(m.Rcode), lines(m.Answer), lines(m.Ns), lines(m.Extra)
+	return nil
+}
+
+var errNoPods = errors.New("this server knows no Pods")
+
+// findClient returns the address of NAMESPACE/POD, or the one that is given. With errNoPods it returns one that will do.
+func (h *Handler) findClient(from string) (netip.Addr, error) {
+	if addr, err := netip.ParseAddr(from); err == nil {
+		return addr, nil
+	}
+	namespace, pod, _ := strings.Cut(strings.ToLower(from), "/")
+	switch {
+	case namespace == "" || pod == "":
+		return netip.Addr{}, fmt.Errorf("%.100q is neither NAMESPACE/POD nor an address", from)
+	case h.cluster == nil || h.cluster.Tenancy == zone.TenancyOff && !h.cluster.Zone.HasPods():
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1}), errNoPods
+	}
+	addr, ok := h.cluster.Zone.PodAddr(namespace, pod)
+	if !ok {
+		return addr, fmt.Errorf("this server knows no Pod %.320q that has an address and has not finished", from)
+	}
+	return addr, nil
+}
+
+func (h *Handler) describeClient(c *zone.Client) string {
+	if h.cluster == nil {
+		return c.Addr.String()
+	}
+	text := c.Addr.String() + " has no identity: " + h.cluster.Zone.WhyUnknown(c.Addr)
+	if namespace, pod := h.cluster.Zone.PodAt(c.Addr); namespace != "" {
+		text = fmt.Sprintf("%s is the Pod %s/%s", c.Addr, namespace, pod)
+		if pod == "" {
+			text = fmt.Sprintf("%s is a Pod of the namespace %s, on another node", c.Addr, namespace)
+		}
+	}
+	a := h.cluster
+	switch view := a.ViewOf(c); {
+	case a.Tenancy == zone.TenancyOff:
+		return text + "; tenancy is off"
+	case a.Trusted.Contains(c.Addr):
+		text += "; it is in --trusted-cidr, and sees every name"
+	case !view.Limited:
+		text += "; its namespace belongs to no tenant, so it sees every name"
+	case view.Tenant != "":
+		text += "; its tenant is " + view.Tenant
+	default:
+		text += "; it sees only what all may see"
+	}
+	return text + " (--tenancy " + a.Tenancy.String() + ")"
+}

@@ -1,0 +1,79 @@
+package resolver
+
+import (
+	"context"
+	"time"
+
+	"musterdns.io/muster/internal/forward"
+	"musterdns.io/muster/server/transport"
+)
+
+// awaited is a place in some queue. Its wait must be called once, and gives it up.
+type awaited interface {
+	wait(ctx context.Context)
+}
+
+// parked is a request that has left its loop to wait. It keeps its handler, so a reload does not change
+// the stages under it. Their number is bounded by what they wait for: the forwarder, or the podWaiters.
+type parked struct {
+	Request
+	handler *Handler
+	to      transport.ResponseWriter
+}
+
+// park takes a request that has to wait out of its loop.
+func (h *Handler) park(req *Request, to transport.ResponseWriter) {
+	h.resolver.parked.Add(1)
+	p := &parked{*req, h, to}
+	p.await()
+}
+
+// await has the request resumed. For an upstream it takes no goroutine: whoever reads the reply goes on.
+func (p *parked) await() {
+	if f, ok := p.pending.(*fetch); ok {
+		f.pending.Then(p.deadline(), func(result forward.Result) {
+			f.result = result
+			p.resume()
+		})
+		return
+	}
+	r := p.handler.resolver
+	r.running.Go(func() {
+		p.wait(r.ctx)
+		p.resume()
+	})
+}
+
+func (p *parked) resume() {
+	p.pending, p.now = nil, time.Now()
+	if msg := p.handler.respondApart(&p.Request); msg != nil {
+		p.to.Write(msg)
+	}
+	if p.pending != nil {
+		p.await()
+		return
+	}
+	p.to.Close()
+	p.handler.resolver.parked.Add(-1)
+}
+
+// wait blocks until what the latest run asked for has come.
+func (req *Request) wait(ctx context.Context) {
+	if deadline := req.deadline(); !deadline.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline)
+		defer cancel()
+	}
+	req.pending.wait(ctx)
+	req.pending, req.now = nil, time.Now()
+}
+
+// await is park for a request that has a goroutine of its own.
+func (r *Resolver) await(ctx context.Context, req *Request) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(r.ctx, cancel)()
+	r.parked.Add(1)
+	defer r.parked.Add(-1)
+	req.wait(ctx)
+}

@@ -1,0 +1,158 @@
+package resolver
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/miekg/dns"
+
+	"musterdns.io/muster/internal/wire"
+)
+
+// Response is an answer that a stage can still change, before it is fitted to the client. Its records are in wire form.
+type Response struct {
+	wire.Sections
+	Rcode                 int
+	AA, RA, AD, Truncated bool
+	Explanation           wire.Explanation
+	// Rotate starts its first set of addresses at a random one.
+	Rotate bool
+
+	// shuffled is set when its source gave a set a random order.
+	shuffled bool
+	// ownFailure is set for a SERVFAIL of Muster's own, which no CNAME before it may hide.
+	ownFailure bool
+}
+
+// maxSubqueries bounds the work of one run, since stages can lead back to themselves in more than one way.
+const maxSubqueries = 64
+
+var errTooDeep = errors.New("rewrites, templates or CNAMEs lead round in a circle, or on for too long")
+
+// Subquery has the block's later stages answer a name in place of the Question's, and follows their CNAMEs.
+// Those stages do not see the Question itself afterwards. The Response is empty unless the result is Answered.
+func (q *Question) Subquery(name wire.Name) (*Response, Result) { return q.continueIn(q.block, name) }
+
+// SubqueryForSearch is Subquery for a name further down the client's search list. If a policy has a
+// rule for it, it goes on in its own block: the policy's upstreams must not get a stub domain's names.
+func (q *Question) SubqueryForSearch(name wire.Name) (*Response, Result) {
+	h := q.block.handler
+	q.Request.Source, q.Request.Err = core, nil
+	switch rule, decided := h.ruleFor(q.Request, []byte(name)); {
+	case !decided:
+		return new(Response), Waiting
+	case rule != nil:
+		return q.continueIn(h.match([]byte(name), q.Type), name)
+	}
+	return q.Subquery(name)
+}
+
+func (q *Question) continueIn(b *block, name wire.Name) (*Response, Result) {
+	q.next = len(q.block.stages)
+	return q.subquery(name, q.Type, q.Depth, func(sub *Question) {
+		sub.block, sub.next, sub.primary = b, b.after(q.rank), q.primary
+	})
+}
+
+// Lookup answers a name as it would the target of a CNAME. The Response is empty unless the result is Answered.
+func (q *Question) Lookup(name wire.Name, qtype uint16) (*Response, Result) {
+	return q.subquery(name, qtype, q.Depth+1, func(sub *Question) {
+		sub.primary = false
+		sub.enter(q.block.handler.match(sub.Name, qtype))
+	})
+}
+
+// subquery answers a name into a reply of its own, from the stage that place chooses.
+func (q *Question) subquery(name wire.Name, qtype uint16, depth int, place func(sub *Question)) (*Response, Result) {
+	req := q.Request
+	req.subqueries++
+	if req.subqueries > maxSubqueries || depth > maxCNAMEs {
+		req.Err = errTooDeep
+		return &Response{Rcode: dns.RcodeServerFailure, ownFailure: true}, Answered
+	}
+	s := spares.Get().(*spare)
+	defer spares.Put(s)
+	limit := min(2*req.Limit()+wire.MinUDP, wire.MaxMessage) // names may get shorter on the way back
+	if req.WholeSets {
+		limit = wire.MaxMessage
+	}
+	s.query = req.Query
+	s.query.SetName([]byte(name))
+	s.query.Type, s.query.Class = qtype, q.Class
+	sub, reply := &s.question, &s.reply
+	reply.Reset(s.buf[:], &s.query, limit)
+	sub.start(req, reply, &s.query)
+	sub.Depth = depth
+	place(sub)
+	if result := sub.chase(); result != Answered {
+		return new(Response), result
+	}
+	sections, err := reply.Sections()
+	if err != nil {
+		req.Err = err
+		return &Response{Rcode: dns.RcodeServerFailure}, Answered
+	}
+	return &Response{
+		Sections: sections, Rcode: reply.Rcode, AA: reply.AA, RA: reply.RA, AD: reply.AD, Truncated: reply.Truncated(),
+		Explanation: reply.Explanation(), shuffled: reply.Rotated(), ownFailure: sub.failedItself(),
+	}, Answered
+}
+
+// Extend follows one of a response's answers, if it is a CNAME, and puts the target's answers behind it. A target that
+// is missing or fails leaves the code alone, as in CoreDNS: musl drops a good A answer beside a failed AAAA.
+func (q *Question) Extend(r *Response, at int) Result {
+	answers := r.Sections[wire.Answer]
+	if at >= len(answers) || answers[at].Type != dns.TypeCNAME || r.Rcode != dns.RcodeSuccess || q.Type == dns.TypeCNAME || q.Type == dns.TypeANY {
+		return Answered
+	}
+	target, ok := answers[at].Target()
+	if !ok {
+		return Answered // Respond will say so
+	}
+	rest, result := q.Lookup(wire.Name(wire.AppendLower(nil, string(target))), q.Type)
+	switch {
+	case result == Passed: // a CNAME alone is an answer
+	case result != Answered:
+		return result
+	case rest.ownFailure:
+		*r = Response{Rcode: rest.Rcode, Explanation: rest.Explanation, ownFailure: true}
+	default:
+		r.Sections[wire.Answer] = slices.Concat(answers[:at+1], rest.Sections[wire.Answer], answers[at+1:])
+		r.Truncated, r.RA, r.shuffled = r.Truncated || rest.Truncated, r.RA || rest.RA, r.shuffled || rest.shuffled
+	}
+	return Answered
+}
+
+// FixOrder keeps the present order of a response's records, however random. If they
+// do not all fit, it first puts them in the order that leaves the client the same ones each time.
+func (q *Question) FixOrder(r *Response) {
+	if !r.shuffled {
+		return
+	}
+	r.shuffled = false
+	q.Reply.MarkRotated()
+	if !q.Reply.Fits(&r.Sections, wire.Name(q.Name), q.Owner) {
+		q.Reply.SortForClient(r.Sections[wire.Answer])
+		q.Reply.SortForClient(r.Sections[wire.Additional])
+	}
+}
+
+// Respond adds a response to the reply, as the answer to the Question.
+func (q *Question) Respond(r *Response) Result {
+	reply, rotate := q.Reply, r.Rotate || r.shuffled
+	q.FixOrder(r)
+	q.notSynced = q.notSynced || r.ownFailure
+	isEmpty := !slices.ContainsFunc(r.Sections[:], func(section []wire.Record) bool { return len(section) > 0 })
+	if r.Rcode != dns.RcodeSuccess && r.Rcode != dns.RcodeNameError && isEmpty {
+		reply.Fail(r.Rcode)
+	}
+	if err := reply.AddSections(&r.Sections, wire.Name(q.Name), q.Owner, rotate); err != nil {
+		return q.Fail(err)
+	}
+	reply.Rcode, reply.AA, reply.RA, reply.AD = r.Rcode, reply.AA || r.AA, reply.RA || r.RA, r.AD && q.Owner == wire.Asked
+	if r.Truncated {
+		reply.Truncate()
+	}
+	reply.Explain(r.Explanation)
+	return Answered
+}
