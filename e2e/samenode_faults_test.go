@@ -13,6 +13,12 @@ import (
 // checkOutage expects a fault to have cost at most so long. It must have cost something, or else the agent was not the one asked.
 func checkOutage(t *testing.T, report testload.Report, longest time.Duration) {
 	t.Helper()
+	// New flows move when kube-proxy has written its rules, and old ones when it has cleaned conntrack.
+	until := map[string]time.Duration{}
+	for _, loss := range report.Lost {
+		until[loss.Kind] = loss.Sent.Sub(report.Lost[0].Sent).Round(time.Millisecond)
+	}
+	t.Logf("the losses ended after: %v", until)
 	if len(report.Lost) == 0 || report.Outage() > longest {
 		t.Errorf("%d queries were lost within %s; want some, within %s", len(report.Lost), report.Outage(), longest)
 	}
