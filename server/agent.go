@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"time"
 
-	"musterdns.io/muster/internal/agent"
-	"musterdns.io/muster/internal/node"
-
 	"github.com/miekg/dns"
 
+	"musterdns.io/muster/internal/agent"
+	"musterdns.io/muster/internal/node"
 	"musterdns.io/muster/internal/wire"
 )
 

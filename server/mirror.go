@@ -5,7 +5,6 @@ import (
 
 	"musterdns.io/muster/internal/certs"
 	"musterdns.io/muster/internal/mirror"
-
 	"musterdns.io/muster/zone"
 )
 

@@ -12,20 +12,19 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"musterdns.io/muster/grpcapi"
 	"musterdns.io/muster/internal/agent"
+	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/logqueue"
 	"musterdns.io/muster/internal/mirror"
 	"musterdns.io/muster/internal/node"
 	"musterdns.io/muster/server/admin"
 	"musterdns.io/muster/server/directive"
-	"musterdns.io/muster/server/transport"
-
-	"github.com/prometheus/client_golang/prometheus"
-
-	"musterdns.io/muster/internal/config"
-	"musterdns.io/muster/internal/logqueue"
 	"musterdns.io/muster/server/resolver"
 	"musterdns.io/muster/server/telemetry"
+	"musterdns.io/muster/server/transport"
 )
 
 // Options are the settings that last as long as a Server.

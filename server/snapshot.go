@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"musterdns.io/muster/internal/sleep"
-
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/sleep"
 )
 
 // firstSyncTimeout is how long a start waits for its source before it answers from a snapshot.

@@ -10,12 +10,11 @@ import (
 	"sync"
 	"time"
 
-	"musterdns.io/muster/internal/mirror"
-	"musterdns.io/muster/watch"
-
 	"github.com/prometheus/client_golang/prometheus"
 
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/mirror"
+	"musterdns.io/muster/watch"
 	"musterdns.io/muster/zone"
 )
 

@@ -3,9 +3,8 @@ package server
 import (
 	"maps"
 
-	"musterdns.io/muster/internal/mirror"
-
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/mirror"
 	"musterdns.io/muster/server/resolver"
 	"musterdns.io/muster/zone"
 )

@@ -51,7 +51,7 @@ func TestListsArePagedOrStreamedAsProtobuf(t *testing.T) {
 		f := start(t, Source{Server: p.URL})
 		f.Until("synced", f.zone.Synced)
 		if got := strings.Count(f.Answer("h.many.svc.cluster.local A"), "A 10.1.0."); got != 110 {
-			t.Errorf("at the first sync %d members are there", got)
+			t.Errorf("at the first sync %d endpoints are there", got)
 		}
 		if paged, want := p.count(slicesPath, "continue") > 0, strings.HasSuffix(t.Name(), "paging"); paged != want {
 			t.Errorf("the list was paged: %v", paged)

@@ -90,9 +90,9 @@ func TestTheGaugeNamesNoHiddenNamespace(t *testing.T) {
 	}
 }
 
-func sliceOf(t *testing.T, namespace, name string, addr netip.Addr, members int) *zone.Slice {
+func sliceOf(t *testing.T, namespace, name string, addr netip.Addr, endpoints int) *zone.Slice {
 	group := zone.Group{Ports: []zone.Port{{Name: "http", Number: 80}, {Name: "metrics", Number: 9090}}}
-	for i := range members {
+	for i := range endpoints {
 		addr = addr.Next()
 		group.Endpoints = append(group.Endpoints, zone.EndpointSpec{Addr: addr, Hostname: fmt.Sprint("database-", i)})
 	}

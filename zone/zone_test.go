@@ -217,7 +217,7 @@ func TestNothingIsDeniedBeforeTheFirstSync(t *testing.T) {
 		10.1.9.9 PTR => SERVFAIL
 		example.test A => PASSED`)
 	if _, outcome := ask(a, "1.2.0.192.in-addr.arpa", dns.TypePTR, 512); outcome != NotSynced {
-		t.Errorf("an address outside the known ranges: got outcome %d, want Unsure", outcome)
+		t.Errorf("an address outside the known ranges: got outcome %d, want NotSynced", outcome)
 	}
 }
 

@@ -13,8 +13,8 @@ import (
 
 const certsUsage = `Usage: muster certs DIR [FLAGS]
 
-Writes the mirror's certificates: a CA in DIR, a pair for the centre in DIR/server,
-and a pair for nodes in DIR/client. If DIR has a CA already, it renews the pairs.
+Writes the mirror's certificates: a CA in DIR, a pair for the replicas in DIR/server,
+and a pair for the agents in DIR/client. If DIR has a CA already, it renews the pairs.
 
 `
 
@@ -60,7 +60,7 @@ func certsVerb(args []string, out io.Writer) error {
 	if err := ca.WriteDir(dir, now, lifetime); err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "%s, and wrote two pairs that last until %s.\nGive %[3]s/server to the centre and %[3]s/client to nodes, and keep %[3]s/ca.key from both.\n",
+	fmt.Fprintf(out, "%s, and wrote two pairs that last until %s.\nGive %[3]s/server to the replicas and %[3]s/client to the agents, and keep %[3]s/ca.key from both.\n",
 		did, now.Add(lifetime).Format(time.DateOnly), dir)
 	return nil
 }

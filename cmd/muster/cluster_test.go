@@ -54,11 +54,11 @@ func (c cluster) role(t *testing.T, user string, resources ...string) string {
 }
 
 // bigService returns the manifests of a headless Service, default/big.
-func bigService(members int) string {
+func bigService(endpoints int) string {
 	var text strings.Builder
 	text.WriteString("{apiVersion: v1, kind: Service, metadata: {name: big}, spec: {clusterIP: None}}\n---\n")
 	text.WriteString("apiVersion: discovery.k8s.io/v1\nkind: EndpointSlice\nmetadata: {name: big, labels: {kubernetes.io/service-name: big}}\nendpoints:\n")
-	for i := range members {
+	for i := range endpoints {
 		fmt.Fprintf(&text, "- {addresses: [10.1.%d.%d]}\n", i/250, i%250+1)
 	}
 	return text.String()

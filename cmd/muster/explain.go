@@ -28,8 +28,8 @@ The server's admin port is on its loopback: run this by kubectl exec, or behind 
 
 `
 
-// explainPatience covers a lookup that tries every upstream.
-const explainPatience = 30 * time.Second
+// explainTimeout covers a lookup that tries every upstream.
+const explainTimeout = 30 * time.Second
 
 // explainVerb prints how a running server comes to an answer.
 func explainVerb(args []string, out io.Writer) error {
@@ -74,7 +74,7 @@ func fetchExplanation(admin string, question url.Values) (*resolver.Explanation,
 	if err != nil {
 		return nil, fmt.Errorf("--admin: %q is not HOST:PORT", admin)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), explainPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), explainTimeout)
 	defer cancel()
 	where := url.URL{Scheme: "http", Host: net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port), Path: "/explain", RawQuery: question.Encode()}
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, where.String(), nil)

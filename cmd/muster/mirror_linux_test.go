@@ -61,35 +61,35 @@ func TestNodesAndSnapshotsOfARealAPIServer(t *testing.T) {
 	c.apply(t, string(fileText(t, "../../deploy/crds/musterdns.io_dnspolicies.yaml"))+"\n---\n"+cases.Cluster)
 
 	t.Run("the cases, while replicas are killed", func(t *testing.T) {
-		flags := asCentre(dir, "--kubeconfig", c.Kubeconfig, "--pods", "insecure", "--pod-cidr", "10.244.0.0/16")
-		centres := []*testmuster.Process{testmuster.Start(t, slices.Clone(flags)...), testmuster.Start(t, flags...)}
+		flags := asReplica(dir, "--kubeconfig", c.Kubeconfig, "--pods", "insecure", "--pod-cidr", "10.244.0.0/16")
+		replicas := []*testmuster.Process{testmuster.Start(t, slices.Clone(flags)...), testmuster.Start(t, flags...)}
 		upstream := reverseUpstream(t)
-		node := testmuster.Start(t, append(asNode(dir, centres...), "--upstream", upstream.Addr.String())...)
-		cases.Check(t, node.Addr, cases.Records+cases.Reverse)
-		if centres[0].Metric("muster_mirror_streams") == 0 {
-			slices.Reverse(centres)
+		agent := testmuster.Start(t, append(asAgent(dir, replicas...), "--upstream", upstream.Addr.String())...)
+		cases.Check(t, agent.Addr, cases.Records+cases.Reverse)
+		if replicas[0].Metric("muster_mirror_streams") == 0 {
+			slices.Reverse(replicas)
 		}
-		for i, centre := range centres {
+		for i, replica := range replicas {
 			name, addr := fmt.Sprint("fresh-", i), fmt.Sprint("10.96.8.", i+1)
-			cases.Check(t, node.Addr, name+".shop.svc.cluster.local A => NXDOMAIN")
-			services := node.Metric("muster_zone_objects", `kind="services"`)
+			cases.Check(t, agent.Addr, name+".shop.svc.cluster.local A => NXDOMAIN")
+			services := agent.Metric("muster_zone_objects", `kind="services"`)
 			c.apply(t, clusterIPService("shop", name, addr))
 			testmuster.Eventually(t, func() error {
-				if cases.Check(t, node.Addr, webLine); node.Metric("muster_zone_objects", `kind="services"`) == services {
+				if cases.Check(t, agent.Addr, webLine); agent.Metric("muster_zone_objects", `kind="services"`) == services {
 					return fmt.Errorf("%s has not come", name)
 				}
 				return nil
 			})
-			cases.Check(t, node.Addr, name+".shop.svc.cluster.local A => NOERROR | A "+addr) // no denial was kept
-			centre.Signal(syscall.SIGKILL)
-			centre.Wait()
+			cases.Check(t, agent.Addr, name+".shop.svc.cluster.local A => NOERROR | A "+addr) // no denial was kept
+			replica.Signal(syscall.SIGKILL)
+			replica.Wait()
 		}
-		awaitGauge(t, node, "muster_mirror_down_seconds", aboveZero)
-		cases.Check(t, node.Addr, cases.Records+cases.Reverse)
-		node.AwaitStatus("/ready", http.StatusOK)
+		awaitGauge(t, agent, "muster_mirror_down_seconds", aboveZero)
+		cases.Check(t, agent.Addr, cases.Records+cases.Reverse)
+		agent.AwaitStatus("/ready", http.StatusOK)
 	})
 
-	// In policyVerify, the client "shop" is a pod on the node, "blog" another tenant's there, and "nowhere" a pod of shop elsewhere.
+	// In policyVerify, the client "shop" is a pod on the agent's node, "blog" another tenant's there, and "nowhere" a pod of shop elsewhere.
 	tenant := func(namespace, tenant string) string {
 		return fmt.Sprintf("---\n{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {musterdns.io/tenant: %s}}}\n", namespace, tenant)
 	}
@@ -97,11 +97,11 @@ func TestNodesAndSnapshotsOfARealAPIServer(t *testing.T) {
 		podOnNode("red", "n1", policyClients["shop"])+podOnNode("blue", "n1", policyClients["blog"])+podOnNode("red", "n2", policyClients["nowhere"])+
 		"---\n{apiVersion: musterdns.io/v1alpha1, kind: DNSPolicy, metadata: {name: p, namespace: red}, spec: {records: [{name: own.test, type: A, values: [192.0.2.9]}]}}")
 	files := t.TempDir()
-	centreWith := func(file string) []string {
-		return asCentre(dir, "--kubeconfig", c.Kubeconfig, "--tenancy", "enforce", "--pods", "verified", "--snapshot", filepath.Join(files, file))
+	replicaWith := func(file string) []string {
+		return asReplica(dir, "--kubeconfig", c.Kubeconfig, "--tenancy", "enforce", "--pods", "verified", "--snapshot", filepath.Join(files, file))
 	}
-	centre := testmuster.Start(t, centreWith("centre")...)
-	node := testmuster.Start(t, append(asNode(dir, centre), "--snapshot", filepath.Join(files, "node"))...)
+	replica := testmuster.Start(t, replicaWith("replica")...)
+	agent := testmuster.Start(t, append(asAgent(dir, replica), "--snapshot", filepath.Join(files, "node"))...)
 	sees := func(t *testing.T, m *testmuster.Process, lines string) {
 		t.Helper()
 		testmuster.Eventually(t, func() error { return policyVerify(m.Addr, lines) })
@@ -115,32 +115,32 @@ func TestNodesAndSnapshotsOfARealAPIServer(t *testing.T) {
 		blog own.test A => REFUSED`
 
 	t.Run("tenants and policies", func(t *testing.T) {
-		sees(t, centre, live+"\nnowhere api.red.svc.cluster.local A => 10.96.8.10")
-		sees(t, node, live+"\nnowhere api.red.svc.cluster.local A => NXDOMAIN")
+		sees(t, replica, live+"\nnowhere api.red.svc.cluster.local A => 10.96.8.10")
+		sees(t, agent, live+"\nnowhere api.red.svc.cluster.local A => NXDOMAIN")
 		c.apply(t, tenant("blue", "red"))
-		sees(t, node, "blog api.red.svc.cluster.local A => 10.96.8.10")
+		sees(t, agent, "blog api.red.svc.cluster.local A => 10.96.8.10")
 		c.apply(t, tenant("blue", "blue"))
-		sees(t, node, live)
+		sees(t, agent, live)
 	})
 
 	t.Run("a restart in an outage", func(t *testing.T) {
-		stop(t, node, centre)
+		stop(t, agent, replica)
 		c.apply(t, clusterIPService("shop", "late", "10.96.8.11"))
 		c.StopAPIServer()
-		good := fileText(t, filepath.Join(files, "centre"))
+		good := fileText(t, filepath.Join(files, "replica"))
 		if !bytes.Contains(good, []byte("labels= namespace_labels= tenants=true")) {
 			t.Error("the scope is not spelled as in the files that users have, which would all be ignored")
 		}
-		writeFile(t, filepath.Join(files, "centre"), redated(good, time.Now().Add(-23*time.Hour)))
+		writeFile(t, filepath.Join(files, "replica"), redated(good, time.Now().Add(-23*time.Hour)))
 		writeFile(t, filepath.Join(files, "old"), redated(good, time.Now().Add(-25*time.Hour)))
 		writeFile(t, filepath.Join(files, "damaged"), string(bytes.Replace(good, []byte("web"), []byte("wet"), 1)))
-		centre := testmuster.Launch(t, centreWith("centre")...)
-		node := testmuster.Launch(t, append(asNode(dir, centre), "--snapshot", filepath.Join(files, "node"))...)
+		replica := testmuster.Launch(t, replicaWith("replica")...)
+		agent := testmuster.Launch(t, append(asAgent(dir, replica), "--snapshot", filepath.Join(files, "node"))...)
 		ignoring := map[string]*testmuster.Process{
-			"more than a day ago": testmuster.Launch(t, centreWith("old")...), "checksum does not match": testmuster.Launch(t, centreWith("damaged")...),
+			"more than a day ago": testmuster.Launch(t, replicaWith("old")...), "checksum does not match": testmuster.Launch(t, replicaWith("damaged")...),
 		}
 
-		for _, m := range []*testmuster.Process{centre, node} {
+		for _, m := range []*testmuster.Process{replica, agent} {
 			m.AwaitStatus("/ready", http.StatusOK)
 			cases.Check(t, m.Addr, webLine+"\nlate.shop.svc.cluster.local A => NXDOMAIN")
 			if miss, hit := firstTTL(t, m.Addr, "late.shop.svc.cluster.local A"), firstTTL(t, m.Addr, "web.shop.svc.cluster.local A"); miss != 1 || hit != 30 {
@@ -149,12 +149,12 @@ func TestNodesAndSnapshotsOfARealAPIServer(t *testing.T) {
 			sees(t, m, "shop api.red.svc.cluster.local A => NXDOMAIN\nshop own.test A => SERVFAIL\nblog own.test A => REFUSED")
 			awaitGauge(t, m, "muster_snapshot_in_use", aboveZero)
 		}
-		if hours := centre.Metric("muster_snapshot_age_seconds") / 3600; hours < 23 || hours > 24 {
+		if hours := replica.Metric("muster_snapshot_age_seconds") / 3600; hours < 23 || hours > 24 {
 			t.Errorf("the snapshot's age is %v hours", hours)
 		}
 		testmuster.Eventually(t, func() error {
-			if centre.Metric("muster_mirror_refused_connections_total", `reason="unsynced"`) == 0 {
-				return errors.New("the centre has not refused the node")
+			if replica.Metric("muster_mirror_refused_connections_total", `reason="unsynced"`) == 0 {
+				return errors.New("the replica has not refused the agent")
 			}
 			return nil
 		})
@@ -166,7 +166,7 @@ func TestNodesAndSnapshotsOfARealAPIServer(t *testing.T) {
 		if err := c.StartAPIServer(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		for _, m := range []*testmuster.Process{centre, node} {
+		for _, m := range []*testmuster.Process{replica, agent} {
 			await(t, m.Addr, "late.shop.svc.cluster.local A => NOERROR | A 10.96.8.11")
 			sees(t, m, live)
 			awaitGauge(t, m, "muster_snapshot_in_use", func(used float64) bool { return used == 0 })

@@ -32,13 +32,13 @@ func issue(t *testing.T, args ...string) {
 	}
 }
 
-func asCentre(dir string, args ...string) []string {
+func asReplica(dir string, args ...string) []string {
 	return append(args, "--mirror-listen", "127.0.0.1:0", "--mirror-certs", dir)
 }
 
-func asNode(dir string, centres ...*testmuster.Process) (args []string) {
-	for _, centre := range centres {
-		args = append(args, "--mirror", regexp.MustCompile(`serving the mirror addr=(\S+)`).FindStringSubmatch(centre.Log())[1])
+func asAgent(dir string, replicas ...*testmuster.Process) (args []string) {
+	for _, replica := range replicas {
+		args = append(args, "--mirror", regexp.MustCompile(`serving the mirror addr=(\S+)`).FindStringSubmatch(replica.Log())[1])
 	}
 	return append(args, "--mirror-certs", dir, "--node-name", "n1")
 }
@@ -69,38 +69,38 @@ func firstTTL(t *testing.T, addr, question string) uint32 {
 	return first.Header().Ttl
 }
 
-func TestANodeFollowsTheCentresCorefile(t *testing.T) {
+func TestAnAgentFollowsTheReplicasCorefile(t *testing.T) {
 	dir, upstream := mirrorCerts(t), reverseUpstream(t)
 	text := func(domain, options string) string {
 		return fmt.Sprintf(".:0 {\n bind 127.0.0.1\n ready 127.0.0.1:0\n kubernetes %s in-addr.arpa {\n%s\n}\n"+
 			"hosts {\n 192.0.2.7 fixed.test\n fallthrough\n}\n forward . %s\n}\n", domain, options, upstream.Addr)
 	}
 	corefile := writeFile(t, filepath.Join(t.TempDir(), "Corefile"), text("cluster.local", "ttl 7"))
-	centre := testmuster.Run(t, asCentre(dir, "-conf", corefile, "--manifests", manifests(t, runningPod("shop", "far", "10.244.9.9", "")))...)
+	replica := testmuster.Run(t, asReplica(dir, "-conf", corefile, "--manifests", manifests(t, runningPod("shop", "far", "10.244.9.9", "")))...)
 
 	// Neither this address nor this file is to be had here.
 	own := strings.ReplaceAll(text("cluster.local", "kubeconfig /no/such/file"), "127.0.0.1", "192.0.2.200")
-	withCorefile := testmuster.Start(t, append(asNode(dir, centre), "-conf", writeFile(t, filepath.Join(t.TempDir(), "Corefile"), own))...)
-	plain := testmuster.Start(t, asNode(dir, centre)...)
+	withCorefile := testmuster.Start(t, append(asAgent(dir, replica), "-conf", writeFile(t, filepath.Join(t.TempDir(), "Corefile"), own))...)
+	plain := testmuster.Start(t, asAgent(dir, replica)...)
 	cases.Check(t, withCorefile.Addr, "fixed.test A => NOERROR | A 192.0.2.7")
 	if n := strings.Count(withCorefile.Log(), "] serving "); n != 2 {
 		t.Errorf("the node binds %d addresses, and was given two", n)
 	}
-	for _, node := range []*testmuster.Process{withCorefile, plain} {
-		cases.Check(t, node.Addr, webLine+"\n10-244-9-9.shop.pod.cluster.local A => NXDOMAIN")
-		if ttl := firstTTL(t, node.Addr, "web.shop.svc.cluster.local A"); ttl != 7 {
+	for _, agent := range []*testmuster.Process{withCorefile, plain} {
+		cases.Check(t, agent.Addr, webLine+"\n10-244-9-9.shop.pod.cluster.local A => NXDOMAIN")
+		if ttl := firstTTL(t, agent.Addr, "web.shop.svc.cluster.local A"); ttl != 7 {
 			t.Errorf("the node's TTL is %d", ttl)
 		}
 	}
 
 	writeFile(t, corefile, text("other.test", "pods verified"))
-	centre.Signal(syscall.SIGUSR1)
-	for _, node := range []*testmuster.Process{withCorefile, plain} {
-		await(t, node.Addr, `
+	replica.Signal(syscall.SIGUSR1)
+	for _, agent := range []*testmuster.Process{withCorefile, plain} {
+		await(t, agent.Addr, `
 			web.shop.svc.other.test A => NOERROR | A 10.96.1.10
 			10-244-9-9.shop.pod.other.test A => NOERROR | A 10.244.9.9
 			10-244-9-9.idle.pod.other.test A => NXDOMAIN`)
-		if pods := node.Metric("muster_zone_objects", `kind="pods"`); pods != 0 {
+		if pods := agent.Metric("muster_zone_objects", `kind="pods"`); pods != 0 {
 			t.Errorf("the node knows %v Pods of other nodes", pods)
 		}
 	}
@@ -127,32 +127,32 @@ func mountSecret(t *testing.T, from, to string, role certs.Role) {
 }
 
 func TestBothSidesFollowTheirSecrets(t *testing.T) {
-	dir, centreDir, nodeDir := mirrorCerts(t), t.TempDir(), t.TempDir()
-	mountSecret(t, dir, centreDir, certs.Server)
-	mountSecret(t, dir, nodeDir, certs.Client)
-	centre := testmuster.Start(t, asCentre(centreDir, "--manifests", manifests(t, ""))...)
-	node := testmuster.Start(t, asNode(nodeDir, centre)...)
+	dir, replicaDir, agentDir := mirrorCerts(t), t.TempDir(), t.TempDir()
+	mountSecret(t, dir, replicaDir, certs.Server)
+	mountSecret(t, dir, agentDir, certs.Client)
+	replica := testmuster.Start(t, asReplica(replicaDir, "--manifests", manifests(t, ""))...)
+	agent := testmuster.Start(t, asAgent(agentDir, replica)...)
 
 	issue(t, dir, "--rotate-ca", "--days", "30")
-	mountSecret(t, dir, centreDir, certs.Server)
-	awaitGauge(t, centre, "muster_mirror_certificate_expiry_timestamp_seconds", func(at float64) bool { return at < float64(time.Now().AddDate(0, 0, 31).Unix()) })
-	cases.Check(t, testmuster.Start(t, asNode(nodeDir, centre)...).Addr, webLine)
+	mountSecret(t, dir, replicaDir, certs.Server)
+	awaitGauge(t, replica, "muster_mirror_certificate_expiry_timestamp_seconds", func(at float64) bool { return at < float64(time.Now().AddDate(0, 0, 31).Unix()) })
+	cases.Check(t, testmuster.Start(t, asAgent(agentDir, replica)...).Addr, webLine)
 
 	issue(t, dir, "--retire-ca")
-	mountSecret(t, dir, centreDir, certs.Server)
-	awaitGauge(t, node, "muster_mirror_down_seconds", aboveZero)
-	cases.Check(t, node.Addr, webLine)
-	mountSecret(t, dir, nodeDir, certs.Client)
-	awaitGauge(t, node, "muster_mirror_down_seconds", func(down float64) bool { return down == 0 })
+	mountSecret(t, dir, replicaDir, certs.Server)
+	awaitGauge(t, agent, "muster_mirror_down_seconds", aboveZero)
+	cases.Check(t, agent.Addr, webLine)
+	mountSecret(t, dir, agentDir, certs.Client)
+	awaitGauge(t, agent, "muster_mirror_down_seconds", func(down float64) bool { return down == 0 })
 
-	writeFile(t, filepath.Join(centreDir, "server", certs.KeyName), "half a key")
-	centre.AwaitLog("the last good ones stay in force")
-	testmuster.Start(t, asNode(nodeDir, centre)...)
+	writeFile(t, filepath.Join(replicaDir, "server", certs.KeyName), "half a key")
+	replica.AwaitLog("the last good ones stay in force")
+	testmuster.Start(t, asAgent(agentDir, replica)...)
 
-	stranger := testmuster.Launch(t, asNode(mirrorCerts(t), centre)...)
-	stranger.AwaitLog("cannot get the zone from a replica") // only the first failure of a minute, which may be a timeout
+	untrusted := testmuster.Launch(t, asAgent(mirrorCerts(t), replica)...)
+	untrusted.AwaitLog("cannot get the zone from a replica") // only the first failure of a minute, which may be a timeout
 	testmuster.Eventually(t, func() error {
-		status, body := stranger.Get("/ready")
+		status, body := untrusted.Get("/ready")
 		if status != http.StatusServiceUnavailable || !strings.Contains(body, "mirror: ") || !strings.Contains(body, "unknown authority") {
 			return fmt.Errorf("/ready gives %d: %s", status, body)
 		}
@@ -170,7 +170,7 @@ func TestMirrorMistakesAreNamed(t *testing.T) {
 		serve + "--manifests FILE --mirror-listen 127.0.0.1:0":                        "mutual TLS only",
 		serve + "--manifests FILE --mirror-listen 127.0.0.1:0 --mirror-certs SWAPPED": `lacks the usage "server auth"`,
 		serve + "--mirror 127.0.0.1:1 --mirror-certs SWAPPED":                         "client/tls.crt: no such file",
-		serve + "--mirror 127.0.0.1:1 --mirror-certs DIR --tenancy enforce":           "give it to the centre",
+		serve + "--mirror 127.0.0.1:1 --mirror-certs DIR --tenancy enforce":           "give it to the replicas",
 		serve + "--manifests FILE --snapshot DIR":                                     "is not a regular file",
 		serve + "--manifests FILE --snapshot DIR/absent/snapshot":                     "there is no folder",
 		"certs":                        "takes one folder",

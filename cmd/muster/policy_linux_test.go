@@ -207,9 +207,9 @@ func testUnreadPolicies(t *testing.T, c cluster) {
 	revoked := launch(stock, "revoked")
 	check(revoked, blocked+"shop in.corp.test A => 192.0.2.2\n"+open)
 
-	centre := launch(podless, "", asCentre(certs)...)
-	node := testmuster.Start(t, append(asNode(certs, centre), "--upstream", outside.Addr.String())...)
-	for _, m := range []*testmuster.Process{centre, node} {
+	replica := launch(podless, "", asReplica(certs)...)
+	node := testmuster.Start(t, append(asAgent(certs, replica), "--upstream", outside.Addr.String())...)
+	for _, m := range []*testmuster.Process{replica, node} {
 		m.AwaitStatus("/ready", http.StatusOK)
 		check(m, blocked+open+inside)
 	}
@@ -225,8 +225,8 @@ func testUnreadPolicies(t *testing.T, c cluster) {
 	check(restored, blocked+open+inside+"shop in.corp.test A => SERVFAIL\nblog out.corp.test A => 192.0.2.1")
 	check(lost, "shop in.corp.test A => SERVFAIL\nshop www.test A => SERVFAIL")
 	explains(lost, "www.test", "ClusterDNSPolicies have not been read")
-	explains(centre, "in.corp.test", "DNSPolicy shop/p spec.stubDomains[0] may apply, but Pods have not been read")
-	for _, m := range []*testmuster.Process{centre, node} {
+	explains(replica, "in.corp.test", "DNSPolicy shop/p spec.stubDomains[0] may apply, but Pods have not been read")
+	for _, m := range []*testmuster.Process{replica, node} {
 		check(m, "shop in.corp.test A => SERVFAIL")
 		awaitGauge(t, m, "muster_policy_unread", aboveZero)
 	}

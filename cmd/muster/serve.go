@@ -11,14 +11,13 @@ import (
 	"strings"
 	"syscall"
 
-	"musterdns.io/muster/internal/build"
-	"musterdns.io/muster/internal/config/flags"
-	"musterdns.io/muster/server"
-
 	"github.com/prometheus/client_golang/prometheus"
 
+	"musterdns.io/muster/internal/build"
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/config/flags"
 	"musterdns.io/muster/internal/logqueue"
+	"musterdns.io/muster/server"
 	"musterdns.io/muster/server/resolver"
 )
 

@@ -26,7 +26,7 @@ import (
 const watchUsage = `Usage: muster watch --server ADDR [FLAGS] NAME [TYPE]
 
 Prints a name's records, then each change as it comes, from a server that runs with --grpc.
-NAME is SERVICE.NAMESPACE, or the whole name of a Service, a member or a port.
+NAME is SERVICE.NAMESPACE, or the whole name of a Service, an endpoint or a port.
 TYPE is A (the default), AAAA, SRV or CNAME. A lost stream is taken up again.
 
 `

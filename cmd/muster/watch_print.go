@@ -15,7 +15,7 @@ import (
 )
 
 // watchedRecord is a record of the watched name. That of an SRV leaves out the
-// priority and the weight, which would change for all members when one comes.
+// priority and the weight, which would change for all endpoints when one comes.
 type watchedRecord struct {
 	Type string `json:"type"`
 	TTL  uint32 `json:"ttl"`

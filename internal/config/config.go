@@ -70,7 +70,7 @@ type Block struct {
 
 	// Cache is nil if forwarded answers are not kept.
 	Cache *Cache
-	// Rotate starts each forwarded set of addresses at a random member. Cluster answers always do.
+	// Rotate starts each forwarded set of addresses at a random one. Cluster answers always do.
 	Rotate bool
 	// Metrics counts the block's queries.
 	Metrics bool

@@ -10,10 +10,9 @@ import (
 
 	"go.uber.org/goleak"
 
+	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/config/flags"
 	"musterdns.io/muster/internal/test/testserver"
-
-	"musterdns.io/muster/internal/config"
 )
 
 // After refusing a request, net/http sleeps for half a second before it closes the connection.

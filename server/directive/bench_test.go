@@ -9,13 +9,12 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/config/flags"
-	"musterdns.io/muster/internal/test/testserver"
-	"musterdns.io/muster/server"
-
 	"github.com/prometheus/client_golang/prometheus"
 
+	"musterdns.io/muster/internal/config/flags"
 	"musterdns.io/muster/internal/test/cases"
+	"musterdns.io/muster/internal/test/testserver"
+	"musterdns.io/muster/server"
 )
 
 // repeated starts a server whose block has n directives. In each, THIS is its number and NEXT the next one's.

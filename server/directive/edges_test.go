@@ -7,12 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/test/testserver"
-	"musterdns.io/muster/watch"
-
 	"github.com/miekg/dns"
 
+	"musterdns.io/muster/internal/test/testserver"
 	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/watch"
 	"musterdns.io/muster/zone"
 )
 

@@ -7,11 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/test/testserver"
-
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/test/testdns"
+	"musterdns.io/muster/internal/test/testserver"
 )
 
 // checkLines closes the server, and compares the lines of its directives with expressions.

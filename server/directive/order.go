@@ -5,6 +5,7 @@
 package directive
 
 import (
+	"musterdns.io/muster/internal/config/corefile/syntax"
 	"musterdns.io/muster/server/directive/acl"
 	"musterdns.io/muster/server/directive/anytype"
 	"musterdns.io/muster/server/directive/autopath"
@@ -27,8 +28,6 @@ import (
 	"musterdns.io/muster/server/directive/rewrite"
 	"musterdns.io/muster/server/directive/template"
 	"musterdns.io/muster/server/directive/whoami"
-
-	"musterdns.io/muster/internal/config/corefile/syntax"
 	"musterdns.io/muster/server/resolver"
 )
 

@@ -8,11 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/test/testserver"
-
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/test/testdns"
+	"musterdns.io/muster/internal/test/testserver"
 )
 
 func sendOn(s *testserver.CorefileServer, conn *dns.Conn, question string) {

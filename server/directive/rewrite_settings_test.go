@@ -5,12 +5,11 @@ import (
 	"regexp"
 	"testing"
 
-	"musterdns.io/muster/internal/test/testconfig"
-	"musterdns.io/muster/server/directive/rewrite"
-
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/test/testconfig"
+	"musterdns.io/muster/server/directive/rewrite"
 )
 
 func TestCorefileRewrites(t *testing.T) {

@@ -9,7 +9,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/miekg/dns"
+
+	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/config/machine"
+	"musterdns.io/muster/internal/config/parse"
 	"musterdns.io/muster/internal/test/testconfig"
+	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/ptr"
 	"musterdns.io/muster/server/directive/acl"
 	"musterdns.io/muster/server/directive/anytype"
 	"musterdns.io/muster/server/directive/autopath"
@@ -28,14 +35,6 @@ import (
 	"musterdns.io/muster/server/directive/nsid"
 	"musterdns.io/muster/server/directive/template"
 	"musterdns.io/muster/server/directive/whoami"
-
-	"github.com/miekg/dns"
-
-	"musterdns.io/muster/internal/config"
-	"musterdns.io/muster/internal/config/machine"
-	"musterdns.io/muster/internal/config/parse"
-	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/ptr"
 	"musterdns.io/muster/zone"
 )
 

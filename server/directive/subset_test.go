@@ -7,12 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/test/testserver"
-
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/test/cases"
 	"musterdns.io/muster/internal/test/testdns"
+	"musterdns.io/muster/internal/test/testserver"
 )
 
 // startWithLargeSets starts a server whose every source has a set of 100 addresses, each in an order of its own.

@@ -51,7 +51,18 @@ type Observer func(req *Request, reply *wire.Reply, msg []byte)
 // Install gives a block what one directive needs there, if anything.
 type Install func(b *Builder) error
 
-// Builder is a Block while the directives install themselves in it, in their order.
+// InstallSettings is the Install of a directive whose settings are its stage.
+func InstallSettings[S interface {
+	config.Settings
+	Stage
+}](b *Builder) error {
+	if stage, ok := config.Find[S](b.Block); ok {
+		b.AddStage(stage)
+	}
+	return nil
+}
+
+// Builder is a server block while the directives install themselves in it, in their order.
 type Builder struct {
 	*block
 	// Log is the server's own, and QueryLog takes whole lines. Neither blocks.

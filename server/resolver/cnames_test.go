@@ -5,12 +5,11 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/test/testserver"
-
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/test/cases"
 	"musterdns.io/muster/internal/test/testdns"
+	"musterdns.io/muster/internal/test/testserver"
 )
 
 func alias(name, target string) string {

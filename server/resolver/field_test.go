@@ -6,19 +6,18 @@ import (
 	"slices"
 	"testing"
 
-	"musterdns.io/muster/internal/test/testserver"
-
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/test/cases"
 	"musterdns.io/muster/internal/test/testdns"
+	"musterdns.io/muster/internal/test/testserver"
 	"musterdns.io/muster/zone"
 )
 
 // These are failures that were reported against other servers.
 
 // A headless Service answered for one family (coredns#4202).
-func TestADualStackMemberHasOneSRVWithBothAddresses(t *testing.T) {
+func TestADualStackEndpointHasOneSRVWithBothAddresses(t *testing.T) {
 	reply, _ := testserver.StartFlags(t, "").Exchange("udp", cases.Query("db-0.db.shop.svc.cluster.local SRV"))
 	if glue := cases.Data(reply.Extra); len(reply.Answer) != 1 || !slices.Equal(glue, []string{"A 10.244.1.20", "AAAA fd00:10:244:1::20"}) {
 		t.Errorf("got %v", reply)

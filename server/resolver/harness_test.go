@@ -10,15 +10,13 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
-	"musterdns.io/muster/internal/test/testserver"
-	"musterdns.io/muster/server"
-
 	"github.com/miekg/dns"
+	"go.uber.org/goleak"
 
 	"musterdns.io/muster/internal/test/cases"
 	"musterdns.io/muster/internal/test/testmuster"
+	"musterdns.io/muster/internal/test/testserver"
+	"musterdns.io/muster/server"
 	"musterdns.io/muster/zone"
 )
 

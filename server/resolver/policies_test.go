@@ -6,10 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"musterdns.io/muster/internal/test/testdns"
 	"musterdns.io/muster/internal/test/testserver"
 	"musterdns.io/muster/server"
-
-	"musterdns.io/muster/internal/test/testdns"
 	"musterdns.io/muster/zone"
 )
 

@@ -8,13 +8,12 @@ import (
 	"slices"
 	"testing"
 
-	"musterdns.io/muster/internal/test/testmuster"
-	"musterdns.io/muster/internal/test/testserver"
-
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/test/cases"
 	"musterdns.io/muster/internal/test/testdns"
+	"musterdns.io/muster/internal/test/testmuster"
+	"musterdns.io/muster/internal/test/testserver"
 	"musterdns.io/muster/internal/wire"
 )
 

@@ -9,19 +9,17 @@ import (
 	"strings"
 	"testing"
 
-	"pgregory.net/rapid"
-
-	"musterdns.io/muster/internal/test/testserver"
-	"musterdns.io/muster/server"
-	"musterdns.io/muster/server/directive/autopath"
-
 	"github.com/miekg/dns"
+	"pgregory.net/rapid"
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/test/cases"
 	"musterdns.io/muster/internal/test/testdns"
+	"musterdns.io/muster/internal/test/testserver"
 	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/ptr"
+	"musterdns.io/muster/server"
+	"musterdns.io/muster/server/directive/autopath"
 	"musterdns.io/muster/zone"
 )
 

@@ -8,10 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"musterdns.io/muster/internal/test/cases"
 	"musterdns.io/muster/internal/test/testserver"
 	"musterdns.io/muster/server"
-
-	"musterdns.io/muster/internal/test/cases"
 	"musterdns.io/muster/server/resolver"
 	"musterdns.io/muster/zone"
 )

@@ -9,14 +9,13 @@ import (
 	"testing"
 	"time"
 
-	"musterdns.io/muster/internal/test/testserver"
-
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/test/cases"
 	"musterdns.io/muster/internal/test/testdns"
 	"musterdns.io/muster/internal/test/testmuster"
+	"musterdns.io/muster/internal/test/testserver"
 	"musterdns.io/muster/zone"
 )
 

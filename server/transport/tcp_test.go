@@ -12,16 +12,14 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
-	"musterdns.io/muster/internal/test/testserver"
-	"musterdns.io/muster/server/transport"
-
 	"github.com/miekg/dns"
+	"go.uber.org/goleak"
 
 	"musterdns.io/muster/internal/test/cases"
 	"musterdns.io/muster/internal/test/testdns"
 	"musterdns.io/muster/internal/test/testmuster"
+	"musterdns.io/muster/internal/test/testserver"
+	"musterdns.io/muster/server/transport"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -9,10 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"musterdns.io/muster/internal/test/testserver"
-
 	"musterdns.io/muster/internal/test/cases"
 	"musterdns.io/muster/internal/test/testdns"
+	"musterdns.io/muster/internal/test/testserver"
 )
 
 func TestWildcardRepliesFromTheAddressAsked(t *testing.T) {

@@ -9,15 +9,14 @@ import (
 	"time"
 	"unicode/utf16"
 
-	"musterdns.io/muster/internal/test/testconfig"
-	"musterdns.io/muster/server/directive/errorlog"
-
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/test/testconfig"
 	"musterdns.io/muster/internal/test/testmuster"
 	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/ptr"
+	"musterdns.io/muster/server/directive/errorlog"
 	"musterdns.io/muster/zone"
 )
 

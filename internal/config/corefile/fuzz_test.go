@@ -6,12 +6,11 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/test/testconfig"
-
 	"musterdns.io/muster/internal/config/corefile"
 	"musterdns.io/muster/internal/config/corefile/syntax"
 	"musterdns.io/muster/internal/config/machine"
 	"musterdns.io/muster/internal/limit"
+	"musterdns.io/muster/internal/test/testconfig"
 )
 
 // FuzzCorefile checks that any text gives either an error with its place or a Config that a server can use,

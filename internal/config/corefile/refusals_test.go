@@ -9,11 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/test/testconfig"
-
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/config/corefile"
 	"musterdns.io/muster/internal/config/parse"
+	"musterdns.io/muster/internal/test/testconfig"
 )
 
 // A line's number counts from the block's key, and each { or ; starts a line.

@@ -5,10 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/test/testconfig"
 	"musterdns.io/muster/server/directive/chaos"
-
-	"musterdns.io/muster/internal/config"
 )
 
 func TestCorefileGrammar(t *testing.T) {

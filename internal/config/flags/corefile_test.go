@@ -6,11 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/config/flags"
-	"musterdns.io/muster/internal/test/testconfig"
-
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/config/corefile/syntax"
+	"musterdns.io/muster/internal/config/flags"
+	"musterdns.io/muster/internal/test/testconfig"
 	"musterdns.io/muster/internal/wire"
 )
 

@@ -8,12 +8,11 @@ import (
 	"strings"
 	"testing"
 
+	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/config/flags"
 	"musterdns.io/muster/internal/test/testconfig"
-	"musterdns.io/muster/server/directive/autopath"
-
-	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/test/testmuster"
+	"musterdns.io/muster/server/directive/autopath"
 	"musterdns.io/muster/server/directive/datafile"
 )
 

@@ -7,9 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/test/testconfig"
-
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/test/testconfig"
 )
 
 func TestKubeDNSShapesBindTheirOwnPorts(t *testing.T) {

@@ -5,10 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/config/flags"
 	"musterdns.io/muster/internal/test/testconfig"
-
-	"musterdns.io/muster/internal/config"
 )
 
 func loadWithFlags(args string) (*flags.Flags, *config.Config, error) {

@@ -6,9 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/config/flags"
-
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/config/flags"
 )
 
 // The verdict on a text must be the same whether or not this machine has the file that it names.

@@ -4,9 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"musterdns.io/muster/internal/config/flags"
-
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/config/flags"
 )
 
 func TestTenancyFlags(t *testing.T) {

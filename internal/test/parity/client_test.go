@@ -11,8 +11,8 @@ import (
 	"github.com/miekg/dns"
 )
 
-// patience is longer than either server waits for its upstreams.
-const patience = 12 * time.Second
+// timeout is longer than either server waits for its upstreams.
+const timeout = 12 * time.Second
 
 // question is NAME CLASS TYPE, and then any of +tcp, +edns=SIZE, +do, +cookie, +subnet, +nsid,
 // +cd, +ad, +nord and +pod. The last asks from the address of the Pod shop/client.
@@ -105,7 +105,7 @@ func exchange(server string, q question, tcp bool) reply {
 	}
 	defer conn.Close()
 	query, m := q.message(), new(dns.Msg)
-	if conn.SetDeadline(time.Now().Add(patience)) != nil || conn.WriteMsg(query) != nil {
+	if conn.SetDeadline(time.Now().Add(timeout)) != nil || conn.WriteMsg(query) != nil {
 		return reply{code: "UNREACHABLE"}
 	}
 	msg, err := conn.ReadMsgHeader(nil)

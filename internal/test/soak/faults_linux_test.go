@@ -9,7 +9,7 @@ import (
 	"syscall"
 )
 
-// A fault returns once it has had its effect and is mended, as far as it is the test's to mend.
+// A fault returns once it has had its effect and is undone, as far as that is up to the test.
 type fault func(*soak)
 
 var faults = map[string]fault{
@@ -47,7 +47,7 @@ func (s *soak) injectSlowFaults() {
 	s.inject("dead upstreams", (*soak).killUpstreams)
 }
 
-// silence is never mended: the process must notice, and connect anew.
+// silence is never undone: the process must notice, and connect anew.
 func (s *soak) silence(p *instance) {
 	s.await("a connection to silence", func() error {
 		if p.feed.silence() == 0 {

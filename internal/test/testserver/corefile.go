@@ -13,20 +13,19 @@ import (
 	"testing"
 	"time"
 
-	"musterdns.io/muster/internal/config/flags"
-	"musterdns.io/muster/server"
-	"musterdns.io/muster/server/directive/autopath"
-	"musterdns.io/muster/watch"
-
 	"github.com/miekg/dns"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/config/flags"
 	"musterdns.io/muster/internal/test/cases"
 	"musterdns.io/muster/internal/test/testdns"
 	"musterdns.io/muster/internal/test/testmuster"
 	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/server"
+	"musterdns.io/muster/server/directive/autopath"
 	"musterdns.io/muster/server/resolver"
+	"musterdns.io/muster/watch"
 	"musterdns.io/muster/zone"
 )
 

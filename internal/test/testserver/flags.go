@@ -12,15 +12,14 @@ import (
 	"testing"
 	"time"
 
-	"musterdns.io/muster/internal/config/flags"
-	"musterdns.io/muster/server"
-	"musterdns.io/muster/watch"
-
 	"github.com/miekg/dns"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/config/flags"
 	"musterdns.io/muster/internal/test/cases"
+	"musterdns.io/muster/server"
+	"musterdns.io/muster/watch"
 	"musterdns.io/muster/zone"
 )
 

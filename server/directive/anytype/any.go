@@ -4,7 +4,6 @@ package anytype
 import (
 	"github.com/miekg/dns"
 
-	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/config/corefile/syntax"
 	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/server/resolver"
@@ -27,12 +26,7 @@ func parseLine(b *syntax.ServerBlock, _ []string) error {
 }
 
 // Install adds the stage to a block that has the directive.
-func Install(b *resolver.Builder) error {
-	if s, ok := config.Find[Enabled](b.Block); ok {
-		b.AddStage(s)
-	}
-	return nil
-}
+var Install = resolver.InstallSettings[Enabled]
 
 var source = resolver.NewSource("any", resolver.Unedited)
 

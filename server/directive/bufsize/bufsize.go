@@ -2,7 +2,6 @@
 package bufsize
 
 import (
-	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/config/corefile/syntax"
 	"musterdns.io/muster/internal/config/parse"
 	"musterdns.io/muster/internal/wire"
@@ -29,12 +28,7 @@ func parseLine(b *syntax.ServerBlock, args []string) error {
 }
 
 // Install adds the stage to a block that has the directive.
-func Install(b *resolver.Builder) error {
-	if s, ok := config.Find[Size](b.Block); ok {
-		b.AddStage(s)
-	}
-	return nil
-}
+var Install = resolver.InstallSettings[Size]
 
 // Answer starts the reply again within the size, so it comes before all that write to it.
 func (s Size) Answer(q *resolver.Question) resolver.Result {

@@ -4,7 +4,6 @@ package cancel
 import (
 	"time"
 
-	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/config/corefile/syntax"
 	"musterdns.io/muster/internal/config/parse"
 	"musterdns.io/muster/server/resolver"
@@ -30,12 +29,7 @@ func parseLine(b *syntax.ServerBlock, args []string) error {
 }
 
 // Install adds the stage to a block that has the directive.
-func Install(b *resolver.Builder) error {
-	if s, ok := config.Find[Timeout](b.Block); ok {
-		b.AddStage(s)
-	}
-	return nil
-}
+var Install = resolver.InstallSettings[Timeout]
 
 // Answer sets the request's timeout.
 func (t Timeout) Answer(q *resolver.Question) resolver.Result {

@@ -4,7 +4,6 @@ package header
 import (
 	"cmp"
 
-	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/config/corefile/syntax"
 	"musterdns.io/muster/internal/config/parse"
 	"musterdns.io/muster/server/resolver"
@@ -70,12 +69,7 @@ func parseLine(b *syntax.ServerBlock, _ []string) error {
 }
 
 // Install adds the stage to a block that has the directive.
-func Install(b *resolver.Builder) error {
-	if s, ok := config.Find[*Changes](b.Block); ok {
-		b.AddStage(s)
-	}
-	return nil
-}
+var Install = resolver.InstallSettings[*Changes]
 
 // Answer changes the flags for upstreams, and those of the reply on its way back.
 func (c *Changes) Answer(q *resolver.Question) resolver.Result {

@@ -1,8 +1,6 @@
 package hosts
 
-import (
-	"github.com/prometheus/client_golang/prometheus"
-)
+import "github.com/prometheus/client_golang/prometheus"
 
 var (
 	entriesDesc = prometheus.NewDesc("coredns_hosts_entries", "Records from a hosts file and the lines beside it.", []string{"hostsfile"}, nil)

@@ -194,7 +194,7 @@ func differences(b *syntax.ServerBlock) []string {
 		"Unless it falls through, a name that only has names below it, such as _tcp.SERVICE, is NODATA.",
 		"The zone's NS is always ns.dns, which has the addresses of the Service in front of the server.",
 		"Of several endpoints in slices of type FQDN, only the first gives a CNAME.",
-		"Addresses start at a random member, with or without loadbalance. A truncated reply gives each client a steady subset of its own.",
+		"Addresses start at a random one, with or without loadbalance. A truncated reply gives each client a steady subset of its own.",
 	}
 	n.Add(len(a.Reverse) > 0, "A slice with no Service gives no PTR.")
 	n.Add(len(a.Reverse) > 0 && a.Guard.Mode != ptr.Off,

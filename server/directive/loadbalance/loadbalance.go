@@ -24,7 +24,7 @@ func (Preferred) Directive() string { return "loadbalance" }
 // Syntax reads the directive.
 var Syntax = syntax.Directive{
 	Form: "loadbalance [POLICY...]", Repeat: syntax.Adds, Parse: parseLine,
-	Differences: syntax.Always("A set of addresses starts at a random member, and is not shuffled."),
+	Differences: syntax.Always("A set of addresses starts at a random one, and is not shuffled."),
 }
 
 func parseLine(b *syntax.ServerBlock, args []string) error {
@@ -44,12 +44,7 @@ func parseLine(b *syntax.ServerBlock, args []string) error {
 }
 
 // Install adds the stage to a block that prefers some addresses.
-func Install(b *resolver.Builder) error {
-	if s, ok := config.Find[Preferred](b.Block); ok {
-		b.AddStage(s)
-	}
-	return nil
-}
+var Install = resolver.InstallSettings[Preferred]
 
 // Answer sorts the whole answer, before any of it is cut to fit the client.
 func (p Preferred) Answer(q *resolver.Question) resolver.Result {

@@ -2,7 +2,6 @@
 package minimal
 
 import (
-	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/config/corefile/syntax"
 	"musterdns.io/muster/server/resolver"
 )
@@ -24,12 +23,7 @@ func parseLine(b *syntax.ServerBlock, _ []string) error {
 }
 
 // Install adds the stage to a block that has the directive.
-func Install(b *resolver.Builder) error {
-	if s, ok := config.Find[Enabled](b.Block); ok {
-		b.AddStage(s)
-	}
-	return nil
-}
+var Install = resolver.InstallSettings[Enabled]
 
 // Answer trims the reply on its way back.
 func (Enabled) Answer(q *resolver.Question) resolver.Result {

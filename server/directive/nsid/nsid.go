@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"strings"
 
-	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/config/corefile/syntax"
 	"musterdns.io/muster/internal/config/machine"
 	"musterdns.io/muster/server/resolver"
@@ -28,12 +27,7 @@ func parseLine(b *syntax.ServerBlock, args []string) error {
 }
 
 // Install adds the stage to a block that has the directive.
-func Install(b *resolver.Builder) error {
-	if s, ok := config.Find[ID](b.Block); ok {
-		b.AddStage(s)
-	}
-	return nil
-}
+var Install = resolver.InstallSettings[ID]
 
 // Answer puts the ID into the reply, if the client has asked for it.
 func (id ID) Answer(q *resolver.Question) resolver.Result {

@@ -7,7 +7,6 @@ import (
 	"text/template/parse"
 
 	template "github.com/DataDog/datadog-agent/pkg/template/text"
-
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/wire"
