@@ -58,8 +58,10 @@ func (c *cluster) run(input, program string, args ...string) {
 }
 
 // rule makes an nftables rule the only one of the cluster at a type of chain.
+// Filters see packets as they arrive, since a drop on the way out would fail the send at once.
 func (c *cluster) rule(chain, rule string) {
-	c.run(fmt.Sprintf("table ip %s%d\ndelete table ip %[1]s%[2]d\ntable ip %[1]s%[2]d { chain out { type %[1]s hook output priority 0; %[3]s\n}\n}\n", chain, c.number, rule), "nft", "-f", "-")
+	hook := map[string]string{"nat": "output", "filter": "input"}[chain]
+	c.run(fmt.Sprintf("table ip %s%d\ndelete table ip %[1]s%[2]d\ntable ip %[1]s%[2]d { chain only { type %[1]s hook %[3]s priority 0; %[4]s\n}\n}\n", chain, c.number, hook, rule), "nft", "-f", "-")
 }
 
 // proxy sends the DNS Service's traffic to one endpoint.
