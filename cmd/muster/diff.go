@@ -77,7 +77,8 @@ func printDifferences(out io.Writer, report *diff.Report, against string) error 
 		if !slices.Contains(reasons, d.Reason) {
 			reasons = append(reasons, d.Reason)
 		}
-		if groups[d.Reason] = append(groups[d.Reason], d); !d.Reason.Deliberate {
+		groups[d.Reason] = append(groups[d.Reason], d)
+		if !d.Reason.Deliberate {
 			unexpected++
 		}
 	}

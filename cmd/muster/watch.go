@@ -53,7 +53,8 @@ func parseWatch(args []string) (*watchFlags, *pflag.FlagSet, error) {
 	if err := set.Parse(args); err != nil || f.help {
 		return f, set, err
 	}
-	if f.name = set.Arg(0); set.NArg() == 2 {
+	f.name = set.Arg(0)
+	if set.NArg() == 2 {
 		f.qtype = strings.ToUpper(set.Arg(1))
 	}
 	for _, name := range []string{"ca", "cert", "key", "server-name"} {
@@ -84,7 +85,8 @@ func (f *watchFlags) credentials() (credentials.TransportCredentials, error) {
 		if err != nil {
 			return nil, fmt.Errorf("--ca: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(text) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(text) {
 			return nil, fmt.Errorf("--ca: %s holds no certificate", f.ca)
 		}
 	}

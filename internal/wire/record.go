@@ -21,7 +21,9 @@ type Sections [3][]Record
 // RecordOf converts a record of the library, which it does not change.
 func RecordOf(rr dns.RR) (Record, error) {
 	rr = dns.Copy(rr) // packing sets its length
-	h, buf := rr.Header(), make([]byte, dns.Len(rr)+1)
+	h := rr.Header()
+	h.Name = dns.Fqdn(h.Name) // a line of a zone file that begins with a space has none
+	buf := make([]byte, dns.Len(rr)+1)
 	end, err := dns.PackRR(rr, buf, 0, nil, false)
 	if err != nil {
 		return Record{}, fmt.Errorf("packing %.300q: %w", rr, err)

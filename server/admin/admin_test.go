@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"runtime/pprof"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -69,5 +71,17 @@ func TestALongHTTPHeaderIsRefused(t *testing.T) {
 		if response.Body.Close(); response.StatusCode != want {
 			t.Errorf("%d bytes: got %s", size, response.Status)
 		}
+	}
+}
+
+func TestTheBlockProfileFollowsTheConfiguration(t *testing.T) {
+	f := testserver.StartFlags(t, "")
+	c := f.Configure()
+	c.BlockProfileRate = 1
+	f.Use(c)
+	defer f.Use(f.Configure())
+	<-time.After(time.Millisecond)
+	if pprof.Lookup("block").Count() == 0 {
+		t.Error("the profile is empty")
 	}
 }

@@ -4,13 +4,16 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/miekg/dns"
 
+	"musterdns.io/muster/internal/test/testmuster"
 	"musterdns.io/muster/internal/test/testserver"
 	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/server"
 	"musterdns.io/muster/watch"
 	"musterdns.io/muster/zone"
 )
@@ -61,8 +64,8 @@ func TestExternalAddressesFollowTheirService(t *testing.T) {
 	s.Check("shop.a.ext.test A => NXDOMAIN aa | ns: ext.test. 5 SOA")
 }
 
-// TestRulesTakeAnyName asks every rule for names of odd bytes and of every length.
-func TestTakeAnyName(t *testing.T) {
+// TestDirectivesTakeAnyName asks every rule for names of odd bytes and of every length.
+func TestDirectivesTakeAnyName(t *testing.T) {
 	s := testserver.StartCorefile(t, testserver.Block(`log
 		errors
 		local
@@ -119,6 +122,26 @@ func TestTakeAnyName(t *testing.T) {
 	for line := range strings.Lines(s.Log.String()) {
 		if !strings.HasPrefix(line, "[INFO] 127.0.0.1:") && !strings.HasPrefix(line, "[ERROR] plugin/errors: ") {
 			t.Fatalf("the log has the line %q", line)
+		}
+	}
+}
+
+// A blocklist is often one block with thousands of zones.
+func TestABlockOfManyZonesCostsInProportion(t *testing.T) {
+	const zones = 1000
+	keys := testmuster.Numbered(zones, "ads%[1]d.example.test:0 ")
+	for _, directive := range []string{"template ANY ANY {\nrcode NXDOMAIN\n}", "acl {\nblock\n}", "hosts DIR/hosts", "file DIR/db"} {
+		s := testserver.NewCorefileServer(t, server.Options{}, "hosts", "", "db", "@ 60 SOA ns admin 1 1 1 1 60\n")
+		c, err := s.LoadCorefile(keys + "{\nbind 127.0.0.1\n" + directive + "\n}")
+		if err != nil {
+			t.Fatal(err)
+		}
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		err = s.Apply(c, s.Zones)
+		runtime.ReadMemStats(&after)
+		if each := (after.Mallocs - before.Mallocs) / zones; err != nil || each > zones/2 {
+			t.Errorf("%q makes %d allocations for each zone: %v", directive, each, err)
 		}
 	}
 }

@@ -117,7 +117,7 @@ func TestHostsAndZoneFiles(t *testing.T) {
 	})
 }
 
-func TestSayWhatTheyLeaveOutOfFiles(t *testing.T) {
+func TestDirectivesSayWhatTheyLeaveOutOfFiles(t *testing.T) {
 	s := testserver.StartCorefile(t, testserver.Block("hosts DIR/hosts lan {\n192.0.2.9 bad..lan inline.lan\n}\nfile DIR/db zone.test"),
 		"hosts", "nonsense\n192.0.2.1 bad..lan node.lan\n",
 		"db", "@ 60 SOA ns admin 1 1 1 1 60\nother.test. A 192.0.2.1\n")
@@ -130,7 +130,7 @@ func TestSayWhatTheyLeaveOutOfFiles(t *testing.T) {
 }
 
 // RFC 2181 sections 5.2 and 10.1, and RFC 1035 section 5.2.
-func TestServeOnlyWellFormedSets(t *testing.T) {
+func TestDirectivesServeOnlyWellFormedSets(t *testing.T) {
 	s := testserver.StartCorefile(t, testserver.Block("file DIR/db zone.test"), "db", `@ 60 SOA ns admin 1 1 1 1 60
 www 60 A 192.0.2.1
 www 20 A 192.0.2.2
@@ -157,7 +157,7 @@ signed 60 NSEC www CNAME
 }
 
 // RFC 3597 section 3.
-func TestKeepTheCaseOfServiceNames(t *testing.T) {
+func TestDirectivesKeepTheCaseOfServiceNames(t *testing.T) {
 	testserver.StartCorefile(t, testserver.Block("file DIR/db zone.test"), "db", `@ 60 SOA ns admin 1 1 1 1 60
 _ipp._tcp 60 PTR Lobby._ipp._tcp
 Lobby._ipp._tcp 60 SRV 0 0 631 Printer
@@ -218,7 +218,7 @@ func TestZoneFileIsFollowed(t *testing.T) {
 	s.Await("www.zone.test A", "NOERROR aa | @ 60 A 192.0.2.4")
 }
 
-func TestThatFailLeaveTheOldOnes(t *testing.T) {
+func TestDirectivesThatFailLeaveTheOldOnes(t *testing.T) {
 	s := testserver.StartCorefile(t, testserver.Block("rewrite name old.test www.example.test"), "db", rulesZone)
 	c, err := s.LoadCorefile(testserver.Block("hosts DIR/none\nfile DIR/db zone.test"))
 	if err != nil {

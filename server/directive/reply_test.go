@@ -22,7 +22,7 @@ func sendOn(s *testserver.CorefileServer, conn *dns.Conn, question string) {
 	}
 }
 
-func TestFitEachClient(t *testing.T) {
+func TestDirectivesFitEachClient(t *testing.T) {
 	var hosts, zone strings.Builder
 	zone.WriteString("@ 60 SOA ns admin 1 1 1 1 60\n")
 	for i := range 100 {
@@ -93,7 +93,7 @@ func TestWhoami(t *testing.T) {
 	}
 }
 
-func TestCountAQueryOnce(t *testing.T) {
+func TestDirectivesCountAQueryOnce(t *testing.T) {
 	s := testserver.StartCorefile(t, testserver.Block(`autopath @kubernetes
 		acl corp.test {
 			drop type MX
@@ -126,7 +126,7 @@ func TestCountAQueryOnce(t *testing.T) {
 	}
 }
 
-func TestOfStockCorefilesDoNotAllocate(t *testing.T) {
+func TestDirectivesOfStockCorefilesDoNotAllocate(t *testing.T) {
 	s := testserver.StartCorefile(t, testserver.Block(`cache 30
 		loadbalance
 		errors
@@ -178,8 +178,8 @@ func TestOfStockCorefilesDoNotAllocate(t *testing.T) {
 	}
 }
 
-// A rewrite unpacks the answer once more, and the library would read the backslash as an escape.
-func TestChangeNoRecordData(t *testing.T) {
+// The library would read the backslash as an escape, were the record ever turned into its text.
+func TestDirectivesChangeNoRecordData(t *testing.T) {
 	const value = `a\065b`
 	s := testserver.StartCorefile(t, testserver.Block("rewrite name other.test www.example.test"))
 	s.Upstream.Handle(func(q *testdns.Query) *dns.Msg {

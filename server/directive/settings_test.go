@@ -253,7 +253,7 @@ func settingsOf[S config.Settings](c *config.Config) S {
 	return settings
 }
 
-func TestOptions(t *testing.T) {
+func TestOptionsOfDirectives(t *testing.T) {
 	re := regexp.MustCompile
 	testconfig.Options(t, "errors", settingsOf, map[string]func(*errorlog.Settings){
 		"stacktrace": func(s *errorlog.Settings) { s.Stacktrace = true },

@@ -8,6 +8,8 @@ import (
 
 func TestTemplates(t *testing.T) {
 	run(t, []scenario{
+		{name: "a record without an owner", corefile: testserver.Block("template IN A {\nanswer \" 60 IN A 192.0.2.1\"\n}"), lines: `
+			a.test A => NOERROR aa | . 60 A 192.0.2.1`},
 		{name: "template", corefile: testserver.Block(`
 		template IN A ip.test {
 			match ^ip-(?P<a>[0-9]+)-([0-9]+)[.]ip[.]test[.]$

@@ -105,7 +105,8 @@ func (b *Builder) Counters(name, help string, labels ...string) *prometheus.Coun
 	return counters
 }
 
-// Shared returns the one value that a configuration has for a key. A Corefile's block is installed once for each of its zones and addresses.
+// Shared returns the one value that a configuration has for a key. A Corefile's block is installed once for
+// each of its zones and addresses, which may be thousands, so a directive shares all that grows with its settings.
 func Shared[K comparable, V any](b *Builder, key K, create func() V) V {
 	value, ok := b.pipeline.shared[key].(V)
 	if !ok {

@@ -71,7 +71,8 @@ func (p *livePolicies) compile(r *Resolver) (set *policy.Set) {
 		if cause := recover(); cause != nil {
 			r.report.Panicked(cause, debug.Stack())
 		}
-		if set = p.compiled.Load().Lacking(unread); set.Empty() {
+		set = p.compiled.Load().Lacking(unread)
+		if set.Empty() {
 			p.inForce.Store(nil)
 		} else {
 			p.inForce.Store(set)

@@ -5,6 +5,7 @@ import (
 	"io"
 	"log/slog"
 	"maps"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -59,7 +60,10 @@ func New(registry prometheus.Registerer, log *slog.Logger, logQueue *logqueue.Qu
 }
 
 // Apply takes the settings of a new configuration.
-func (r *Reporter) Apply(c *config.Config) { r.allRuntimeMetrics.Store(c.RuntimeMetrics) }
+func (r *Reporter) Apply(c *config.Config) {
+	r.allRuntimeMetrics.Store(c.RuntimeMetrics)
+	runtime.SetBlockProfileRate(c.BlockProfileRate)
+}
 
 // Series returns where the queries of one block on one address are counted.
 func (r *Reporter) Series(server, zone string) *Series {

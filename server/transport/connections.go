@@ -73,7 +73,8 @@ func (c *connections) evict(sample int, rank func(*Conn) int64) {
 		if r := rank(conn); r < lowest {
 			victim, lowest = conn, r
 		}
-		if sample--; sample == 0 {
+		sample--
+		if sample == 0 {
 			break
 		}
 	}

@@ -81,7 +81,8 @@ const pollRetry = time.Millisecond
 func (s *udpSocket) startPolling(set uintptr) bool {
 	if !s.polled {
 		s.event[0] = unix.EpollEvent{Events: unix.EPOLLIN | unix.EPOLLET}
-		if s.polled = unix.EpollCtl(int(set), unix.EPOLL_CTL_ADD, s.fd, &s.event[0]) == nil; !s.polled {
+		s.polled = unix.EpollCtl(int(set), unix.EPOLL_CTL_ADD, s.fd, &s.event[0]) == nil
+		if !s.polled {
 			time.Sleep(pollRetry)
 		}
 	}

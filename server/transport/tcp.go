@@ -49,7 +49,7 @@ type Conn struct {
 	// backlog is the replies of parked requests that are not written yet. It is nil while nothing writes them.
 	backlogMu    sync.Mutex
 	backlog      [][]byte
-	backlogBytes atomic.Int64 // their bytes
+	backlogBytes atomic.Int64
 	// unread is at least what the kernel holds for the client.
 	unread atomic.Int64
 }

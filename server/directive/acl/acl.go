@@ -28,18 +28,23 @@ func Install(b *resolver.Builder) error {
 	if !ok {
 		return nil
 	}
-	s := &stage{Lists: lists, label: b.Label, zoneTexts: map[wire.Name]string{}}
+	s := &stage{Lists: lists, label: b.Label, zoneTexts: resolver.Shared(b, &lists[0], lists.zoneTexts)}
 	s.allowed = b.Counters("coredns_acl_allowed_requests_total", "Queries that the ACLs allowed.", "server", "view").WithLabelValues(b.Label, "")
 	s.stopped[Block] = b.Counters("coredns_acl_blocked_requests_total", "Queries that an ACL refused.", "server", "zone", "view")
 	s.stopped[Filter] = b.Counters("coredns_acl_filtered_requests_total", "Queries that an ACL left empty.", "server", "zone", "view")
 	s.stopped[Drop] = b.Counters("coredns_acl_dropped_requests_total", "Queries that an ACL dropped.", "server", "zone", "view")
-	for _, list := range lists {
-		for _, zone := range list.Zones {
-			s.zoneTexts[zone] = zone.String()
-		}
-	}
 	b.AddStage(s)
 	return nil
+}
+
+func (l Lists) zoneTexts() map[wire.Name]string {
+	texts := map[wire.Name]string{}
+	for _, list := range l {
+		for _, zone := range list.Zones {
+			texts[zone] = zone.String()
+		}
+	}
+	return texts
 }
 
 // decide returns what the lists do with a query, and the zone of the one that decided.

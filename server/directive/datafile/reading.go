@@ -46,7 +46,8 @@ func (r *Reading) Open(path string) (io.ReadCloser, error) {
 
 // Count makes room for one record.
 func (r *Reading) Count(file string, size int) error {
-	if r.Bytes += int64(size + RecordOverhead); r.Bytes > min(r.Room, MaxSize) {
+	r.Bytes += int64(size + RecordOverhead)
+	if r.Bytes > min(r.Room, MaxSize) {
 		return fmt.Errorf("%s: %w in %d MiB", file, ErrNoRoom, min(r.Room, MaxSize)>>20)
 	}
 	return nil

@@ -40,7 +40,8 @@ func (z *zoneData) answer(q *lookup, fallsThrough bool) (resolver.Result, error)
 		// it also covers a name that only has names below it, such as the parent of an _acme-challenge.
 		if !m.exists || at == 0 && m.node.len() == 0 {
 			node, found := z.lookup(append(key[:parentKey], '*', 0))
-			if m.encloser = above; found {
+			m.encloser = above
+			if found {
 				m.node, m.exists, m.wildcard = node, true, true
 			}
 			break

@@ -26,23 +26,30 @@ type openZone struct {
 }
 
 // Install adds the stage to a block that has the directive.
-func Install(b *resolver.Builder) error {
-	zones, ok := config.Find[Zones](b.Block)
-	if !ok {
+func Install(b *resolver.Builder) (err error) {
+	zones, _ := config.Find[Zones](b.Block)
+	if len(zones) == 0 {
 		return nil
 	}
+	b.AddYieldingStage(resolver.Shared(b, &zones[0], func() (s *stage) {
+		s, err = newStage(b, zones)
+		return s
+	}))
+	return err
+}
+
+func newStage(b *resolver.Builder, zones Zones) (*stage, error) {
 	s := &stage{rotate: b.Rotate}
 	for i := range zones {
 		z, err := zones[i].open(datafile.Shared, b.Log)
 		b.OnClose(z.data.Release)
 		if err != nil {
-			return fmt.Errorf("file: %w", err)
+			return nil, fmt.Errorf("file: %w", err)
 		}
 		s.zones = append(s.zones, z)
 	}
 	slices.SortFunc(s.zones, func(a, b openZone) int { return len(b.Origin) - len(a.Origin) })
-	b.AddYieldingStage(s)
-	return nil
+	return s, nil
 }
 
 // open returns a zone whose data must be released, also after an error.

@@ -24,7 +24,7 @@ type stage struct {
 }
 
 // Install adds the stage to a block that has the directive.
-func Install(b *resolver.Builder) error {
+func Install(b *resolver.Builder) (err error) {
 	all := resolver.Shared(b, source, func() *stages {
 		all := new(stages)
 		b.AddCollector(all.collect)
@@ -34,13 +34,15 @@ func Install(b *resolver.Builder) error {
 	if !ok {
 		return nil
 	}
-	s, err := settings.open(datafile.Shared, resolver.Shared(b, settings, settings.indexInline), b.Log)
-	b.OnClose(s.file.Release)
+	b.AddYieldingStage(resolver.Shared(b, settings, func() (s *stage) {
+		s, err = settings.open(datafile.Shared, b.Log)
+		b.OnClose(s.file.Release)
+		s.rotate, *all = b.Rotate, append(*all, s)
+		return s
+	}))
 	if err != nil {
 		return fmt.Errorf("hosts: %w", err)
 	}
-	s.rotate, *all = b.Rotate, append(*all, s)
-	b.AddYieldingStage(s)
 	return nil
 }
 
@@ -58,7 +60,7 @@ func (h *Settings) indexInline() *index {
 }
 
 // open returns a stage whose file must be released, also after an error.
-func (h *Settings) open(store *datafile.Store, inline *index, log *slog.Logger) (*stage, error) {
+func (h *Settings) open(store *datafile.Store, log *slog.Logger) (*stage, error) {
 	file, err := datafile.Open(store, h.key(), h.Reload, log, func(reading *datafile.Reading) (*index, error) {
 		x := new(index)
 		if err := h.read(reading, x.add); err != nil {
@@ -70,7 +72,7 @@ func (h *Settings) open(store *datafile.Store, inline *index, log *slog.Logger) 
 		}
 		return x, nil
 	})
-	return &stage{Settings: h, file: file, inline: inline}, datafile.TolerateUnopened(err, log)
+	return &stage{Settings: h, file: file, inline: h.indexInline()}, datafile.TolerateUnopened(err, log)
 }
 
 var noFile index

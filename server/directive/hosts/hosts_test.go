@@ -34,7 +34,7 @@ func settingsFor(t testing.TB, text string) *Settings {
 
 func mustOpen(t *testing.T, store *datafile.Store, h *Settings) *stage {
 	t.Helper()
-	s, err := h.open(store, new(index), discard)
+	s, err := h.open(store, discard)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -82,7 +82,7 @@ func TestALargeFileTakesWhatIsCounted(t *testing.T) {
 func TestFilesShareTheSpareMemory(t *testing.T) {
 	store := newStore(1 << 20)
 	refused := func(h *Settings) bool {
-		s, err := h.open(store, new(index), discard)
+		s, err := h.open(store, discard)
 		s.file.Release()
 		return errors.Is(err, datafile.ErrNoRoom) && strings.Contains(err.Error(), "memory limit")
 	}
@@ -92,7 +92,7 @@ func TestFilesShareTheSpareMemory(t *testing.T) {
 
 	var log bytes.Buffer
 	first, second := settingsFor(t, manyHosts(15_000)), settingsFor(t, manyHosts(15_000))
-	s, err := first.open(store, new(index), slog.New(slog.NewTextHandler(&log, nil)))
+	s, err := first.open(store, slog.New(slog.NewTextHandler(&log, nil)))
 	if err != nil || !refused(second) {
 		t.Errorf("the first file gives %v, or a second was not refused", err)
 	}
@@ -118,7 +118,7 @@ func TestALongLineIsRefusedInLittleMemory(t *testing.T) {
 
 func TestAnUnchangedFileIsParsedOnce(t *testing.T) {
 	store, h := newStore(1<<20), settingsFor(t, "192.0.2.1 a.test\n")
-	s, err := h.open(store, new(index), discard)
+	s, err := h.open(store, discard)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -74,7 +74,8 @@ func (x *index) appendExact(dst, name []byte, size int) (_ []byte, known bool) {
 			break
 		}
 		if own, addr := x.pairs.At(datafile.Ref(entry)); bytes.Equal(own, name) {
-			if known = true; len(addr) == size {
+			known = true
+			if len(addr) == size {
 				dst = append(dst, addr...)
 			}
 		}

@@ -85,7 +85,8 @@ func newPattern(field Field, kind MatchKind, from, to string) Pattern {
 	p := Pattern{Kind: kind, From: strings.ToLower(from), To: strings.ToLower(to)}
 	// As in CoreDNS, even a prefix ends in a dot, except in the rules for CNAME targets.
 	if field != FieldCNAME || kind == MatchExact || kind == MatchSuffix {
-		if p.From = dns.Fqdn(p.From); field == FieldName || field == FieldCNAME {
+		p.From = dns.Fqdn(p.From)
+		if field == FieldName || field == FieldCNAME {
 			p.To = dns.Fqdn(p.To)
 		}
 	}

@@ -36,7 +36,8 @@ func callBounded(f func(...any) string, args []any, copies int) (string, error) 
 	total := 0
 	for _, arg := range args {
 		size := len(fmt.Sprint(arg))
-		if total += size; total > syntax.MaxWord || size*copies > wire.MaxMessage {
+		total += size
+		if total > syntax.MaxWord || size*copies > wire.MaxMessage {
 			return "", errLongText
 		}
 	}

@@ -31,15 +31,20 @@ func Install(b *resolver.Builder) error {
 	if !ok {
 		return nil
 	}
-	s := &stage{Templates: templates, rotate: b.Rotate, label: b.Label, zoneTexts: map[wire.Name]string{}}
+	s := &stage{Templates: templates, rotate: b.Rotate, label: b.Label, zoneTexts: resolver.Shared(b, &templates[0], templates.zoneTexts)}
 	s.matches = b.Counters("coredns_template_matches_total", "Queries that a template matched.", "server", "zone", "view", "class", "type")
-	for _, t := range templates {
-		for _, zone := range t.Zones {
-			s.zoneTexts[zone] = zone.String()
-		}
-	}
 	b.AddYieldingStage(s)
 	return nil
+}
+
+func (templates Templates) zoneTexts() map[wire.Name]string {
+	texts := map[wire.Name]string{}
+	for _, t := range templates {
+		for _, zone := range t.Zones {
+			texts[zone] = zone.String()
+		}
+	}
+	return texts
 }
 
 var (

@@ -84,7 +84,8 @@ func (x *lexer) next() (token, error) {
 		x.at.Line++
 	case x.rest[0] == '"':
 		var closed bool
-		if t.text, closed = x.quoted(); !closed {
+		t.text, closed = x.quoted()
+		if !closed {
 			return t, t.at.Errorf(`the quote that opens here is never closed: add a "`)
 		}
 	default:
@@ -126,7 +127,8 @@ func (x *lexer) quoted() (text string, closed bool) {
 			x.rest = x.rest[i+1:]
 			return word.String(), true
 		case c == '\\' && i+1 < len(x.rest):
-			if i++; x.rest[i] != '"' {
+			i++
+			if x.rest[i] != '"' {
 				word.WriteByte(c)
 			}
 		}
@@ -149,7 +151,8 @@ func substitute(t token, lookupEnv func(string) (string, bool)) (word string, un
 		if !ok {
 			unset = append(unset, name)
 		}
-		if size += len(value) - len(reference); size > MaxWord {
+		size += len(value) - len(reference)
+		if size > MaxWord {
 			err = t.at.Errorf("with its variables filled in, a word has more than the limit of %d bytes", MaxWord)
 			return ""
 		}

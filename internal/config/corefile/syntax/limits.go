@@ -32,7 +32,8 @@ type Budget struct {
 
 // Spend fails once the total is past the limit.
 func (b *Budget) Spend(n int) error {
-	if b.used += n; b.used > b.perShare*b.shares {
+	b.used += n
+	if b.used > b.perShare*b.shares {
 		return fmt.Errorf("the configuration has more than the limit of %d %s, which follows from the memory limit of %d MiB: raise that",
 			b.perShare*b.shares, b.what, limit.Memory()>>20)
 	}

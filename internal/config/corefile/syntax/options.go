@@ -23,7 +23,8 @@ func (f Form) Name() string {
 // Arity returns how many arguments there may be.
 func (f Form) Arity() (least, most int) {
 	for _, word := range strings.Fields(string(f))[1:] {
-		if most++; !strings.HasPrefix(word, "[") {
+		most++
+		if !strings.HasPrefix(word, "[") {
 			least++
 		}
 	}
