@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	kjson "sigs.k8s.io/json"
+	kyaml "sigs.k8s.io/yaml"
 )
 
 // document is one YAML document or JSON value of a file.
@@ -60,13 +61,18 @@ func (all *objects) readPart(rest document) error {
 	if err := all.checkAliases(rest.text); err != nil {
 		return rest.syntaxError(err)
 	}
-	decode := utilyaml.NewYAMLToJSONDecoder(bytes.NewReader(rest.text)).Decode
-	if rest.line == 1 { // only there may a run of JSON values stand
-		decode = utilyaml.NewYAMLOrJSONDecoder(bytes.NewReader(rest.text), 4096).Decode
+	if rest.line > 1 || !utilyaml.IsJSONBuffer(rest.text) {
+		value, err := kyaml.YAMLToJSON(rest.text) // what the decoder below calls for YAML, without its copies
+		if err != nil {
+			return rest.syntaxError(err)
+		}
+		return all.add(value, place{document: &rest}, metav1.TypeMeta{})
 	}
+	// A file that starts with a brace may be a run of JSON values.
+	decoder := utilyaml.NewYAMLOrJSONDecoder(bytes.NewReader(rest.text), 4096)
 	for whole := rest; ; {
 		var value json.RawMessage
-		if err := decode(&value); errors.Is(err, io.EOF) {
+		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return whole.syntaxError(err)
