@@ -95,7 +95,10 @@ func newProxy(t *testing.T, c *testcluster.Cluster) *proxy {
 		generation := p.generation.Load()
 		p.backend.Load().ServeHTTP(silencer{w, p, generation}, r)
 		if p.generation.Load() != generation {
-			<-r.Context().Done()
+			select {
+			case <-r.Context().Done():
+			case <-t.Context().Done(): // the server misses a close that follows the client's next request
+			}
 		}
 	}))
 	t.Cleanup(p.Close)
