@@ -47,7 +47,7 @@ func (all *objects) read(file string, text []byte) error {
 			if at := badSeparator.FindIndex(rest); at != nil {
 				line += bytes.Count(rest[:at[0]], newline)
 			}
-			return fmt.Errorf("%s:%d: %.100v", file, line, err)
+			return fmt.Errorf("%s:%d: %.100w", file, line, err)
 		}
 		if err := all.readPart(document{file: file, line: line, text: part}); err != nil {
 			return err
