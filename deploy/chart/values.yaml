@@ -44,10 +44,10 @@ placement:
   tolerations: []
   # With `true`, replicas no longer prefer nodes that are neither spot nor preemptible.
   allowSpot: false
-# More flags for the replicas, passed on unchecked. Agents get `--allow-from` and `--stub-domain` from here too, unless
-# `nodeLocal.extraArgs` has that flag.
+# More flags for the replicas, passed on unchecked. Agents get those for forwarding, the cache and the query log, and
+# `--allow-from`, `--domain` and `--filter-aaaa`, unless `nodeLocal.extraArgs` has that flag.
 extraArgs: []
-# More environment variables for the replicas, passed on unchecked. Agents get `MUSTER_ALLOW_FROM` and `MUSTER_STUB_DOMAIN` from here too.
+# More environment variables for the replicas, passed on unchecked. Agents get those for the same settings as in `extraArgs`.
 env: []
 # Labels for every pod of the release, other than `app.kubernetes.io/name` and `k8s-app`.
 podLabels: {}

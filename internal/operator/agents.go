@@ -54,6 +54,9 @@ func (p *pass) applyAgents(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := p.shareSettings(ctx, object); err != nil {
+		return err
+	}
 	agents, err := p.applyDaemonSet(ctx, object)
 	if agents == nil {
 		return err
@@ -84,17 +87,17 @@ func (p *plan) placeAgent(pod *corev1.PodTemplateSpec) {
 // variables, which have one family, and go stale when a Service is made anew.
 func (p *plan) agents(dns []string, mirror string) (*unstructured.Unstructured, error) {
 	addresses := strings.NewReplacer("$(KUBE_DNS_SERVICE_HOST)", strings.Join(dns, ","), "$(MUSTER_MIRROR_SERVICE_HOST)", mirror)
-	// An agent takes Muster's own settings from the replicas, and refuses most of them. Who may ask is not among those.
-	env := maps.Clone(p.env)
-	maps.DeleteFunc(env, func(name, _ string) bool {
-		return strings.HasPrefix(name, settingPrefix) && name != "MUSTER_ALLOW_FROM"
-	})
 	object := p.objects.find("DaemonSet", agentName).DeepCopy()
 	return object, editPods(object, func(pod *corev1.PodTemplateSpec) {
 		args := pod.Spec.Containers[0].Args
 		for i := range args {
 			args[i] = addresses.Replace(args[i])
 		}
+		// An agent takes Muster's other settings from the replicas' stream, and refuses most of them.
+		env := maps.Clone(p.env)
+		maps.DeleteFunc(env, func(name, _ string) bool {
+			return strings.HasPrefix(name, settingPrefix) && findSetting(&pod.Spec, name) == nil
+		})
 		p.configure(pod, env)
 		// An agent must hold any zone that the replicas do.
 		if own, replicas := pod.Spec.Containers[0].Resources.Limits, p.spec.Resources.Limits.Memory(); replicas.Cmp(*own.Memory()) > 0 {

@@ -115,6 +115,12 @@ func (p *pass) dryRunWorkloads(ctx context.Context, wanted *plan) error {
 		if object.GroupVersionKind().Group != appsv1.GroupName {
 			continue
 		}
+		if object.GetName() == agentName {
+			object = object.DeepCopy()
+			if err := p.shareSettings(ctx, object); err != nil {
+				return err
+			}
+		}
 		if _, err := send(ctx, p.client, object, client.DryRunAll); apierrors.IsInvalid(err) {
 			return refusef("the API server would not take it: %w", err)
 		} else if err != nil {

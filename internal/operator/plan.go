@@ -125,6 +125,7 @@ func (p *plan) configure(pod *corev1.PodTemplateSpec, env map[string]string) {
 		}
 	}
 	if p.corefile == "" {
+		setFlag(container, "domain", p.spec.Domain)
 		if len(p.spec.Upstreams) > 0 {
 			setFlag(container, "upstream", p.spec.Upstreams...)
 		}
@@ -145,9 +146,6 @@ func (p *plan) configure(pod *corev1.PodTemplateSpec, env map[string]string) {
 
 func (p *plan) configureReplica(pod *corev1.PodTemplateSpec) {
 	spec, container := &p.spec, &pod.Spec.Containers[0]
-	if p.corefile == "" {
-		setFlag(container, "domain", spec.Domain)
-	}
 	setFlag(container, "ptr-guard", flagValue(spec.Guard.Mode))
 	setFlag(container, "ptr-allow", spec.Guard.Allow...)
 	setFlag(container, "tenancy", flagValue(spec.Tenancy.Mode))

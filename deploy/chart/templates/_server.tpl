@@ -55,21 +55,24 @@
   {{- end -}}
 {{- end -}}
 
-{{- /* (CONTEXT CONTAINER) gives an agent those of the replicas' flags that the mirror does not carry, and without which it would leak. */ -}}
+{{- /* (CONTEXT CONTAINER) gives an agent the replicas' flags and variables, for each setting that its manifest reads from muster-settings. */ -}}
 {{- define "muster.inheritFlags" -}}
-  {{- $v := (first .).Values }}{{ $container := last . -}}
-  {{- range $flag := list "allow[-_]from" "stub[-_]domain" -}}
-    {{- $pattern := printf "(?im)^--?%s(=|$)" $flag -}}
-    {{- if not (regexMatch $pattern (join "\n" $v.nodeLocal.extraArgs)) -}}
+  {{- $v := (first .).Values }}{{ $container := last . }}{{ $own := join "\n" $v.nodeLocal.extraArgs -}}
+  {{- /* An agent refuses a filter or a rate for a log that is off. */ -}}
+  {{- if regexMatch "(?im)^--?query[-_]log=(false|f|0|no|off)$" $own -}}
+    {{- range list "MUSTER_QUERY_LOG_FILTER" "MUSTER_QUERY_LOG_RATE" }}{{ include "muster.unsetEnv" (list $container .) }}{{ end -}}
+  {{- end -}}
+  {{- range $variable := $container.env -}}
+    {{- if hasPrefix "MUSTER_" $variable.name -}}
+      {{- $pattern := printf "(?im)^--?%s(=|$)" (trimPrefix "MUSTER_" $variable.name | replace "_" "[-_]") -}}
+      {{- $isSwitch := has $variable.name (list "MUSTER_FAILOVER" "MUSTER_FILTER_AAAA" "MUSTER_QUERY_LOG") -}}
       {{- range $i, $arg := $v.extraArgs -}}
-        {{- if regexMatch $pattern $arg -}}
-          {{- include "muster.append" (list $container "args" (slice $v.extraArgs $i (add $i (ternary 1 2 (contains "=" $arg))))) -}}
+        {{- if and (regexMatch $pattern $arg) (not (regexMatch $pattern $own)) -}}
+          {{- include "muster.append" (list $container "args" (slice $v.extraArgs $i (add $i (ternary 1 2 (or $isSwitch (contains "=" $arg)))))) -}}
         {{- end -}}
       {{- end -}}
+      {{- range $v.env }}{{ if eq .name $variable.name }}{{ include "muster.setEnv" (list $container .) }}{{ end }}{{ end -}}
     {{- end -}}
-  {{- end -}}
-  {{- range $v.env -}}
-    {{- if has .name (list "MUSTER_ALLOW_FROM" "MUSTER_STUB_DOMAIN") }}{{ include "muster.setEnv" (list $container .) }}{{ end -}}
   {{- end -}}
 {{- end -}}
 

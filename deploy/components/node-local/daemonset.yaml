@@ -44,11 +44,31 @@ spec:
         env:
         - name: NODE_NAME
           valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
-        # The mirror does not carry these two. Without them an agent would answer anyone, and send private names upstream.
+        # The settings that an agent must share with the replicas. The chart and the operator pass on the same ones, by this list.
         - name: MUSTER_ALLOW_FROM
           valueFrom: {configMapKeyRef: {name: muster-settings, key: MUSTER_ALLOW_FROM, optional: true}}
         - name: MUSTER_STUB_DOMAIN
           valueFrom: {configMapKeyRef: {name: muster-settings, key: MUSTER_STUB_DOMAIN, optional: true}}
+        - name: MUSTER_DOMAIN
+          valueFrom: {configMapKeyRef: {name: muster-settings, key: MUSTER_DOMAIN, optional: true}}
+        - name: MUSTER_UPSTREAM
+          valueFrom: {configMapKeyRef: {name: muster-settings, key: MUSTER_UPSTREAM, optional: true}}
+        - name: MUSTER_UPSTREAM_POLICY
+          valueFrom: {configMapKeyRef: {name: muster-settings, key: MUSTER_UPSTREAM_POLICY, optional: true}}
+        - name: MUSTER_FAILOVER
+          valueFrom: {configMapKeyRef: {name: muster-settings, key: MUSTER_FAILOVER, optional: true}}
+        - name: MUSTER_CACHE_SIZE
+          valueFrom: {configMapKeyRef: {name: muster-settings, key: MUSTER_CACHE_SIZE, optional: true}}
+        - name: MUSTER_SERVE_STALE
+          valueFrom: {configMapKeyRef: {name: muster-settings, key: MUSTER_SERVE_STALE, optional: true}}
+        - name: MUSTER_FILTER_AAAA
+          valueFrom: {configMapKeyRef: {name: muster-settings, key: MUSTER_FILTER_AAAA, optional: true}}
+        - name: MUSTER_QUERY_LOG
+          valueFrom: {configMapKeyRef: {name: muster-settings, key: MUSTER_QUERY_LOG, optional: true}}
+        - name: MUSTER_QUERY_LOG_FILTER
+          valueFrom: {configMapKeyRef: {name: muster-settings, key: MUSTER_QUERY_LOG_FILTER, optional: true}}
+        - name: MUSTER_QUERY_LOG_RATE
+          valueFrom: {configMapKeyRef: {name: muster-settings, key: MUSTER_QUERY_LOG_RATE, optional: true}}
         # No ports are listed: on the host's network each would be a hostPort, and two pods could not overlap.
         resources:
           requests: {cpu: 25m, memory: 50Mi}
