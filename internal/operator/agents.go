@@ -10,8 +10,10 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"musterdns.io/muster/api/v1alpha1"
 	"musterdns.io/muster/internal/certs"
@@ -60,6 +62,10 @@ func (p *pass) applyAgents(ctx context.Context) error {
 	agents, err := p.applyDaemonSet(ctx, object)
 	if agents == nil {
 		return err
+	}
+	if agents.DeletionTimestamp != nil {
+		p.report.bad(v1alpha1.ClusterDNSNodeLocal, "Starting", "The agents start once the earlier ones are gone. A node that is down holds this up until it is back or deleted.")
+		return nil
 	}
 	p.reportTraffic(ctx, agents)
 	if p.plan.spec.NodeLocal.Variant == v1alpha1.NodeLocalLinkLocal {
@@ -118,42 +124,85 @@ func onEveryNode(d *appsv1.DaemonSet) bool {
 	return s.ObservedGeneration >= d.Generation && s.UpdatedNumberScheduled == s.DesiredNumberScheduled && s.NumberAvailable == s.DesiredNumberScheduled
 }
 
-// removeAgents removes the agents and all that they needed. If any has intercepted, pods that clean the nodes replace them first.
+// stopAgents deletes the agents or, if any has intercepted, replaces them with pods that clean the nodes, and returns those.
+// An agent that outlived the replicas or the Service muster-mirror would take the replicas for dead, and go on answering from old data.
+func (p *pass) stopAgents(ctx context.Context, image string) (cleaners *appsv1.DaemonSet, stopped bool, err error) {
+	liveAgents, liveMirror, err := p.readAgents(ctx)
+	// The Service tells that there were agents, even if someone has deleted their DaemonSet.
+	hadAgents := liveAgents != nil && ownedFields(liveAgents) != nil || liveMirror != nil && ownedFields(liveMirror) != nil
+	if err != nil || !hadAgents {
+		return nil, err == nil, err
+	}
+	objects, err := render("node-local")
+	if err != nil {
+		return nil, false, err
+	}
+	daemonSet := objects.find("DaemonSet", agentName)
+	if needCleanup(liveAgents, liveMirror) {
+		if err := turnToCleaning(daemonSet, cmp.Or(image, p.image)); err != nil {
+			return nil, false, err
+		}
+		if cleaners, err = p.applyDaemonSet(ctx, daemonSet); cleaners == nil {
+			return nil, false, err
+		}
+	} else if err := remove(ctx, p.client, daemonSet, client.PropagationPolicy(metav1.DeletePropagationForeground)); err != nil {
+		return nil, false, err
+	}
+	running, err := p.agentsRun(ctx)
+	if running {
+		p.report.bad(v1alpha1.ClusterDNSNodeLocal, "CleaningUp", "The agents are being stopped. If this lasts, see kubectl -n %s get pods -l %s=%s", namespace, nameLabel, agentName)
+	}
+	return cleaners, err == nil && !running, err
+}
+
+// agentsPage is the number of pods that the operator holds while it looks for an agent.
+const agentsPage = 100
+
+// agentsRun reports whether any has not been told to stop. A terminating pod is no ready
+// endpoint, and does not count: on a node that is down it stays for ever, and would hold up a hand-back.
+func (p *pass) agentsRun(ctx context.Context) (bool, error) {
+	for next := ""; ; {
+		var pods corev1.PodList
+		if err := p.client.List(ctx, &pods, client.InNamespace(namespace), client.MatchingLabels{nameLabel: agentName}, client.Limit(agentsPage), client.Continue(next)); err != nil {
+			return false, err
+		}
+		for _, pod := range pods.Items {
+			if pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Spec.Containers, isAgent) {
+				return true, nil
+			}
+		}
+		if next = pods.Continue; next == "" {
+			return false, nil
+		}
+	}
+}
+
+// isAgent is false for the containers that clean a node.
+func isAgent(container corev1.Container) bool {
+	return slices.ContainsFunc(container.Args, func(arg string) bool { return strings.HasPrefix(arg, "--mirror=") })
+}
+
+// removeAgents stops the agents, and then removes all that they needed.
 func (p *pass) removeAgents(ctx context.Context, image string) error {
+	cleaners, stopped, err := p.stopAgents(ctx, image)
+	if !stopped {
+		return err
+	}
+	if cleaners != nil && !onEveryNode(cleaners) {
+		reason, why := p.diagnose(ctx, agentName)
+		p.report.bad(v1alpha1.ClusterDNSNodeLocal, cmp.Or(reason, "CleaningUp"),
+			"The agents are being removed from %d nodes. One that is down holds this up until it is back or deleted. %s", cleaners.Status.DesiredNumberScheduled, why)
+		return nil
+	}
 	objects, err := render("node-local")
 	if err != nil {
 		return err
 	}
-	daemonSet, mirror := objects.find("DaemonSet", agentName), objects.find("Service", mirrorName)
-	liveAgents, liveMirror, err := p.readAgents(ctx)
-	if err != nil {
+	if err := remove(ctx, p.client, objects.find("Service", mirrorName)); err != nil {
 		return err
 	}
-	// The Service tells that there were agents, even if someone has deleted their DaemonSet.
-	hadAgents := liveAgents != nil && ownedFields(liveAgents) != nil || liveMirror != nil && ownedFields(liveMirror) != nil
-	if hadAgents && !needCleanup(liveAgents, liveMirror) {
-		// An agent that outlived the Service would take the replicas for dead, and stay ready.
-		if err := remove(ctx, p.client, daemonSet); err != nil {
-			return err
-		}
-		if err := remove(ctx, p.client, mirror); err != nil {
-			return err
-		}
-	} else if hadAgents {
-		if err := turnToCleaning(daemonSet, cmp.Or(image, p.image)); err != nil {
-			return err
-		}
-		cleaners, err := p.applyDaemonSet(ctx, daemonSet)
-		if cleaners == nil {
-			return err
-		}
-		if !onEveryNode(cleaners) {
-			reason, why := p.diagnose(ctx, agentName)
-			p.report.bad(v1alpha1.ClusterDNSNodeLocal, cmp.Or(reason, "CleaningUp"),
-				"The agents are being removed from %d nodes. One that is down holds this up until it is back or deleted. %s", cleaners.Status.DesiredNumberScheduled, why)
-			return nil
-		}
-		if err := errors.Join(remove(ctx, p.client, mirror), remove(ctx, p.client, daemonSet)); err != nil {
+	if cleaners != nil {
+		if err := remove(ctx, p.client, objects.find("DaemonSet", agentName)); err != nil {
 			return err
 		}
 		p.report.note("NodesCleaned", "The agents are gone, and have left nothing on %d nodes.", cleaners.Status.DesiredNumberScheduled)

@@ -90,12 +90,12 @@ func send(ctx context.Context, c client.Client, object *unstructured.Unstructure
 }
 
 // remove deletes an object if the operator made or adopted it.
-func remove(ctx context.Context, c client.Client, object *unstructured.Unstructured) error {
+func remove(ctx context.Context, c client.Client, object *unstructured.Unstructured, options ...client.DeleteOption) error {
 	live, err := metadataOf(ctx, c, object)
 	if live == nil || live.DeletionTimestamp != nil || ownedFields(live) == nil {
 		return err
 	}
-	if err := c.Delete(ctx, live, client.Preconditions{UID: &live.UID}); client.IgnoreNotFound(err) != nil {
+	if err := c.Delete(ctx, live, append(options, client.Preconditions{UID: &live.UID})...); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("deleting %s: %w", describe(object), err)
 	}
 	log.FromContext(ctx).Info("deleted", "object", describe(object))

@@ -136,10 +136,19 @@ func reset(t *testing.T) {
 	for _, object := range objects {
 		must(t, client.IgnoreNotFound(admin.Delete(t.Context(), object)))
 	}
+	collectAgents(t)
 	for _, kind := range []client.Object{&appsv1.Deployment{}, &corev1.Pod{}, &corev1.Node{}, &v1alpha1.ClusterDNSPolicy{}} {
 		must(t, admin.DeleteAllOf(t.Context(), kind, client.InNamespace(namespace)))
 	}
 	must(t, admin.DeleteAllOf(t.Context(), &corev1.Event{}, client.InNamespace("default")))
+}
+
+// collectAgents ends a deletion in the foreground, as the garbage collector would.
+func collectAgents(t *testing.T) {
+	t.Helper()
+	if d := fetch[appsv1.DaemonSet](t, agentName); d != nil && d.DeletionTimestamp != nil {
+		merge(t, d, agentName, "{metadata: {finalizers: null}}")
+	}
 }
 
 // instance is a running operator, and what it has asked of the API server.

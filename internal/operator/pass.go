@@ -27,6 +27,8 @@ type pass struct {
 	// plan is nil until a spec has been accepted.
 	plan       *plan
 	handedBack bool
+	// stoppingAgents is set while a hand-back waits for nothing else. The rest of the pass must not bring them back.
+	stoppingAgents bool
 	// These are as last read, and nil if there is none.
 	service    *corev1.Service
 	deployment *appsv1.Deployment
@@ -176,6 +178,9 @@ func (p *pass) applyPlan(ctx context.Context) error {
 		return errors.Join(append(errs, err)...)
 	}
 	errs = append(errs, p.applyService(ctx))
+	if p.stoppingAgents {
+		return errors.Join(errs...)
+	}
 	if hasAgents(p.plan.spec) {
 		return errors.Join(append(errs, p.applyAgents(ctx))...)
 	}

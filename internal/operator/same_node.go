@@ -25,7 +25,7 @@ func (p *pass) chooseEndpoints(ctx context.Context, object *unstructured.Unstruc
 			return err
 		}
 	}
-	if !p.plan.sameNode() {
+	if !p.plan.sameNode() || p.stoppingAgents {
 		return nil
 	}
 	if may, err := p.maySelectAgents(ctx, object); !may {

@@ -76,6 +76,7 @@ func TestSameNodeOnAndOff(t *testing.T) {
 
 	// These agents leave nothing on a node, so no privileged pod follows them.
 	install(t, "{}")
+	collectAgents(t)
 	eventually(t, "all that the agents needed to go", func() bool { return len(snapshot(t)) == plain })
 	checkEndpoints(t, false, "")
 	if o.reconcile(); len(fetch[v1alpha1.ClusterDNS](t, "cluster").Status.Conditions) != 3 {
@@ -163,6 +164,9 @@ func TestSameNodeAfterATakeover(t *testing.T) {
 	install(t, "{}")
 	checkEndpoints(t, false, "PreferClose")
 	install(t, "{"+sameNode+"}")
+	await(t, "NodeLocal", "Starting", "earlier ones")
+	collectAgents(t)
+	await(t, "NodeLocal", "RollingOut")
 	checkEndpoints(t, true, "PreferSameNode")
 
 	// The old selector covers the agents, so they must go with the replicas.
@@ -171,6 +175,7 @@ func TestSameNodeAfterATakeover(t *testing.T) {
 	await(t, "Takeover", "WaitingToHandBack", "variant to Disabled")
 	setReady(t, "coredns", 2)
 	await(t, "Takeover", "HandedBack")
+	collectAgents(t)
 	if got := fetch[corev1.Service](t, serviceName); !equality.Semantic.DeepEqual(got.Spec, original.Spec) || fetch[appsv1.DaemonSet](t, agentName) != nil {
 		t.Errorf("there are agents, or the Service was %+v and is %+v", original.Spec, got.Spec)
 	}

@@ -141,6 +141,12 @@ func (p *pass) handBack(ctx context.Context) (done bool, err error) {
 		p.report.bad(v1alpha1.ClusterDNSTakeover, "WaitingToHandBack", "Muster goes on serving until every replica of %s is ready. %s", previous.Workload, advice)
 		return false, nil
 	}
+	// The old selector may cover the agents, and they need the replicas to the end.
+	if _, stopped, err := p.stopAgents(ctx, p.spec.Image); !stopped {
+		p.stoppingAgents = true
+		p.report.bad(v1alpha1.ClusterDNSTakeover, "CleaningUp", "The replicas go on serving until the agents have stopped.")
+		return false, err
+	}
 
 	restored := p.service.DeepCopy()
 	restored.Labels, restored.Annotations = previous.Labels, previous.Annotations
