@@ -39,12 +39,19 @@ var linkLocalAddress = netip.MustParseAddr("169.254.20.10")
 func (p *pass) reportEgress(ctx context.Context, agents *appsv1.DaemonSet) {
 	p.report.add(p.egress.get(fmt.Sprint(agents.UID, agents.Generation), p.now(), egressPolls*p.poll, func() metav1.Condition {
 		const kind = v1alpha1.ClusterDNSEgressAllowed
-		audit, err := p.auditEgress(ctx)
+		audit := &egressAudit{replacement: destination{addresses: []netip.Addr{linkLocalAddress}}}
+		var err error
+		if audit.original, err = p.replicasAsDestination(ctx); err == nil {
+			err = p.eachNetworkPolicy(ctx, audit.add)
+		}
+		if err == nil {
+			audit.endNamespace()
+		}
 		switch {
 		case audit.count > 0:
 			return condition(kind, metav1.ConditionFalse, "NetworkPolicy", fmt.Sprintf(
 				"%d NetworkPolicies allow DNS to the replicas but not to %s, among them %s. Their pods' queries time out at that address. "+
-					"%s, which needs no change to policies, or allow egress to UDP and TCP port 53 of %[2]s.",
+					"%s, which policies allow by the label k8s-app=kube-dns, or allow egress to UDP and TCP port 53 of %[2]s.",
 				audit.count, linkLocalAddress, strings.Join(audit.named, ", "), trySameNode))
 		case err != nil:
 			return condition(kind, metav1.ConditionUnknown, "Unreadable", fmt.Sprintf("The NetworkPolicies are not known: %v. Check the operator's role against deploy/operator.", err))
@@ -53,45 +60,46 @@ func (p *pass) reportEgress(ctx context.Context, agents *appsv1.DaemonSet) {
 	}))
 }
 
-// auditEgress returns what it has found so far, also with an error.
-func (p *pass) auditEgress(ctx context.Context) (*egressAudit, error) {
-	ctx, cancel := context.WithTimeout(ctx, egressTimeout)
-	defer cancel()
-	audit := new(egressAudit)
+func (p *pass) replicasAsDestination(ctx context.Context) (replicas destination, err error) {
 	var namespaces corev1.NamespaceList
 	if err := p.client.List(ctx, &namespaces, client.MatchingFields{"metadata.name": namespace}); err != nil {
-		return audit, err
+		return replicas, err
 	}
 	for _, n := range namespaces.Items {
-		audit.replicas.namespaceLabels = n.Labels
+		replicas.namespaceLabels = n.Labels
 	}
 	if p.deployment != nil {
-		audit.replicas.podLabels = p.deployment.Spec.Template.Labels
+		replicas.podLabels = p.deployment.Spec.Template.Labels
 	}
 	pods, err := p.readyReplicas(ctx)
 	if err != nil && len(pods) == 0 {
-		return audit, err
+		return replicas, err
 	}
-	addresses := slices.Clone(p.service.Spec.ClusterIPs)
+	addresses := slices.Clone(p.state.ClusterIPs)
 	for _, pod := range pods {
 		addresses = append(addresses, pod.Status.PodIP)
 	}
 	for _, text := range addresses {
 		if addr, err := netip.ParseAddr(text); err == nil {
-			audit.replicas.addresses = append(audit.replicas.addresses, addr)
+			replicas.addresses = append(replicas.addresses, addr)
 		}
 	}
+	return replicas, nil
+}
+
+func (p *pass) eachNetworkPolicy(ctx context.Context, visit func(*networkingv1.NetworkPolicy)) error {
+	ctx, cancel := context.WithTimeout(ctx, egressTimeout)
+	defer cancel()
 	for next := ""; ; {
 		var page networkingv1.NetworkPolicyList
 		if err := p.client.List(ctx, &page, client.Limit(egressPage), client.Continue(next)); err != nil {
-			return audit, err
+			return err
 		}
 		for i := range page.Items {
-			audit.add(&page.Items[i])
+			visit(&page.Items[i])
 		}
 		if next = page.Continue; next == "" {
-			audit.endNamespace()
-			return audit, nil
+			return nil
 		}
 	}
 }
@@ -111,12 +119,13 @@ func digestSelector(selector *metav1.LabelSelector) selectorDigest {
 	return sha256.Sum256([]byte(metav1.FormatLabelSelector(selector)))
 }
 
-// egressAudit takes policies in the API server's order, in which those of a namespace are together.
+// egressAudit finds the policies that let pods reach one destination, and not its replacement.
+// It takes policies in the API server's order, in which those of a namespace are together.
 //
-// Policies add up. So a policy does not count if another allows the address to all pods of the namespace, or
+// Policies add up. So a policy does not count if another allows the replacement to all pods of the namespace, or
 // to those of the same selector. Selectors that overlap in other ways would need every Pod's labels.
 type egressAudit struct {
-	replicas destination
+	original, replacement destination
 	// count is the number of policies that cut pods off, and named has the first few.
 	count int
 	named []string
@@ -127,7 +136,7 @@ type egressAudit struct {
 	allowed   map[selectorDigest]protocols
 }
 
-// suspectPolicy allows some protocols to the replicas, and not to the link-local address.
+// suspectPolicy allows some protocols to the original, and not to the replacement.
 type suspectPolicy struct {
 	name     string
 	selector selectorDigest
@@ -143,11 +152,11 @@ func (a *egressAudit) add(policy *networkingv1.NetworkPolicy) {
 		return
 	}
 	selector := digestSelector(&policy.Spec.PodSelector)
-	toAgent := destination{addresses: []netip.Addr{linkLocalAddress}}.allowedBy(policy)
-	if toAgent != 0 && len(a.allowed) < maxSelectors {
-		a.allowed[selector] |= toAgent
+	toReplacement := a.replacement.allowedBy(policy)
+	if toReplacement != 0 && len(a.allowed) < maxSelectors {
+		a.allowed[selector] |= toReplacement
 	}
-	switch missing := a.replicas.allowedBy(policy) &^ toAgent; {
+	switch missing := a.original.allowedBy(policy) &^ toReplacement; {
 	case missing == 0:
 	case len(a.suspects) < maxSuspects:
 		a.suspects = append(a.suspects, suspectPolicy{policy.Name, selector, missing})
@@ -184,12 +193,18 @@ func (d destination) allowedBy(policy *networkingv1.NetworkPolicy) (allowed prot
 		if len(rule.To) > 0 && !slices.ContainsFunc(rule.To, func(peer networkingv1.NetworkPolicyPeer) bool { return d.isPeer(peer, policy.Namespace) }) {
 			continue
 		}
-		if len(rule.Ports) == 0 {
-			return udp | tcp
-		}
-		for _, port := range rule.Ports {
-			allowed |= d.onPort(port)
-		}
+		allowed |= d.onPorts(rule.Ports)
+	}
+	return allowed
+}
+
+// onPorts returns what a rule's list of ports allows.
+func (d destination) onPorts(ports []networkingv1.NetworkPolicyPort) (allowed protocols) {
+	if len(ports) == 0 {
+		return udp | tcp
+	}
+	for _, port := range ports {
+		allowed |= d.onPort(port)
 	}
 	return allowed
 }

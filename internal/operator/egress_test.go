@@ -54,7 +54,7 @@ func TestWhichPoliciesCutOffLinkLocal(t *testing.T) {
 		"allowed to others":       {beside("shop", "app: db"), true},
 		"allowed elsewhere":       {beside("store", ""), true},
 	} {
-		audit := egressAudit{replicas: destination{
+		audit := egressAudit{replacement: destination{addresses: []netip.Addr{linkLocalAddress}}, original: destination{
 			[]netip.Addr{netip.MustParseAddr("10.244.0.5")}, labels.Set{"kubernetes.io/metadata.name": namespace}, labels.Set{dnsLabel: "kube-dns"},
 		}}
 		for _, text := range test.policies {

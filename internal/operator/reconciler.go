@@ -35,7 +35,7 @@ type reconciler struct {
 	// lastState repairs the ConfigMap that holds it.
 	lastState storedState
 	// These come from reading every replica's metrics, and every NetworkPolicy.
-	traffic, egress cachedCondition
+	traffic, egress, samePolicies cachedCondition
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {

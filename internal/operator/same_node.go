@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -26,6 +27,7 @@ func (p *pass) chooseEndpoints(ctx context.Context, object *unstructured.Unstruc
 		}
 	}
 	if !p.plan.sameNode() || p.stoppingAgents {
+		p.samePolicies = cachedCondition{}
 		return nil
 	}
 	if may, err := p.maySelectAgents(ctx, object); !may {
@@ -60,7 +62,7 @@ func ownsTrafficDistribution(service *corev1.Service) bool {
 	return service != nil && ownedFields(service)["f:spec"]["f:trafficDistribution"] != nil
 }
 
-// maySelectAgents reports whether the selector that covers agents would keep every replica, and every port working.
+// maySelectAgents reports whether the selector that covers agents would keep every replica, and every port and NetworkPolicy working.
 func (p *pass) maySelectAgents(ctx context.Context, object *unstructured.Unstructured) (bool, error) {
 	var own []corev1.ServicePort
 	if err := edit(object.DeepCopy(), []string{"spec"}, func(spec *corev1.ServiceSpec) { own = spec.Ports }); err != nil {
@@ -74,6 +76,11 @@ func (p *pass) maySelectAgents(ctx context.Context, object *unstructured.Unstruc
 				"Remove that port, or make its targetPort the name of a replica's port.", serviceName, port.Port, target.IntVal)
 			return false, nil
 		}
+	}
+	if c := p.checkSamePolicies(ctx); c.Status != metav1.ConditionTrue {
+		p.report.add(c)
+		// A failure to read them moves no traffic, either way.
+		return c.Status == metav1.ConditionUnknown && selectsAgents(p.service), nil
 	}
 	if selectsAgents(p.service) {
 		return true, nil

@@ -31,7 +31,7 @@ rules:
   resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings]
   resourceNames: [muster-client-settings]
   verbs: [get]
-# Whether a NetworkPolicy would cut pods off from the variant LinkLocal.
+# Whether a NetworkPolicy would cut pods off from the variant LinkLocal, or treat the agents of SameNode unlike the replicas.
 - apiGroups: [networking.k8s.io]
   resources: [networkpolicies]
   verbs: [list]
