@@ -5,6 +5,7 @@ package monitoring
 import (
 	"fmt"
 	"net/http"
+	"os/exec"
 	"path/filepath"
 	"syscall"
 	"testing"
@@ -98,4 +99,38 @@ func testSameNode(t *testing.T, host *testnode.Namespace, cluster *testcluster.C
 	}
 	replica.Signal(syscall.SIGKILL)
 	fire("MusterDown") // although an agent is up
+}
+
+// A real agent takes a minute to report not_endpoint, so this gives the shipped rule its samples.
+func TestEachStateThatIsNotLocalHasItsAdvice(t *testing.T) {
+	rules, err := filepath.Abs("alerts.yaml")
+	must(t, err)
+	test := fmt.Sprintf(`
+rule_files: [%q]
+tests:
+- interval: 1m
+  input_series:
+  - {series: 'muster_node_state{job="j", instance="a", state="not_endpoint"}', values: 1x20}
+  - {series: 'muster_node_state{job="j", instance="b", state="not_endpoint"}', values: 1x20}
+  - {series: 'muster_node_state{job="j", instance="c", state="not_endpoint"}', values: 0x20}
+  - {series: 'muster_node_state{job="j", instance="c", state="not_local"}', values: 1x20}
+  alert_rule_test:
+  - {eval_time: 14m, alertname: MusterTrafficNotLocal}
+  - eval_time: 16m
+    alertname: MusterTrafficNotLocal
+    exp_alerts:
+    - exp_labels: {job: j, severity: warning, state: not_endpoint}
+      exp_annotations:
+        summary: &summary Queries leave their nodes, although those have agents. The answers are right.
+        description: 2 agents are ready, but are not endpoints of the Service kube-dns. Check its selector, and the agents' labels.
+          With the operator, the condition LocalTraffic says why.
+    - exp_labels: {job: j, severity: warning, state: not_local}
+      exp_annotations:
+        summary: *summary
+        description: "The proxy on the nodes of 1 agents does not prefer them. Check that the Service kube-dns has
+          trafficDistribution: PreferSameNode, and that the proxy follows it, as kube-proxy does from 1.34."
+`, rules)
+	if out, err := exec.Command("promtool", "test", "rules", writeFile(t, filepath.Join(t.TempDir(), "test.yaml"), test)).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
 }

@@ -52,6 +52,7 @@ var faultyStates = []stateAdvice{
 	{"ipvs", "IPVS", "IPVS holds the Service's address. " + trySameNode},
 	{"network_policy", "NetworkPolicy", "interception would break or bypass their nodes' NetworkPolicies. " + trySameNode},
 	{"blocked", "Blocked", "their nodes' firewalls drop intercepted queries. " + trySameNode + ", or open the firewalls"},
+	{"not_endpoint", "NotEndpoint", "they are ready, but the Service " + serviceName + " does not list them. Check its selector, and the agents' labels"},
 	{"not_local", "NotLocal", "their nodes' proxy ignores PreferSameNode, so traffic is not local. Upgrade kube-proxy to 1.34, or have its replacement follow trafficDistribution"},
 	{"unanswered", "Unanswered", "they do not answer their own probes. See their logs, and their nodes' load"},
 	{"stale", "Stale", "their copy of the zone is old. See their logs"},

@@ -36,6 +36,7 @@ func TestJudgingTraffic(t *testing.T) {
 		{agentStates{"stale": 1, "bypassed": 2}, nil, 3, true, "False Bypassed"},
 		{agentStates{"network_policy": 3}, nil, 3, false, "False NetworkPolicy"},
 		{agentStates{"serving": 2, "not_local": 1}, nil, 3, true, "False NotLocal"},
+		{agentStates{"serving": 2, "not_endpoint": 1}, nil, 3, true, "False NotEndpoint"},
 		{agentStates{"serving": 2}, nil, 3, true, "False NoStream"},
 		{agentStates{"serving": 2}, nil, 3, false, "False Starting"},
 		{agentStates{"serving": 2, "starting": 1}, nil, 3, true, "False Starting"},

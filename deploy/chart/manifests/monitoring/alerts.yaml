@@ -211,12 +211,17 @@ groups:
       description: "{{ $value }} agents are in the state {{ $labels.state }}, so their nodes' pods ask the replicas. Their logs name the cause. Use the variant SameNode, which works with every plugin."
 
   - alert: MusterTrafficNotLocal
-    expr: count by (job) (max_over_time(muster_node_state{state="not_local"}[5m]) == 1)
+    expr: count by (job, state) (max_over_time(muster_node_state{state=~"not_local|not_endpoint"}[5m]) == 1)
     for: 15m
     labels: {severity: warning}
     annotations:
-      summary: Queries go to other nodes' agents. The answers are right.
-      description: "The proxy on the nodes of {{ $value }} agents does not prefer them. Check that the Service kube-dns has trafficDistribution: PreferSameNode, and that the proxy follows it, as kube-proxy does from 1.34."
+      summary: Queries leave their nodes, although those have agents. The answers are right.
+      description: >-
+        {{ if eq $labels.state "not_endpoint" -}}
+        {{ $value }} agents are ready, but are not endpoints of the Service kube-dns. Check its selector, and the agents' labels. With the operator, the condition LocalTraffic says why.
+        {{- else -}}
+        The proxy on the nodes of {{ $value }} agents does not prefer them. Check that the Service kube-dns has trafficDistribution: PreferSameNode, and that the proxy follows it, as kube-proxy does from 1.34.
+        {{- end }}
 
   # For an agent that intercepts, the next rule covers this.
   - alert: MusterAgentUnanswered
