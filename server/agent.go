@@ -33,7 +33,7 @@ func (s *Server) prepareAgent() {
 	s.monitor = s.newMonitor()
 	if s.options.Agent.SameNode {
 		s.sameNode = agent.NewSameNode(agent.SameNodeOptions{
-			Node: s.options.Mirror.NodeName, Service: s.options.Agent.Service, Monitor: s.monitor, IsEndpoint: s.sources.mirrored.IsEndpoint, Log: s.log,
+			Node: s.options.Mirror.NodeName, Service: s.options.Agent.Service, Monitor: s.monitor, Endpoints: s.sources.mirrored, Log: s.log,
 			Ready: s.Ready, Addrs: s.Addrs,
 		})
 	}

@@ -60,3 +60,12 @@ func (z *Zone) IsEndpoint(service, addr netip.Addr) bool {
 	packed := service.AsSlice()
 	return slices.ContainsFunc(z.endpointsAt(addr), func(c claim) bool { return c.kind == clusterIP && c.addrs.ofSize(len(packed)) == string(packed) })
 }
+
+// HasEndpoints reports whether the zone knows of any ready endpoint of the Service with a cluster IP.
+func (z *Zone) HasEndpoints(service netip.Addr) bool {
+	all := Authority{Zone: z}
+	return slices.ContainsFunc(all.claimsTo(nil, service.AsSlice()), func(c claim) bool {
+		e := z.service(string(c.key))
+		return c.kind == clusterIP && c.endpoint.part == nil && e != nil && len(e.byAddr()) > 0
+	})
+}

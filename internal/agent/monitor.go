@@ -19,6 +19,10 @@ const (
 	// pause after replicas were asked, as every agent of the cluster may be doing.
 	checkPeriod = 200 * time.Millisecond
 	probePeriod = time.Second
+
+	// After a current replica is lost, none counts as current for a time that doubles between these.
+	shortestHold = 5 * time.Second
+	longestHold  = 2 * time.Minute
 )
 
 // Monitor asks the replicas whether they can do better than this agent, but only while that is in doubt.
@@ -39,14 +43,40 @@ type Monitor struct {
 
 // Run probes until ctx ends.
 func (m *Monitor) Run(ctx context.Context) {
+	var flaps damper
 	for pause := time.Duration(0); sleep.For(ctx, pause); {
 		found := notProbed
 		pause = checkPeriod
 		if wanted := m.wanted.Swap(false); wanted || m.old() {
 			found, pause = probeReplicas(ctx, m.Replicas, m.Domain()), probePeriod
 		}
+		if m.old() {
+			found = flaps.filter(found, time.Now())
+		} else {
+			flaps = damper{}
+		}
 		m.found.Store(int32(found))
 	}
+}
+
+// damper keeps a lossy path to the replicas from flipping an agent's readiness at every probe, as each flip
+// rewrites an EndpointSlice for every node. It delays only standing aside, and never the return to answering.
+type damper struct {
+	current bool
+	hold    time.Duration
+	until   time.Time
+}
+
+func (d *damper) filter(found replicaState, now time.Time) replicaState {
+	if now.Before(d.until) {
+		found = min(found, replicaRestored)
+	}
+	if d.current && found != replicaCurrent {
+		d.hold = min(max(2*d.hold, shortestHold), longestHold)
+		d.until = now.Add(d.hold)
+	}
+	d.current = found == replicaCurrent
+	return found
 }
 
 func (m *Monitor) old() bool { return m.Restored() || m.StreamDown() >= staleAfter }

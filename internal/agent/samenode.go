@@ -10,6 +10,12 @@ import (
 	"musterdns.io/muster/internal/sleep"
 )
 
+// Endpoints is what the zone knows of Services, by their cluster IPs. Only ready endpoints count.
+type Endpoints interface {
+	HasEndpoints(service netip.Addr) bool
+	IsEndpoint(service, addr netip.Addr) bool
+}
+
 // SameNodeOptions describe an agent that is an endpoint of the DNS Service.
 type SameNodeOptions struct {
 	// Node is the name of its node, and Service the Service's addresses.
@@ -19,10 +25,9 @@ type SameNodeOptions struct {
 	// Ready reports whether there is a zone to answer from, and its policies are in force.
 	Ready func() bool
 	// Addrs returns where the agent serves DNS.
-	Addrs func() []netip.AddrPort
-	// IsEndpoint reports whether the Service with a cluster IP has a ready endpoint at an address.
-	IsEndpoint func(service, addr netip.Addr) bool
-	Log        *slog.Logger
+	Addrs     func() []netip.AddrPort
+	Endpoints Endpoints
+	Log       *slog.Logger
 }
 
 // SameNode steers a Service's traffic by the agent's readiness, and finds out whether its node's traffic stays on the node.
@@ -33,6 +38,7 @@ type SameNode struct {
 	started    atomic.Bool // it has had a zone
 	unanswered atomic.Bool // at the last check of its sockets
 	notLocal   atomic.Bool
+	unlisted   atomic.Bool
 }
 
 // NewSameNode calls none of the options' functions.
@@ -80,6 +86,8 @@ func (s *SameNode) State() string {
 		return unanswered
 	case s.options.Monitor.Stale():
 		return stale
+	case s.unlisted.Load():
+		return notEndpoint
 	case s.notLocal.Load():
 		return notLocal
 	}
@@ -87,16 +95,19 @@ func (s *SameNode) State() string {
 }
 
 var explanations = map[string]string{
-	unanswered: "the agent is not ready, since it does not answer its own probe",
-	stale:      "the agent is not ready, since its zone is old and a replica is current",
-	notLocal:   "this node's queries reach other nodes' agents: the Service lacks trafficDistribution: PreferSameNode, or the proxy ignores it",
+	unanswered:  "the agent is not ready, since it does not answer its own probe",
+	stale:       "the agent is not ready, since its zone is old and a replica is current",
+	notEndpoint: "the agent is ready, but gets no queries, since it is not an endpoint of the DNS Service: check the Service's selector, and the agent's labels",
+	notLocal:    "this node's queries reach other nodes' agents: the Service lacks trafficDistribution: PreferSameNode, or the proxy ignores it",
 }
 
 // Run probes the Service, and logs each change of state, until ctx ends.
 func (s *SameNode) Run(ctx context.Context) {
 	var evidence locality
 	for logged := Starting; sleep.For(ctx, localityPeriod); {
-		s.notLocal.Store(evidence.advance(s.listedIn(), s.reachesAnotherNode))
+		listedIn, omitted := s.listing()
+		s.unlisted.Store(evidence.stillOmitted(omitted))
+		s.notLocal.Store(evidence.advance(listedIn, s.reachesAnotherNode))
 		state := s.State()
 		if state == logged {
 			continue

@@ -151,25 +151,39 @@ func TestOnlyAnotherNodesAgentShowsThatTrafficIsNotLocal(t *testing.T) {
 		c.await(inState(a, "serving"))
 	})
 	for name, test := range map[string]struct {
-		to       int
-		node     string
-		unlisted bool
+		to   int
+		node string
 	}{
 		"a replica":                 {to: replica, node: "n2"},
 		"the node's previous agent": {to: agent2, node: "n1"},
-		"before it is an endpoint":  {to: agent2, node: "n2", unlisted: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t)
-			if test.unlisted {
-				testmuster.WriteFile(t, c.file, c.service("dns", dnsService, "{port: 53}", replica, agent2))
-			}
 			c.proxy(test.to)
 			c.replica()
 			c.readyAgent(agent2, test.node)
 			c.holds(verdict, inState(c.readyAgent(agent1, "n1"), "serving"))
 		})
 	}
+	t.Run("before it is an endpoint", func(t *testing.T) {
+		c := newCluster(t)
+		testmuster.WriteFile(t, c.file, c.service("dns", dnsService, "{port: 53}", replica, agent2))
+		c.proxy(agent2)
+		c.replica()
+		c.readyAgent(agent2, "n2")
+		a := c.readyAgent(agent1, "n1")
+		c.holds(verdict, inState(a, "serving"))
+		c.await(inState(a, "not_endpoint"))
+		c.await(ready(a, "OK")) // or it could never become one
+		testmuster.WriteFile(t, c.file, c.service("dns", dnsService, "{port: 53}", replica, agent1, agent2))
+		c.await(inState(a, "serving"))
+	})
+	t.Run("a zone without endpoints", func(t *testing.T) {
+		c := newCluster(t)
+		testmuster.WriteFile(t, c.file, c.service("dns", dnsService, "{port: 53}"))
+		c.replica()
+		c.holds(verdict+20*time.Second, inState(c.readyAgent(agent1, "n1"), "serving"))
+	})
 }
 
 func TestProbesAreNotLogged(t *testing.T) {

@@ -8,11 +8,12 @@ import (
 
 // The states that this package gives. [mirror.AgentStates] lists all.
 const (
-	Serving    = "serving"
-	Starting   = "starting"
-	unanswered = "unanswered"
-	stale      = "stale"
-	notLocal   = "not_local"
+	Serving     = "serving"
+	Starting    = "starting"
+	unanswered  = "unanswered"
+	stale       = "stale"
+	notLocal    = "not_local"
+	notEndpoint = "not_endpoint"
 )
 
 var stateDesc = prometheus.NewDesc("muster_node_state", "1 for this agent's present state, and 0 for the others.", []string{"state"}, nil)

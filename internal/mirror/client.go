@@ -22,6 +22,9 @@ const (
 	longestSpread = 10 * time.Second
 )
 
+// longestResync is how long an agent may wait for its turn and take the whole zone, before that counts against it.
+const longestResync = time.Minute
+
 // ClientOptions are the settings of a Client.
 type ClientOptions struct {
 	// Addrs lead to replicas. Each may lead to several, as a Service's does.
@@ -58,6 +61,7 @@ type Client struct {
 	lastBeat  heartbeat // the latest, which only Run writes
 	inStep    bool
 	confirmed time.Time // when it was last known to be in step, or started
+	welcomed  time.Time // when the present connection was, or zero
 	current   time.Time
 	failure   error
 }
@@ -79,12 +83,22 @@ func (n *Client) Down() time.Duration {
 	return max(time.Since(n.confirmed), 1)
 }
 
-// Overdue is [Client.Down] without the time beyond 5 s for which a crowded replica has asked its agents to stay away.
+// Overdue is [Client.Down] without the time beyond 5 s for which a crowded replica has asked its agents to stay away,
+// or that for which it has kept this one waiting. Else a queue for resyncs would make all its agents leave their queries to it.
 func (n *Client) Overdue() time.Duration {
 	down := n.Down()
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	if !n.welcomed.IsZero() {
+		down -= min(time.Since(n.welcomed), longestResync)
+	}
 	return down - max(min(n.lastBeat.spread, longestSpread)-usualSpread, 0)
+}
+
+func (n *Client) setWelcomed(at time.Time) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.welcomed = at
 }
 
 // Current returns when the zone was last known to be up to date with the cluster, or zero.

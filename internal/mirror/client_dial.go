@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"sync"
+	"time"
 
 	"musterdns.io/muster/internal/sleep"
 )
@@ -37,6 +38,8 @@ func (n *Client) dial(ctx context.Context, addr string, h hello) (*connection, e
 
 // follow reads a connection until it fails, or until there is a better one, which it returns.
 func (n *Client) follow(ctx context.Context, c *connection) (better *connection, err error) {
+	n.setWelcomed(time.Now())
+	defer n.setWelcomed(time.Time{})
 	ctx, end := context.WithCancel(ctx)
 	var beside sync.WaitGroup
 	beside.Go(func() {

@@ -149,6 +149,19 @@ func TestAnAgentIsSentItsOwnPodsAlone(t *testing.T) {
 	}
 }
 
+func TestAnAgentIsNotOverdueWhileItWaitsForItsResync(t *testing.T) {
+	r := newRig(t)
+	c := r.replica(syncedZone(1))
+	for range maxResyncs {
+		c.resyncs <- struct{}{}
+	}
+	path := r.relay(c.Addr)
+	n := r.agent(path.addr)
+	await(t, "the wait does not count", func() bool { return n.Down()-n.Overdue() >= time.Second })
+	path.point("")
+	await(t, "all of it counts without a connection", func() bool { return n.Down() <= n.Overdue() })
+}
+
 func TestSilenceIsNoticedOnBothSides(t *testing.T) {
 	r := newRig(t)
 	path := r.relay(r.replica(syncedZone(1)).Addr)

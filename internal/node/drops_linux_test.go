@@ -90,7 +90,9 @@ func TestAnExcludedPodIsRefusedAtTheLinkLocalAddress(t *testing.T) {
 		}
 	}
 	// It says so, and yet takes the queries of a pod that can reach it.
-	awaitMetric(t, n, `muster_node_releases_total{reason="blocked"} 2`)
-	awaitAll(t, n.Pod, own, byAgent)
+	agent.AwaitLog("answering only the pods that can reach the agent")
+	awaitMetric(t, n, `muster_node_state{state="blocked"} 1`)
 	awaitMetric(t, n, `muster_node_intercepting{address="`+testnode.Own4+`"} 1`)
+	awaitAll(t, n.Pod, own, byAgent)
+	awaitMetric(t, n, `muster_node_releases_total{reason="blocked"} 0`)
 }

@@ -122,9 +122,14 @@ func (r *renewer) enter(next state, details ...any) {
 		return
 	}
 	gauge := r.agent.intercepting.WithLabelValues(r.addr.String())
-	if next == serving {
+	switch {
+	case next == serving:
 		gauge.Set(1)
 		r.log.Info("intercepting")
+		return
+	case next == blocked && r.own:
+		gauge.Set(1)
+		r.log.Warn("answering only the pods that can reach the agent", "reason", explanations[next].reason, "fix", explanations[next].fix)
 		return
 	}
 	gauge.Set(0)
