@@ -92,7 +92,7 @@ func (f *Flags) define() {
 	fs.group("Cluster names:")
 	list(fs, &f.listen, "listen", "ADDRS", "answer here, over UDP and TCP", parse.Listen).DefValue = ":53"
 	scalar(fs, &f.domain, "domain", "NAME", "cluster.local", "the cluster domain", parse.ClusterDomain)
-	scalar(fs, &f.ttl, "ttl", "SECONDS", "30", "how long clients may keep an answer or a denial, 0 to 3600", parse.TTL)
+	scalar(fs, &f.ttl, "ttl", "SECONDS", "30", "how long clients may cache an answer, also a negative one, 0 to 3600", parse.TTL)
 	scalar(fs, &f.pods, "pods", "MODE", "disabled",
 		"names like 10-1-2-3.NAMESPACE.pod: disabled, insecure (any address), or verified (a Pod's own; watches all Pods)", parse.PodMode)
 	list(fs, &f.allowFrom, "allow-from", "CIDRS", "answer only these clients, and refuse others", parse.Range).DefValue = "all"
