@@ -67,8 +67,8 @@ func TestTheGuardBesideARealController(t *testing.T) {
 		runningPod("mallory", "own", "10.1.0.66", "")+runningPod("mallory", "host", "10.240.0.1", "hostNetwork: true, hostname: evil, subdomain: kept"))
 
 	dir := mirrorCerts(t)
-	standard := testmuster.Start(t, asCentre(dir, "--kubeconfig", c.Kubeconfig)...)
-	agent := testmuster.Start(t, asNode(dir, standard)...)
+	standard := testmuster.Start(t, asReplica(dir, "--kubeconfig", c.Kubeconfig)...)
+	agent := testmuster.Start(t, asAgent(dir, standard)...)
 	verified := testmuster.Start(t, "--kubeconfig", c.Kubeconfig, "--pods", "verified", "--ptr-allow", "10.1.0.0/16,203.0.113.0/24")
 	const genuine = `
 		10.1.0.9 PTR => NOERROR | PTR 10-1-0-9.client.shop.svc.cluster.local. | PTR db-0.db.shop.svc.cluster.local.

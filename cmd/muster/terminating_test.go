@@ -19,8 +19,8 @@ func testTerminating(t *testing.T, c cluster) {
 	c.remove(t, old) // another case may have a Pod of that name
 	c.apply(t, strings.ReplaceAll(strings.Split(twoTenants, "\n- {apiVersion: v1, kind: Pod")[0], "\n- ", "\n---\n")+"\n---\n"+old)
 	dir := mirrorCerts(t)
-	replica := testmuster.Start(t, asCentre(dir, "--kubeconfig", c.Kubeconfig, "--tenancy", "enforce", "--pods", "verified")...)
-	agent := testmuster.Start(t, asNode(dir, replica)...)
+	replica := testmuster.Start(t, asReplica(dir, "--kubeconfig", c.Kubeconfig, "--tenancy", "enforce", "--pods", "verified")...)
+	agent := testmuster.Start(t, asAgent(dir, replica)...)
 	expect := func(lines string) {
 		t.Helper()
 		await(t, replica.Addr, lines)
