@@ -3,10 +3,10 @@ package main_test
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"sync"
 	"syscall"
@@ -138,6 +138,18 @@ func TestAHundredReloadsUnderLoadLoseNothing(t *testing.T) {
 	}
 }
 
+// fixedPort returns a free port below the ephemeral range, where no other test's connection can take it on any address.
+func fixedPort(t *testing.T) string {
+	for port := 20000; port < 21000; port++ {
+		if listener, err := net.Listen("tcp", fmt.Sprint(":", port)); err == nil {
+			listener.Close()
+			return fmt.Sprint(port)
+		}
+	}
+	t.Fatal("no port is free")
+	return ""
+}
+
 func TestABadCorefileKeepsTheOldOne(t *testing.T) {
 	const follow = "reload 2s"
 	files := newConfigMap(t, "Corefile", reloadable(1, "", follow))
@@ -178,9 +190,11 @@ func TestABadCorefileKeepsTheOldOne(t *testing.T) {
 	awaitHealth(1, 2)
 
 	// The probes move to an address that overlaps their own.
-	port := regexp.MustCompile(`serving HTTP addr=127.0.0.1:(\d+)`).FindStringSubmatch(m.Log())[1]
-	files.set("Corefile", strings.ReplaceAll(reloadable(5, "", follow), "127.0.0.1:0", ":"+port))
-	await(t, m.Addr, marker(5))
+	port := fixedPort(t)
+	for i, host := range []string{"127.0.0.1:", ":"} {
+		files.set("Corefile", strings.ReplaceAll(reloadable(5+i, "", follow), "127.0.0.1:0", host+port))
+		await(t, m.Addr, marker(5+i))
+	}
 	awaitHealth(1, 2)
 
 	// A shutdown in the middle of reloads.

@@ -17,7 +17,7 @@ func testTerminating(t *testing.T, c cluster) {
 		next   = `{apiVersion: v1, kind: Pod, metadata: {name: next, namespace: blue}, spec: {nodeName: n1, containers: [{name: c, image: none}]}, status: {podIP: 127.0.0.1}}`
 	)
 	c.remove(t, old) // another case may have a Pod of that name
-	c.apply(t, strings.ReplaceAll(strings.Split(twoTenants, "\n- {apiVersion: v1, kind: Pod")[0], "\n- ", "\n---\n")+"\n---\n"+old)
+	c.apply(t, strings.Split(twoTenants, "{apiVersion: v1, kind: Pod")[0]+old)
 	dir := mirrorCerts(t)
 	replica := testmuster.Start(t, asReplica(dir, "--kubeconfig", c.Kubeconfig, "--tenancy", "enforce", "--pods", "verified")...)
 	agent := testmuster.Start(t, asAgent(dir, replica)...)
