@@ -65,7 +65,7 @@ func (z *Zone) IsEndpoint(service, addr netip.Addr) bool {
 func (z *Zone) HasEndpoints(service netip.Addr) bool {
 	all := Authority{Zone: z}
 	return slices.ContainsFunc(all.claimsTo(nil, service.AsSlice()), func(c claim) bool {
-		e := z.service(string(c.key))
+		e := z.service(c.key)
 		return c.kind == clusterIP && c.endpoint.part == nil && e != nil && len(e.byAddr()) > 0
 	})
 }
