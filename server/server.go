@@ -135,7 +135,7 @@ func (s *Server) serveGRPC() (err error) {
 
 // Ready reports whether the server has a current zone to answer from, and is not shutting down.
 func (s *Server) Ready() bool {
-	return !s.Draining() && s.Pipeline().Synced() && s.currentPeer.Load() == nil
+	return !s.Draining() && s.Pipeline().Synced() && !s.outdated()
 }
 
 // Unready says why /ready fails, if it does.

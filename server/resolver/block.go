@@ -115,3 +115,17 @@ func Shared[K comparable, V any](b *Builder, key K, create func() V) V {
 	}
 	return value
 }
+
+// ZoneTexts returns the text of each zone of a directive's lines, which spares formatting one each time that a metric names it.
+// There must be a line.
+func ZoneTexts[Line any](b *Builder, lines []Line, zonesOf func(Line) []wire.Name) map[wire.Name]string {
+	return Shared(b, &lines[0], func() map[wire.Name]string {
+		texts := map[wire.Name]string{}
+		for _, line := range lines {
+			for _, zone := range zonesOf(line) {
+				texts[zone] = zone.String()
+			}
+		}
+		return texts
+	})
+}

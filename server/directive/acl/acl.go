@@ -15,10 +15,9 @@ import (
 
 type stage struct {
 	Lists
-	label   string
-	allowed prometheus.Counter
-	stopped [Drop + 1]*prometheus.CounterVec
-	// zoneTexts spares formatting a zone each time that a metric names it.
+	label     string
+	allowed   prometheus.Counter
+	stopped   [Drop + 1]*prometheus.CounterVec
 	zoneTexts map[wire.Name]string
 }
 
@@ -28,23 +27,13 @@ func Install(b *resolver.Builder) error {
 	if !ok {
 		return nil
 	}
-	s := &stage{Lists: lists, label: b.Label, zoneTexts: resolver.Shared(b, &lists[0], lists.zoneTexts)}
+	s := &stage{Lists: lists, label: b.Label, zoneTexts: resolver.ZoneTexts(b, lists, func(l List) []wire.Name { return l.Zones })}
 	s.allowed = b.Counters("coredns_acl_allowed_requests_total", "Queries that the ACLs allowed.", "server", "view").WithLabelValues(b.Label, "")
 	s.stopped[Block] = b.Counters("coredns_acl_blocked_requests_total", "Queries that an ACL refused.", "server", "zone", "view")
 	s.stopped[Filter] = b.Counters("coredns_acl_filtered_requests_total", "Queries that an ACL left empty.", "server", "zone", "view")
 	s.stopped[Drop] = b.Counters("coredns_acl_dropped_requests_total", "Queries that an ACL dropped.", "server", "zone", "view")
 	b.AddStage(s)
 	return nil
-}
-
-func (l Lists) zoneTexts() map[wire.Name]string {
-	texts := map[wire.Name]string{}
-	for _, list := range l {
-		for _, zone := range list.Zones {
-			texts[zone] = zone.String()
-		}
-	}
-	return texts
 }
 
 // decide returns what the lists do with a query, and the zone of the one that decided.

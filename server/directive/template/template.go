@@ -18,10 +18,9 @@ import (
 
 type stage struct {
 	Templates
-	rotate  bool
-	label   string
-	matches *prometheus.CounterVec
-	// zoneTexts spares formatting a zone each time that a metric names it.
+	rotate    bool
+	label     string
+	matches   *prometheus.CounterVec
 	zoneTexts map[wire.Name]string
 }
 
@@ -31,20 +30,11 @@ func Install(b *resolver.Builder) error {
 	if !ok {
 		return nil
 	}
-	s := &stage{Templates: templates, rotate: b.Rotate, label: b.Label, zoneTexts: resolver.Shared(b, &templates[0], templates.zoneTexts)}
+	texts := resolver.ZoneTexts(b, templates, func(t Template) []wire.Name { return t.Zones })
+	s := &stage{Templates: templates, rotate: b.Rotate, label: b.Label, zoneTexts: texts}
 	s.matches = b.Counters("coredns_template_matches_total", "Queries that a template matched.", "server", "zone", "view", "class", "type")
 	b.AddYieldingStage(s)
 	return nil
-}
-
-func (templates Templates) zoneTexts() map[wire.Name]string {
-	texts := map[wire.Name]string{}
-	for _, t := range templates {
-		for _, zone := range t.Zones {
-			texts[zone] = zone.String()
-		}
-	}
-	return texts
 }
 
 var (
