@@ -37,6 +37,8 @@ type Forward struct {
 	// Source is the address to send from. The zero value leaves that to the system.
 	Source netip.Addr
 	TLS    UpstreamTLS
+	// HTTPSGet asks HTTPS upstreams by GET, and not by POST.
+	HTTPSGet bool
 
 	// Timeout is how long one attempt waits.
 	Timeout time.Duration
@@ -72,6 +74,8 @@ type Upstream struct {
 
 	Port uint16 // with Addr or Host
 	TLS  bool
+	// HTTPS is set beside TLS for DNS over HTTPS (RFC 8484).
+	HTTPS bool
 	// ServerName is what the certificate must name. It stands above the group's.
 	ServerName string
 }

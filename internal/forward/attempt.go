@@ -42,6 +42,7 @@ type attempt struct {
 	// heardSince keeps a second try off the connections that may have died with the first.
 	heardSince       time.Time
 	stagger, timeout time.Duration
+	tapped           *tappedAttempt // nil without a Tap
 
 	began     time.Time
 	timer     *time.Timer
@@ -75,10 +76,13 @@ func (a *attempt) simplify() {
 // send sends the query in its present form. It may end the attempt.
 func (a *attempt) send() {
 	a.detach()
-	if a.tcp {
-		a.triedTCP = true
+	a.triedTCP = a.triedTCP || a.tcp
+	switch {
+	case a.to.https != nil:
+		a.to.https.send(a)
+	case a.tcp:
 		a.to.pool.send(a)
-	} else {
+	default:
 		a.to.sendUDP(a)
 	}
 }
@@ -116,7 +120,8 @@ func (a *attempt) wake() {
 // that has worked, while the upstream answers on others.
 func (a *attempt) mayBeLost() bool {
 	s, ok := a.transport.(*stream)
-	return !ok || !s.worked || !a.to.lastReply.After(a.began)
+	worked := ok && s.worked || a.to.https != nil
+	return !worked || !a.to.lastReply.After(a.began)
 }
 
 // receive takes a reply.

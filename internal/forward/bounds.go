@@ -13,6 +13,7 @@ const (
 	bytesPerWaiter        = 12 << 10
 	bytesPerWrittenWaiter = bytesPerWaiter / 4
 	// A socket holds about 10 KiB, in the kernel and for its reader. TLS takes as much as tlsWeight of them.
+	// An HTTPS request counts as one, but has no descriptor.
 	bytesPerSocket = 64 << 10
 	tlsWeight      = 4
 )
@@ -50,7 +51,7 @@ func (f *Forwarder) initBounds() {
 	f.waiters.limit = f.defaultWaiters()
 	affordable := max(int(f.options.Memory/bytesPerSocket), 2*tlsWeight)
 	sockets := min(affordable, max(f.options.Descriptors/descriptorShare, 2*tlsWeight))
-	f.datagrams.limit, f.streams.limit = sockets, sockets
+	f.datagrams.limit, f.streams.limit, f.requests.limit = sockets, sockets, affordable
 	f.tlsWeight = (tlsWeight*sockets + affordable - 1) / affordable // where descriptors are scarcer, TLS costs no more
 }
 
@@ -91,8 +92,8 @@ type socketBound struct{ limit, open int }
 
 // socketShare counts those of one upstream set, or of all of a namespace's.
 type socketShare struct {
-	datagrams, streams int
-	ofNamespace        bool
+	datagrams, streams, requests int
+	ofNamespace                  bool
 }
 
 // take counts a new socket, if there is room. Where an upstream has one already, which its queries can share,

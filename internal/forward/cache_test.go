@@ -149,7 +149,7 @@ func TestHitsAndRefusalsDoNotAllocate(t *testing.T) {
 		equal(t, "allocations for "+name, testing.AllocsPerRun(1000, func() {
 			var buf [wire.MaxName]byte // on the heap, if the name escapes
 			q := Question{Name: append(buf[:0], packed...), Type: dns.TypeA, Class: dns.ClassINET}
-			if result, _ := g.Lookup(q, pod, now); result.Rcode != rcode {
+			if result, _ := g.Lookup(q, pod, now, nil); result.Rcode != rcode {
 				t.Fatal(result)
 			}
 		}), 0)
@@ -181,7 +181,7 @@ func BenchmarkHit(b *testing.B) {
 			now, i := time.Now(), 0
 			b.ReportAllocs()
 			for b.Loop() {
-				if result, _ := g.Lookup(questions[i], pod, now); !result.Cached {
+				if result, _ := g.Lookup(questions[i], pod, now, nil); !result.Cached {
 					b.Fatal("missed")
 				}
 				if i++; i == names {

@@ -76,6 +76,7 @@ func (u *upstream) dispatch(msg []byte, c calls, answered func(id uint16)) {
 	case err != nil:
 		a.end(outcome{err: err, replied: true})
 	default:
+		a.tapReply(msg)
 		a.receive(r)
 	}
 }

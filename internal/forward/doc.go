@@ -8,9 +8,9 @@
 //
 // A query that misses the cache is a [Pending], which waits for the one flight of
 // its question. A flight chooses upstreams and makes attempts. An attempt gets one
-// upstream's reply, over a shared UDP socket or a pooled connection.
+// upstream's reply, over a shared UDP socket, a pooled connection or an HTTPS request.
 //
-// None of these has a goroutine. They move on when a socket's reader or a timer
+// Only that request has a goroutine. The others move on when a socket's reader or a timer
 // calls them, under the Forwarder's one lock. Nothing blocks or logs under that lock,
 // and waiting queries are resumed only after it is released.
 //

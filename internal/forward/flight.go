@@ -39,6 +39,7 @@ type flight struct {
 	started    time.Time
 	waiters    []*Pending
 	cacheGroup *Group // whose settings store the answer, or nil
+	tap        Tap    // that of the query which started it, or nil
 
 	order []target
 	// turns counts the attempts that went by the order, and so not the repeats.
@@ -121,6 +122,9 @@ func (fl *flight) newAttempt(to target) *attempt {
 		to: to, listener: fl, query: queryFor(fl.key.entry, fl.key.queryStyle),
 		tcp: fl.key.tcp && !spec.PreferUDP, needsWhole: fl.key.tcp,
 		stagger: fl.set.stagger(len(fl.order)), timeout: spec.Timeout,
+	}
+	if fl.tap != nil {
+		a.tapped = &tappedAttempt{tap: fl.tap}
 	}
 	fl.open = append(fl.open, a)
 	return a

@@ -84,6 +84,7 @@ type Forwarder struct {
 	lookups            int
 	waiters            waiterBound
 	datagrams, streams socketBound
+	requests           socketBound // over HTTPS
 	tlsWeight          int
 	// ended holds the Pendings that are to be resumed once mu is released.
 	ended []*Pending

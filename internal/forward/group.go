@@ -67,6 +67,8 @@ type Group struct {
 	keep  *retention  // nil without a cache
 	stats *cacheStats // likewise
 	once  sync.Once
+
+	refreshTap Tap
 }
 
 // Group returns a group for spec. With a nil cache nothing is kept and TTLs pass
@@ -117,8 +119,8 @@ func (g *Group) Close() {
 	})
 }
 
-// Lookup answers q at once, or else returns a Pending. It never blocks.
-func (g *Group) Lookup(q Question, client netip.Addr, now time.Time) (result Result, pending *Pending) {
+// Lookup answers q at once, or else returns a Pending. It never blocks. The asker is nil if nobody taps the lookup.
+func (g *Group) Lookup(q Question, client netip.Addr, now time.Time, asker Asker) (result Result, pending *Pending) {
 	var buf [maxKey]byte
 	key := appendKey(buf[:0], g.set.current.Load().identity, &q)
 	at := now.Sub(g.f.epoch)
@@ -148,8 +150,12 @@ func (g *Group) Lookup(q Question, client netip.Addr, now time.Time) (result Res
 		case q.Type == dns.TypeAXFR || q.Type == dns.TypeIXFR:
 			return Result{Rcode: dns.RcodeRefused, Err: errTransfer}, nil
 		}
+		m := miss{client: client.Unmap(), at: at, caches: caches, stale: stale}
+		if asker != nil {
+			m.tap = asker.Tap()
+		}
 		var overtaken bool
-		result, pending, overtaken = g.miss(key, &q, miss{client: client.Unmap(), at: at, caches: caches, stale: stale}, found)
+		result, pending, overtaken = g.miss(key, &q, m, found)
 		if overtaken {
 			continue
 		}

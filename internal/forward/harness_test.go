@@ -172,11 +172,11 @@ func question(name string, qtype uint16) Question {
 }
 
 func (a asker) start(name string, client netip.Addr) (Result, *Pending) {
-	return a.Lookup(question(name, dns.TypeA), client, time.Now().Add(a.rig.ahead))
+	return a.Lookup(question(name, dns.TypeA), client, time.Now().Add(a.rig.ahead), nil)
 }
 
 func (a asker) resolve(q Question) Result {
-	result, pending := a.Lookup(q, pod, time.Now().Add(a.rig.ahead))
+	result, pending := a.Lookup(q, pod, time.Now().Add(a.rig.ahead), nil)
 	if pending != nil {
 		return pending.Wait(a.rig.t.Context())
 	}

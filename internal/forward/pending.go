@@ -14,6 +14,7 @@ type miss struct {
 	at     instant
 	caches bool   // the name lies in the cache's zones
 	stale  *entry // what to serve if the upstreams fail, or nil
+	tap    Tap
 }
 
 // Pending is a query's wait for an upstream. It holds a place in its client's
@@ -90,6 +91,7 @@ func (g *Group) orStale(m *miss, otherwise Result) Result {
 // launch starts a flight, with p as its first waiter.
 func (p *Pending) launch(key flightKey) {
 	fl := p.group.set.newFlight(key, p.at)
+	fl.tap = p.tap
 	p.join(fl)
 	fl.begin()
 }

@@ -266,7 +266,7 @@ func TestBadFilesAreErrors(t *testing.T) {
 			t.Errorf("got %v, want an error that names %s", err, c.path)
 		}
 	}
-	if _, _, err := loadTLS(config.UpstreamTLS{CAFile: "/dev/zero"}); err == nil || !strings.Contains(err.Error(), "not a regular file") {
+	if _, _, err := LoadTLS(config.UpstreamTLS{CAFile: "/dev/zero"}); err == nil || !strings.Contains(err.Error(), "not a regular file") {
 		t.Errorf("a file without end gives %v", err)
 	}
 }

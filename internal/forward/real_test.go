@@ -15,18 +15,21 @@ func TestRealUpstreams(t *testing.T) {
 	secure := testdns.At(unbound.TLSAddr)
 	secure.TLS = true
 	for name, c := range map[string]struct {
-		upstream config.Upstream
-		tcp, soa bool
+		upstream      config.Upstream
+		tcp, soa, get bool
 	}{
 		"dnsmasq":          {upstream: testdns.At(dnsmasq.Addr)},
 		"dnsmasq over TCP": {upstream: testdns.At(dnsmasq.Addr), tcp: true},
 		"Unbound":          {upstream: testdns.At(unbound.Addr), soa: true},
 		"Unbound over TCP": {upstream: testdns.At(unbound.Addr), tcp: true, soa: true},
 		"Unbound over TLS": {upstream: secure, soa: true},
+		"Unbound by POST":  {upstream: testdns.OverHTTPS(unbound.HTTPSAddr), soa: true},
+		"Unbound by GET":   {upstream: testdns.OverHTTPS(unbound.HTTPSAddr), soa: true, get: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			spec := ordered()
 			spec.Upstreams, spec.ForceTCP, spec.TLS.CAFile = []config.Upstream{c.upstream}, c.tcp, unbound.CAFile
+			spec.HTTPSGet = c.get
 			g := newRig(t, Options{Stagger: longStagger}).group(spec, caching())
 			equal(t, "TTL", g.expect(www, "NOERROR 192.0.2.1").TTL, 300)
 			g.expect(www, "NOERROR 192.0.2.1 cached")

@@ -85,6 +85,6 @@ func (f *Forwarder) startRefresh(job refresh) {
 	if job.prefetch {
 		job.group.stats.prefetches.Add(1)
 	}
-	p := &Pending{miss: miss{at: job.at, caches: true}, group: job.group, account: account, answered: true}
+	p := &Pending{miss: miss{at: job.at, caches: true, tap: job.group.refreshTap}, group: job.group, account: account, answered: true}
 	p.launch(key)
 }

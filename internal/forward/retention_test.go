@@ -20,7 +20,7 @@ func (a asker) at(age time.Duration) (Result, *Pending) {
 		a.rig.t.Fatal("nothing was kept")
 		return Result{}, nil
 	}
-	return a.Lookup(q, pod, a.f.epoch.Add(e.fetched+age))
+	return a.Lookup(q, pod, a.f.epoch.Add(e.fetched+age), nil)
 }
 
 func denying(rcode int, soa string, answers ...string) testdns.Handler {

@@ -71,7 +71,7 @@ func newUpstreamSet(f *Forwarder, spec config.Forward) (*upstreamSet, error) {
 	spec.Health.Interval = cmp.Or(spec.Health.Interval, defaults.Health.Interval)
 	spec.Health.Name = cmp.Or(spec.Health.Name, defaults.Health.Name)
 
-	tlsConfig, tlsDigest, err := loadTLS(spec.TLS)
+	tlsConfig, tlsDigest, err := LoadTLS(spec.TLS)
 	if err != nil {
 		return nil, fmt.Errorf("forwarding %s: %w", spec.From, err)
 	}

@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	dnsPort = 53
-	tlsPort = 853
+	dnsPort   = 53
+	tlsPort   = 853
+	httpsPort = 443
 
 	maxHostAddrs    = 15
 	resolveTimeout  = 10 * time.Second
@@ -37,6 +38,9 @@ type source struct {
 
 func newSource(given config.Upstream) (*source, error) {
 	s := &source{Upstream: given, resolving: given.Host != ""}
+	if given.HTTPS {
+		s.Port = cmp.Or(s.Port, httpsPort)
+	}
 	if given.TLS {
 		s.Port = cmp.Or(s.Port, tlsPort)
 	}
@@ -86,12 +90,12 @@ func (set *upstreamSet) publish() {
 			fmt.Fprintf(digest, " %+v", s.Upstream)
 		}
 		for j, addr := range s.addrs {
-			at := endpoint{addr: addr}
+			at := endpoint{addr: addr, overHTTPS: s.HTTPS}
 			if s.TLS {
 				at.serverName = cmp.Or(s.ServerName, set.spec.TLS.ServerName, s.Host, addr.Addr().WithZone("").String())
 			}
 			if s.Host == "" {
-				fmt.Fprintf(digest, " %s %q", at.addr, at.serverName)
+				fmt.Fprintf(digest, " %s %q %t", at.addr, at.serverName, at.overHTTPS)
 			}
 			if next.find(at) != nil {
 				continue

@@ -53,17 +53,21 @@ func (s *stream) serve() {
 	})
 }
 
-func (s *stream) connect() (net.Conn, error) {
-	p := s.pool
-	dialer := &net.Dialer{Timeout: max(connectTimeout, p.set.spec.Timeout)}
-	if source := p.set.spec.Source; source.IsValid() {
+func (set *upstreamSet) dialer() *net.Dialer {
+	dialer := &net.Dialer{Timeout: max(connectTimeout, set.spec.Timeout)}
+	if source := set.spec.Source; source.IsValid() {
 		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(source, 0))
 	}
+	return dialer
+}
+
+func (s *stream) connect() (net.Conn, error) {
+	p := s.pool
+	dialer := p.set.dialer()
 	if p.serverName == "" {
 		return dialer.DialContext(p.set.f.ctx, "tcp", p.label)
 	}
-	secure := tls.Dialer{NetDialer: dialer, Config: p.set.tls.Clone()}
-	secure.Config.ServerName = p.serverName
+	secure := tls.Dialer{NetDialer: dialer, Config: p.tlsConfig()}
 	return secure.DialContext(p.set.f.ctx, "tcp", p.label)
 }
 
@@ -91,6 +95,7 @@ func (s *stream) send(a *attempt) {
 	}
 	s.calls.add(a, s)
 	s.wanted++
+	a.tapQuery(s.conn)
 	msg := a.query.append([]byte{0, 0}, a.id)
 	be.PutUint16(msg, uint16(len(msg)-2))
 	// A write may block. If it fails, so does the reader, after the replies that came before.

@@ -10,8 +10,14 @@ import (
 	"musterdns.io/muster/internal/userfile"
 )
 
-// loadTLS also returns a digest of the files, so that a reload takes up renewed ones.
-func loadTLS(files config.UpstreamTLS) (*tls.Config, []byte, error) {
+func (u *upstream) tlsConfig() *tls.Config {
+	conf := u.set.tls.Clone()
+	conf.ServerName = u.serverName
+	return conf
+}
+
+// LoadTLS reads an authority, and a certificate with its key. It also returns a digest of the files, so that a reload takes up renewed ones.
+func LoadTLS(files config.UpstreamTLS) (*tls.Config, []byte, error) {
 	digest := sha256.New()
 	read := func(what, path string) ([]byte, error) {
 		pem, err := userfile.ReadPEM(path)

@@ -43,6 +43,7 @@ func (u *upstream) sendUDP(a *attempt) {
 	}
 	s.calls.add(a, s)
 	s.open++
+	a.tapQuery(s.conn)
 	if err := s.write(a); err != nil {
 		s.fail(err)
 	}

@@ -12,6 +12,7 @@ type endpoint struct {
 	addr netip.AddrPort
 	// serverName is what the certificate must name. It is empty without TLS.
 	serverName string
+	overHTTPS  bool
 }
 
 // upstream is one server of an upstream set.
@@ -30,6 +31,7 @@ type upstream struct {
 	// The Forwarder's mu guards these.
 	socket    *udpSocket // the newest
 	pool      pool
+	https     *httpsClient // in place of both, or nil
 	lastReply time.Time
 	probing   bool
 }
@@ -44,10 +46,16 @@ func (set *upstreamSet) startUpstream(at endpoint) *upstream {
 	u := set.newUpstream(at, at.addr.String())
 	u.ctx, u.stop = context.WithCancel(set.ctx)
 	u.checkLoop = make(chan struct{}, 1)
+	if at.overHTTPS {
+		u.https = newHTTPSClient(u)
+	}
 	set.f.metrics.declare(u.label)
 	set.f.spawn(func() {
 		u.watchLoop()
 		set.f.locked(u.pool.retire)
+		if u.https != nil {
+			u.https.transport.CloseIdleConnections()
+		}
 	})
 	return u
 }

@@ -30,6 +30,8 @@ type block struct {
 	observers []Observer
 	forwards  []forwardLine
 	series    *telemetry.Series // nil if its queries are not counted
+	tap       Tap               // or nil
+	transfers bool              // see AcceptTransfers
 }
 
 type placedStage struct {

@@ -23,7 +23,7 @@ func InstallCNAMEs(b *Builder) error {
 }
 
 func resolve(q *Question) Result {
-	if q.Type == dns.TypeAXFR || q.Type == dns.TypeIXFR {
+	if (q.Type == dns.TypeAXFR || q.Type == dns.TypeIXFR) && !q.block.transfers {
 		q.Reply.Fail(dns.RcodeRefused)
 		return Answered
 	}

@@ -1,6 +1,7 @@
 package resolver
 
 import (
+	"bytes"
 	"context"
 	"time"
 
@@ -25,6 +26,10 @@ type parked struct {
 func (h *Handler) park(req *Request, to transport.ResponseWriter) {
 	h.resolver.parked.Add(1)
 	p := &parked{*req, h, to}
+	p.Message = nil // the loop reads the next query over it
+	if h.keepsMessages {
+		p.Message = bytes.Clone(req.Message)
+	}
 	p.await()
 }
 
@@ -45,7 +50,7 @@ func (p *parked) await() {
 }
 
 func (p *parked) resume() {
-	p.pending, p.now = nil, time.Now()
+	p.pending, p.now, p.resumed = nil, time.Now(), true
 	if msg := p.handler.respondApart(&p.Request); msg != nil {
 		p.to.Write(msg)
 	}
@@ -65,7 +70,7 @@ func (req *Request) wait(ctx context.Context) {
 		defer cancel()
 	}
 	req.pending.wait(ctx)
-	req.pending, req.now = nil, time.Now()
+	req.pending, req.now, req.resumed = nil, time.Now(), true
 }
 
 // await is park for a request that has a goroutine of its own.

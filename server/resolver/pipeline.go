@@ -2,6 +2,7 @@ package resolver
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -29,6 +30,7 @@ type Pipeline struct {
 	shared     map[any]any // see Shared
 	collectors []telemetry.Collector
 	closers    []func()
+	tasks      []func(context.Context) // see Builder.Go
 }
 
 // Handler answers the queries to one address.
@@ -38,6 +40,8 @@ type Handler struct {
 	blocks     []*block // the longest zone first
 	allowFrom  ptr.Ranges
 	filterAAAA bool
+	// keepsMessages has a request that waits keep a copy of its message.
+	keepsMessages bool
 	// noBlock takes the names that no server block does. A policy may still answer them.
 	noBlock *block
 

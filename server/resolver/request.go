@@ -9,6 +9,7 @@ import (
 
 	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/server/transport"
 	"musterdns.io/muster/zone"
 )
 
@@ -20,6 +21,8 @@ type Request struct {
 	// Length is that of the message, and Start is when it was received.
 	Length int
 	Start  time.Time
+	// Message is the query as it came. It must not be kept, and after a wait it is nil without [Builder.KeepMessages].
+	Message []byte
 
 	rcode int // what parsing made of it
 	now   time.Time
@@ -28,6 +31,10 @@ type Request struct {
 	fetched []*fetch
 	// pending is what the last of them is still waiting for, or a wait for the Pod watch.
 	pending awaited
+	resumed bool
+	// conn is nil unless the query came over a connection of its own, and stream is nil unless its reply has several messages.
+	conn   *transport.Conn
+	stream *stream
 
 	// The rest belongs to the latest run.
 
@@ -54,7 +61,7 @@ type Request struct {
 func (req *Request) read(msg []byte, client netip.AddrPort, tcp bool, now time.Time) (reply bool) {
 	req.Remote = netip.AddrPortFrom(client.Addr().Unmap().WithZone(""), client.Port())
 	req.TCP, req.Length, req.Start, req.now, req.fetched, req.pending = tcp, len(msg), now, now, nil, nil
-	req.Client, req.Identity.Waited = req.Remote.Addr(), false
+	req.Client, req.Identity.Waited, req.Message, req.resumed = req.Remote.Addr(), false, msg, false
 	req.rcode, reply = req.Parse(msg)
 	return reply
 }

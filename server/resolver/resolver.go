@@ -51,6 +51,7 @@ type Resolver struct {
 
 	applying sync.Mutex
 	pipeline atomic.Pointer[Pipeline]
+	kept     map[any]*kept // see Kept
 }
 
 // New returns a resolver that answers nothing until [Resolver.Apply] is called.
@@ -77,6 +78,7 @@ func (r *Resolver) Apply(c *config.Config, zones map[config.Source]*zone.Zone, s
 		return err
 	}
 	r.followPolicies(next)
+	r.startTasks(next)
 	r.pipeline.Swap(next).close()
 	return nil
 }

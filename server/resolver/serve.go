@@ -92,6 +92,7 @@ func (h *Handler) ServeTCP(conn *transport.Conn, query, buf []byte, now time.Tim
 	if !s.read(query, conn.Client(), true, now) {
 		return nil
 	}
+	s.conn, s.stream = conn, nil
 	msg, counted := h.respond(&s.Request, &s.workspace, buf, telemetry.SharedShard)
 	counted.Took(time.Since(now))
 	if s.pending != nil {

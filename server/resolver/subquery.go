@@ -87,15 +87,21 @@ func (q *Question) subquery(name wire.Name, qtype uint16, depth int, place func(
 	if result := sub.chase(); result != Answered {
 		return new(Response), result
 	}
+	return sub.response(), Answered
+}
+
+// response returns what the Question's reply holds.
+func (q *Question) response() *Response {
+	reply := q.Reply
 	sections, err := reply.Sections()
 	if err != nil {
-		req.Err = err
-		return &Response{Rcode: dns.RcodeServerFailure}, Answered
+		q.Request.Err = err
+		return &Response{Rcode: dns.RcodeServerFailure}
 	}
 	return &Response{
 		Sections: sections, Rcode: reply.Rcode, AA: reply.AA, RA: reply.RA, AD: reply.AD, Truncated: reply.Truncated(),
-		Explanation: reply.Explanation(), shuffled: reply.Rotated(), ownFailure: sub.failedItself(),
-	}, Answered
+		Explanation: reply.Explanation(), shuffled: reply.Rotated(), ownFailure: q.failedItself(),
+	}
 }
 
 // Extend follows one of a response's answers, if it is a CNAME, and puts the target's answers behind it. A target that

@@ -30,6 +30,9 @@ func InstallUpstreams(b *Builder) error {
 			return err
 		}
 		b.OnClose(group.Close)
+		if b.tap != nil {
+			group.TapRefreshes(b.tap.Forwarding(nil))
+		}
 		b.forwards = append(b.forwards, forwardLine{&b.Forwards[i], group})
 	}
 	b.AddStage(StageFunc(answerFromOutside))
@@ -91,7 +94,7 @@ func (q *Question) fetch(group *forward.Group, qtype uint16) (forward.Result, bo
 	question.Name, question.Type, question.Class, question.Spelled = q.Name, qtype, q.Class, req.Spelled()
 	question.DO, question.CD, question.AD, question.EDNS, question.Options = req.DO, req.CD, req.AD, req.EDNS, req.Options
 	question.TCP, question.NoRecursion = req.TCP && !req.traced(), req.NoRecursion
-	result, pending := group.Lookup(question, req.Client, req.now)
+	result, pending := group.Lookup(question, req.Client, req.now, q.asker())
 	if pending != nil {
 		f := &fetch{group: group, name: string(q.Name), qtype: qtype, pending: pending}
 		req.fetched, req.pending = append(req.fetched, f), f

@@ -1,21 +1,43 @@
 package transport
 
 import (
+	"cmp"
+	"context"
 	"encoding/binary"
+	"errors"
 	"time"
 )
 
-// write sends replies, each behind its length.
-func (c *Conn) write(framed []byte) {
+var errNotTaken = errors.New("the client has closed the connection, or stopped reading")
+
+// Send writes one of the several messages of a reply, between [Conn.ReplyLater] and the last of them.
+// It waits for the client as long as any write does. If ctx ends meanwhile, so does the connection.
+func (c *Conn) Send(ctx context.Context, msg []byte) error {
+	defer context.AfterFunc(ctx, c.abort)()
+	if ctx.Err() != nil || !c.write(frame(msg)) {
+		return cmp.Or(context.Cause(ctx), errNotTaken)
+	}
+	return nil
+}
+
+// frame returns a copy of a message, behind its length.
+func frame(msg []byte) []byte {
+	return append(binary.BigEndian.AppendUint16(make([]byte, 0, 2+len(msg)), uint16(len(msg))), msg...)
+}
+
+// write sends replies, each behind its length, and reports whether the kernel has taken them.
+func (c *Conn) write(framed []byte) bool {
 	if len(framed) == 0 {
-		return
+		return true
 	}
 	c.writeMu.Lock()
 	defer c.writeMu.Unlock()
 	c.active.Store(time.Now().UnixNano())
-	if sent := c.prompt.write(c.tcp, framed); sent == len(framed) || c.writeSlowly(framed[sent:]) {
-		c.listener.transport.conns.wrote(c, len(framed))
+	if sent := c.prompt.write(c.tcp, framed); sent < len(framed) && !c.writeSlowly(framed[sent:]) {
+		return false
 	}
+	c.listener.transport.conns.wrote(c, len(framed))
+	return true
 }
 
 // writeSlowly waits for a client that is behind. Only such a write counts against maxWriting,
@@ -41,7 +63,7 @@ type streamWriter struct{ conn *Conn }
 // so one that does not read holds only its bytes, which are bounded.
 func (w streamWriter) Write(msg []byte) {
 	c := w.conn
-	framed := append(binary.BigEndian.AppendUint16(make([]byte, 0, 2+len(msg)), uint16(len(msg))), msg...)
+	framed := frame(msg)
 	c.listener.transport.conns.addBacklog(c, len(framed))
 	c.backlogMu.Lock()
 	defer c.backlogMu.Unlock()

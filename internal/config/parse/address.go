@@ -72,8 +72,8 @@ func ServerAddr(text string) (netip.AddrPort, error) {
 	return netip.AddrPortFrom(listen.Addr, listen.Port), nil
 }
 
-// Upstream takes an address with or without a port, the same behind dns://
-// or tls://, or the path of a resolv.conf file. After an address, %NAME or #NAME
+// Upstream takes an address with or without a port, the same behind dns://,
+// tls:// or https://, or the path of a resolv.conf file. After an address, %NAME or #NAME
 // is the name that a TLS upstream's certificate must have. With hosts, a host
 // name may stand for the address.
 func Upstream(m machine.Machine, text string, hosts bool) (config.Upstream, error) {
@@ -82,14 +82,19 @@ func Upstream(m machine.Machine, text string, hosts bool) (config.Upstream, erro
 	switch scheme = strings.ToLower(scheme); {
 	case !hasScheme:
 		rest = text
-	case scheme == "tls":
+	case scheme == "https" && strings.Contains(rest, "/"):
+		return u, fmt.Errorf("%q has a path: remove it, since queries always go to /dns-query", text)
+	case scheme == "tls" || scheme == "https":
 		u.TLS, u.Port = true, 853
+		if scheme == "https" {
+			u.HTTPS, u.Port = true, 443
+		}
 		if at := strings.IndexAny(rest, "%#"); at >= 0 {
 			end := at + strings.IndexAny(rest[at:]+":", ":]")
 			u.ServerName, rest = rest[at+1:end], rest[:at]+rest[end:]
 		}
 	case scheme != "dns":
-		return u, fmt.Errorf("%q: upstreams are reached by dns:// or tls://, not %s://", text, scheme)
+		return u, fmt.Errorf("%q: upstreams are reached by dns://, tls:// or https://, not %s://", text, scheme)
 	}
 
 	host := strings.Trim(rest, "[]")

@@ -19,9 +19,9 @@ import (
 // Real is a dnsmasq or an Unbound that answers from its own data alone.
 type Real struct {
 	Addr netip.AddrPort
-	// TLSAddr and CAFile are as in [Upstream]. Only Unbound has them.
-	TLSAddr netip.AddrPort
-	CAFile  string
+	// TLSAddr and CAFile are as in [Upstream]. Only Unbound has them, and HTTPSAddr.
+	TLSAddr, HTTPSAddr netip.AddrPort
+	CAFile             string
 
 	process *child.Process
 }
@@ -65,11 +65,13 @@ func Unbound(t testing.TB, records ...string) *Real {
 	}
 	_, cert, key := newCertificate(t)
 	return startReal(t, "unbound", func(r *Real, file string) ([]string, string) {
-		r.TLSAddr, r.CAFile = freeAddr(t), cert
+		r.TLSAddr, r.HTTPSAddr, r.CAFile = freeAddr(t), freeAddr(t), cert
 		return []string{"-d", "-c", file}, fmt.Sprintf(`server:
   interface: 127.0.0.1@%d
   interface: 127.0.0.1@%d
   tls-port: %[2]d
+  interface: 127.0.0.1@%d
+  https-port: %[3]d
   tls-service-pem: %q
   tls-service-key: %q
   outgoing-interface: 127.0.0.1
@@ -84,7 +86,7 @@ func Unbound(t testing.TB, records ...string) *Real {
   access-control: 127.0.0.0/8 allow
   local-zone: "." static
   local-zone: "test." static
-%s`, r.Addr.Port(), r.TLSAddr.Port(), cert, key, &data)
+%s`, r.Addr.Port(), r.TLSAddr.Port(), r.HTTPSAddr.Port(), cert, key, &data)
 	})
 }
 

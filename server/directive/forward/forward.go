@@ -60,9 +60,6 @@ func parseLine(b *syntax.ServerBlock, args []string) error {
 }
 
 func readUpstream(b *syntax.ServerBlock, text string) (config.Upstream, error) {
-	if scheme, _, _ := strings.Cut(strings.ToLower(text), "://"); scheme == "https" && len(scheme) < len(text) {
-		return config.Upstream{}, fmt.Errorf("%q: DNS over HTTPS is not supported: use the provider's tls:// address", text)
-	}
 	u, err := parse.Upstream(b.Machine, text, true)
 	_, notRange := netip.ParsePrefix(text)
 	if isPath := notRange != nil && strings.Contains(text, "/") && !strings.Contains(text, "://"); isPath || u.File != "" {
@@ -77,7 +74,7 @@ func forwardOptions(b *syntax.ServerBlock, f *config.Forward) syntax.Options {
 	needsTLS := func(set syntax.Setter) syntax.Setter {
 		return func(args []string) error {
 			if !slices.ContainsFunc(f.Upstreams, func(u config.Upstream) bool { return u.TLS }) {
-				b.Warn("it has no effect, since no upstream starts with tls://")
+				b.Warn("it has no effect, since no upstream starts with tls:// or https://")
 			}
 			return set(args)
 		}
@@ -135,7 +132,12 @@ func forwardOptions(b *syntax.ServerBlock, f *config.Forward) syntax.Options {
 		"max_age DURATION":     syntax.One(&f.MaxAge, parse.DurationIn(0, parse.Longest)),
 		"max_idle_conns COUNT": syntax.One(&f.MaxIdleConns, parse.Count),
 
-		"doh_method METHOD": b.NoEffect("no upstream is reached over HTTPS"),
+		"doh_method METHOD": func(args []string) error {
+			if !slices.ContainsFunc(f.Upstreams, func(u config.Upstream) bool { return u.HTTPS }) {
+				return b.NoEffect("no upstream starts with https://")(args)
+			}
+			return syntax.One(&f.HTTPSGet, parse.Choice(map[string]bool{"get": true, "post": false}))(args)
+		},
 		"resolver ADDRESS...": func(args []string) error {
 			if !slices.ContainsFunc(f.Upstreams, func(u config.Upstream) bool { return u.Host != "" }) {
 				return b.NoEffect("no upstream is a host name")(args)
@@ -175,7 +177,7 @@ func differences(b *syntax.ServerBlock) []string {
 	n := syntax.Notes{
 		"Identical lookups in flight merge into one.",
 		"A truncated reply is fetched again over TCP, and a query whose EDNS is refused is sent again without.",
-		"Zone transfers are refused.",
+		"Zone transfers are not forwarded.",
 		"Upstreams are asked to recurse, also for a query without RD.",
 		"A name that loops back to Muster fails, with or without loop, and the process goes on.",
 	}
@@ -183,6 +185,7 @@ func differences(b *syntax.ServerBlock) []string {
 		n.Add(f.Failover, "A query with no reply after 200 to 400 ms is sent again, and SERVFAIL, REFUSED or a referral sends it to the next upstream. --failover=false undoes that.")
 		n.Add(f.Policy == config.Ordered, "An answer from any upstream but the first has a TTL of at most 5 s.")
 		n.Add(slices.ContainsFunc(f.Upstreams, func(u config.Upstream) bool { return u.File != "" }), "A resolv.conf is read again when it changes.")
+		n.Add(slices.ContainsFunc(f.Upstreams, func(u config.Upstream) bool { return u.HTTPS }), "Over HTTPS, the Host header has the server name, and no redirect is followed.")
 		n.Add(f.MaxConcurrent == 0, "The memory limit bounds the queries that wait for upstreams, to 9,000 in 170Mi. Past that, the client that has most gets REFUSED.")
 		n.Add(f.MaxConcurrent > 0, "At max_concurrent, the client that has most lookups gets REFUSED, and not whoever comes next.")
 	}
