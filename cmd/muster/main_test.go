@@ -124,7 +124,7 @@ func TestMistakesGiveOneClearLine(t *testing.T) {
 		"--failover false":                      `unexpected argument "false"`,
 		"--kubeconfig nowhere":                  "kubeconfig nowhere: ",
 		"--kubeconfig x --manifests y":          "give one",
-		"--manifests " + manifests(t, "a: [\n"): "cluster.yaml:101: did not find expected node content",
+		"--manifests " + manifests(t, "a: [\n"): "cluster.yaml:100: did not find expected node content",
 		serving + "--listen " + other.Addr:      "cannot listen on " + other.Addr + ": address already in use",
 		serving + "--listen " + strings.Replace(other.Addr, "127.0.0.1", "[::1]", 1) + "," + other.Addr: "address already in use",
 		serving + "--http " + other.Addr:                 "cannot listen on " + other.Addr + ": address already in use",

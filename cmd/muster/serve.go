@@ -117,7 +117,9 @@ func logStart(s *server.Server, log *slog.Logger) {
 	question := "dns-version." + authority.Domains[0].String() + " TXT"
 	for name := range authority.Services() {
 		question = strings.TrimSuffix(name.String(), ".")
-		break
+		if !strings.HasPrefix(question, "kubernetes.default.") { // one of the user's own shows more
+			break
+		}
 	}
 	host := addrs[0].Addr()
 	if host.IsUnspecified() {

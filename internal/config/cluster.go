@@ -18,10 +18,11 @@ type Cluster struct {
 // Kubeconfig or Server, it is the cluster that the process runs in.
 // Equal Sources share one set of watches, also across a reload.
 type Source struct {
-	// Manifests is a file or a folder that stands in for an API server.
+	// Manifests is a file, a folder, a pipe or StandardInput that stands in for an API server.
 	Manifests string
 	// AssignFrom holds an IPv4 and an IPv6 range for the Services in Manifests that have no clusterIP.
-	AssignFrom [2]netip.Prefix
+	// AssignPodsFrom is the same for its Pods.
+	AssignFrom, AssignPodsFrom [2]netip.Prefix
 
 	Kubeconfig, Context       string
 	Server                    string
@@ -47,6 +48,9 @@ type Source struct {
 	// Nodes keeps the node of each Pod, for the mirror.
 	Nodes bool
 }
+
+// StandardInput names it where a flag takes a path.
+const StandardInput = "-"
 
 // ReverseZones are the zones of all reverse names.
 var ReverseZones = []wire.Name{wire.MustName("in-addr.arpa"), wire.MustName("ip6.arpa")}

@@ -21,20 +21,39 @@ func Decode(content []byte) []byte {
 	return text
 }
 
+// DecodeReader is [Decode] for a stream.
+func DecodeReader(content io.Reader) io.Reader { return transform.NewReader(content, decoder()) }
+
 // ReadText is [Read], then [Decode].
 func ReadText(path string, limit int64) ([]byte, error) {
 	if path == os.DevNull {
 		return nil, nil
 	}
-	content, err := Read(path, limit)
+	file, err := open(path, limit)
 	if err != nil {
 		return nil, err
 	}
-	text := Decode(content)
-	if bytes.IndexByte(text, 0) >= 0 {
-		return nil, fmt.Errorf("%q is not UTF-8 text: it holds a zero byte", path)
+	defer file.Close()
+	return ReadOpenText(file, limit)
+}
+
+// ReadOpenText is [ReadText] for a file that is open already, and may be a pipe. It makes no second copy of a large file.
+func ReadOpenText(file *os.File, limit int64) ([]byte, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
 	}
-	return text, nil
+	text := bytes.NewBuffer(make([]byte, 0, min(info.Size(), limit)+bytes.MinRead))
+	content := &io.LimitedReader{R: file, N: limit + 1}
+	switch _, err := text.ReadFrom(DecodeReader(content)); {
+	case content.N == 0:
+		return nil, tooLarge(file.Name(), limit)
+	case err != nil:
+		return nil, err
+	case bytes.IndexByte(text.Bytes(), 0) >= 0:
+		return nil, fmt.Errorf("%q is not UTF-8 text: it holds a zero byte", file.Name())
+	}
+	return text.Bytes(), nil
 }
 
 // OpenText is for a file that is too large to hold. What it reads is as from [Decode].
@@ -46,7 +65,7 @@ func OpenText(path string, limit int64) (io.ReadCloser, error) {
 	return struct {
 		io.Reader
 		io.Closer
-	}{transform.NewReader(io.LimitReader(file, limit), decoder()), file}, nil
+	}{DecodeReader(io.LimitReader(file, limit)), file}, nil
 }
 
 func open(path string, limit int64) (*os.File, error) {

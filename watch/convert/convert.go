@@ -25,7 +25,8 @@ import (
 	"musterdns.io/muster/zone"
 )
 
-const sliceController = "endpointslice-controller.k8s.io"
+// SliceController is the managed-by label of the slices that Kubernetes writes.
+const SliceController = "endpointslice-controller.k8s.io"
 
 // The annotation and labels that are read, beside Kubernetes' own.
 const (
@@ -124,7 +125,7 @@ func (c *Converter) Slice(s *discoveryv1.EndpointSlice) (*zone.Slice, bool, erro
 	slice, err := zone.NewSlice(zone.SliceSpec{
 		Namespace: s.Namespace, Name: s.Name, Service: service, Groups: []zone.Group{group}, Hosts: hosts, NotReady: notReady,
 		// DNS ignores letter case and the controller does not, so it never sees a slice of "WEB".
-		Managed: s.Labels[discoveryv1.LabelManagedBy] == sliceController && s.DeletionTimestamp == nil && service == strings.ToLower(service),
+		Managed: s.Labels[discoveryv1.LabelManagedBy] == SliceController && s.DeletionTimestamp == nil && service == strings.ToLower(service),
 	})
 	return slice, slice != nil, cmp.Or(err, invalid)
 }
@@ -189,18 +190,27 @@ func appendPort(ports []zone.Port, name string, protocol corev1.Protocol, number
 	return append(ports, zone.Port{Name: name, Protocol: string(protocol), Number: uint16(number)})
 }
 
-// Pod converts a Pod that has an address and has not finished.
-func (c *Converter) Pod(p *corev1.Pod) (zone.Pod, bool, error) {
-	var texts []string
+// PodIPs returns a Pod's addresses as they are written.
+func PodIPs(p *corev1.Pod) (texts []string) {
 	for _, ip := range p.Status.PodIPs {
 		texts = append(texts, ip.IP)
 	}
 	if len(texts) == 0 && p.Status.PodIP != "" {
 		texts = append(texts, p.Status.PodIP)
 	}
-	// A finished Pod still shows its address, which may be another's by now.
+	return texts
+}
+
+// HasFinished reports whether a Pod has. It then still shows its address, which may be another's by now.
+func HasFinished(p *corev1.Pod) bool {
 	phase := string(p.Status.Phase)
-	if len(texts) == 0 || strings.EqualFold(phase, string(corev1.PodSucceeded)) || strings.EqualFold(phase, string(corev1.PodFailed)) {
+	return strings.EqualFold(phase, string(corev1.PodSucceeded)) || strings.EqualFold(phase, string(corev1.PodFailed))
+}
+
+// Pod converts a Pod that has an address and has not finished.
+func (c *Converter) Pod(p *corev1.Pod) (zone.Pod, bool, error) {
+	texts := PodIPs(p)
+	if len(texts) == 0 || HasFinished(p) {
 		return zone.Pod{}, false, nil
 	}
 	addrs, err := ParseAddrs(texts)

@@ -2,12 +2,13 @@ package manifest
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"go.yaml.in/yaml/v3"
+	kyaml "sigs.k8s.io/yaml"
 )
 
 // Limits on YAML's aliases. The decoder's own counts values and not bytes, and starts anew with each document.
@@ -22,7 +23,7 @@ const (
 
 // checkAliases counts what the aliases in a text stand for, before anything is built from them.
 func (all *objects) checkAliases(text []byte) error {
-	if !bytes.Contains(text, []byte("&")) || !bytes.Contains(text, []byte("*")) || isJSON(text) {
+	if !bytes.Contains(text, []byte("&")) || !bytes.Contains(text, []byte("*")) {
 		return nil
 	}
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
@@ -38,12 +39,20 @@ func (all *objects) checkAliases(text []byte) error {
 	}
 }
 
-func isJSON(text []byte) bool {
-	for decoder := json.NewDecoder(bytes.NewReader(text)); ; {
-		if err := decoder.Decode(new(json.RawMessage)); err != nil {
-			return errors.Is(err, io.EOF)
+// standsAlone returns a piece of a YAML document as JSON, if it can be read without the rest, and the rest without it.
+func standsAlone(text []byte) (value []byte, ok bool) {
+	if bytes.Contains(text, []byte("&")) {
+		var root yaml.Node
+		if yaml.Unmarshal(text, &root) != nil || hasAnchor(&root) {
+			return nil, false
 		}
 	}
+	value, err := kyaml.YAMLToJSON(text)
+	return value, err == nil
+}
+
+func hasAnchor(node *yaml.Node) bool {
+	return node.Anchor != "" || slices.ContainsFunc(node.Content, hasAnchor)
 }
 
 // measure takes the depth below an alias, which is zero outside one.

@@ -9,68 +9,115 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"musterdns.io/muster/watch/convert"
 )
 
-// defaultAssignFrom is kubeadm's service range, and an IPv6 range in its style.
-var defaultAssignFrom = [2]netip.Prefix{netip.MustParsePrefix("10.96.0.0/12"), netip.MustParsePrefix("fd00:10:96::/112")}
+// The default ranges are kubeadm's for Services and Flannel's for Pods, and IPv6 ranges in their style.
+var (
+	defaultServiceRanges = [2]netip.Prefix{netip.MustParsePrefix("10.96.0.0/12"), netip.MustParsePrefix("fd00:10:96::/112")}
+	defaultPodRanges     = [2]netip.Prefix{netip.MustParsePrefix("10.244.0.0/16"), netip.MustParsePrefix("fd00:10:244::/112")}
+)
 
-// assignment is one Service's need of an address of one family.
+// assignment is one object's need of an address of one family.
 type assignment struct {
-	service string
-	family  int // an index of AssignFrom
+	object string
+	family int // 0 for IPv4, and 1 for IPv6
 }
 
-// assignAddresses gives an address to each Service that was written without one.
-// It comes from a hash of the name, so it is the same in every run; and a Service
-// keeps what it has when an edit brings another with the same hash.
-func (l *Loader) assignAddresses(services []located[*corev1.Service]) {
+func familyOf(addr netip.Addr) int { return addr.BitLen() / 128 }
+
+// addressPool makes up addresses. Each comes from a hash of a name, so it is the same in every run;
+// and an object keeps what it has when an edit brings another with the same hash.
+type addressPool struct {
+	ranges   [2]netip.Prefix
+	assigned map[assignment]netip.Addr
+}
+
+func newAddressPool(given, defaults [2]netip.Prefix) addressPool {
+	return addressPool{ranges: [2]netip.Prefix{cmp.Or(given[0], defaults[0]), cmp.Or(given[1], defaults[1])}}
+}
+
+// assign replaces what is assigned. It adds to taken, and leaves needs unmet once their range is full.
+func (p *addressPool) assign(needs []assignment, taken map[netip.Addr]bool) {
+	slices.SortStableFunc(needs, func(a, b assignment) int { return cmp.Compare(a.object, b.object) })
+	next := map[assignment]netip.Addr{}
+	for _, need := range needs {
+		if addr, ok := p.assigned[need]; ok && !taken[addr] {
+			next[need], taken[addr] = addr, true
+		}
+	}
+	const mostTries = 1000
+	var full [2]bool
+	for _, need := range needs {
+		within := p.ranges[need.family]
+		for try := 0; !next[need].IsValid() && !full[need.family]; try++ {
+			if addr := hashInto(within, need.object+"#"+strconv.Itoa(try)); !taken[addr] && addr != within.Addr() {
+				next[need], taken[addr] = addr, true
+			}
+			full[need.family] = try == mostTries
+		}
+	}
+	p.assigned = next
+}
+
+// assignClusterIPs gives an address to each Service that was written without one.
+func (l *Loader) assignClusterIPs(services []located[*corev1.Service]) {
 	taken := map[netip.Addr]bool{}
-	var lacking []located[*corev1.Service]
+	var needs []assignment
+	lacking := map[string]*corev1.Service{}
 	for _, s := range services {
 		if addrs, _ := convert.ParseAddrs(convert.ClusterIPs(s.object)); len(addrs) > 0 {
 			for _, addr := range addrs {
 				taken[addr] = true
 			}
 		} else if !convert.IsExternalName(s.object) && len(convert.ClusterIPs(s.object)) == 0 {
-			lacking = append(lacking, s)
-		}
-	}
-	slices.SortFunc(lacking, func(a, b located[*corev1.Service]) int { return cmp.Compare(a.key(), b.key()) })
-
-	next := map[assignment]netip.Addr{}
-	for _, s := range lacking {
-		for _, family := range families(s.object) {
-			need := assignment{s.key(), family}
-			if addr, ok := l.assigned[need]; ok && !taken[addr] {
-				next[need], taken[addr] = addr, true
+			lacking[s.key()] = s.object
+			for _, family := range families(s.object) {
+				needs = append(needs, assignment{s.key(), family})
 			}
 		}
 	}
-	for _, s := range lacking {
-		for _, family := range families(s.object) {
-			need := assignment{s.key(), family}
-			within := cmp.Or(l.source.AssignFrom[family], defaultAssignFrom[family])
-			// The tries are bounded for the sake of a range that is full.
-			for try := 0; !next[need].IsValid() && try < 1000; try++ {
-				if addr := hashInto(within, need.service+"#"+strconv.Itoa(try)); !taken[addr] && addr != within.Addr() {
-					next[need], taken[addr] = addr, true
-				}
-			}
-			if addr, ok := next[need]; ok {
-				s.object.Spec.ClusterIPs = append(s.object.Spec.ClusterIPs, addr.String())
-			}
+	l.serviceAddrs.assign(needs, taken)
+	for _, need := range needs {
+		if addr, ok := l.serviceAddrs.assigned[need]; ok {
+			spec := &lacking[need.object].Spec
+			spec.ClusterIPs = append(spec.ClusterIPs, addr.String())
 		}
 	}
-	l.assigned = next
 }
 
+// addAPIService adds the Service that every API server makes for itself, at the first address of the service range.
+func (l *Loader) addAPIService(all *objects) {
+	api := located[*corev1.Service]{where: place{document: &document{file: "kubernetes.default", line: 1}}, object: &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: metav1.NamespaceDefault, Name: "kubernetes", Labels: map[string]string{"component": "apiserver", "provider": "kubernetes"},
+		},
+		Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Name: "https", Port: 443}}},
+	}}
+	within := cmp.Or(l.source.AssignFrom[0], l.source.AssignFrom[1], defaultServiceRanges[0])
+	api.object.Spec.ClusterIP = within.Masked().Addr().Next().String()
+	for _, s := range all.services {
+		if fromCluster(s.object) || s.key() == api.key() {
+			return
+		}
+		if slices.Contains(convert.ClusterIPs(s.object), api.object.Spec.ClusterIP) {
+			api.object.Spec.ClusterIP = "" // it gets another, as any Service does
+		}
+	}
+	all.services = append(all.services, api)
+}
+
+// families returns those of a Service's addresses and endpoints.
 func families(s *corev1.Service) []int {
 	policy := s.Spec.IPFamilyPolicy
+	addrs, _ := convert.ParseAddrs(convert.ClusterIPs(s))
 	switch {
-	case len(s.Spec.IPFamilies) > 1, policy != nil && !strings.EqualFold(string(*policy), string(corev1.IPFamilyPolicySingleStack)):
+	case len(addrs) > 1, len(s.Spec.IPFamilies) > 1, policy != nil && !strings.EqualFold(string(*policy), string(corev1.IPFamilyPolicySingleStack)):
 		return []int{0, 1}
+	case len(addrs) == 1:
+		return []int{familyOf(addrs[0])}
 	case len(s.Spec.IPFamilies) == 1 && strings.EqualFold(string(s.Spec.IPFamilies[0]), string(corev1.IPv6Protocol)):
 		return []int{1}
 	}

@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -18,7 +17,7 @@ import (
 	kyaml "sigs.k8s.io/yaml"
 )
 
-// document is one YAML document or JSON value of a file.
+// document is one YAML document or JSON value of a file, or one item of a List.
 type document struct {
 	file string
 	line int // of its start
@@ -27,64 +26,91 @@ type document struct {
 	tree *yaml.Node
 }
 
-var (
-	newline      = []byte("\n")
-	badSeparator = regexp.MustCompile(`(?m)^---[ \t]*[^\s#]`)
-)
+var newline = []byte("\n")
 
-// read adds the objects of one file. The decoder is kubectl's. It is given one document at a time, so that errors can have lines.
-func (all *objects) read(file string, text []byte) error {
-	text = append(text, '\n') // the reader loses a last line that has no end and just fills its buffer
-	parts := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text)))
-	for line := 1; ; line++ { // the separator's
-		part, err := parts.Read()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil { // a bad separator, of which the reader knows no line
-			lines := bytes.SplitAfterN(text, newline, line)
-			rest := lines[len(lines)-1]
-			if at := badSeparator.FindIndex(rest); at != nil {
-				line += bytes.Count(rest[:at[0]], newline)
-			}
-			return fmt.Errorf("%s:%d: %.100w", file, line, err)
-		}
-		if err := all.readPart(document{file: file, line: line, text: part}); err != nil {
-			return err
-		}
-		line += bytes.Count(part, newline)
-	}
+// cut takes the first n bytes off a document, and returns them.
+func (d *document) cut(n int) *document {
+	first := &document{file: d.file, line: d.line, text: d.text[:n]}
+	d.line, d.text = d.line+bytes.Count(first.text, newline), d.text[n:]
+	return first
 }
 
-// readPart reads what lies between two separators.
-func (all *objects) readPart(rest document) error {
-	if err := all.checkAliases(rest.text); err != nil {
-		return rest.syntaxError(err)
-	}
-	if rest.line > 1 || !utilyaml.IsJSONBuffer(rest.text) {
-		value, err := kyaml.YAMLToJSON(rest.text) // what the decoder below calls for YAML, without its copies
-		if err != nil {
-			return rest.syntaxError(err)
+// cutUntil cuts off the lines before the first one that matches.
+func (d *document) cutUntil(matches func(line []byte) bool) *document {
+	n := 0
+	for line := range bytes.Lines(d.text) {
+		if matches(line) {
+			break
 		}
-		return all.add(value, place{document: &rest}, metav1.TypeMeta{})
+		n += len(line)
 	}
-	// A file that starts with a brace may be a run of JSON values.
-	decoder := utilyaml.NewYAMLOrJSONDecoder(bytes.NewReader(rest.text), 4096)
-	for whole := rest; ; {
+	return d.cut(n)
+}
+
+func (d *document) firstLine() []byte {
+	for line := range bytes.Lines(d.text) {
+		return line
+	}
+	return nil
+}
+
+// isBlank reports whether text is only spaces, up to a comment.
+func isBlank(text []byte) bool {
+	text = bytes.TrimSpace(text)
+	return len(text) == 0 || text[0] == '#'
+}
+
+// read adds the objects of one file. It finds documents by kubectl's rule, and decodes one at a time, so that errors can have lines.
+func (all *objects) read(file string, text []byte) error {
+	const separator = "---"
+	for rest := (document{file: file, line: 1, text: text}); len(rest.text) > 0; {
+		part := rest.cutUntil(func(line []byte) bool { return bytes.HasPrefix(line, []byte(separator)) })
+		end := rest.cut(len(rest.firstLine()))
+		if after := bytes.TrimPrefix(end.text, []byte(separator)); !isBlank(after) {
+			return fmt.Errorf("%s:%d: invalid Yaml document separator: %.100s", file, end.line, bytes.TrimSpace(after))
+		}
+		read := all.readYAML
+		if part.line == 1 && utilyaml.IsJSONBuffer(part.text) {
+			read = all.readBraces
+		}
+		if err := read(part); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readWholeYAML reads a document in one piece.
+func (all *objects) readWholeYAML(d *document) error {
+	if err := all.checkAliases(d.text); err != nil {
+		return d.syntaxError(err)
+	}
+	value, err := kyaml.YAMLToJSON(d.text) // what kubectl's decoder calls for YAML, without its copies
+	if err != nil {
+		return d.syntaxError(err)
+	}
+	return all.add(value, place{document: d}, metav1.TypeMeta{})
+}
+
+// readBraces reads the start of a file that begins with a brace: a run of JSON values, or else what kubectl's decoder makes of it.
+func (all *objects) readBraces(d *document) error {
+	switch values, err := splitJSON(*d); {
+	case err == nil:
+		return all.addJSON(values)
+	case errors.Is(err, io.ErrUnexpectedEOF): // it is no YAML either
+		return d.syntaxError(fmt.Errorf("line %d: as JSON: %w", 1+bytes.Count(bytes.TrimSpace(d.text), newline), err))
+	}
+	if err := all.checkAliases(d.text); err != nil {
+		return d.syntaxError(err)
+	}
+	for decoder := utilyaml.NewYAMLOrJSONDecoder(bytes.NewReader(d.text), 4096); ; {
 		var value json.RawMessage
 		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return whole.syntaxError(err)
+			return d.syntaxError(err)
 		}
-		doc := rest
-		if len(value) > 0 && bytes.HasPrefix(bytes.TrimSpace(rest.text), value) { // it was JSON
-			at := bytes.Index(rest.text, value)
-			doc.line, doc.text = rest.line+bytes.Count(rest.text[:at], newline), value
-			rest.line, rest.text = doc.line+bytes.Count(value, newline), rest.text[at+len(value):]
-			value = reencode(value)
-		}
-		if err := all.add(value, place{document: &doc}, metav1.TypeMeta{}); err != nil {
+		if err := all.add(value, place{document: d}, metav1.TypeMeta{}); err != nil {
 			return err
 		}
 	}
@@ -133,14 +159,18 @@ func (p place) errorf(format string, args ...any) error {
 
 // String returns the file and line, as far as the path can be followed.
 func (p place) String() string {
-	if p.tree == nil {
+	node := p.tree
+	if node == nil {
 		var root yaml.Node
-		p.tree = &yaml.Node{Line: 1}
+		node = &yaml.Node{Line: 1}
 		if yaml.Unmarshal(p.text, &root) == nil && len(root.Content) > 0 {
-			p.tree = root.Content[0]
+			node = root.Content[0]
 		}
 	}
-	node, line := p.tree, p.tree.Line
+	if strings.Contains(p.path, "items[") { // a List that was read whole, whose other items may need it too
+		p.tree = node
+	}
+	line := node.Line
 	for step := range strings.FieldsFuncSeq(p.path, func(c rune) bool { return strings.ContainsRune(".[]", c) }) {
 		var key *yaml.Node
 		if key, node = lookUp(node, step); key == nil {

@@ -1,20 +1,20 @@
 // Package manifest fills a zone from YAML and JSON files, and follows their edits.
 //
 // Files are decoded as kubectl decodes them. They are taken whole or not at all: after a broken
-// edit the last good state stays. A [Loader] is the only writer of its zone.
+// edit the last good state stays. Objects that were never in a cluster get what its controllers
+// would add: cluster IPs, Pods and EndpointSlices. A dump of a cluster is served as it is.
+// A [Loader] is the only writer of its zone.
 package manifest
 
 import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net/netip"
 	"path"
 	"slices"
 	"strings"
 	"time"
 
-	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -34,14 +34,24 @@ type Loader struct {
 	log    *slog.Logger
 	skip   func(resource, object string, err error)
 
-	assigned map[assignment]netip.Addr
-	filled   map[string]bool // the files that had text
-	stamps   userfile.Stamps
+	serviceAddrs, podAddrs addressPool
+
+	piped  bool
+	filled map[string]bool // the files that had text
+	stamps userfile.Stamps
 }
 
 // Load fills a zone from a source whose selectors are valid. It calls skip for each object that is not served, or not wholly.
 func Load(source config.Source, z *zone.Zone, log *slog.Logger, skip func(resource, object string, err error)) (*Loader, error) {
-	files, err := findManifests(source.Manifests)
+	l := &Loader{
+		source: source, zone: z, log: log, skip: skip, piped: isPipe(source.Manifests),
+		serviceAddrs: newAddressPool(source.AssignFrom, defaultServiceRanges), podAddrs: newAddressPool(source.AssignPodsFrom, defaultPodRanges),
+	}
+	find := findManifests
+	if l.piped {
+		find = pipedManifests
+	}
+	files, err := find(source.Manifests)
 	if err != nil {
 		return nil, err
 	}
@@ -51,8 +61,9 @@ func Load(source config.Source, z *zone.Zone, log *slog.Logger, skip func(resour
 	if !slices.ContainsFunc(files, func(file manifestFile) bool { return file.size > 0 }) {
 		return nil, fmt.Errorf("manifests: %s is empty, as after a command that failed: to serve no objects, leave a comment in it", files[0].path)
 	}
-	l := &Loader{source: source, zone: z, log: log, skip: skip}
-	l.stamp(files)
+	if !l.piped {
+		l.stamp(files)
+	}
 	return l, l.load(files)
 }
 
@@ -72,6 +83,9 @@ func (l *Loader) Follow(ctx context.Context, current, broken func()) {
 	var files []manifestFile
 	var err error
 	find := func() string {
+		if l.piped {
+			return l.stamps.Version()
+		}
 		if files, err = findManifests(l.source.Manifests); err != nil {
 			return err.Error()
 		}
@@ -118,7 +132,7 @@ func (l *Loader) emptied(files []manifestFile) string {
 func (l *Loader) load(files []manifestFile) error {
 	var all objects
 	for _, file := range files {
-		if err := all.readFile(file.path); err != nil {
+		if err := all.readFile(file); err != nil {
 			return err
 		}
 	}
@@ -130,15 +144,17 @@ func (l *Loader) load(files []manifestFile) error {
 		l.filled[file.path] = file.size > 0
 	}
 	src, c := &l.source, convert.Converter{Source: l.source}
+	l.addAPIService(&all)
 	services := selected(l, all.services, src.Labels)
-	l.assignAddresses(services)
+	l.assignClusterIPs(services)
+	l.addEndpoints(&all, services)
 
 	var zoneSlices []*zone.Slice
 	if !src.NoEndpoints {
 		given := selected(l, all.slices, src.Labels)
 		sliced := map[string]bool{}
 		for _, s := range given {
-			sliced[strings.ToLower(s.object.Namespace+"/"+s.object.Labels[discoveryv1.LabelServiceName])] = true
+			sliced[serviceOf(s.object)] = true
 		}
 		// A dump of a cluster has both kinds for each Service, and slices say more.
 		endpoints := slices.DeleteFunc(selected(l, all.endpoints, src.Labels), func(e located[*convert.V1Endpoints]) bool { return sliced[e.key()] })

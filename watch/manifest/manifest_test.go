@@ -104,9 +104,9 @@ func TestAssignedAddressesAreStable(t *testing.T) {
 	for i := 6; i < 12; i++ {
 		given[f.Answer(fmt.Sprintf("s%d.default.svc.cluster.local A", i))] = i
 	}
-	save(t, source.Manifests, services(0, 15))
+	save(t, source.Manifests, services(0, 14)) // with kubernetes.default, they fill it
 	f.AwaitLog("reloaded")
-	for i := range 15 {
+	for i := range 14 {
 		answer := f.Answer(fmt.Sprintf("s%d.default.svc.cluster.local A", i))
 		if owner, taken := given[answer]; taken != (i >= 6 && i < 12) || taken && owner != i || !strings.Contains(answer, "A 10.0.0.") {
 			t.Errorf("s%d has %s; the others have %v", i, answer, given)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -18,7 +19,6 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"musterdns.io/muster/api/v1alpha1"
-	"musterdns.io/muster/internal/userfile"
 	"musterdns.io/muster/watch/convert"
 )
 
@@ -40,6 +40,7 @@ type objects struct {
 	namespaces []located[*corev1.Namespace]
 	pods       []located[*corev1.Pod]
 	ranges     []located[*networkingv1.ServiceCIDR]
+	workloads  []located[*workload]
 
 	policies, clusterPolicies []located[*convert.PolicyObject]
 
@@ -47,12 +48,15 @@ type objects struct {
 	aliased int      // bytes that aliases have stood for
 }
 
-func (all *objects) readFile(path string) error {
-	text, err := userfile.ReadText(path, maxManifestBytes) // it may have grown since it was found
+func (all *objects) readFile(file manifestFile) error {
+	text, err := file.read()
 	if err != nil {
 		return fmt.Errorf("manifests: %w", err)
 	}
-	return all.read(path, bytes.ToValidUTF8(text, []byte("\ufffd"))) // as kubectl does
+	if !utf8.Valid(text) {
+		text = bytes.ToValidUTF8(text, []byte("\ufffd")) // as kubectl does
+	}
+	return all.read(file.path, text)
 }
 
 // header is what tells an object's type.
@@ -61,29 +65,42 @@ type header struct {
 	Items json.RawMessage `json:"items"`
 }
 
-// add takes an object or a list of them. An item of a typed list need not repeat its type, which is then implied.
-func (all *objects) add(value json.RawMessage, at place, implied metav1.TypeMeta) error {
-	if len(value) == 0 || string(value) == "null" {
-		return nil
-	}
+func readHeader(value json.RawMessage, at place, implied metav1.TypeMeta) (h header, err error) {
 	if value[0] == '[' {
-		return at.errorf("this is an array, not a Kubernetes object: put --- between objects, or make them the items of a List")
+		return h, at.errorf("this is an array, not a Kubernetes object: put --- between objects, or make them the items of a List")
 	}
 	if value[0] != '{' {
-		return at.errorf("this is plain text, not a Kubernetes object")
+		return h, at.errorf("this is plain text, not a Kubernetes object")
 	}
-	var h header
 	if err := kjson.UnmarshalCaseSensitivePreserveInts(value, &h); err != nil {
-		return at.fieldError(err)
+		return h, at.fieldError(err)
 	}
 	if h.TypeMeta == (metav1.TypeMeta{}) {
 		h.TypeMeta = implied
 	}
 	switch {
 	case h.Kind == "":
-		return at.errorf("kind is missing")
+		return h, at.errorf("kind is missing")
 	case h.APIVersion == "":
-		return at.errorf("apiVersion is missing")
+		return h, at.errorf("apiVersion is missing")
+	}
+	return h, nil
+}
+
+// itemType is the type of a list's items that name none.
+func (h header) itemType() metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: h.APIVersion, Kind: strings.TrimSuffix(h.Kind, "List")}
+}
+
+// add takes an object or a list of them. An item of a typed list need not repeat its type, which is then implied.
+func (all *objects) add(value json.RawMessage, at place, implied metav1.TypeMeta) error {
+	if len(value) == 0 || string(value) == "null" {
+		return nil
+	}
+	h, err := readHeader(value, at, implied)
+	switch {
+	case err != nil:
+		return err
 	case h.Items == nil && h.Kind != "List":
 		return all.addObject(value, at, h.TypeMeta)
 	case strings.Count(at.path, "[") == maxDepth:
@@ -93,9 +110,8 @@ func (all *objects) add(value json.RawMessage, at place, implied metav1.TypeMeta
 	if h.Items == nil || json.Unmarshal(h.Items, &items) != nil {
 		return at.child("items").errorf("items must be a list of objects")
 	}
-	h.Kind = strings.TrimSuffix(h.Kind, "List")
 	for i, item := range items {
-		if err := all.add(item, at.child(fmt.Sprintf("items[%d]", i)), h.TypeMeta); err != nil {
+		if err := all.add(item, at.child(fmt.Sprintf("items[%d]", i)), h.itemType()); err != nil {
 			return err
 		}
 	}
@@ -105,7 +121,7 @@ func (all *objects) add(value json.RawMessage, at place, implied metav1.TypeMeta
 // otherCoreKinds are the kinds of v1 that DNS does not read. Registering their types would link all of their code.
 var otherCoreKinds = []string{
 	"Binding", "ComponentStatus", "ConfigMap", "Event", "LimitRange", "Node", "PersistentVolume", "PersistentVolumeClaim",
-	"PodTemplate", "ReplicationController", "ResourceQuota", "Secret", "ServiceAccount",
+	"PodTemplate", "ResourceQuota", "Secret", "ServiceAccount",
 }
 
 func (all *objects) addObject(value json.RawMessage, at place, given metav1.TypeMeta) error {
@@ -134,6 +150,10 @@ func (all *objects) addObject(value json.RawMessage, at place, given metav1.Type
 			return at.errorf("%.64q has no kind %q: write apiVersion: %s and kind: %s", given.APIVersion, given.Kind, kind.version, kind.name)
 		}
 		return kind.decode(value, at)
+	}
+	if isWorkload(given) {
+		all.addWorkload(value, at, given)
+		return nil
 	}
 	if group == v1alpha1.GroupName && given.Kind != "ClusterDNS" {
 		return at.errorf("%s has no kind %.64q, only DNSPolicy, ClusterDNSPolicy and ClusterDNS", group, given.Kind)
@@ -169,9 +189,45 @@ func into[O metav1.Object](list *[]located[O], defaultNamespace string, validNam
 		if invalid := validation.ValidateObjectMetaAccessor(object, defaultNamespace != "", validName, field.NewPath("metadata")); len(invalid) > 0 {
 			return at.child(invalid[0].Field).errorf("%.500v", invalid[0])
 		}
+		prune(object)
 		*list = append(*list, located[O]{object, at})
 		return nil
 	}
+}
+
+// prune drops the largest parts of an object that DNS does not read, since all objects are held until the last one has been read.
+func prune(object metav1.Object) {
+	object.SetManagedFields(nil)
+	delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+	if pod, ok := object.(*corev1.Pod); ok {
+		pod.Spec = prunedPodSpec(&pod.Spec)
+		pod.Status = corev1.PodStatus{
+			Phase: pod.Status.Phase, PodIP: pod.Status.PodIP, PodIPs: pod.Status.PodIPs,
+			Conditions: slices.Clone(slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type != corev1.PodReady })),
+		}
+	}
+}
+
+// prunedPodSpec leaves one container, with the ports of all containers that keep running.
+func prunedPodSpec(spec *corev1.PodSpec) corev1.PodSpec {
+	var ports []corev1.ContainerPort
+	for i := range spec.Containers {
+		ports = append(ports, spec.Containers[i].Ports...)
+	}
+	for i := range spec.InitContainers {
+		if c := &spec.InitContainers[i]; c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+			ports = append(ports, c.Ports...)
+		}
+	}
+	return corev1.PodSpec{
+		Hostname: spec.Hostname, Subdomain: spec.Subdomain, HostNetwork: spec.HostNetwork, NodeName: spec.NodeName,
+		Containers: []corev1.Container{{Ports: ports}},
+	}
+}
+
+// fromCluster reports whether an API server has stored an object, so that it is part of a dump.
+func fromCluster(object metav1.Object) bool {
+	return object.GetUID() != "" || object.GetResourceVersion() != ""
 }
 
 func (p place) fieldError(err error) error {

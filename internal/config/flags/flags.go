@@ -87,7 +87,7 @@ func (f *Flags) define() {
 
 	fs.group("Where the cluster is (in a pod, give neither):")
 	scalar(fs, &f.kubeconfig, "kubeconfig", "FILE", "", "watch the API server that this file names", parse.Verbatim)
-	scalar(fs, &f.manifests, "manifests", "PATH", "", "serve a file or folder of Kubernetes YAML or JSON, and follow its edits", parse.Verbatim)
+	scalar(fs, &f.manifests, "manifests", "PATH", "", "serve a file or folder of Kubernetes YAML or JSON, and follow its edits; - is standard input", parse.Verbatim)
 
 	fs.group("Cluster names:")
 	list(fs, &f.listen, "listen", "ADDRS", "answer here, over UDP and TCP", parse.Listen).DefValue = ":53"

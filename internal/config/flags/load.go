@@ -104,6 +104,9 @@ func (f *Flags) overlay(c *config.Config) error {
 	if f.kubeconfig != "" && f.manifests != "" {
 		return errors.New("--kubeconfig and --manifests are two sources: give one")
 	}
+	if f.manifests == config.StandardInput && f.corefile.path == "stdin" {
+		return errors.New("-conf stdin and --manifests - would both read standard input: give one of them as a file")
+	}
 	if len(f.listen) > config.MaxListeners {
 		return fmt.Errorf("--listen has %d addresses, and the limit is %d", len(f.listen), config.MaxListeners)
 	}

@@ -3,6 +3,7 @@ package flags
 import (
 	"cmp"
 	"errors"
+	"net/netip"
 	"slices"
 
 	"musterdns.io/muster/internal/config"
@@ -24,10 +25,8 @@ func (f *Flags) deriveSources(c *config.Config) error {
 			continue
 		}
 		s.Kubeconfig, s.Manifests = cmp.Or(f.kubeconfig, s.Kubeconfig), f.manifests
-		for _, r := range slices.Backward(f.serviceRanges) {
-			if f.manifests != "" {
-				s.AssignFrom[r.Addr().BitLen()/128] = r
-			}
+		if f.manifests != "" {
+			s.AssignFrom, s.AssignPodsFrom = firstOfEachFamily(f.serviceRanges), firstOfEachFamily(f.podRanges)
 		}
 		s.Pods = needsPods(cluster) || oneZone && anyPods
 		s.ExternalAddrs = s.ExternalAddrs || oneZone && anyExternal
@@ -41,6 +40,13 @@ func (f *Flags) deriveSources(c *config.Config) error {
 		}
 	}
 	return nil
+}
+
+func firstOfEachFamily(ranges ptr.Ranges) (first [2]netip.Prefix) {
+	for _, r := range slices.Backward(ranges) {
+		first[r.Addr().BitLen()/128] = r
+	}
+	return first
 }
 
 func needsPods(cluster *config.Cluster) bool {

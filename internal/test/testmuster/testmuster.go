@@ -101,8 +101,14 @@ var (
 // Run runs muster with just these arguments, and --admin off, until it listens.
 func Run(t testing.TB, args ...string) *Process {
 	t.Helper()
+	return RunWithInput(t, "", args...)
+}
+
+// RunWithInput is [Run] with a text on standard input.
+func RunWithInput(t testing.TB, input string, args ...string) *Process {
+	t.Helper()
 	p := &Process{t: t, cmd: exec.Command(Binary(t), append([]string{"--admin="}, args...)...), done: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr = p, p
+	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = strings.NewReader(input), p, p
 	if err := p.cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
