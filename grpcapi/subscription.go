@@ -21,7 +21,10 @@ type subscription struct {
 	marked  bool // under follower.mu
 }
 
-var errDropped = status.Error(codes.Unavailable, "the name's namespace is too large for the server's memory")
+var (
+	errDropped = status.Error(codes.Unavailable, "the name's namespace is too large for the server's memory")
+	errUnread  = status.Error(codes.Unavailable, "the server has not read the ServiceImports")
+)
 
 // read returns the name's current state, which is nil before the first sync, and while
 // a change of view is under way. An error is a status: the client may not or cannot follow the name.
@@ -40,6 +43,9 @@ func (sub *subscription) read() (*snapshot, error) {
 	}
 	if now != nil && now.Kind == zone.KindDropped {
 		return nil, errDropped
+	}
+	if now != nil && now.Kind == zone.KindUnread {
+		return nil, errUnread
 	}
 	return now, nil
 }

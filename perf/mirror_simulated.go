@@ -49,6 +49,8 @@ func (*discardStore) SetDropped([]zone.Dropped)                   {}
 func (*discardStore) DeleteNamespace(string)                      {}
 func (*discardStore) SetService(zone.ServiceSpec, bool, []string) {}
 func (*discardStore) DeleteService(_, _ string)                   {}
+func (*discardStore) DeleteImport(_, _ string)                    {}
+func (*discardStore) SetImportsRead(bool)                         {}
 func (*discardStore) SetServiceRanges([]netip.Prefix)             {}
 func (*discardStore) SetPolicy(zone.Policy)                       {}
 func (*discardStore) DeletePolicy(_, _ string)                    {}

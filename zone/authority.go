@@ -31,6 +31,8 @@ type Authority struct {
 	Zone *Zone
 	// Domains are the cluster domains. There is at least one, and PTRs point into the first.
 	Domains []wire.Name
+	// Clustersets is how many of the Domains, which come last, have imports in place of Services. See [Authority.SetDomains].
+	Clustersets int
 	// Reverse are the zones under in-addr.arpa and ip6.arpa that are served.
 	Reverse []wire.Name
 	// Fallthrough are the zones where a name that the cluster lacks is passed
@@ -60,6 +62,8 @@ type Authority struct {
 	HideEmpty bool
 	// AddressAliases serves an ExternalName that is an address as that address, as kube-dns does.
 	AddressAliases bool
+	// Zonal serves the endpoints of a headless Service by their topology zones too.
+	Zonal bool
 	// NoAAAA withholds IPv6 addresses, from answers and from glue.
 	NoAAAA bool
 }
@@ -103,6 +107,10 @@ type question struct {
 	work  int
 	// partial is set before the first sync, when only the Services that have come can be answered.
 	partial bool
+	// imported is set in a clusterset domain.
+	imported bool
+	// topologyLen is the length of the labels that begin a zonal name, and select its endpoints.
+	topologyLen uint8
 	// dropped is the zone's list from before the lookup.
 	dropped *droppedList
 
@@ -135,6 +143,8 @@ func (a *Authority) AnswerClient(client *Client, reply *wire.Reply, name []byte,
 	if q.partial = !a.Zone.Synced(); q.partial && a.Tenancy == TenancyEnforce {
 		return q.unsynced(q.fallsThrough()), 0
 	}
+	q.imported = a.Clustersets > 0 && a.isClusterset(q.apex)
+	importsUnread := q.imported && !a.Zone.importsRead.Load() // they may be read during the lookup
 	before := reply.Count(wire.Answer)
 	outcome, target := q.answerForward()
 	if outcome == missing || outcome == empty {
@@ -143,6 +153,10 @@ func (a *Authority) AnswerClient(client *Client, reply *wire.Reply, name []byte,
 			return q.unsynced(q.fallsThrough()), 0
 		case q.qtype == dns.TypeSOA: // CoreDNS does not look the name up, so a probe may ask for any
 			outcome = Answered
+		case outcome == missing && importsUnread && q.fallsThrough():
+			return NotSynced, 0
+		case outcome == missing && importsUnread:
+			return q.failImportsUnread(), 0
 		case outcome == missing && q.anyDropped() && q.lacksClusterName():
 			return q.failDropped(), 0
 		case outcome == missing && q.undecided():

@@ -117,6 +117,10 @@ func (c *Cursor) Advance(sink Sink) (nodes []string) {
 	c.advanceUnread(sink, next.unread)
 	c.advanceDropped(sink, orderDropped(next.dropped, seen.dropped))
 	c.advanceServices(sink, next.entries)
+	if next.importsRead != seen.importsRead {
+		seen.importsRead = next.importsRead
+		sink.SetImportsRead(next.importsRead)
+	}
 	c.advanceDropped(sink, next.dropped)
 	for name, ns := range next.namespaces {
 		if ns.Name == "" && ns != seen.namespaces[name] {
@@ -140,7 +144,11 @@ func (c *Cursor) advanceServices(sink Sink, entries map[string]*entry) {
 		case old:
 		case nil:
 			delete(c.seen.entries, old.key)
-			sink.DeleteService(splitKey(old.key))
+			if isImport(old.key) {
+				sink.DeleteImport(splitKey(old.key))
+			} else {
+				sink.DeleteService(splitKey(old.key))
+			}
 		default:
 			c.seen.entries[e.key] = e
 			c.room = emitService(sink, old, e, c.room)

@@ -1,7 +1,9 @@
 // Package zone holds a cluster's DNS data in compact form, and answers from it.
 //
 // The schema is fixed and shallow, so only Services are indexed by name; every
-// other name is derived from its Service when it is asked for.
+// other name is derived from its Service when it is asked for. A ServiceImport
+// is one more Service, under a key of its own: code that walks all of them must
+// tell the two apart.
 //
 // A [Zone] is the data. Its writers take turns, and each change replaces one
 // immutable value, so readers take no lock and never see half of a change. An

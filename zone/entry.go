@@ -115,9 +115,11 @@ func (e *entry) compareAddrs(a, b ref) int {
 	return cmp.Compare(e.endpoint(a).addr(), e.endpoint(b).addr())
 }
 
+// compareLabels orders endpoints by their labels, and then by their clusters.
 func (e *entry) compareLabels(a, b ref) int {
 	var bufA, bufB labelBuf
-	return bytes.Compare(e.endpoint(a).label(&bufA), e.endpoint(b).label(&bufB))
+	first, second := e.endpoint(a), e.endpoint(b)
+	return cmp.Or(bytes.Compare(first.label(&bufA), second.label(&bufB)), cmp.Compare(first.cluster(), second.cluster()))
 }
 
 func (e *entry) sameLabel(a, b ref) bool { return a.hash() == b.hash() && e.compareLabels(a, b) == 0 }
@@ -155,7 +157,7 @@ func (e *entry) ofSize(size int) []ref {
 	return e.byAddr()[e.ipv4:]
 }
 
-// labelled returns the endpoints that have the label, ordered by address.
+// labelled returns the endpoints that have the label, ordered by cluster and address.
 func (e *entry) labelled(label []byte) []ref {
 	refs := withHash(e.byLabel(), e.hashOf(label))
 	if len(refs) > 1 { // whoever writes a slice can make many labels share a hash
@@ -185,7 +187,7 @@ func (e *entry) narrow(refs []ref, label []byte) []ref {
 // addressKeys returns, in order, the keys of every address that the entry claims. It writes over buf.
 func (e *entry) addressKeys(buf []ptr.Key) []ptr.Key {
 	keys := buf[:0]
-	if e.Service == nil {
+	if e.Service == nil || isImport(e.key) {
 		return keys
 	}
 	for _, r := range e.byAddr() {

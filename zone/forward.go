@@ -19,45 +19,68 @@ const (
 // answerForward answers a name in a cluster domain.
 func (q *question) answerForward() (Outcome, wire.Owner) {
 	labels := q.name[:len(q.name)-len(q.apex)]
-	// The deepest name is _port._protocol.service.namespace.svc.
-	var starts [5]int
-	n := 0
-	for at := 0; at < len(labels); at += 1 + int(labels[at]) {
-		if n == len(starts) {
-			return missing, 0
-		}
-		starts[n] = at
-		n++
+	n, starts := lastLabels(labels)
+	tree := labels[starts.tree:]
+	if q.partial && (n < 3 || string(tree) != svcLabel) {
+		return missing, 0
 	}
-	if q.partial && (n < 3 || string(labels[starts[n-1]:]) != svcLabel) {
+	// The deepest name is _port._protocol.service.namespace.svc, unless it has a cluster or a topology zone in it.
+	if n > 5 && (string(tree) != svcLabel || !q.imported && !q.isZonal(labels[:starts.service])) {
 		return missing, 0
 	}
 	if n == 0 {
 		return q.answerApex(), 0
 	}
-	tree := labels[starts[n-1]:]
 	if string(tree) != svcLabel && string(tree) != podLabel {
 		return q.answerFixed(labels), 0
 	}
 	if n == 1 {
 		return exists(q.qtype != dns.TypeTXT), 0
 	}
-	namespace := borrow(labels[starts[n-2]+1 : starts[n-1]])
+	namespace := borrow(labels[starts.namespace+1 : starts.tree])
 	switch {
 	case !q.admitted(namespace):
 		return missing, 0
 	case n == 2 && q.qtype == dns.TypeTXT: // some resolvers end their search list at NODATA
 		return missing, 0
 	case string(tree) == podLabel:
-		return q.answerPod(namespace, labels[:starts[n-2]]), 0
+		return q.answerPod(namespace, labels[:starts.namespace]), 0
 	case n == 2:
 		return exists(q.hasNamespace(namespace)), 0
 	}
-	e := q.service(borrow(labels[starts[n-3]:starts[n-1]]))
-	if e == nil {
+	e := q.service(starts.key(labels, q.imported))
+	below, depth := labels[:starts.service], n-3
+	switch {
+	case e == nil:
+		return missing, 0
+	case depth == 0:
+	case q.imported && !namesPorts(below, depth):
+		return q.answerImportedEndpoint(e, below), 0
+	case e.kind == headless && q.isZonal(below):
+		return q.answerZonal(e, below)
+	case depth > 2:
 		return missing, 0
 	}
-	return q.answerService(e, labels[:starts[n-3]], n-3)
+	return q.answerService(e, below, depth)
+}
+
+// labelStarts are where the last three labels before a domain begin, as far as there are so many.
+type labelStarts struct{ service, namespace, tree int }
+
+// lastLabels counts labels, and finds the last three.
+func lastLabels(labels []byte) (n int, starts labelStarts) {
+	for at := 0; at < len(labels); at += 1 + int(labels[at]) {
+		n, starts = n+1, labelStarts{starts.namespace, starts.tree, at}
+	}
+	return n, starts
+}
+
+// key returns the key of the Service or import that the labels lead to. It borrows from them.
+func (starts labelStarts) key(labels []byte, imported bool) string {
+	if imported {
+		return borrow(labels[starts.service:])
+	}
+	return borrow(labels[starts.service:starts.tree])
 }
 
 // answerApex answers at the top of a forward or reverse zone.
@@ -91,7 +114,11 @@ func (q *question) nameServerDomain() wire.Name {
 func (q *question) answerFixed(labels []byte) Outcome {
 	switch {
 	case string(labels) == "\x0bdns-version" && q.qtype == dns.TypeTXT:
-		q.reply.Add(wire.Answer, q.owner, dns.TypeTXT, versionTTL, []byte(schemaVersion))
+		version := schemaVersion
+		if q.imported {
+			version = clustersetVersion
+		}
+		q.reply.Add(wire.Answer, q.owner, dns.TypeTXT, versionTTL, bytesOf(version))
 	case string(labels) != wire.NameServerLabels:
 		return missing
 	case q.qtype == dns.TypeTXT || q.qtype == dns.TypePTR:

@@ -67,7 +67,7 @@ func (a *Authority) Refusals() iter.Seq[Refusal] {
 		var pace pacer
 		for key, e := range a.Zone.services.All() {
 			pace.walk(e)
-			if namespace, _ := splitKey(key); e.Service == nil || !a.admits(namespace) {
+			if namespace, _ := splitKey(key); e.Service == nil || isImport(key) || !a.admits(namespace) {
 				continue
 			}
 			for _, s := range e.slices {

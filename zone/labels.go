@@ -9,18 +9,31 @@ import (
 )
 
 // serviceKey returns the labels "service namespace" in wire form, which is how
-// they stand in a query.
-func serviceKey(namespace, name string) (string, error) {
+// they stand in a query. An import's key has the next label too, which is svc.
+func serviceKey(namespace, name string, imported bool) (string, error) {
 	if err := checkLabel("namespace", namespace); err != nil {
 		return "", err
 	}
 	if err := checkLabel("Service name", name); err != nil {
 		return "", err
 	}
-	return strings.ToLower(string(wire.AppendLabel(wire.AppendLabel(make([]byte, 0, 2+2*wire.MaxLabel), name), namespace))), nil
+	key := wire.AppendLabel(wire.AppendLabel(make([]byte, 0, 2+2*wire.MaxLabel+len(svcLabel)), name), namespace)
+	if imported {
+		key = append(key, svcLabel...)
+	}
+	return strings.ToLower(string(key)), nil
 }
 
-func splitKey(key string) (namespace, name string) { return key[2+key[0]:], key[1 : 1+key[0]] }
+func splitKey(key string) (namespace, name string) {
+	rest := key[1+key[0]:]
+	return rest[1 : 1+rest[0]], key[1 : 1+key[0]]
+}
+
+// isImport reports whether a key is an import's.
+func isImport(key string) bool {
+	namespace, name := splitKey(key)
+	return len(key) > 2+len(namespace)+len(name)
+}
 
 // compareKeys orders Services by namespace, then name.
 func compareKeys(a, b string) int {
@@ -41,7 +54,7 @@ func checkLabel(what, text string) error {
 	return nil
 }
 
-// Key names a Service, which need not exist.
+// Key names a Service or an import, which need not exist.
 type Key string
 
 // Namespace returns the Service's namespace.

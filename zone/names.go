@@ -15,7 +15,7 @@ import (
 // Services yields the name of each Service that has records, in order.
 func (a *Authority) Services() iter.Seq[wire.Name] {
 	return func(yield func(wire.Name) bool) {
-		for _, e := range a.entries() {
+		for _, e := range a.entries(false) {
 			if !a.hides(e) && !yield(wire.Name(e.key+svcLabel)+a.Domains[0]) {
 				return
 			}
@@ -23,10 +23,13 @@ func (a *Authority) Services() iter.Seq[wire.Name] {
 	}
 }
 
-// entries returns the Services in the namespaces that are served, in order.
-func (a *Authority) entries() (all []*entry) {
+// entries returns the Services, or else the imports, that are served, in order.
+func (a *Authority) entries(imported bool) (all []*entry) {
+	if imported && a.Clustersets == 0 || !imported && len(a.ClusterDomains()) == 0 {
+		return nil
+	}
 	for key, e := range a.Zone.services.All() {
-		if namespace, _ := splitKey(key); e.Service != nil && a.admits(namespace) {
+		if namespace, _ := splitKey(key); e.Service != nil && isImport(key) == imported && a.admits(namespace) {
 			all = append(all, e)
 		}
 	}
@@ -92,11 +95,12 @@ func (a *Authority) Questions() (all []Question) {
 			}
 		}
 	}
+	domain, imported := a.Domains[0], false
 	named := func(kind NameKind, labels string, qtypes ...uint16) {
-		add(Question{Name: wire.Name(labels) + a.Domains[0], Kind: kind}, qtypes...)
+		add(Question{Name: wire.Name(labels) + domain, Kind: kind}, qtypes...)
 	}
 	reverse := func(packed string) {
-		if packed == "" {
+		if packed == "" || imported {
 			return
 		}
 		addr := unpackAddr(packed)
@@ -112,8 +116,11 @@ func (a *Authority) Questions() (all []Question) {
 		named(NamespaceName, labels+svcLabel, dns.TypeA)
 		named(PodName, "\x09192-0-2-1"+labels+podLabel, dns.TypeA)
 	}
-	for _, e := range a.entries() {
+	for _, e := range append(a.entries(false), a.entries(true)...) {
 		service := e.key + svcLabel
+		if imported = isImport(e.key); imported {
+			service, domain = e.key, a.ClustersetDomains()[0]
+		}
 		if e.kind == alias || e.kind == addressAlias {
 			named(AliasName, service, dns.TypeCNAME, dns.TypeA, dns.TypeAAAA, dns.TypeSRV)
 		} else {
@@ -134,7 +141,7 @@ func (a *Authority) Questions() (all []Question) {
 				if p.size == 16 {
 					qtype = dns.TypeAAAA
 				}
-				named(EndpointName, string(wire.AppendLabel(nil, m.label(&buf)))+service, qtype)
+				named(EndpointName, string(wire.AppendLabel(nil, m.label(&buf)))+m.cluster()+service, qtype)
 				reverse(m.addr())
 			}
 		}

@@ -1,5 +1,7 @@
 package zone
 
+import "musterdns.io/muster/internal/wire"
+
 // Prefetcher brings the Services that a batch of names ask about into the CPU's
 // cache. It changes no answer. The zero value is ready for use.
 //
@@ -17,19 +19,24 @@ type Prefetcher struct {
 
 // Add notes a name, which is in lower case. One that is not at or below a Service's is ignored.
 func (p *Prefetcher) Add(a *Authority, name []byte) {
-	tree := len(name) - len(a.Domains[0]) - len(svcLabel)
-	if tree < 0 || string(name[tree:][:len(svcLabel)]) != svcLabel || string(name[tree+len(svcLabel):]) != string(a.Domains[0]) {
-		return
+	if !p.addIn(a, a.Domains[0], false, name) && a.Clustersets > 0 {
+		p.addIn(a, a.ClustersetDomains()[0], true, name)
 	}
-	service, namespace := -1, -1
-	for at := 0; at < tree; at += 1 + int(name[at]) {
-		service, namespace = namespace, at
+}
+
+// addIn reports whether the name lies under svc in the domain.
+func (p *Prefetcher) addIn(a *Authority, domain wire.Name, imported bool, name []byte) bool {
+	tree := len(name) - len(domain) - len(svcLabel)
+	if tree < 0 || string(name[tree:][:len(svcLabel)]) != svcLabel || string(name[tree+len(svcLabel):]) != string(domain) {
+		return false
 	}
-	if service >= 0 && p.n < len(p.wanted) {
+	labels := name[:tree+len(svcLabel)]
+	if n, starts := lastLabels(labels); n >= 3 && p.n < len(p.wanted) {
 		w := &p.wanted[p.n]
-		w.services, w.hash = &a.Zone.services.entryMap, keyHash(borrow(name[service:tree]))
+		w.services, w.hash = &a.Zone.services.entryMap, keyHash(starts.key(labels, imported))
 		p.n++
 	}
+	return true
 }
 
 // Fetch loads what was added, and forgets it.

@@ -9,7 +9,7 @@ import (
 func TestPrefetchingFindsTheServiceOfAName(t *testing.T) {
 	a := newAuthority()
 	addBig(a.Zone, 10)
-	key := must(serviceKey("a", "big"))
+	key := must(serviceKey("a", "big", false))
 	for name, ofService := range map[string]bool{
 		"big.a.svc.cluster.local": true, "w-1.big.a.svc.cluster.local": true, "_http._tcp.big.a.svc.cluster.local": true,
 		"a.svc.cluster.local": false, "cluster.local": false, "big.a.pod.cluster.local": false, "big.a.svc.example": false, ".": false,

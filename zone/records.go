@@ -93,7 +93,9 @@ func (q *question) addGlue(owner wire.Owner, addrs addrPair) {
 
 // addEndpointAddrs adds each address of the size once, or the client's subset. Equal addresses are neighbours in endpoints.
 func (q *question) addEndpointAddrs(s wire.Section, owner wire.Owner, e *entry, endpoints []ref, size int, port []byte) {
-	selected := func(m endpoint) bool { return int(m.size) == size && (len(port) == 0 || m.ports.count(port) > 0) }
+	selected := func(m endpoint) bool {
+		return int(m.size) == size && (len(port) == 0 || m.ports.count(port) > 0) && q.inTopology(m)
+	}
 	// The first so many from the start are sure to fit, so their order is free.
 	start, sure := 0, len(endpoints)
 	if sure > 1 && sure > q.reply.AddressRoom(size) {
@@ -132,8 +134,10 @@ func wrap(i, n int) int {
 type srvSet struct {
 	weight  uint16
 	service []byte
+	// cluster is that of the endpoint in hand, if it is imported.
+	cluster string
 	// room is for one record's data. Clearing it anew for each would cost more than to fill it.
-	room [6 + len(labelBuf{}) + wire.MaxName]byte
+	room [6 + 2*len(labelBuf{}) + wire.MaxName]byte
 }
 
 // srvWeight shares 100 among the pairs of address and port, as CoreDNS does.
@@ -147,7 +151,7 @@ const maxSeenPorts = 128
 func (q *question) addSRVs(set *srvSet, label []byte, offered ports, port []byte, seen []uint16) []uint16 {
 	rdata := binary.BigEndian.AppendUint16(set.room[:2], set.weight)[:6]
 	if len(label) > 0 {
-		rdata = wire.AppendLabel(rdata, label)
+		rdata = append(wire.AppendLabel(rdata, label), set.cluster...)
 	}
 	if rdata = append(rdata, set.service...); len(rdata) > 6+wire.MaxName {
 		return seen
@@ -172,13 +176,14 @@ func (q *question) addEndpointSRVs(e *entry, endpoints []ref, port []byte, set *
 	var buf labelBuf
 	var seenBuf [maxSeenPorts]uint16
 	seen := seenBuf[:0]
+	var added *part // whose ports the label had last
 	for range endpoints {
 		m, scanned := e.endpoint(endpoints[at]), 0
-		first := at == 0 || !e.sameLabel(endpoints[at-1], endpoints[at])
-		if first {
-			seen = seen[:0]
+		if at == 0 || !e.sameLabel(endpoints[at-1], endpoints[at]) {
+			seen, added = seen[:0], nil
 		}
-		if first || m.part != e.endpoint(endpoints[at-1]).part {
+		if m.part != added && q.inTopology(m) {
+			added, set.cluster = m.part, m.cluster()
 			seen, scanned = q.addSRVs(set, m.label(&buf), m.ports, port, seen), len(m.ports)
 		}
 		if !q.spend(scanned) {
@@ -192,13 +197,13 @@ func (q *question) addEndpointSRVs(e *entry, endpoints []ref, port []byte, set *
 	if q.reply.Truncated() {
 		return
 	}
-	previous := q.addEndpointGlue(e, first, end, nil)
-	previous = q.addEndpointGlue(e, 0, first, previous)
-	q.addEndpointGlue(e, end, math.MaxUint16, previous)
+	previous := q.addEndpointGlue(e, set, first, end, nil)
+	previous = q.addEndpointGlue(e, set, 0, first, previous)
+	q.addEndpointGlue(e, set, end, math.MaxUint16, previous)
 }
 
-// addEndpointGlue adds the addresses of the SRV targets that stand in a part of the reply, and returns the last one's label.
-func (q *question) addEndpointGlue(e *entry, from, to wire.Owner, previous []byte) []byte {
+// addEndpointGlue adds the addresses of the SRV targets that stand in a part of the reply, and returns the last one's own labels.
+func (q *question) addEndpointGlue(e *entry, set *srvSet, from, to wire.Owner, previous []byte) []byte {
 	for target := range q.reply.SRVTargets() {
 		if target >= to || q.reply.Truncated() {
 			break
@@ -206,9 +211,10 @@ func (q *question) addEndpointGlue(e *entry, from, to wire.Owner, previous []byt
 		if target < from {
 			continue
 		}
-		if label, _ := wire.NextLabel(q.reply.NameAt(target)); string(label) != string(previous) {
-			previous = label
-			named := e.labelled(label)
+		name := q.reply.NameAt(target)
+		if labels := name[:len(name)-len(set.service)]; string(labels) != string(previous) {
+			previous = labels
+			named := e.at(labels)
 			q.addEndpointAddrs(wire.Additional, target, e, named, 4, nil)
 			q.addEndpointAddrs(wire.Additional, target, e, named, 16, nil)
 		}

@@ -32,6 +32,8 @@ type resyncState struct {
 	policies   []Policy
 	unread     Unread
 	addrOwners *ownersByAddr
+
+	importsRead bool
 }
 
 // NewSecondary returns the writer of a zone that is empty.
@@ -61,6 +63,7 @@ func (r *Secondary) End() {
 	z.addrOwners.Store(received.addrOwners)
 	r.sourceUnread, r.deferred = UnreadPolicies, received.policies
 	r.SetUnread(received.unread)
+	z.SetImportsRead(received.importsRead)
 	z.mu.Lock()
 	for key, e := range z.services.All() {
 		if _, kept := received.services[e.id]; !kept {
@@ -141,10 +144,12 @@ func (r *Secondary) put(key string, svc *Service, all []*Slice) {
 }
 
 // DeleteService is part of [Sink].
-func (r *Secondary) DeleteService(namespace, name string) {
+func (r *Secondary) DeleteService(namespace, name string) { r.delete(namespace, name, false) }
+
+func (r *Secondary) delete(namespace, name string, imported bool) {
 	r.zone.mu.Lock()
 	defer r.zone.mu.Unlock()
-	if key, err := serviceKey(namespace, name); err == nil && r.zone.service(key) != nil {
+	if key, err := serviceKey(namespace, name, imported); err == nil && r.zone.service(key) != nil {
 		r.put(key, nil, nil)
 	}
 }

@@ -12,6 +12,8 @@ import (
 // ServiceSpec is what DNS needs of a Service.
 type ServiceSpec struct {
 	Namespace, Name string
+	// Imported makes it a ServiceImport, which is served in the clusterset domains alone. It may have no address yet.
+	Imported bool
 	// A Service is an alias if it has an ExternalName, else headless, else it has ClusterIPs.
 	ExternalName string
 	Headless     bool
@@ -56,7 +58,7 @@ var errAddressAlias = errors.New("its externalName is an address, which a CNAME 
 
 // NewService packs a Service. If the rest of it can be served, it is returned with the error.
 func NewService(spec ServiceSpec) (*Service, error) {
-	key, err := serviceKey(spec.Namespace, spec.Name)
+	key, err := serviceKey(spec.Namespace, spec.Name, spec.Imported)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +79,9 @@ func NewService(spec ServiceSpec) (*Service, error) {
 		s.kind = headless
 		return s.gathered(), nil
 	}
-	if len(spec.ClusterIPs) == 0 {
+	if len(spec.ClusterIPs) == 0 && spec.Imported {
+		return s.gathered(), nil
+	} else if len(spec.ClusterIPs) == 0 {
 		return nil, errors.New("it has no clusterIP")
 	}
 	if s.addrs, err = newAddrPair(spec.ClusterIPs); err != nil {

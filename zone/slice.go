@@ -13,6 +13,9 @@ import (
 type SliceSpec struct {
 	Namespace, Name string
 	Service         string
+	// Imported gives the slice to the ServiceImport named Service. Cluster is then where its endpoints are.
+	Imported bool
+	Cluster  string
 	// Managed is true when the object says that it is the controller's, and is not being deleted.
 	Managed bool
 	Groups  []Group
@@ -36,13 +39,13 @@ type EndpointSpec struct {
 	Addr netip.Addr
 	// Hostname is the endpoint's label. Without one, the label is its address with dashes.
 	Hostname string
-	// Zone is the topology zone, which only [State] shows. One of more than 63 bytes is left out.
+	// Zone is the topology zone, for [State] and zonal names. One of more than 63 bytes is left out.
 	Zone string
 }
 
 // Slice is some of a Service's endpoints in compact, immutable form.
 type Slice struct {
-	id      string // namespace/name
+	id      string // see sliceID
 	service string // the Service's key
 	hosts   hosts
 	parts   []part
@@ -60,11 +63,12 @@ const (
 // part is endpoints of one family that share their ports. It holds no pointer for an endpoint.
 type part struct {
 	// data is the addresses; then, if any endpoint has a hostname, where each
-	// hostname ends, as two bytes; then the hostnames; then any topology zones.
+	// hostname ends, as two bytes; then the hostnames; then any topology zones; then the cluster.
 	data       string
 	ports      ports
 	endpoints  uint16
 	size       uint8 // of an address
+	clusterLen uint8
 	managed    bool
 	unready    bool
 	distrusted bool
@@ -74,12 +78,14 @@ type part struct {
 // NewSlice packs a slice. An endpoint whose hostname is no label is left out, and
 // the slice is then returned with an error.
 func NewSlice(spec SliceSpec) (*Slice, error) {
-	key, err := serviceKey(spec.Namespace, spec.Service)
+	key, err := serviceKey(spec.Namespace, spec.Service, spec.Imported)
 	if err != nil {
 		return nil, err
 	}
-	s := Slice{id: sliceID(spec.Namespace, spec.Name), service: key}
+	s := Slice{id: sliceID(spec.Namespace, spec.Name, spec.Imported), service: key}
 	s.hosts, err = packHosts(spec.Hosts)
+	cluster, badCluster := packCluster(spec.Cluster)
+	err = cmp.Or(err, badCluster)
 	var buf [16]byte
 	for i := 0; spec.Managed && i < len(spec.NotReady); i++ {
 		s.notReady = append(s.notReady, hashAddr(borrow(packAddr(&buf, spec.NotReady[i].Unmap()))))
@@ -91,7 +97,9 @@ func NewSlice(spec SliceSpec) (*Slice, error) {
 			endpoints, bad := usableEndpoints(group.Endpoints, size)
 			err = cmp.Or(err, bad)
 			for chunk := range slices.Chunk(endpoints, maxEndpoints) {
-				s.parts = append(s.parts, packPart(template, chunk))
+				p := packPart(template, chunk)
+				p.data, p.clusterLen = p.data+cluster, uint8(len(cluster))
+				s.parts = append(s.parts, p)
 			}
 		}
 	}
@@ -136,7 +144,13 @@ func usableEndpoints(all []EndpointSpec, size int) (usable []EndpointSpec, err e
 	return usable, err
 }
 
-func sliceID(namespace, name string) string { return strings.ToLower(namespace + "/" + name) }
+// sliceID tells a Service's slice from an import's, since one EndpointSlice can be both.
+func sliceID(namespace, name string, imported bool) string {
+	if imported {
+		namespace = "imported " + namespace
+	}
+	return strings.ToLower(namespace + "/" + name)
+}
 
 func packPart(p part, endpoints []EndpointSpec) part {
 	p.endpoints, p.size = uint16(len(endpoints)), uint8(endpoints[0].Addr.Unmap().BitLen()/8)

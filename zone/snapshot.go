@@ -22,6 +22,10 @@ type Sink interface {
 	SetService(spec ServiceSpec, whole bool, dropSlices []string)
 	// DeleteService removes a Service and its slices.
 	DeleteService(namespace, name string)
+	// DeleteImport removes an import and its slices.
+	DeleteImport(namespace, name string)
+	// SetImportsRead is as [Zone.SetImportsRead]. A whole zone that does not say so has not read them.
+	SetImportsRead(bool)
 	SetServiceRanges([]netip.Prefix)
 	SetPolicy(Policy)
 	DeletePolicy(namespace, name string)
@@ -41,6 +45,8 @@ type Snapshot struct {
 	policies   []Policy
 	unread     Unread
 	pods       *podStore // without its index
+
+	importsRead bool
 }
 
 // Snapshot returns the zone as it is. With everyPod it emits the owners of all
@@ -60,7 +66,10 @@ func (z *Zone) Snapshot(everyPod bool) *Snapshot {
 
 // withoutKeys returns the values that the zone keeps whole. The caller holds the lock.
 func (z *Zone) withoutKeys(everyPod bool) *Snapshot {
-	return &Snapshot{everyPod: everyPod, dropped: z.Dropped(), ranges: z.serviceRanges.Load(), policies: z.Policies(), unread: z.relevantUnread()}
+	return &Snapshot{
+		everyPod: everyPod, dropped: z.Dropped(), ranges: z.serviceRanges.Load(), policies: z.Policies(), unread: z.relevantUnread(),
+		importsRead: z.importsRead.Load(),
+	}
 }
 
 // copyKeys gives a snapshot all Services and Namespaces. The caller holds the lock.
@@ -107,6 +116,9 @@ func (p *Snapshot) Emit(sink Sink) {
 	var room []EndpointSpec
 	for _, key := range slices.Sorted(maps.Keys(p.entries)) {
 		room = emitService(sink, nil, p.entries[key], room)
+	}
+	if p.importsRead {
+		sink.SetImportsRead(true)
 	}
 	p.emitAllOwners(sink)
 }

@@ -14,7 +14,7 @@ type Selector struct {
 	Service Key
 	// View is what those who follow the name may see.
 	View  View
-	below string // an endpoint's label, or _port._protocol, in wire form
+	below string // an endpoint's labels, or _port._protocol, in wire form
 }
 
 // Select returns the Selector for a name, and whether the name has one of those shapes.
@@ -23,27 +23,24 @@ func (a *Authority) Select(name wire.Name) (Selector, bool) {
 	if !q.findApex(a.Domains) || q.findApex(a.Reverse) {
 		return Selector{}, false
 	}
-	var starts []int
-	labels := string(name[:len(name)-len(q.apex)])
-	for at := 0; at < len(labels); at += 1 + int(labels[at]) {
-		starts = append(starts, at)
-	}
-	n := len(starts)
-	if n < 3 || labels[starts[n-1]:] != svcLabel {
+	labels, imported := q.name[:len(name)-len(q.apex)], a.isClusterset(q.apex)
+	n, starts := lastLabels(labels)
+	if n < 3 || string(labels[starts.tree:]) != svcLabel {
 		return Selector{}, false
 	}
-	s := Selector{Service: Key(labels[starts[n-3]:starts[n-1]]), below: labels[:starts[n-3]]}
+	s := Selector{Service: Key(strings.Clone(starts.key(labels, imported))), below: string(labels[:starts.service])}
 	namespace, service := splitKey(string(s.Service))
 	if checkLabel("", namespace) != nil || checkLabel("", service) != nil {
 		return Selector{}, false
 	}
-	switch n {
-	case 4:
-		return s, checkLabel("", s.below[1:]) == nil
-	case 5:
-		return s, labels[1] == '_' && labels[starts[1]+1] == '_'
+	switch first, second := wire.NextLabel(labels); {
+	case n == 3:
+		return s, true
+	case first[0] == '_':
+		return s, n == 5 && second[1] == '_'
+	default:
+		return s, checkLabel("", string(first)) == nil && (n == 4 || imported && second[1] != '_')
 	}
-	return s, n == 3
 }
 
 // ServiceName returns the Service's part of the name that the Selector came from.
@@ -52,7 +49,7 @@ func (s Selector) ServiceName(name wire.Name) wire.Name { return name[len(s.belo
 // Kind says what a name stands for at present.
 type Kind uint8
 
-// The kinds of State.
+// The kinds of State. From KindUndecided on, nothing is told of the name.
 const (
 	KindMissing   Kind = iota // the name does not exist
 	KindClusterIP             // its endpoints are a Service's own addresses
@@ -60,6 +57,7 @@ const (
 	KindAlias                 // it has a target, and no endpoints
 	KindUndecided             // only a known client may be told
 	KindDropped               // its namespace is [Dropped], so nothing is known of it
+	KindUnread                // it would be an import, and those are not all read
 )
 
 // State is what DNS says of a name, as data. It is immutable.
@@ -79,6 +77,7 @@ var undecidedState = &State{Kind: KindUndecided}
 type EndpointID struct {
 	Addr netip.Addr
 	// Hostname is empty for a cluster IP, and for an endpoint that is named after its address.
+	// An imported endpoint has its label, a dot and its cluster.
 	Hostname string
 }
 
@@ -107,6 +106,8 @@ func (a *Authority) State(name Selector, previous *State) *State {
 		return nil
 	}
 	dropped := a.dropsName(name) // it may go or come back during the lookup
+	imported := isImport(string(name.Service))
+	unread := imported && !a.Zone.importsRead.Load()
 	e, undecided := a.selected(name)
 	if dropped || a.dropsName(name) {
 		return droppedState
@@ -114,11 +115,14 @@ func (a *Authority) State(name Selector, previous *State) *State {
 	if undecided {
 		return undecidedState
 	}
-	if previous != nil && previous != undecidedState && previous != droppedState && previous.from == e {
+	if e == nil && unread {
+		return unreadState
+	}
+	if previous != nil && previous.Kind < KindUndecided && previous.from == e {
 		return previous
 	}
 	s, below := &State{TTL: a.TTL, from: e}, bytesOf(name.below)
-	if len(below) > 0 && len(below) > 1+int(below[0]) {
+	if len(below) > 0 && below[1] == '_' {
 		below = portLabels(new(portBuf), below)
 	}
 	switch {
@@ -127,10 +131,10 @@ func (a *Authority) State(name Selector, previous *State) *State {
 		s.Kind, s.Target = KindAlias, e.target
 	case len(below) == 0 && e.kind == headless && len(e.index) == 0:
 		s.Kind, s.Target = KindAlias, e.host(nil)
-	case len(below) > 0 && below[1] != '_' && len(e.labelled(below[1:])) == 0 && e.host(below[1:]) != "":
+	case len(below) > 0 && below[1] != '_' && !imported && len(e.at(below)) == 0 && e.host(below[1:]) != "":
 		s.Kind, s.Target = KindAlias, e.host(below[1:])
 	case len(below) > 0 && below[1] != '_':
-		for _, r := range e.labelled(below[1:]) {
+		for _, r := range e.at(below) {
 			m := e.endpoint(r)
 			s.Kind, s.Endpoints = KindHeadless, append(s.Endpoints, m.export(m.ports.unpack(nil)))
 		}
@@ -186,7 +190,11 @@ func (e *entry) endpoints(port []byte) []Endpoint {
 }
 
 func (m endpoint) export(ports []Port) Endpoint {
-	return Endpoint{EndpointID{unpackAddr(m.addr()), m.hostname()}, m.topology(), ports}
+	hostname := m.hostname()
+	if m.clusterLen > 0 {
+		hostname = string(m.label(new(labelBuf))) + "." + m.clusterName()
+	}
+	return Endpoint{EndpointID{unpackAddr(m.addr()), hostname}, m.topology(), ports}
 }
 
 // mergeEndpoints sorts, and keeps an endpoint once if it is in several slices.

@@ -36,7 +36,7 @@ func appendTopology(data []byte, endpoints []EndpointSpec) []byte {
 func (m endpoint) topology() string {
 	n := int(m.endpoints)
 	at := func(pairs string, place int) int { return int(pairs[2*place])<<8 | int(pairs[2*place+1]) }
-	rest := m.data[n*int(m.size):]
+	rest := m.data[n*int(m.size) : len(m.data)-int(m.clusterLen)]
 	if m.named {
 		rest = rest[2*n+at(rest, n-1):]
 	}

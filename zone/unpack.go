@@ -10,7 +10,7 @@ import (
 
 func (e *entry) spec() ServiceSpec {
 	x := e.exposure()
-	spec := ServiceSpec{Selects: e.controlled, TolerateUnready: e.tolerant, Shared: e.shared, ExternalHost: x.host, Ports: x.ports.list()}
+	spec := ServiceSpec{Imported: isImport(e.key), Selects: e.controlled, TolerateUnready: e.tolerant, Shared: e.shared, ExternalHost: x.host, Ports: x.ports.list()}
 	spec.Namespace, spec.Name = splitKey(e.key)
 	for addr := range x.each() {
 		spec.ExternalAddrs = append(spec.ExternalAddrs, unpackAddr(addr))
@@ -36,8 +36,11 @@ func (s *Slice) Name() string {
 
 // spec appends the endpoints to room, which it returns for the next call.
 func (s *Slice) spec(room []EndpointSpec) (SliceSpec, []EndpointSpec) {
-	spec := SliceSpec{Name: s.Name(), Hosts: slices.Collect(s.hosts.all())}
+	spec := SliceSpec{Name: s.Name(), Imported: isImport(s.service), Hosts: slices.Collect(s.hosts.all())}
 	spec.Namespace, spec.Service = splitKey(s.service)
+	if spec.Imported && len(s.parts) > 0 {
+		spec.Cluster = s.parts[0].clusterName()
+	}
 	room = room[:0]
 	for i := range s.parts {
 		p, first := &s.parts[i], len(room)

@@ -2,10 +2,11 @@ package zone
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 )
 
-// SetService adds or replaces a Service.
+// SetService adds or replaces a Service, or an import.
 func (z *Zone) SetService(s *Service) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
@@ -13,16 +14,20 @@ func (z *Zone) SetService(s *Service) {
 }
 
 // DeleteService removes a Service. Its slices stay, unpublished.
-func (z *Zone) DeleteService(namespace, name string) {
+func (z *Zone) DeleteService(namespace, name string) { z.deleteService(namespace, name, false) }
+
+func (z *Zone) deleteService(namespace, name string, imported bool) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	if key, err := serviceKey(namespace, name); err == nil {
+	if key, err := serviceKey(namespace, name, imported); err == nil {
 		z.commit(z.serviceChange(nil, key, nil))
 	}
 }
 
-// ReplaceServices makes these the only Services. Those that stay never go missing.
-func (z *Zone) ReplaceServices(all []*Service) {
+// ReplaceServices makes these the only Services, beside the imports. Those that stay never go missing.
+func (z *Zone) ReplaceServices(all []*Service) { z.replaceServices(all, false) }
+
+func (z *Zone) replaceServices(all []*Service, imported bool) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
 	next := make(map[string]*Service, len(all))
@@ -37,7 +42,7 @@ func (z *Zone) ReplaceServices(all []*Service) {
 		}
 	}
 	for key := range z.services.All() {
-		if _, kept := next[key]; !kept {
+		if _, kept := next[key]; !kept && isImport(key) == imported {
 			changes = z.serviceChange(changes, key, nil)
 		}
 	}
@@ -95,9 +100,13 @@ func (z *Zone) publishSlice(s *Slice) {
 
 // DeleteSlice removes a slice.
 func (z *Zone) DeleteSlice(namespace, name string) {
+	z.deleteSliceByID(sliceID(namespace, name, false))
+}
+
+func (z *Zone) deleteSliceByID(id string) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	if s := z.slices[sliceID(namespace, name)]; s != nil {
+	if s := z.slices[id]; s != nil {
 		z.deleteSlice(s)
 	}
 }
@@ -108,19 +117,23 @@ func (z *Zone) deleteSlice(s *Slice) {
 	z.commit([]replacement{z.newReplacement(e, e.Service, without(e.slices, s.id))})
 }
 
-// ReplaceSlices makes these the only slices. Each Service changes in one step,
-// so an endpoint that moved between its slices never goes missing.
-func (z *Zone) ReplaceSlices(all []*Slice) {
+// ReplaceSlices makes these the only slices, beside those of imports. Each Service changes
+// in one step, so an endpoint that moved between its slices never goes missing.
+func (z *Zone) ReplaceSlices(all []*Slice) { z.replaceSlices(all, false) }
+
+func (z *Zone) replaceSlices(all []*Slice, imported bool) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	clear(z.slices)
+	maps.DeleteFunc(z.slices, func(_ string, s *Slice) bool { return isImport(s.service) == imported })
 	for _, s := range all {
 		s = z.InternSlice(s)
 		z.slices[s.id] = s
 	}
-	byService := make(map[string][]*Slice, len(z.slices))
+	byService := make(map[string][]*Slice, len(all))
 	for _, s := range z.slices {
-		byService[s.service] = append(byService[s.service], s)
+		if isImport(s.service) == imported {
+			byService[s.service] = append(byService[s.service], s)
+		}
 	}
 	var changes []replacement
 	for key, group := range byService {
@@ -130,7 +143,7 @@ func (z *Zone) ReplaceSlices(all []*Slice) {
 		}
 	}
 	for key, e := range z.services.All() {
-		if len(e.slices) > 0 && byService[key] == nil {
+		if len(e.slices) > 0 && byService[key] == nil && isImport(key) == imported {
 			changes = append(changes, z.newReplacement(e, e.Service, nil))
 		}
 	}

@@ -33,6 +33,8 @@ type Zone struct {
 	serial     atomic.Uint32
 	revision   atomic.Uint64
 
+	importsRead atomic.Bool // see [Zone.SetImportsRead]
+
 	mu     sync.Mutex // held by the writer; it alone uses what follows
 	slices map[string]*Slice
 	ranges map[string]ptr.Ranges    // by the name of their source
@@ -133,7 +135,7 @@ func (z *Zone) service(key string) *entry {
 
 // Headless reports whether a Service is headless, and whether it exists.
 func (z *Zone) Headless(namespace, name string) (isHeadless, exists bool) {
-	key, _ := serviceKey(namespace, name)
+	key, _ := serviceKey(namespace, name, false)
 	e := z.service(key)
 	return e != nil && e.kind == headless, e != nil
 }

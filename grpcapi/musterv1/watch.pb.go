@@ -339,6 +339,7 @@ type Endpoint struct {
 	// An IPv4 or IPv6 address as text.
 	Address string `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
 	// An endpoint's label. Without one, DNS names an endpoint after its address.
+	// In a clusterset domain it is all that stands before the Service's name, such as db-0.east.
 	Hostname string `protobuf:"bytes,2,opt,name=hostname,proto3" json:"hostname,omitempty"`
 	// The topology zone, if it is known.
 	Zone string `protobuf:"bytes,3,opt,name=zone,proto3" json:"zone,omitempty"`

@@ -69,7 +69,7 @@ func (d *decoder) read(k kind, f *fields) (act func()) {
 	case kindUnread:
 		u := f.unread()
 		return func() { store.SetUnread(u) }
-	case kindSlice:
+	case kindSlice, kindImportedSlice:
 		s := zone.SliceSpec{Namespace: f.text(), Name: f.text(), Service: f.text()}
 		var hasHosts bool
 		f.flags(&s.Managed, &hasHosts)
@@ -78,9 +78,13 @@ func (d *decoder) read(k kind, f *fields) (act func()) {
 		if hasHosts {
 			s.Hosts = readList(f, nil, func(f *fields) zone.Host { return zone.Host{Hostname: f.text(), Target: f.name()} })
 		}
+		if s.Imported = k == kindImportedSlice; s.Imported {
+			s.Cluster = f.text()
+		}
 		return func() { store.StageSlice(s) }
-	case kindService:
+	case kindService, kindImport:
 		s, whole := f.service()
+		s.Imported = k == kindImport
 		dropped := readList(f, nil, (*fields).text)
 		return func() { store.SetService(s, whole, dropped) }
 	case kindDropped:
@@ -98,6 +102,13 @@ func (d *decoder) read(k kind, f *fields) (act func()) {
 	case kindDeleteService:
 		namespace, name := f.text(), f.text()
 		return func() { store.DeleteService(namespace, name) }
+	case kindDeleteImport:
+		namespace, name := f.text(), f.text()
+		return func() { store.DeleteImport(namespace, name) }
+	case kindImportsRead:
+		var read bool
+		f.flags(&read)
+		return func() { store.SetImportsRead(read) }
 	}
 	if k < firstOptional {
 		f.fail(errors.New("this release does not know that kind here"))

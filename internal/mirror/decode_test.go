@@ -113,10 +113,10 @@ func TestEverySettingTravels(t *testing.T) {
 	names := func(text string) []wire.Name { return []wire.Name{wire.MustName(text)} }
 	ranges := func(text string) ptr.Ranges { return ptr.Ranges{netip.MustParsePrefix(text)} }
 	a := zone.Authority{
-		Domains: names("a"), Reverse: names("b"), Fallthrough: names("."), TTL: 7, Pods: zone.PodsUnchecked, Tenancy: zone.TenancyAudit,
+		Domains: append(names("a"), names("set")...), Reverse: names("b"), Fallthrough: names("."), TTL: 7, Pods: zone.PodsUnchecked, Tenancy: zone.TenancyAudit,
 		Guard: ptr.Guard{Mode: ptr.Off, Allow: ranges("10.0.0.0/8")}, ServiceRanges: ranges("fd00::/108"), PodRanges: ranges("10.1.0.0/16"),
 		Trusted: ranges("10.2.0.1/32"), Only: []string{"c"}, Never: []string{"d"}, DeclaredOnly: true, HideEmpty: true, AddressAliases: true,
-		PassRanges: true,
+		PassRanges: true, Clustersets: 1, Zonal: true,
 	}
 	for field, value := range reflect.ValueOf(a).Fields() {
 		if value.IsZero() && field.IsExported() && field.Name != "Zone" && field.Name != "NoAAAA" && field.Name != "Own" { // the server sets those

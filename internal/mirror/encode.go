@@ -46,7 +46,11 @@ func (e *encoder) StageSlice(s zone.SliceSpec) {
 	if len(s.Hosts) > 0 {
 		b = appendList(b, s.Hosts, func(b body, h zone.Host) body { return b.text(h.Hostname).name(h.Target) })
 	}
-	e.put(kindSlice, b)
+	if s.Imported {
+		e.put(kindImportedSlice, b.text(s.Cluster))
+	} else {
+		e.put(kindSlice, b)
+	}
 }
 
 func (b body) group(g zone.Group) body {
@@ -69,7 +73,11 @@ func (e *encoder) SetService(s zone.ServiceSpec, whole bool, dropSlices []string
 	b := e.body.text(s.Namespace).text(s.Name).flags(whole, s.Headless, s.Selects, s.TolerateUnready, s.Shared).text(s.ExternalName)
 	b = appendList(appendList(b, s.ClusterIPs, body.addr), s.Ports, body.port)
 	b = appendList(b, s.ExternalAddrs, body.addr).name(s.ExternalHost)
-	e.put(kindService, appendList(b, dropSlices, body.text))
+	k := kindService
+	if s.Imported {
+		k = kindImport
+	}
+	e.put(k, appendList(b, dropSlices, body.text))
 }
 
 func (e *encoder) DeleteService(namespace, name string) {

@@ -43,6 +43,7 @@ func some[T any](t dice, most int, pool []T) []T {
 }
 
 func (t dice) coin() bool        { return pick(t, false, true) }
+func (t dice) imported() bool    { return pick(t, false, false, true) }
 func (t dice) namespace() string { return pick(t, namespacePool...) }
 func (t dice) name() string      { return pick(t, "p", "q") }
 
@@ -54,6 +55,8 @@ func (t dice) pair() []netip.Addr {
 func (t dice) settings() Settings {
 	return settingsWith(func(a *zone.Authority) {
 		a.TTL, a.HideEmpty, a.AddressAliases, a.DeclaredOnly = pick[uint32](t, 5, 30), t.coin(), t.coin(), pick(t, false, false, false, true)
+		a.SetDomains(pick(t, a.Domains, a.Domains, a.Domains, nil), []wire.Name{wire.MustName("clusterset.local")})
+		a.Zonal = t.coin()
 		a.Pods, a.Guard.Mode, a.Tenancy = pick(t, podModes...), pick(t, ptr.Standard, ptr.Verified, ptr.Off), pick(t, tenancyModes...)
 		a.Guard.Allow, a.ServiceRanges, a.PodRanges, a.Trusted = some(t, 1, rangePool), some(t, 1, rangePool[1:]), some(t, 1, rangePool), some(t, 1, rangePool[1:])
 	})
@@ -65,12 +68,18 @@ func (t dice) service() *zone.Service {
 		ExternalName: pick(t, "", "", "", "", "Example.test", `odd\.one\255.test`, "192.0.2.1", "192.0.2.1."), Headless: t.coin(), ClusterIPs: t.pair(),
 		ExternalAddrs: some(t, 2, addrPool), ExternalHost: pick(t, "", wire.MustName("lb.test")),
 	}
+	if t.imported() {
+		s = zone.ServiceSpec{Namespace: s.Namespace, Name: s.Name, Imported: true, Ports: s.Ports, Shared: s.Shared, Headless: s.Headless, ClusterIPs: pick(t, s.ClusterIPs, nil)}
+	}
 	service, _ := zone.NewService(s) // an alias to an address comes with an error
 	return service
 }
 
 func (t dice) slice() *zone.Slice {
 	s := zone.SliceSpec{Namespace: t.namespace(), Name: pick(t, "x", "y", "z"), Service: t.name(), Managed: t.coin()}
+	if s.Imported = t.imported(); s.Imported {
+		s.Cluster = pick(t, "east", "west.example", "")
+	}
 	for range pick(t, 1, 1, 2) {
 		group := zone.Group{Ports: some(t, 2, portPool), Unready: pick(t, false, false, true), Distrusted: pick(t, false, false, true)}
 		for _, addr := range some(t, 3, addrPool) {
@@ -106,7 +115,10 @@ func (t dice) change(z *zone.Zone) {
 			z.SetDropped(some(t, 2, []zone.Dropped{{Namespace: namespacePool[0]}, {Namespace: namespacePool[1], Sharing: true}}))
 		},
 		func() { z.DeleteNamespace(t.namespace()) },
-		func() { z.ReplaceSlices([]*zone.Slice{t.slice()}) },
+		func() { z.ReplaceSlices(nil); z.SetSlice(t.slice()) },
+		func() { z.DeleteImport(t.namespace(), t.name()) },
+		func() { z.DeleteImportedSlice(t.namespace(), pick(t, "x", "y", "z")) },
+		func() { z.SetImportsRead(t.coin()) },
 		func() { z.SetServiceRange(zone.ServiceRange{Name: t.name(), Prefixes: some(t, 1, rangePool)}) },
 		func() {
 			z.SetPolicy(zone.Policy{Namespace: pick(t, "", "a"), Name: t.name(), Spec: pick(t, "{}", "{ }")})
@@ -209,6 +221,7 @@ func compareAnswers(t dice, replica, agent *zone.Authority, client *zone.Client)
 	}
 	for _, namespace := range namespacePool {
 		questions = append(questions, "p."+namespace+".out.test A", "p."+namespace+".out.test SRV", "q."+namespace+".out.test AAAA")
+		questions = append(questions, "east.pin._zone.p."+namespace+".svc.cluster.local A", "nope."+namespace+".svc.clusterset.local A")
 		for _, addr := range addrPool {
 			questions = append(questions, addr.String()+" PTR", string(ptr.AppendDashed(nil, addr))+"."+namespace+".pod.cluster.local A")
 		}

@@ -57,8 +57,8 @@ func (s Settings) servedAt(name wire.Name) servedBlock {
 	wide := s.blocks[0]
 	a := &wide.authority
 	for _, other := range s.blocks[1:] {
-		a.Domains, a.Reverse = union(a.Domains, other.authority.Domains), union(a.Reverse, other.authority.Reverse)
-		a.Fallthrough = union(a.Fallthrough, other.authority.Fallthrough)
+		a.SetDomains(union(a.ClusterDomains(), other.authority.ClusterDomains()), union(a.ClustersetDomains(), other.authority.ClustersetDomains()))
+		a.Reverse, a.Fallthrough = union(a.Reverse, other.authority.Reverse), union(a.Fallthrough, other.authority.Fallthrough)
 	}
 	return wide
 }
@@ -84,24 +84,41 @@ var (
 	tenancyModes = []zone.Tenancy{zone.TenancyOff, zone.TenancyAudit, zone.TenancyEnforce}
 )
 
+// encode keeps all that concerns imports where a reader that has none does not look. It would answer for them with the cluster's own Services.
 func (s Settings) encode() body {
-	return appendList(body(nil).flags(s.filterAAAA), s.blocks, func(outer body, block servedBlock) body {
+	var ofCluster, ofClusterset []servedBlock
+	for _, block := range s.blocks {
+		if len(block.authority.ClusterDomains()) > 0 {
+			ofCluster = append(ofCluster, block)
+		} else {
+			ofClusterset = append(ofClusterset, block)
+		}
+	}
+	return body(nil).flags(s.filterAAAA).blocks(ofCluster).blocks(ofClusterset)
+}
+
+func (b body) blocks(all []servedBlock) body {
+	return appendList(b, all, func(outer body, block servedBlock) body {
 		a := &block.authority
-		b := body(nil).name(block.zone).flags(block.alwaysRA, a.DeclaredOnly, a.HideEmpty, a.AddressAliases, a.PassRanges).number(uint64(a.TTL))
+		b := body(nil).name(block.zone).flags(block.alwaysRA, a.DeclaredOnly, a.HideEmpty, a.AddressAliases, a.PassRanges, a.Zonal).number(uint64(a.TTL))
 		b = b.count(slices.Index(podModes, a.Pods)).count(slices.Index(guardModes, a.Guard.Mode)).count(slices.Index(tenancyModes, a.Tenancy))
-		for _, names := range [][]wire.Name{a.Domains, a.Reverse, a.Fallthrough} {
+		for _, names := range [][]wire.Name{a.ClusterDomains(), a.Reverse, a.Fallthrough} {
 			b = appendList(b, names, body.name)
 		}
 		for _, ranges := range []ptr.Ranges{a.Guard.Allow, a.ServiceRanges, a.PodRanges, a.Trusted} {
 			b = appendList(b, ranges, body.prefix)
 		}
-		return outer.text(string(appendList(appendList(b, a.Only, body.text), a.Never, body.text)))
+		b = appendList(appendList(b, a.Only, body.text), a.Never, body.text)
+		return outer.text(string(appendList(b, a.ClustersetDomains(), body.name)))
 	})
 }
 
 func decodeSettings(f *fields) (s Settings) {
 	f.flags(&s.filterAAAA)
-	if s.blocks = readList(f, nil, decodeBlock); len(s.blocks) == 0 {
+	if s.blocks = readList(f, nil, decodeBlock); len(f.rest) > 0 {
+		s.blocks = readList(f, s.blocks, decodeBlock)
+	}
+	if len(s.blocks) == 0 {
 		f.fail(errors.New("it serves no cluster"))
 	}
 	return s
@@ -110,7 +127,7 @@ func decodeSettings(f *fields) (s Settings) {
 func decodeBlock(outer *fields) (block servedBlock) {
 	f, a := &fields{rest: outer.bytes(), listed: outer.listed}, &block.authority
 	block.zone = f.name()
-	f.flags(&block.alwaysRA, &a.DeclaredOnly, &a.HideEmpty, &a.AddressAliases, &a.PassRanges)
+	f.flags(&block.alwaysRA, &a.DeclaredOnly, &a.HideEmpty, &a.AddressAliases, &a.PassRanges, &a.Zonal)
 	a.TTL = uint32(f.upTo(math.MaxInt32))
 	a.Pods, a.Guard.Mode, a.Tenancy = readMode(f, podModes), readMode(f, guardModes), readMode(f, tenancyModes)
 	for _, names := range []*[]wire.Name{&a.Domains, &a.Reverse, &a.Fallthrough} {
@@ -120,6 +137,9 @@ func decodeBlock(outer *fields) (block servedBlock) {
 		*ranges = readList(f, nil, (*fields).prefix)
 	}
 	a.Only, a.Never = readList(f, nil, (*fields).text), readList(f, nil, (*fields).text)
+	if len(f.rest) > 0 {
+		a.SetDomains(a.Domains, readList(f, nil, (*fields).name))
+	}
 	if len(a.Domains) == 0 {
 		f.fail(errors.New("it has no cluster domain"))
 	}
