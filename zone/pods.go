@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"iter"
+	"math"
 	"net/netip"
 	"slices"
 	"strings"
@@ -21,11 +22,13 @@ type PodSpec struct {
 	Node string
 	// Terminating means that the Pod is being deleted, so a running Pod may have taken its addresses.
 	Terminating bool
+	Labels      PodLabels
 }
 
 // Pod is a Pod in compact, immutable form.
 type Pod struct {
 	// record is the lengths of the addresses, namespace, node and name, and then those.
+	// With hasLabels, two bytes of length and the labels follow.
 	record string
 }
 
@@ -34,6 +37,7 @@ const (
 	// These are spare bits of the addresses' length.
 	onHostNetwork = 0x80
 	isTerminating = 0x40
+	hasLabels     = 0x20
 )
 
 // NewPod packs a Pod.
@@ -59,16 +63,40 @@ func NewPod(spec PodSpec) (Pod, error) {
 	if spec.Terminating {
 		header[0] |= isTerminating
 	}
-	return Pod{string(header[:]) + string(addrs) + strings.ToLower(spec.Namespace) + spec.Node + name}, nil
+	labels := ""
+	if size := len(spec.Labels); size > math.MaxUint16 {
+		return Pod{}, fmt.Errorf("the labels that are kept have %d bytes, and may have %d", size, math.MaxUint16)
+	} else if size > 0 {
+		header[0] |= hasLabels
+		labels = string([]byte{byte(size >> 8), byte(size)}) + string(spec.Labels)
+	}
+	return Pod{string(header[:]) + string(addrs) + strings.ToLower(spec.Namespace) + spec.Node + name + labels}, nil
 }
 
 func (p Pod) hostNetwork() bool { return p.record[0]&onHostNetwork != 0 }
 func (p Pod) terminating() bool { return p.record[0]&isTerminating != 0 }
-func (p Pod) addrsEnd() int     { return podHeader + int(p.record[0]&^(onHostNetwork|isTerminating)) }
+func (p Pod) addrsEnd() int {
+	return podHeader + int(p.record[0]&^(onHostNetwork|isTerminating|hasLabels))
+}
 func (p Pod) addrs() addrPair   { return addrPair(p.record[podHeader:p.addrsEnd()]) }
 func (p Pod) namespace() string { return p.record[p.addrsEnd():][:p.record[1]] }
 func (p Pod) node() string      { return p.record[p.addrsEnd()+int(p.record[1]):][:p.record[2]] }
-func (p Pod) name() string      { return p.record[len(p.record)-int(p.record[3]):] }
+func (p Pod) name() string      { return p.record[p.nameEnd()-int(p.record[3]) : p.nameEnd()] }
+
+func (p Pod) nameEnd() int {
+	return p.addrsEnd() + int(p.record[1]) + int(p.record[2]) + int(p.record[3])
+}
+
+func (p Pod) labels() PodLabels { return PodLabels(p.record[min(p.nameEnd()+2, len(p.record)):]) }
+
+// firstPod returns the first of some records that lie back to back.
+func firstPod(records string) Pod {
+	end := Pod{records}.nameEnd()
+	if records[0]&hasLabels != 0 {
+		end += 2 + int(records[end])<<8 + int(records[end+1])
+	}
+	return Pod{records[:end]}
+}
 
 const (
 	podShardBits = 14
@@ -94,11 +122,11 @@ func (t *podStore) shard(n uint32) iter.Seq[Pod] {
 			return
 		}
 		for rest := *packed; rest != ""; {
-			size := Pod{rest}.addrsEnd() + int(rest[1]) + int(rest[2]) + int(rest[3])
-			if !yield(Pod{rest[:size]}) {
+			p := firstPod(rest)
+			if !yield(p) {
 				return
 			}
-			rest = rest[size:]
+			rest = rest[len(p.record):]
 		}
 	}
 }

@@ -45,6 +45,8 @@ type Source struct {
 	Tenants bool
 	// Identities has Pods read if they may be, and does not wait for them.
 	Identities bool
+	// PodLabels are the keys of the labels that are kept of each Pod, with commas between them.
+	PodLabels string
 	// Nodes keeps the node of each Pod, for the mirror.
 	Nodes bool
 }

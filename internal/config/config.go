@@ -42,6 +42,8 @@ type Config struct {
 	BlockProfileRate int
 	// QueryLog is nil unless queries are logged as JSON.
 	QueryLog *QueryLog
+	// PodLabels are the keys of the labels of Pods that are kept, sorted: those that some directive reads.
+	PodLabels []string
 	// Debug logs more.
 	Debug bool
 
@@ -55,10 +57,18 @@ type Config struct {
 }
 
 // Block answers the names in one zone, on some addresses. On each address, the
-// block with the longest zone that holds a name takes it, and no other.
+// block with the longest zone that holds a name takes it, and no other. One with a view may leave it to the next.
 type Block struct {
 	Zone   wire.Name
 	Listen []Listen
+	// ReplicaListen is set on an agent, to the address that the Corefile gives the block.
+	ReplicaListen Listen
+
+	// View is the name of the block's view, if it has one.
+	View    string
+	HasView bool
+	// Metadata holds the names whose queries have metadata labels. It is nil without the directive.
+	Metadata []wire.Name
 
 	// A name goes to the Cluster, if there is one, and then to the first of the Forwards that takes it.
 	Cluster  *Cluster

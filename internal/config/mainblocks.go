@@ -2,7 +2,7 @@ package config
 
 import "slices"
 
-// MainBlocks returns the blocks that pods reach, one for each zone: those on
+// MainBlocks returns the blocks that pods reach, for each zone one and the views before it: those on
 // port 53 if the cluster is served there, and otherwise on the first port where it is.
 func (c *Config) MainBlocks() (main []*Block) {
 	var ports []uint16
@@ -19,7 +19,7 @@ func (c *Config) MainBlocks() (main []*Block) {
 	port := ports[max(slices.Index(ports, 53), 0)]
 	for _, b := range c.Blocks {
 		if slices.ContainsFunc(b.Listen, func(l Listen) bool { return l.Port == port }) &&
-			!slices.ContainsFunc(main, func(other *Block) bool { return other.Zone == b.Zone }) {
+			!slices.ContainsFunc(main, func(other *Block) bool { return other.Zone == b.Zone && !other.HasView }) {
 			main = append(main, b)
 		}
 	}

@@ -91,15 +91,15 @@ func (s *cacheStats) collect(ch chan<- prometheus.Metric, l Labels) {
 	for i, name := range cacheTypes {
 		hits := s.hits[i].Value()
 		requests += hits
-		cacheHits.send(ch, hits, l.Server, name, l.Zones, "")
-		cacheEntries.send(ch, s.entries[i].Load(), l.Server, name, l.Zones, "")
-		cacheEvictions.send(ch, s.evictions[i].Load(), l.Server, name, l.Zones, "")
+		cacheHits.send(ch, hits, l.Server, name, l.Zones, l.View)
+		cacheEntries.send(ch, s.entries[i].Load(), l.Server, name, l.Zones, l.View)
+		cacheEvictions.send(ch, s.evictions[i].Load(), l.Server, name, l.Zones, l.View)
 	}
-	cacheMisses.send(ch, misses, l.Server, l.Zones, "")
-	cacheRequests.send(ch, requests, l.Server, l.Zones, "")
-	cachePrefetch.send(ch, s.prefetches.Load(), l.Server, l.Zones, "")
-	cacheDrops.send(ch, s.drops.Load(), l.Server, l.Zones, "")
-	cacheStale.send(ch, s.stale.Load(), l.Server, l.Zones, "")
+	cacheMisses.send(ch, misses, l.Server, l.Zones, l.View)
+	cacheRequests.send(ch, requests, l.Server, l.Zones, l.View)
+	cachePrefetch.send(ch, s.prefetches.Load(), l.Server, l.Zones, l.View)
+	cacheDrops.send(ch, s.drops.Load(), l.Server, l.Zones, l.View)
+	cacheStale.send(ch, s.stale.Load(), l.Server, l.Zones, l.View)
 }
 
 // collectUpstreams gives the worst state of an address that several upstream sets use.

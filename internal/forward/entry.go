@@ -1,6 +1,7 @@
 package forward
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
 	"sync/atomic"
 
@@ -9,7 +10,7 @@ import (
 
 var be = binary.BigEndian
 
-// A key is the upstreams' identity, a byte of flags, and then the question and its EDNS options in wire form.
+// A key is the upstreams' identity and the view's key in one, a byte of flags, and then the question and its EDNS options in wire form.
 const (
 	keyFlags    = 8
 	keyQuestion = keyFlags + 1
@@ -19,6 +20,15 @@ const (
 	keyCD          = 1 << 1
 	keyNoRecursion = 1 << 2
 )
+
+// ViewKey keeps the cache entries and lookups of one view from all others. It is zero outside any view.
+type ViewKey uint64
+
+// NewViewKey returns the key of the view with a name.
+func NewViewKey(name string) ViewKey {
+	digest := sha256.Sum256([]byte("view " + name))
+	return ViewKey(be.Uint64(digest[:]))
+}
 
 func appendKey(dst []byte, identity uint64, q *Question) []byte {
 	var flags byte
@@ -31,8 +41,8 @@ func appendKey(dst []byte, identity uint64, q *Question) []byte {
 	if q.NoRecursion {
 		flags |= keyNoRecursion
 	}
-	dst = append(append(be.AppendUint64(dst, identity), flags), q.Name...)
-	return append(be.AppendUint16(be.AppendUint16(dst, q.Type), q.Class), q.Options...)
+	dst = append(append(be.AppendUint64(dst, identity^uint64(q.View)), flags), q.Name...)
+	return append(append(be.AppendUint16(be.AppendUint16(dst, q.Type), q.Class), q.Options...), q.OwnOptions...)
 }
 
 func keyName(key string) string {

@@ -13,7 +13,7 @@ import (
 )
 
 // Labels are a group's labels on the coredns_cache_* metrics.
-type Labels struct{ Server, Zones string }
+type Labels struct{ Server, Zones, View string }
 
 // Question is what a client asks, and how. Upstreams are asked the same way.
 type Question struct {
@@ -21,8 +21,10 @@ type Question struct {
 	Name                []byte
 	Type, Class         uint16
 	DO, CD, NoRecursion bool
-	// Options are EDNS options, in wire form.
-	Options string
+	// Options are the client's EDNS options, in wire form, and OwnOptions are those of the configuration. Like the Name, those are not kept.
+	Options    string
+	OwnOptions wire.Options
+	View       ViewKey
 
 	// The rest has no bearing on the answer, and so none on the cache.
 	EDNS, AD, TCP bool

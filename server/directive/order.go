@@ -23,10 +23,12 @@ import (
 	"musterdns.io/muster/server/directive/loadbalance"
 	"musterdns.io/muster/server/directive/local"
 	"musterdns.io/muster/server/directive/log"
+	"musterdns.io/muster/server/directive/metadata"
 	"musterdns.io/muster/server/directive/minimal"
 	"musterdns.io/muster/server/directive/nsid"
 	"musterdns.io/muster/server/directive/rewrite"
 	"musterdns.io/muster/server/directive/template"
+	"musterdns.io/muster/server/directive/view"
 	"musterdns.io/muster/server/directive/whoami"
 	"musterdns.io/muster/server/resolver"
 )
@@ -36,6 +38,10 @@ var order = []struct {
 	syntax  *syntax.Directive
 	install resolver.Install
 }{
+	// These have their say while the block is chosen.
+	{&metadata.Syntax, resolver.InstallMetadata},
+	{&view.Syntax, view.Install},
+
 	// These see a request once, in the block that took it.
 	{&errorlog.Syntax, errorlog.Install},
 	{&log.Syntax, log.Install},

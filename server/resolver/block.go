@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/forward"
 	"musterdns.io/muster/internal/logqueue"
 	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/server/telemetry"
@@ -32,6 +33,13 @@ type block struct {
 	series    *telemetry.Series // nil if its queries are not counted
 	tap       Tap               // or nil
 	transfers bool              // see AcceptTransfers
+
+	// view is nil if the block takes all names in its zone. undecided stands in for the block while that cannot tell.
+	view      View
+	undecided *block
+	viewKey   forward.ViewKey
+	// These count the queries that its metadata had no Pod for. They are nil without the directive.
+	unlabelled, failedUnknown prometheus.Counter
 }
 
 type placedStage struct {

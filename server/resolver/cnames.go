@@ -58,7 +58,11 @@ func (q *Question) enter(b *block) {
 		if b == b.handler.noBlock {
 			return fmt.Sprintf("%s %s: no server block takes it", wire.Name(q.Name), dns.Type(q.Type))
 		}
-		return fmt.Sprintf("%s %s: taken by the server block %s", wire.Name(q.Name), dns.Type(q.Type), b.Zone)
+		step := fmt.Sprintf("%s %s: taken by the server block %s", wire.Name(q.Name), dns.Type(q.Type), b.Zone)
+		if b.HasView {
+			step += " with the view " + b.View
+		}
+		return step
 	})
 }
 
@@ -107,7 +111,10 @@ func (q *Question) followCNAMEs(b *block, name []byte) Result {
 	chain := cnameChain{first: name, block: b, internal: true}
 	var room [maxCNAMEs + 1][]byte
 	for seen := room[:0]; ; {
-		next := b.handler.match(q.Name, q.Type)
+		next := q.chooseForTarget(b, name)
+		if q.Request.pending != nil {
+			return Waiting
+		}
 		internal := q.source == FromCluster && next == b && b.Authority.SameDomain(name, q.Name)
 		chain.internal, chain.traits = chain.internal && internal, chain.traits|q.source.traits
 		seen = append(seen, name)

@@ -54,19 +54,23 @@ type Filter interface {
 
 // Locate returns the cluster that a name is routed to, or nil, and whether a
 // client may follow the name. That tells as much as all the types of record that
-// a Service has, so filters must allow each of them.
+// a Service has, so filters must allow each of them, and views must give them one block.
 func (r *Resolver) Locate(name wire.Name, client netip.Addr) (cluster *zone.Authority, allowed bool) {
 	h := r.Pipeline().main
 	if h == nil || !h.admits(client) {
 		return nil, false
 	}
-	b := h.match([]byte(name), dns.TypeA)
+	qtypes := []uint16{dns.TypeA, dns.TypeAAAA, dns.TypeSRV, dns.TypeCNAME}
+	b := h.blockForStream(name, qtypes, client)
+	if b == nil {
+		return nil, false
+	}
 	for _, s := range b.stages {
 		filter, ok := s.Stage.(Filter)
 		if !ok {
 			continue
 		}
-		for _, qtype := range [...]uint16{dns.TypeA, dns.TypeAAAA, dns.TypeSRV, dns.TypeCNAME} {
+		for _, qtype := range qtypes {
 			if !filter.Allows([]byte(name), qtype, client) {
 				return nil, false
 			}

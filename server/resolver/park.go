@@ -26,7 +26,8 @@ type parked struct {
 func (h *Handler) park(req *Request, to transport.ResponseWriter) {
 	h.resolver.parked.Add(1)
 	p := &parked{*req, h, to}
-	p.Message = nil // the loop reads the next query over it
+	p.Scratch, p.ownOptions = nil, nil // their memory stays with the loop
+	p.Message = nil                    // the loop reads the next query over it
 	if h.keepsMessages {
 		p.Message = bytes.Clone(req.Message)
 	}
@@ -50,7 +51,7 @@ func (p *parked) await() {
 }
 
 func (p *parked) resume() {
-	p.pending, p.now, p.resumed = nil, time.Now(), true
+	p.pending, p.now = nil, time.Now()
 	if msg := p.handler.respondApart(&p.Request); msg != nil {
 		p.to.Write(msg)
 	}
@@ -70,7 +71,7 @@ func (req *Request) wait(ctx context.Context) {
 		defer cancel()
 	}
 	req.pending.wait(ctx)
-	req.pending, req.now, req.resumed = nil, time.Now(), true
+	req.pending, req.now = nil, time.Now()
 }
 
 // await is park for a request that has a goroutine of its own.

@@ -44,6 +44,14 @@ type Handler struct {
 	keepsMessages bool
 	// noBlock takes the names that no server block does. A policy may still answer them.
 	noBlock *block
+	// written is the address as the Corefile has it.
+	written config.Listen
+
+	// hasViews is set if any block has a view or metadata.
+	hasViews bool
+	// viewZones are those whose Pods a view may read, and podLabels the keys that the zones keep of them.
+	viewZones []*zone.Zone
+	podLabels []string
 
 	// cluster is the first that the address serves, if any. Its Pods are who asks.
 	cluster  *zone.Authority
@@ -56,7 +64,7 @@ func (h *Handler) admits(client netip.Addr) bool {
 	return len(h.allowFrom) == 0 || h.allowFrom.Contains(client)
 }
 
-// match returns the block for a name.
+// match returns the block for a name, and asks no view.
 func (h *Handler) match(name []byte, qtype uint16) *block {
 	above := h.noBlock
 	for _, b := range h.blocks {
@@ -90,19 +98,20 @@ func (r *Resolver) compile(c *config.Config, zones map[config.Source]*zone.Zone)
 			h := handlers[address]
 			if h == nil {
 				h = &Handler{resolver: r, address: address, allowFrom: c.AllowFrom, filterAAAA: c.FilterAAAA, queryLog: queryLog}
+				h.written, h.podLabels = cmp.Or(spec.ReplicaListen, address), c.PodLabels
 				handlers[address], p.handlers = h, append(p.handlers, h)
 			}
 			b := h.newBlock(spec)
 			b.Authority = authorities[spec.Cluster]
 			if spec.Metrics {
-				b.series = r.report.Series(b.Label, spec.Zone.String())
+				b.series = r.report.Series(b.Label, spec.Zone.String(), spec.View)
 			}
 			h.blocks, h.cluster = append(h.blocks, b), cmp.Or(h.cluster, b.Authority)
 		}
 	}
 	for _, h := range p.handlers {
 		h.noBlock = h.newBlock(&config.Block{Zone: wire.Root, Unanswered: dns.RcodeRefused})
-		h.noBlock.series = r.report.Series(h.noBlock.Label, "dropped")
+		h.noBlock.series = r.report.Series(h.noBlock.Label, "dropped", "")
 		for _, b := range append(h.blocks, h.noBlock) {
 			if err := r.install(p, b); err != nil {
 				p.close()
@@ -110,6 +119,7 @@ func (r *Resolver) compile(c *config.Config, zones map[config.Source]*zone.Zone)
 			}
 		}
 		slices.SortStableFunc(h.blocks, func(a, b *block) int { return len(b.Zone) - len(a.Zone) })
+		h.finishViews()
 		if p.main == nil || p.main.cluster == nil && h.cluster != nil {
 			p.main = h
 		}

@@ -63,11 +63,16 @@ func (w *podWaiters) leave(addr netip.Addr, timedOut bool) {
 }
 
 // timedOutLately reports whether a wait for an address has just timed out, as a node's bridge always will.
+// That lasts while the address goes on asking, so a client that is no Pod waits only once.
 func (w *podWaiters) timedOutLately(addr netip.Addr, now time.Time) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	last, ok := w.timedOut[addr]
-	return ok && now.Sub(last) < timeoutMemory
+	lately := ok && now.Sub(last) < timeoutMemory
+	if lately {
+		w.timedOut[addr] = now
+	}
+	return lately
 }
 
 // podWait is a query's place among the podWaiters.

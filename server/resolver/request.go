@@ -21,6 +21,10 @@ type Request struct {
 	// Length is that of the message, and Start is when it was received.
 	Length int
 	Start  time.Time
+	// StatedSize is the Size that the client gave, before bufsize.
+	StatedSize uint16
+	// Scratch is for a stage to use until it returns or calls on. It keeps its memory from one request to the next.
+	Scratch []byte
 	// Message is the query as it came. It must not be kept, and after a wait it is nil without [Builder.KeepMessages].
 	Message []byte
 
@@ -31,7 +35,8 @@ type Request struct {
 	fetched []*fetch
 	// pending is what the last of them is still waiting for, or a wait for the Pod watch.
 	pending awaited
-	resumed bool
+	// tapped is set once a Tap has received the request, which a wait for its view may come before.
+	tapped bool
 	// conn is nil unless the query came over a connection of its own, and stream is nil unless its reply has several messages.
 	conn   *transport.Conn
 	stream *stream
@@ -55,21 +60,26 @@ type Request struct {
 	subqueries int
 	counters   [6]prometheus.Counter
 	counted    int
+	metadata   runMetadata
+	// ownOptions stand in for the client's EDNS options if hasOwnOptions is set. They keep their memory as Scratch does.
+	ownOptions    wire.Options
+	hasOwnOptions bool
 }
 
 // read starts a request from a message, and reports whether it gets a reply.
 func (req *Request) read(msg []byte, client netip.AddrPort, tcp bool, now time.Time) (reply bool) {
 	req.Remote = netip.AddrPortFrom(client.Addr().Unmap().WithZone(""), client.Port())
 	req.TCP, req.Length, req.Start, req.now, req.fetched, req.pending = tcp, len(msg), now, now, nil, nil
-	req.Client, req.Identity.Waited, req.Message, req.resumed = req.Remote.Addr(), false, msg, false
+	req.Client, req.Identity.Waited, req.Message, req.tapped = req.Remote.Addr(), false, msg, false
 	req.rcode, reply = req.Parse(msg)
+	req.StatedSize = req.Size
 	return reply
 }
 
 // beginRun forgets the run before.
 func (req *Request) beginRun(h *Handler) {
 	req.Source, req.Err, req.Timeout, req.NoRecursion, req.WholeSets = core, nil, 0, false, false
-	req.block, req.policies, req.subqueries, req.counted = h.noBlock, nil, 0, 0
+	req.block, req.policies, req.subqueries, req.counted, req.hasOwnOptions = h.noBlock, nil, 0, 0, false
 	waited, notes := req.Identity.Waited, req.Identity.Notes
 	req.Identity = zone.Client{}
 	req.Identity.Addr, req.Identity.Waited, req.Identity.Notes = req.Client, waited, notes

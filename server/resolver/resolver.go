@@ -112,9 +112,11 @@ func (r *Resolver) collect(out chan<- prometheus.Metric) {
 		collect(out)
 	}
 	for _, h := range p.handlers {
+		var specs []*config.Block
 		for _, b := range h.blocks {
-			telemetry.CollectFeatures(out, b.Label, b.Block)
+			specs = append(specs, b.Block)
 		}
+		telemetry.CollectFeatures(out, h.noBlock.Label, specs)
 	}
 	telemetry.CollectZones(out, p.Authorities, p.Synced())
 }

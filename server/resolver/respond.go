@@ -75,9 +75,9 @@ func (h *Handler) run(req *Request, w *workspace, buf []byte) Result {
 	if h.policies != nil {
 		req.policies = h.policies.inForce.Load()
 	}
-	req.block = h.match(req.Name(), req.Type)
 	q := &w.question
 	q.start(req, &w.reply, &req.Query)
+	req.block = h.firstBlock(q)
 	q.block, q.next = req.block, 0
 	return q.Next()
 }

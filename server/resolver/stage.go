@@ -57,6 +57,8 @@ type Question struct {
 	// rule is the policy's rule for the name, once that is decided.
 	rule    *policy.Rule
 	decided bool
+	// scope is set only if the Handler has views or metadata.
+	scope labelScope
 }
 
 // start prepares a Question for the name that a reply has in its question section.

@@ -31,7 +31,7 @@ var errTooDeep = errors.New("rewrites, templates or CNAMEs lead round in a circl
 
 // Subquery has the block's later stages answer a name in place of the Question's, and follows their CNAMEs.
 // Those stages do not see the Question itself afterwards. The Response is empty unless the result is Answered.
-func (q *Question) Subquery(name wire.Name) (*Response, Result) { return q.continueIn(q.block, name) }
+func (q *Question) Subquery(name wire.Name) (*Response, Result) { return q.continueIn(name, false) }
 
 // SubqueryForSearch is Subquery for a name further down the client's search list. If a policy has a
 // rule for it, it goes on in its own block: the policy's upstreams must not get a stub domain's names.
@@ -42,14 +42,18 @@ func (q *Question) SubqueryForSearch(name wire.Name) (*Response, Result) {
 	case !decided:
 		return new(Response), Waiting
 	case rule != nil:
-		return q.continueIn(h.match([]byte(name), q.Type), name)
+		return q.continueIn(name, true)
 	}
 	return q.Subquery(name)
 }
 
-func (q *Question) continueIn(b *block, name wire.Name) (*Response, Result) {
+func (q *Question) continueIn(name wire.Name, ownBlock bool) (*Response, Result) {
 	q.next = len(q.block.stages)
 	return q.subquery(name, q.Type, q.Depth, func(sub *Question) {
+		b := q.block
+		if ownBlock {
+			b = b.handler.choose(sub)
+		}
 		sub.block, sub.next, sub.primary = b, b.after(q.rank), q.primary
 	})
 }
@@ -58,7 +62,7 @@ func (q *Question) continueIn(b *block, name wire.Name) (*Response, Result) {
 func (q *Question) Lookup(name wire.Name, qtype uint16) (*Response, Result) {
 	return q.subquery(name, qtype, q.Depth+1, func(sub *Question) {
 		sub.primary = false
-		sub.enter(q.block.handler.match(sub.Name, qtype))
+		sub.enter(q.block.handler.choose(sub))
 	})
 }
 
@@ -82,7 +86,7 @@ func (q *Question) subquery(name wire.Name, qtype uint16, depth int, place func(
 	sub, reply := &s.question, &s.reply
 	reply.Reset(s.buf[:], &s.query, limit)
 	sub.start(req, reply, &s.query)
-	sub.Depth = depth
+	sub.Depth, sub.scope = depth, q.scope
 	place(sub)
 	if result := sub.chase(); result != Answered {
 		return new(Response), result

@@ -14,7 +14,8 @@ type Tap interface {
 func (b *Builder) SetTap(tap Tap) {
 	b.tap = tap
 	b.AddStage(StageFunc(func(q *Question) Result {
-		if req := q.Request; !req.resumed && q.observed() {
+		if req := q.Request; !req.tapped && q.observed() {
+			req.tapped = true
 			tap.Received(req)
 		}
 		return Passed

@@ -25,7 +25,7 @@ func InstallUpstreams(b *Builder) error {
 			}
 			return line
 		})
-		group, err := b.handler.resolver.forwarder.Group(line, b.Cache, forward.Labels{Server: b.Label, Zones: cacheZones(b.Cache)})
+		group, err := b.handler.resolver.forwarder.Group(line, b.Cache, forward.Labels{Server: b.Label, Zones: cacheZones(b.Cache), View: b.View})
 		if err != nil {
 			return err
 		}
@@ -76,6 +76,7 @@ type fetch struct {
 	group   *forward.Group
 	name    string
 	qtype   uint16
+	options string // if they are not the client's
 	pending *forward.Pending
 	result  forward.Result
 }
@@ -85,18 +86,27 @@ func (f *fetch) wait(ctx context.Context) { f.result = f.pending.Wait(ctx) }
 // fetch asks a group of upstreams. If it returns false, the request has to wait.
 func (q *Question) fetch(group *forward.Group, qtype uint16) (forward.Result, bool) {
 	req := q.Request
+	// A policy's upstreams may be a tenant's, and the options of a rewrite are not meant for those.
+	var options wire.Options
+	rewritten := req.hasOwnOptions && (q.rule == nil || q.rule.Group != group)
+	if rewritten {
+		options = req.ownOptions
+	}
 	for _, f := range req.fetched {
-		if f.group == group && f.qtype == qtype && f.name == string(q.Name) {
+		if f.group == group && f.qtype == qtype && f.name == string(q.Name) && f.options == string(options) {
 			return f.result, true
 		}
 	}
 	var question forward.Question
 	question.Name, question.Type, question.Class, question.Spelled = q.Name, qtype, q.Class, req.Spelled()
 	question.DO, question.CD, question.AD, question.EDNS, question.Options = req.DO, req.CD, req.AD, req.EDNS, req.Options
-	question.TCP, question.NoRecursion = req.TCP && !req.traced(), req.NoRecursion
+	question.TCP, question.NoRecursion, question.View = req.OverTCP(), req.NoRecursion, q.block.viewKey
+	if rewritten {
+		question.EDNS, question.Options, question.OwnOptions = true, "", options
+	}
 	result, pending := group.Lookup(question, req.Client, req.now, q.asker())
 	if pending != nil {
-		f := &fetch{group: group, name: string(q.Name), qtype: qtype, pending: pending}
+		f := &fetch{group: group, name: string(q.Name), qtype: qtype, options: string(options), pending: pending}
 		req.fetched, req.pending = append(req.fetched, f), f
 	}
 	return result, pending == nil
@@ -138,6 +148,7 @@ func (q *Question) answerFromUpstreams(forwards []forwardLine) Result {
 		if result.Upstream != "" {
 			req.Note(func() string { return "the upstream " + result.Upstream + " said " + wire.RcodeName(result.Rcode) })
 		}
+		req.metadata.upstream = result.Upstream
 		q.Attribute(fromUpstream)
 	}
 	switch {

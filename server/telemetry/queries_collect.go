@@ -32,8 +32,8 @@ func (s *Series) used() (shards [2][]*Counters) {
 	return shards
 }
 
-func (s *Series) collect(out chan<- prometheus.Metric, server, zone string) {
-	labels := func(more ...string) []string { return append([]string{server, zone, ""}, more...) }
+func (s *Series) collect(out chan<- prometheus.Metric, server, zone, view string) {
+	labels := func(more ...string) []string { return append([]string{server, zone, view}, more...) }
 	counter := func(desc *prometheus.Desc, shards []*Counters, pick func(*Counters) *atomic.Uint64, more ...string) {
 		var total uint64
 		for _, c := range shards {

@@ -45,13 +45,13 @@ type Reporter struct {
 	allRuntimeMetrics atomic.Bool
 
 	mu     sync.Mutex
-	series map[[2]string]*Series // by server and zone
+	series map[[3]string]*Series // by server, zone and view
 }
 
 // New registers the metrics. Log must not block. LogQueue, which may be nil, is what it writes to.
 func New(registry prometheus.Registerer, log *slog.Logger, logQueue *logqueue.Queue, lines io.Writer) *Reporter {
 	r := &Reporter{
-		Lines: logqueue.New(lines), Tenancy: newTenancy(registry, log), log: log, logQueue: logQueue, series: map[[2]string]*Series{},
+		Lines: logqueue.New(lines), Tenancy: newTenancy(registry, log), log: log, logQueue: logQueue, series: map[[3]string]*Series{},
 		Panics:   prometheus.NewCounter(prometheus.CounterOpts{Name: "coredns_panics_total", Help: "Panics that were recovered."}),
 		unlogged: prometheus.NewCounter(prometheus.CounterOpts{Name: "muster_query_log_limited_total", Help: "Queries that --query-log-rate kept out of the log."}),
 	}
@@ -66,10 +66,10 @@ func (r *Reporter) Apply(c *config.Config) {
 }
 
 // Series returns where the queries of one block on one address are counted.
-func (r *Reporter) Series(server, zone string) *Series {
+func (r *Reporter) Series(server, zone, view string) *Series {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	key := [2]string{server, zone}
+	key := [3]string{server, zone, view}
 	if r.series[key] == nil {
 		r.series[key] = new(Series)
 	}
@@ -98,7 +98,7 @@ func (r *Reporter) collect(out chan<- prometheus.Metric) {
 	all := maps.Clone(r.series)
 	r.mu.Unlock()
 	for key, s := range all {
-		s.collect(out, key[0], key[1])
+		s.collect(out, key[0], key[1], key[2])
 	}
 	dropped := r.Lines.Dropped()
 	if r.logQueue != nil {

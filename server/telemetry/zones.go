@@ -13,10 +13,16 @@ var (
 	syncedDesc  = describe("muster_zone_synced", "1 once the cluster has been read whole.")
 )
 
-// CollectFeatures sends the metrics that say which directives a block has.
-func CollectFeatures(out chan<- prometheus.Metric, server string, b *config.Block) {
-	for _, name := range b.Features {
-		out <- prometheus.MustNewConstMetric(enabledDesc, prometheus.GaugeValue, 1, server, b.Zone.String(), "", name)
+// CollectFeatures sends the metrics that say which directives the blocks of one address have.
+func CollectFeatures(out chan<- prometheus.Metric, server string, blocks []*config.Block) {
+	sent := map[[3]string]bool{} // two blocks may have one zone, and views of one name
+	for _, b := range blocks {
+		for _, name := range b.Features {
+			if key := [3]string{string(b.Zone), b.View, name}; !sent[key] {
+				sent[key] = true
+				out <- prometheus.MustNewConstMetric(enabledDesc, prometheus.GaugeValue, 1, server, b.Zone.String(), b.View, name)
+			}
+		}
 	}
 }
 

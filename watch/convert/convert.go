@@ -221,6 +221,7 @@ func (c *Converter) Pod(p *corev1.Pod) (zone.Pod, bool, error) {
 	if c.Source.Nodes {
 		spec.Node = p.Spec.NodeName
 	}
+	spec.Labels = zone.SelectLabels(p.Labels, c.Source.PodLabelKeys())
 	pod, err := zone.NewPod(spec)
 	return pod, err == nil, err
 }

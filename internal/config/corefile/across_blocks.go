@@ -8,7 +8,7 @@ import (
 	"musterdns.io/muster/internal/config/corefile/syntax"
 )
 
-// checkAddresses refuses a zone that two blocks would serve on one address.
+// checkAddresses refuses a zone that two blocks would serve on one address. Any number with views may come before one without.
 func (f *File) checkAddresses() error {
 	type claim struct {
 		addr netip.Addr
@@ -20,14 +20,19 @@ func (f *File) checkAddresses() error {
 			for _, listen := range block.Listen {
 				k := key{block.Zone, listen.Port}
 				for _, other := range claims[k] {
-					if other.addr == listen.Addr || !other.addr.IsValid() || !listen.Addr.IsValid() {
+					if block.HasView && other.addr == listen.Addr {
+						b.WarnNoEffect("view", fmt.Sprintf("the block at %s has no view, and takes all of %s first: move this block before it", other.at, k.zone))
+					} else if other.addr == listen.Addr || !other.addr.IsValid() || !listen.Addr.IsValid() {
 						if isLoneDirective(b.Head) {
 							return b.Head.At.Errorf(syntax.OutsideBlock, b.Head.Name())
 						}
 						return b.Head.At.Errorf("the zone %s on %s is served at %s already: merge the two, or give one another port", k.zone, listen, other.at)
 					}
 				}
-				claims[k], listeners[listen] = append(claims[k], claim{listen.Addr, b.Head.At}), true
+				if !block.HasView {
+					claims[k] = append(claims[k], claim{listen.Addr, b.Head.At})
+				}
+				listeners[listen] = true
 				if len(listeners) > config.MaxListeners {
 					return b.Head.At.Errorf("the configuration has more than the limit of %d addresses to listen on", config.MaxListeners)
 				}

@@ -31,7 +31,6 @@ func Directives() (names []string) {
 // harmless holds the directives that are accepted though they do nothing, and why they don't.
 var harmless = map[string]string{
 	"federation": "Kubernetes no longer has federation",
-	"metadata":   "nothing in Muster reads metadata",
 }
 
 // foreign holds the directives of CoreDNS, past and present, that Muster lacks, and what to do about each.
@@ -63,7 +62,6 @@ var foreign = map[string]string{
 	"trace":               "use log and the metrics, or remove it",
 	"transfer":            syntax.NoTransfers,
 	"tsig":                syntax.Delegate,
-	"view":                "use acl, or blocks on different addresses with bind",
 }
 
 func isDirective(name string) bool {

@@ -139,7 +139,7 @@ func TestCorefileLimits(t *testing.T) {
 		testconfig.Refused(t, c.text, c.want)
 	}
 
-	if c := testconfig.Load(t, block(strings.Repeat("metadata\n", 1000))); len(c.Warnings) != config.MaxWarnings+1 {
+	if c := testconfig.Load(t, block(strings.Repeat("federation\n", 1000))); len(c.Warnings) != config.MaxWarnings+1 {
 		t.Errorf("there are %d warnings", len(c.Warnings))
 	}
 	testconfig.Load(t, block(`template IN TXT { answer "{{.Name}} TXT x{{range .Match}}{{.}}{{end}}" }`))

@@ -107,6 +107,9 @@ func (f *Flags) makeAgent(c *config.Config) {
 		}
 	}
 	for _, b := range main {
+		if len(b.Listen) > 0 {
+			b.ReplicaListen = b.Listen[max(0, slices.IndexFunc(b.Listen, func(l config.Listen) bool { return l.Port == config.DNSPort }))]
+		}
 		b.Listen = config.AppendNew(nil, f.listen...)
 	}
 	c.Blocks = main

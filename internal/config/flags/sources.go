@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/ptr"
@@ -29,6 +30,9 @@ func (f *Flags) deriveSources(c *config.Config) error {
 			s.AssignFrom, s.AssignPodsFrom = firstOfEachFamily(f.serviceRanges), firstOfEachFamily(f.podRanges)
 		}
 		s.Pods = needsPods(cluster) || oneZone && anyPods
+		if s.Pods {
+			s.PodLabels = strings.Join(c.PodLabels, ",")
+		}
 		s.ExternalAddrs = s.ExternalAddrs || oneZone && anyExternal
 		s.Tenants = cluster.Authority.Tenancy != zone.TenancyOff
 		s.Identities = c.QueryLog != nil

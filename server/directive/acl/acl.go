@@ -16,6 +16,7 @@ import (
 type stage struct {
 	Lists
 	label     string
+	view      string
 	allowed   prometheus.Counter
 	stopped   [Drop + 1]*prometheus.CounterVec
 	zoneTexts map[wire.Name]string
@@ -27,8 +28,8 @@ func Install(b *resolver.Builder) error {
 	if !ok {
 		return nil
 	}
-	s := &stage{Lists: lists, label: b.Label, zoneTexts: resolver.ZoneTexts(b, lists, func(l List) []wire.Name { return l.Zones })}
-	s.allowed = b.Counters("coredns_acl_allowed_requests_total", "Queries that the ACLs allowed.", "server", "view").WithLabelValues(b.Label, "")
+	s := &stage{Lists: lists, label: b.Label, view: b.View, zoneTexts: resolver.ZoneTexts(b, lists, func(l List) []wire.Name { return l.Zones })}
+	s.allowed = b.Counters("coredns_acl_allowed_requests_total", "Queries that the ACLs allowed.", "server", "view").WithLabelValues(b.Label, b.View)
 	s.stopped[Block] = b.Counters("coredns_acl_blocked_requests_total", "Queries that an ACL refused.", "server", "zone", "view")
 	s.stopped[Filter] = b.Counters("coredns_acl_filtered_requests_total", "Queries that an ACL left empty.", "server", "zone", "view")
 	s.stopped[Drop] = b.Counters("coredns_acl_dropped_requests_total", "Queries that an ACL dropped.", "server", "zone", "view")
@@ -74,7 +75,7 @@ func (s *stage) Answer(q *resolver.Question) resolver.Result {
 		return resolver.Passed
 	}
 	req.Uncount(s.allowed)
-	req.Count(s.stopped[action].WithLabelValues(s.label, s.zoneTexts[zone], ""))
+	req.Count(s.stopped[action].WithLabelValues(s.label, s.zoneTexts[zone], s.view))
 	req.Note(func() string { return "an ACL of the zone " + zone.String() + " stops the query" })
 	if q.Depth > 0 {
 		return resolver.Answered // the client may have the CNAMEs that led here

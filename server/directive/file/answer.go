@@ -43,6 +43,7 @@ func (z *zoneData) answer(q *lookup, fallsThrough bool) (resolver.Result, error)
 			m.encloser = above
 			if found {
 				m.node, m.exists, m.wildcard = node, true, true
+				q.NoteWildcard(q.Name[above:])
 			}
 			break
 		}

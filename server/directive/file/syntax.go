@@ -96,7 +96,7 @@ func finish(b *syntax.ServerBlock) error {
 	for i := range all {
 		all[i].Fallthrough = last
 	}
-	if len(all) > 0 && last == nil && !b.Has("loop") && !b.Has("forward") && !b.Has("minimal") {
+	if len(all) > 0 && last == nil && !b.Has("loop") && !b.Has("forward") && !b.Has("minimal") && !b.Has("view") {
 		b.Block.Unanswered = dns.RcodeRefused
 	}
 	return nil

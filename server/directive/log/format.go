@@ -1,10 +1,12 @@
 package log
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+
+	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/config/corefile/syntax"
 )
 
 // Format is a line: each part's Text, and then its Field.
@@ -14,6 +16,8 @@ type Format []Part
 type Part struct {
 	Text  string
 	Field Field
+	// Label is that of a metadata field.
+	Label config.MetadataLabel
 }
 
 // Field is a fact about a query or its reply.
@@ -38,6 +42,7 @@ const (
 	fieldDO
 	fieldBufSize
 	fieldReplyFlags
+	fieldMetadata
 )
 
 var fieldNames = []string{
@@ -50,9 +55,8 @@ const commonFormat = `{remote}:{port} - {>id} "{type} {class} {name} {proto} {si
 var placeholder = regexp.MustCompile(`\{[>/]?[-\w/.]+\}`)
 
 // parseFormat reads a format, in which {common} and {combined} stand for
-// those. Every format is valid, as in CoreDNS: the warnings are about fields
-// that are printed as they stand, or as a dash.
-func parseFormat(text string) (format Format, warnings []string) {
+// those. As in CoreDNS, a field that is not known is printed as it stands.
+func parseFormat(b *syntax.ServerBlock, text string) (format Format, err error) {
 	text = strings.NewReplacer("{common}", commonFormat, "{combined}", commonFormat+` "{>opcode}"`).Replace(text)
 	literal, at := "", 0
 	for _, span := range placeholder.FindAllStringIndex(text, -1) {
@@ -60,12 +64,17 @@ func parseFormat(text string) (format Format, warnings []string) {
 		literal, at = literal+text[at:span[0]], span[1]
 		switch field := slices.Index(fieldNames, strings.ToLower(name)); {
 		case field > 0:
-			format, literal = append(format, Part{literal, Field(field)}), ""
+			format, literal = append(format, Part{Text: literal, Field: Field(field)}), ""
 		case name[1] == '/':
-			literal, warnings = literal+"-", append(warnings, fmt.Sprintf("the log field %s needs metadata, and is printed as a dash", name))
+			label, err := b.MetadataLabel(name[len("{/") : len(name)-1])
+			if err != nil {
+				return nil, err
+			}
+			format, literal = append(format, Part{literal, fieldMetadata, label}), ""
 		default:
-			literal, warnings = literal+name, append(warnings, fmt.Sprintf("%s is not a log field, and is printed as it stands", name))
+			b.Warn("%s is not a log field, and is printed as it stands", name)
+			literal += name
 		}
 	}
-	return append(format, Part{Text: literal + text[at:]}), warnings
+	return append(format, Part{Text: literal + text[at:]}), nil
 }

@@ -38,8 +38,9 @@ func (l *logger) log(req *resolver.Request, reply *wire.Reply, msg []byte) {
 		if rule.Classes == All || rule.Classes&classOf(reply, msg) != 0 {
 			var buf [512]byte
 			line := append(buf[:0], "[INFO] "...)
-			for _, part := range rule.Format {
-				line = l.appendField(append(line, part.Text...), part.Field, req, reply, msg)
+			for i := range rule.Format {
+				part := &rule.Format[i]
+				line = l.appendField(append(line, part.Text...), part, req, reply, msg)
 			}
 			l.out.Add(append(line, '\n'))
 		}
@@ -58,11 +59,13 @@ func classOf(reply *wire.Reply, msg []byte) Classes {
 	return Error
 }
 
-func (l *logger) appendField(line []byte, field Field, req *resolver.Request, reply *wire.Reply, msg []byte) []byte {
-	number := 0
+func (l *logger) appendField(line []byte, part *Part, req *resolver.Request, reply *wire.Reply, msg []byte) []byte {
+	number, field := 0, part.Field
 	switch field {
 	case fieldNothing:
 		return line
+	case fieldMetadata:
+		return appendLabel(line, part.Label, req, reply, msg)
 	case fieldRemote:
 		return appendHost(line, req.Client)
 	case fieldLocal:

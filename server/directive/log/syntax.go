@@ -40,19 +40,16 @@ var Syntax = syntax.Directive{
 	Differences: syntax.Always("Sizes are the bytes on the wire. Lines are dropped, and counted, once 1 MiB of them waits for standard output."),
 }
 
-func parseLine(b *syntax.ServerBlock, args []string) error {
-	rule := Rule{Classes: All}
-	rule.Format, _ = parseFormat("{common}")
+func parseLine(b *syntax.ServerBlock, args []string) (err error) {
+	rule, format := Rule{Classes: All}, "{common}"
 	if last := len(args) - 1; last >= 0 && strings.Contains(args[last], "{") {
 		if last == 0 {
 			b.Warn("CoreDNS takes a lone format for a name, and logs nothing: put a dot before it")
 		}
-		var warnings []string
-		rule.Format, warnings = parseFormat(args[last])
-		for _, warning := range warnings {
-			b.Warn("%s", warning)
-		}
-		args = args[:last]
+		format, args = args[last], args[:last]
+	}
+	if rule.Format, err = parseFormat(b, format); err != nil {
+		return err
 	}
 	if len(args) == 1 && strings.EqualFold(args[0], "stdout") {
 		b.Warn("stdout is taken for a name, as in CoreDNS, so nothing else is logged: remove it")

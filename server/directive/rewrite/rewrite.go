@@ -22,7 +22,10 @@ func Install(b *resolver.Builder) error {
 
 // Answer has the later stages answer what the rules make of a question, and undoes them in the response.
 func (rules Rules) Answer(q *resolver.Question) resolver.Result {
-	w, err := rules.apply(q.Name, q.Type, q.Class)
+	w, err := rules.apply(q)
+	if result := q.AwaitClient(); result != resolver.Passed {
+		return result
+	}
 	if err != nil {
 		return q.Fail(err)
 	}
@@ -68,13 +71,20 @@ type appliedRule struct {
 	before, after string // the name's text
 }
 
-// apply returns nil if no rule applies. That allocates nothing, unless a rule has a regular expression.
-func (rules Rules) apply(name []byte, qtype, class uint16) (w *rewritten, err error) {
+// apply returns nil if no rule applies, but for those that change EDNS options. That allocates nothing, unless a rule has a regular expression.
+func (rules Rules) apply(q *resolver.Question) (w *rewritten, err error) {
+	name, qtype, class := q.Name, q.Type, q.Class
 	buf := wire.BorrowText()
 	defer wire.ReturnText(buf)
 	text := wire.AppendText(buf[:0], name)
 	for i := range rules {
 		rule := &rules[i]
+		if rule.Field == FieldEDNS0 {
+			if applied, err := rule.Option.apply(q, name, qtype); err != nil || applied && !rule.Continue {
+				return w, err
+			}
+			continue
+		}
 		if !rule.applies(text, qtype, class) {
 			continue
 		}
@@ -87,7 +97,8 @@ func (rules Rules) apply(name []byte, qtype, class uint16) (w *rewritten, err er
 			if w.name, err = parseRewritten(rule.Pattern.replace(before)); err != nil {
 				return nil, err
 			}
-			text = wire.AppendText(buf[:0], []byte(w.name))
+			name = []byte(w.name)
+			text = wire.AppendText(buf[:0], name)
 		case FieldType:
 			qtype = rule.To
 		case FieldClass:

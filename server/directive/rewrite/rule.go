@@ -36,6 +36,9 @@ type Rule struct {
 	// AnswerNames change the owners of the reply's records, and AnswerValues the
 	// names in their data. They are of kind [MatchRegex].
 	AnswerNames, AnswerValues []Pattern
+
+	// Option is set for [FieldEDNS0].
+	Option *OptionRule
 }
 
 // noMaxTTL is the highest TTL (RFC 2181 section 8).
@@ -52,6 +55,7 @@ const (
 	FieldTTL
 	FieldRcode
 	FieldCNAME
+	FieldEDNS0
 )
 
 // MatchKind says how a Pattern is compared with a name.

@@ -17,6 +17,7 @@ import (
 // Syntax reads the directive.
 var Syntax = syntax.Directive{
 	Form: "rewrite [RULE...]", Repeat: syntax.Adds, Parse: parseLine,
+	Differences: differences,
 }
 
 // fields holds each field's form, where KIND is exact, prefix, suffix, substring or regex.
@@ -30,6 +31,7 @@ var fields = map[string]struct {
 	"ttl":   {FieldTTL, "ttl [KIND] NAME SECONDS"},
 	"rcode": {FieldRcode, "rcode [KIND] NAME FROM TO"},
 	"cname": {FieldCNAME, "cname [KIND] FROM TO"},
+	"edns0": {FieldEDNS0, "edns0 OPTION ACTION [ARGUMENT...]"},
 }
 
 // parseLine reads one rule, whose words may go on over the lines in its braces.
@@ -46,11 +48,8 @@ func parseLine(b *syntax.ServerBlock, args []string) error {
 	if len(args) > 0 && (strings.EqualFold(args[0], "stop") || strings.EqualFold(args[0], "continue")) {
 		r.Continue, args = strings.EqualFold(args[0], "continue"), args[1:]
 	}
-	switch {
-	case len(args) == 0:
+	if len(args) == 0 {
 		return errors.New("the rule is missing: write one, such as rewrite name a.example b.example")
-	case strings.EqualFold(args[0], "edns0"):
-		return errors.New("edns0 rules are not supported, and upstreams get no EDNS options: remove the rule, or forward to a server that adds them")
 	}
 	kind, err := parse.Choice(fields)(args[0])
 	if err != nil {
@@ -61,7 +60,7 @@ func parseLine(b *syntax.ServerBlock, args []string) error {
 		return err
 	}
 	match := MatchExact
-	if least, _ := kind.form.Arity(); len(args) > least {
+	if least, _ := kind.form.Arity(); len(args) > least && r.Field != FieldEDNS0 {
 		if match, err = parse.Choice(matchKinds)(args[0]); err != nil {
 			return fmt.Errorf("%w: the form is %s", err, kind.form)
 		}
@@ -78,6 +77,9 @@ func parseLine(b *syntax.ServerBlock, args []string) error {
 // readRule takes the words after a rule's field and kind.
 func readRule(b *syntax.ServerBlock, r *Rule, match MatchKind, args []string) (err error) {
 	switch r.Field {
+	case FieldEDNS0:
+		r.Option, err = readOptionRule(b, args)
+		return err
 	case FieldType:
 		return syntax.InTurn(syntax.One(&r.From, parse.Type), syntax.One(&r.To, parse.Type))(args)
 	case FieldClass:

@@ -7,14 +7,14 @@ import (
 	template "github.com/DataDog/datadog-agent/pkg/template/text"
 )
 
-// adapt has each loop and template count its steps. It also makes CoreDNS's method .Meta a function, since
-// these templates call no method. That gives a label of the metadata directive, and so is always empty.
-func adapt(t *template.Template) {
-	t.Funcs(template.FuncMap{"Meta": func(string) string { return "" }})
+// adapt has each loop and template count its steps, and makes .Meta work. It returns the metadata labels that the template names.
+func adapt(t *template.Template) (labels []string) {
+	t.Funcs(template.FuncMap{"Meta": meta})
 	for _, defined := range t.Templates() {
-		adaptNode(defined.Root)
+		adaptNode(defined.Root, &labels)
 		markStep(defined.Root)
 	}
+	return labels
 }
 
 // markStep starts a list with an empty text, which a [boundedLine] counts.
@@ -22,35 +22,28 @@ func markStep(list *parse.ListNode) {
 	list.Nodes = slices.Insert(list.Nodes, 0, parse.Node(&parse.TextNode{NodeType: parse.NodeText, Pos: list.Pos}))
 }
 
-func adaptNode(node parse.Node) parse.Node {
+func adaptNode(node parse.Node, labels *[]string) {
 	branch := func(b *parse.BranchNode) {
-		adaptNode(b.Pipe)
-		adaptNode(b.List)
-		adaptNode(b.ElseList)
+		adaptNode(b.Pipe, labels)
+		adaptNode(b.List, labels)
+		adaptNode(b.ElseList, labels)
 	}
 	switch n := node.(type) {
-	case *parse.FieldNode:
-		if slices.Equal(n.Ident, []string{"Meta"}) {
-			return parse.NewIdentifier("Meta").SetPos(n.Pos)
-		}
-	case *parse.VariableNode:
-		if slices.Equal(n.Ident[1:], []string{"Meta"}) {
-			return parse.NewIdentifier("Meta").SetPos(n.Pos)
-		}
 	case *parse.ListNode:
 		for i := 0; n != nil && i < len(n.Nodes); i++ {
-			adaptNode(n.Nodes[i])
+			adaptNode(n.Nodes[i], labels)
 		}
 	case *parse.PipeNode:
 		for i := 0; n != nil && i < len(n.Cmds); i++ {
-			for at, arg := range n.Cmds[i].Args {
-				n.Cmds[i].Args[at] = adaptNode(arg)
+			*labels = append(*labels, adaptMeta(n.Cmds[i])...)
+			for _, arg := range n.Cmds[i].Args {
+				adaptNode(arg, labels)
 			}
 		}
 	case *parse.ActionNode:
-		adaptNode(n.Pipe)
+		adaptNode(n.Pipe, labels)
 	case *parse.TemplateNode:
-		adaptNode(n.Pipe)
+		adaptNode(n.Pipe, labels)
 	case *parse.IfNode:
 		branch(&n.BranchNode)
 	case *parse.WithNode:
@@ -59,5 +52,4 @@ func adaptNode(node parse.Node) parse.Node {
 		branch(&n.BranchNode)
 		markStep(n.List)
 	}
-	return node
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/server/resolver"
 )
 
 // RecordTemplate is a Go template that yields one line of a zone file.
@@ -19,6 +20,7 @@ import (
 type RecordTemplate struct {
 	Text     string
 	template *template.Template
+	labels   []string // of metadata
 }
 
 // Data is what a RecordTemplate may use.
@@ -31,6 +33,8 @@ type Data struct {
 	Message  *dns.Msg
 	Question *dns.Question
 	Remote   string
+
+	question *resolver.Question // for .Meta; nil while the template is checked
 }
 
 func parseRecordTemplate(text string) (*RecordTemplate, error) {
@@ -38,8 +42,8 @@ func parseRecordTemplate(text string) (*RecordTemplate, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%.200q is not a template: %w", text, err)
 	}
-	adapt(parsed)
-	return &RecordTemplate{Text: text, template: parsed}, nil
+	labels := adapt(parsed)
+	return &RecordTemplate{Text: text, template: parsed, labels: labels}, nil
 }
 
 var errMethod = errors.New("a template can use the fields of the query, but call none of its methods")

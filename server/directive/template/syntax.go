@@ -79,12 +79,14 @@ func readRecord(b *syntax.ServerBlock, text string) (*RecordTemplate, error) {
 	if err := b.Budgets.Directives.Spend(1); err != nil {
 		return nil, err
 	}
-	if strings.Contains(text, ".Meta") {
-		b.Warn(".Meta is always empty, since Muster has no metadata")
-	}
 	t, err := parseRecordTemplate(text)
 	if err != nil {
 		return nil, err
+	}
+	for _, name := range t.labels {
+		if _, err := b.MetadataLabel(name); err != nil {
+			return nil, err
+		}
 	}
 	// With any other fault CoreDNS starts too, and fails only the queries that reach the record.
 	if fault := t.fault(); errors.Is(fault, errMethod) {

@@ -20,6 +20,7 @@ type stage struct {
 	Templates
 	rotate    bool
 	label     string
+	view      string
 	matches   *prometheus.CounterVec
 	zoneTexts map[wire.Name]string
 }
@@ -31,7 +32,7 @@ func Install(b *resolver.Builder) error {
 		return nil
 	}
 	texts := resolver.ZoneTexts(b, templates, func(t Template) []wire.Name { return t.Zones })
-	s := &stage{Templates: templates, rotate: b.Rotate, label: b.Label, zoneTexts: texts}
+	s := &stage{Templates: templates, rotate: b.Rotate, label: b.Label, view: b.View, zoneTexts: texts}
 	s.matches = b.Counters("coredns_template_matches_total", "Queries that a template matched.", "server", "zone", "view", "class", "type")
 	b.AddYieldingStage(s)
 	return nil
@@ -52,7 +53,7 @@ func (s *stage) Answer(q *resolver.Question) resolver.Result {
 		return q.Fail(errNoMatch)
 	}
 	class, qtype := t.classAndType(q)
-	q.Request.Count(s.matches.WithLabelValues(s.label, s.zoneTexts[t.zone], "", class, qtype))
+	q.Request.Count(s.matches.WithLabelValues(s.label, s.zoneTexts[t.zone], s.view, class, qtype))
 	var why wire.Explanation
 	if t.ExtendedError != nil {
 		why = wire.NewExplanation(t.ExtendedError.Code, t.ExtendedError.Text)
@@ -64,6 +65,9 @@ func (s *stage) Answer(q *resolver.Question) resolver.Result {
 	}
 
 	sections, err := t.execute(q)
+	if result := q.AwaitClient(); result != resolver.Passed {
+		return result
+	}
 	if err != nil {
 		return q.Fail(err)
 	}
@@ -157,7 +161,7 @@ func (t match) execute(q *resolver.Question) (wire.Sections, error) {
 	}
 	data := &Data{
 		Zone: t.zone.String(), Name: name, Remote: req.Client.String(), Message: query, Question: &query.Question[0],
-		Regex: t.regexp.String(), Match: t.regexp.FindStringSubmatch(name), Group: map[string]string{},
+		Regex: t.regexp.String(), Match: t.regexp.FindStringSubmatch(name), Group: map[string]string{}, question: q,
 	}
 	data.Class, data.Type = t.classAndType(q)
 	for i, group := range t.regexp.SubexpNames() {

@@ -75,6 +75,8 @@ type ServerBlock struct {
 	Root string
 	// Uses has the place of each directive, and of each option as "directive option".
 	Uses map[string]Position
+	// LabelUses are the metadata labels that its lines read.
+	LabelUses []LabelUse
 
 	// Line is the directive in hand, and At is the place of it or of the option in hand.
 	Line      *Statement

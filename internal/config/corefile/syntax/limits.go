@@ -82,6 +82,9 @@ func (p *Parser) NoteMemory(at Position) {
 	}
 }
 
+// SpendWords is for a directive that splits its words into more.
+func (b *Budgets) SpendWords(n int) error { return b.words.Spend(n) }
+
 // Regexp compiles a regular expression. It is weighed first: a{1000} is short, and compiles to a thousand steps.
 func (b *Budgets) Regexp(text string) (*regexp.Regexp, error) {
 	tree, err := resyntax.Parse(text, resyntax.Perl)

@@ -1,0 +1,75 @@
+package zone
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// MaxPodLabels bounds the keys for which the labels of Pods are kept.
+const MaxPodLabels = 64
+
+// PodLabels are some of a Pod's labels, as KEY=VALUE with a comma after each. Neither sign is valid in a key or a value.
+type PodLabels string
+
+// SelectLabels keeps those of a Pod's labels that have one of the keys.
+func SelectLabels(all map[string]string, keys []string) (kept PodLabels) {
+	for _, key := range keys {
+		if value, ok := all[key]; ok {
+			kept += PodLabels(key + "=" + value + ",")
+		}
+	}
+	return kept
+}
+
+// Get returns the value of a label, and whether the Pod has it.
+func (l PodLabels) Get(key string) (string, bool) {
+	for label := range strings.SplitSeq(string(l), ",") {
+		if own, value, _ := strings.Cut(label, "="); own == key {
+			return value, true
+		}
+	}
+	return "", false
+}
+
+// ClientPod is what a zone can say of the Pod at a client's address.
+type ClientPod struct {
+	State           PodState
+	Namespace, Name string
+	Labels          PodLabels
+}
+
+// PodState says how much of a ClientPod is known.
+type PodState uint8
+
+// The states.
+const (
+	// PodKnown has all fields.
+	PodKnown PodState = iota
+	// PodNone is a node's address, which is nobody's.
+	PodNone
+	// PodMissing means that no one Pod has the address. The watch may be about to report one.
+	PodMissing
+	// PodUnnamed has only the namespace: the Pod is on another node than this agent, or the zone is a snapshot.
+	PodUnnamed
+	// PodsNotSynced means that the zone has not synced.
+	PodsNotSynced
+)
+
+// ClientPod returns the Pod at an address.
+func (z *Zone) ClientPod(addr netip.Addr) ClientPod {
+	var buf [16]byte
+	var room [8]Pod
+	switch pods := z.podsAt(room[:0], packAddr(&buf, addr)); {
+	case !z.Synced():
+		return ClientPod{State: PodsNotSynced}
+	case slices.ContainsFunc(pods, Pod.hostNetwork):
+		return ClientPod{State: PodNone}
+	case len(pods) != 1:
+		return ClientPod{State: PodMissing}
+	case pods[0].name() == "":
+		return ClientPod{State: PodUnnamed, Namespace: pods[0].namespace()}
+	default:
+		return ClientPod{PodKnown, pods[0].namespace(), pods[0].name(), pods[0].labels()}
+	}
+}
