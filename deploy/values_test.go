@@ -33,6 +33,7 @@ clusterIP: 10.96.0.53
 secondClusterIP: fd00:10:96::a
 service: {annotations: {team: net}}
 domain: corp.local
+clustersetDomain: set.local
 upstreams: [192.0.2.1, "[2001:db8::1]:5353", "tls://192.0.2.2%dns.example"]
 stubDomains: {corp.example: [192.0.2.53, 192.0.2.54]}
 replicas: 5
@@ -64,7 +65,7 @@ func TestValues(t *testing.T) {
 	}{
 		"site": {siteValues, has{
 			server: {
-				"image: registry.example:5000/muster:1.0", "imagePullPolicy: Always", "- name: registry", "--domain=corp.local",
+				"image: registry.example:5000/muster:1.0", "imagePullPolicy: Always", "- name: registry", "--domain=corp.local", "--clusterset-domain=set.local",
 				"--upstream=192.0.2.1,[2001:db8::1]:5353,tls://192.0.2.2%dns.example", "!=/etc/resolv.conf", "--stub-domain=corp.example=192.0.2.53,192.0.2.54",
 				"replicas: 5", "memory: 2Gi", "memory: 70Mi", "pool: system", "kubernetes.io/os: linux", "key: system", "key: CriticalAddonsOnly", "!nodeAffinity",
 				"--ttl=5", "MUSTER_DEBUG", "MUSTER_SNAPSHOT", "team: net", "note: a", "--ptr-guard=verified", "--ptr-allow=192.0.2.0/24",
@@ -72,7 +73,7 @@ func TestValues(t *testing.T) {
 			},
 			agents: {
 				"muster:1.0", "- name: registry", "--intercept=$(KUBE_DNS_SERVICE_HOST),fd00:10:96::a", "--domain=corp.local", "--upstream=192.0.2.1,",
-				"--stub-domain=", "cpu: 50m", "memory: 2Gi", "--cache-size=4Mi", "!pool: system",
+				"--stub-domain=", "cpu: 50m", "memory: 2Gi", "--cache-size=4Mi", "!pool: system", "!--clusterset-domain",
 			},
 			"Service/kube-dns":           {"clusterIP: 10.96.0.53", "- fd00:10:96::a", "team: net"},
 			"ConfigMap/muster-dashboard": {"namespace: default", "release: stack", "grafana_dashboard", "coredns_dns_requests_total"},
@@ -164,6 +165,7 @@ func TestMistakesAreRefused(t *testing.T) {
 		corefile("kubernetes"): {"needs a line with ready"},
 		corefile("ready"):      {"needs the kubernetes directive"},
 		corefile("ready\nkubernetes") + "upstreams: [192.0.2.1]":                         {"upstreams has no effect with corefile"},
+		corefile("ready\nkubernetes") + "clustersetDomain: set.local":                    {"clustersetDomain has no effect with corefile"},
 		"operator: {enabled: true}\npush: {enabled: true}":                               {"push has no effect with operator.enabled"},
 		"policies: {clientSettings: true}":                                               {"needs policies.enabled"},
 		"nodeLocal: {variant: Intercept, address: 169.254.0.1}":                          {"is for the variant LinkLocal"},

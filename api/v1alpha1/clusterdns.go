@@ -45,12 +45,15 @@ type ClusterDNSSpec struct {
 	// Domain is the cluster domain. The default is cluster.local.
 	// +kubebuilder:validation:MaxLength=253
 	Domain string `json:"domain,omitempty"`
+	// ClustersetDomain is the domain of multi-cluster Services, usually clusterset.local. Without one, ServiceImports are not read.
+	// +kubebuilder:validation:MaxLength=253
+	ClustersetDomain string `json:"clustersetDomain,omitempty"`
 	// Upstreams answer for names outside the cluster: IP[:PORT] or tls://IP[:PORT][%NAME]. The default
 	// is the servers in the node's resolv.conf.
 	// +kubebuilder:validation:MaxItems=15
 	// +kubebuilder:validation:items:MaxLength=320
 	Upstreams []string `json:"upstreams,omitempty"`
-	// Corefile takes the place of domain and upstreams, for replicas and agents. It must serve the
+	// Corefile takes the place of domain, clustersetDomain and upstreams, for replicas and agents. It must serve the
 	// cluster on port 53, and have the ready directive. It may name no file but /etc/resolv.conf and /etc/hosts.
 	// +kubebuilder:validation:MaxLength=65536
 	Corefile string `json:"corefile,omitempty"`

@@ -24,6 +24,10 @@ rules:
 - apiGroups: [networking.k8s.io]
   resources: [servicecidrs]
   verbs: [list, watch]
+# Multi-cluster Services. They are watched only if a clusterset domain is served.
+- apiGroups: [multicluster.x-k8s.io]
+  resources: [serviceimports]
+  verbs: [list, watch]
 # These apply once deploy/crds is installed.
 - apiGroups: [musterdns.io]
   resources: [dnspolicies, clusterdnspolicies]

@@ -25,11 +25,13 @@ service:
 
 # The cluster domain.
 domain: cluster.local
+# The domain of multi-cluster Services, usually `clusterset.local`. Without one, ServiceImports are not read.
+clustersetDomain: ""
 # The servers for names outside the cluster, each `IP[:PORT]` or `tls://IP[:PORT][%NAME]`. The default is the servers in the node's resolv.conf.
 upstreams: []
 # Domains that have their own servers, as `{corp.example: [192.0.2.53]}`.
 stubDomains: {}
-# A Corefile for replicas and agents, in place of `domain`, `upstreams` and `stubDomains`. It needs the `kubernetes` and `ready` directives.
+# A Corefile for replicas and agents, in place of `domain`, `clustersetDomain`, `upstreams` and `stubDomains`. It needs the `kubernetes` and `ready` directives.
 corefile: ""
 
 # The number of replicas. `null` leaves it to an autoscaler; an upgrade to `null` can drop it to 1 until the autoscaler acts.

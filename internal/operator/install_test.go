@@ -71,12 +71,12 @@ func TestTypedFields(t *testing.T) {
 	reset(t)
 	o := start(t)
 	install(t, `{image: other.example/muster:2, clusterIP: 10.96.0.53, domain: example.test, upstreams: [192.0.2.1, "tls://192.0.2.2%dns.example"],
-		push: true, guard: {mode: Verified, allow: [192.0.2.0/24]}, tenancy: {mode: Audit, podCIDRs: [10.1.0.0/16], trustedCIDRs: [10.2.0.0/16]},
+		clustersetDomain: set.test, push: true, guard: {mode: Verified, allow: [192.0.2.0/24]}, tenancy: {mode: Audit, podCIDRs: [10.1.0.0/16], trustedCIDRs: [10.2.0.0/16]},
 		resources: {limits: {memory: 2048Mi}, requests: {cpu: "0.5"}},
 		placement: {allowSpot: true, nodeSelector: {pool: system}, tolerations: [{key: dedicated, operator: Exists}]}}`)
 	pod := server(t)
 	checkArgs(t, pod, "--domain=example.test", "--upstream=192.0.2.1,tls://192.0.2.2%dns.example", "--grpc=:9155", "--ptr-guard=verified",
-		"--ptr-allow=192.0.2.0/24", "--tenancy=audit", "--pod-cidr=10.1.0.0/16", "--trusted-cidr=10.2.0.0/16")
+		"--clusterset-domain=set.test", "--ptr-allow=192.0.2.0/24", "--tenancy=audit", "--pod-cidr=10.1.0.0/16", "--trusted-cidr=10.2.0.0/16")
 	c := pod.Spec.Containers[0]
 	got := fmt.Sprintln(c.Image, c.Resources.Limits.Memory(), c.Resources.Requests.Cpu(), c.Resources.Requests.Memory(), pod.Spec.NodeSelector,
 		len(pod.Spec.Tolerations), pod.Spec.Affinity.NodeAffinity == nil, pod.Spec.Affinity.PodAntiAffinity == nil)
@@ -150,16 +150,17 @@ func TestBadSpecIsRefusedAndTheRunningOneStays(t *testing.T) {
 	o = o.checkIdle()
 	corefile := func(text string) string { return "{corefile: " + quote(text) + "}" }
 	for spec, words := range map[string]string{
-		corefile(".:53 {\n  ready\n  kubernets\n}"):                        "Corefile:3",
-		corefile(".:53 {\n  ready\n  forward . 192.0.2.1\n}"):              "kubernetes directive on port 53",
-		corefile(".:1053 {\n  ready\n  kubernetes example.test\n}"):        "on port 53",
-		corefile(".:53 {\n  ready 127.0.0.1:8181\n  kubernetes a.test\n}"): "ready directive",
-		corefile(goodCorefile + "import doc.go"):                           "no files to import",
-		"{upstreams: [192.0.2.1], corefile: " + quote(goodCorefile) + "}":  "spec.upstreams",
-		"{domain: cluster.local, corefile: " + quote(goodCorefile) + "}":   "it serves example.test",
-		"{upstreams: [192.0.2.256]}":                                       "192.0.2.256",
-		"{guard: {allow: [everything]}}":                                   "everything",
-		"{resources: {requests: {memory: 1Ti}}}":                           "must be less than or equal to memory limit",
+		corefile(".:53 {\n  ready\n  kubernets\n}"):                           "Corefile:3",
+		corefile(".:53 {\n  ready\n  forward . 192.0.2.1\n}"):                 "kubernetes directive on port 53",
+		corefile(".:1053 {\n  ready\n  kubernetes example.test\n}"):           "on port 53",
+		corefile(".:53 {\n  ready 127.0.0.1:8181\n  kubernetes a.test\n}"):    "ready directive",
+		corefile(goodCorefile + "import doc.go"):                              "no files to import",
+		"{upstreams: [192.0.2.1], corefile: " + quote(goodCorefile) + "}":     "spec.upstreams",
+		"{domain: cluster.local, corefile: " + quote(goodCorefile) + "}":      "it serves example.test",
+		"{clustersetDomain: set.test, corefile: " + quote(goodCorefile) + "}": "no multicluster option",
+		"{upstreams: [192.0.2.256]}":                                          "192.0.2.256",
+		"{guard: {allow: [everything]}}":                                      "everything",
+		"{resources: {requests: {memory: 1Ti}}}":                              "must be less than or equal to memory limit",
 	} {
 		setSpec(t, spec)
 		await(t, "Accepted", "Refused", "stays in force", words)

@@ -146,6 +146,9 @@ func (p *plan) configure(pod *corev1.PodTemplateSpec, env map[string]string) {
 
 func (p *plan) configureReplica(pod *corev1.PodTemplateSpec) {
 	spec, container := &p.spec, &pod.Spec.Containers[0]
+	if p.corefile == "" {
+		setFlag(container, "clusterset-domain", spec.ClustersetDomain)
+	}
 	setFlag(container, "ptr-guard", flagValue(spec.Guard.Mode))
 	setFlag(container, "ptr-allow", spec.Guard.Allow...)
 	setFlag(container, "tenancy", flagValue(spec.Tenancy.Mode))
@@ -217,6 +220,12 @@ func (p *plan) checkCorefile(container *corev1.Container) error {
 	if domain, _ := wire.ParseName(p.spec.Domain); p.spec.Domain != "" && !slices.Contains(p.domains(), domainText(domain)) {
 		return fmt.Errorf("it serves %s, but spec.domain is %q", strings.Join(p.domains(), " and "), p.spec.Domain)
 	}
+	clusterset, _ := wire.ParseName(p.spec.ClustersetDomain)
+	if p.spec.ClustersetDomain != "" && !slices.ContainsFunc(p.config.Clusters(), func(c *config.Cluster) bool {
+		return slices.Contains(c.Authority.ClustersetDomains(), clusterset)
+	}) {
+		return fmt.Errorf("it has no multicluster option for %q, which is spec.clustersetDomain", p.spec.ClustersetDomain)
+	}
 	ready, found := p.port(config.Ready)
 	if !found {
 		return fmt.Errorf("it needs the ready directive, on every address and not on port %d, or a pod would get queries before it can answer", dnsPort)
@@ -239,13 +248,14 @@ func (p *plan) port(kind config.EndpointKind) (_ intstr.IntOrString, found bool)
 	return intstr.IntOrString{}, false
 }
 
+// domains returns those that are served, the clusterset's last.
 func (p *plan) domains() (all []string) {
+	var own, clusterset []wire.Name
 	for _, cluster := range p.config.Clusters() {
-		for _, domain := range cluster.Authority.Domains {
-			if text := domainText(domain); !slices.Contains(all, text) {
-				all = append(all, text)
-			}
-		}
+		own, clusterset = append(own, cluster.Authority.ClusterDomains()...), append(clusterset, cluster.Authority.ClustersetDomains()...)
+	}
+	for _, domain := range append(own, clusterset...) {
+		all = config.AppendNew(all, domainText(domain))
 	}
 	return all
 }

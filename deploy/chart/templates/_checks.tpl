@@ -1,7 +1,7 @@
 {{- /* Refuses values that would have no effect, which the schema cannot see. */ -}}
 {{- define "muster.checkValues" -}}
   {{- $v := .Values -}}
-  {{- $forwarding := dict "domain" (ne $v.domain "cluster.local") "upstreams" $v.upstreams "stubDomains" $v.stubDomains -}}
+  {{- $forwarding := dict "domain" (ne $v.domain "cluster.local") "clustersetDomain" $v.clustersetDomain "upstreams" $v.upstreams "stubDomains" $v.stubDomains -}}
   {{- if $v.operator.enabled -}}
     {{- $server := dict
       "clusterIP" (ne $v.clusterIP "10.96.0.10") "secondClusterIP" $v.secondClusterIP

@@ -23,6 +23,7 @@
     {{- include "muster.corefileProbes" (list $container .) -}}
     {{- if include "muster.corefileHasSeveralZones" . }}{{ include "muster.unsetEnv" (list $container "MUSTER_SNAPSHOT") }}{{ end -}}
   {{- end -}}
+  {{- include "muster.flag" (list $container "clusterset-domain" (list $v.clustersetDomain)) -}}
   {{- include "muster.flag" (list $container "ptr-guard" (list (lower $v.guard.mode | replace "disabled" "off"))) -}}
   {{- include "muster.flag" (list $container "ptr-allow" $v.guard.allow) -}}
   {{- include "muster.flag" (list $container "tenancy" (without (list (lower $v.tenancy.mode)) "disabled")) -}}

@@ -58,6 +58,9 @@ rules:
 - apiGroups: [networking.k8s.io]
   resources: [servicecidrs]
   verbs: [list, watch]
+- apiGroups: [multicluster.x-k8s.io]
+  resources: [serviceimports]
+  verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -74,9 +74,14 @@ spec:
                 x-kubernetes-validations:
                 - message: must be an IP address
                   rule: isIP(self)
+              clustersetDomain:
+                description: ClustersetDomain is the domain of multi-cluster Services,
+                  usually clusterset.local. Without one, ServiceImports are not read.
+                maxLength: 253
+                type: string
               corefile:
                 description: |-
-                  Corefile takes the place of domain and upstreams, for replicas and agents. It must serve the
+                  Corefile takes the place of domain, clustersetDomain and upstreams, for replicas and agents. It must serve the
                   cluster on port 53, and have the ready directive. It may name no file but /etc/resolv.conf and /etc/hosts.
                 maxLength: 65536
                 type: string
