@@ -96,6 +96,9 @@ func (s *suite) releaseHeld(ctx context.Context, namespace string) error {
 // their namespace in storage, and keep their addresses, so they go first.
 func (s *suite) finishDeletion(ctx context.Context, namespace *corev1.Namespace) error {
 	kinds := []resource{services, endpointSlices, endpoints}
+	if s.opts.ClustersetDomain != "" {
+		kinds = append(kinds, serviceImports...)
+	}
 	if s.cluster.managed {
 		kinds = append(kinds, pods, serviceAccounts, configMaps)
 	}

@@ -45,7 +45,7 @@ func startControllers(t *testing.T) {
 
 func TestWithControllers(t *testing.T) {
 	startControllers(t)
-	opts := againstMuster(t)
+	opts := againstMuster(t, "--clusterset-domain", "clusterset.local")
 	// These wait side by side for the namespace controller. Their ranges keep them apart.
 	run := func(name string, cidrs []netip.Prefix, test func(*testing.T, Options)) {
 		own := opts
@@ -94,6 +94,7 @@ func prepare(t *testing.T, opts Options) *suite {
 // everyCheckCanFail puts each check, and so each group, before a server with a fault of its kind.
 // It must fail in what it claims, and not in what it takes as given.
 func everyCheckCanFail(t *testing.T, opts Options) {
+	opts.ClustersetDomain = "clusterset.local"
 	s := prepare(t, opts)
 	// Once Muster shows these, a brief wait is not what fails a check.
 	settled := &checkRun{ctx: t.Context(), api: s.api, servers: opts.Servers, setupTimeout: generous, timeout: generous}

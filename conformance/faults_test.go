@@ -22,24 +22,26 @@ func catches(s *suite) []catch {
 		return catch{name, checks, fault{edit: edit}}
 	}
 	return []catch{
-		edit("wrong addresses", `setup/|spec/2.3.1/(address|dual-stack|node-port|namespaces)|spec/2.4.1/(addresses|hostname|dual-stack)|`+
+		edit("wrong addresses", `setup/|mcs/(cluster-set-ip/address|headless/(addresses|hostname|two-label)|local/same-name)|spec/2.3.1/(address|dual-stack|node-port|namespaces)|spec/2.4.1/(addresses|hostname|dual-stack)|`+
 			`spec/2.1/tolerate|spec/2.5/target|e2e/(01|05|09|15|22)|extras/(srv/address|member/(conditions|no-ports)|external-name/chain)`,
 			func(_, m *dns.Msg) { spoilAddresses(m.Answer) }),
-		edit("one record of many", `spec/2.4.1/shared|spec/2.4.2/srv|e2e/06|extras/srv/(service|headless|member)|wire/size/tcp`,
+		edit("one record of many", `spec/2.4.1/shared|spec/2.4.2/srv|e2e/06|extras/srv/(service|headless|member)|wire/size/tcp|mcs/headless/(bare-)?srv`,
 			func(_, m *dns.Msg) { m.Answer = m.Answer[:min(1, len(m.Answer))] }),
-		edit("a record twice", `extras/member/in-two-slices`, func(_, m *dns.Msg) {
-			if len(m.Answer) > 1 {
+		edit("a record twice", `extras/member/in-two-slices|mcs/cluster-set-ip/bare-srv`, func(q, m *dns.Msg) {
+			if len(m.Answer) > 1 || len(m.Answer) > 0 && q.Question[0].Qtype == dns.TypeSRV {
 				m.Answer = append(m.Answer, m.Answer[0])
 			}
 		}),
 		edit("a wildcard", `spec/2.1/ready|spec/2.[34].2/unnamed-port|spec/2.4.1/(no-endpoints|none-ready)|e2e/(03|07|13|14)|`+
-			`extras/(srv/wrong|member/one-name|zone/(namespaces|no-wildcards)|external-name/nothing|pod-name)|wire/negative/no-name$`, invent),
-		edit("an endless cache", `spec/2.3.1/(created|deleted)|spec/2.4.1/changed|e2e/10`, endlessCache()),
+			`extras/(srv/wrong|member/one-name|zone/(namespaces|no-wildcards)|external-name/nothing|pod-name)|wire/negative/no-name$|mcs/local/no`, invent),
+		edit("an endless cache", `spec/2.3.1/(created|deleted)|spec/2.4.1/changed|e2e/10|mcs/(cluster-set-ip/deleted|headless/none-ready)`, endlessCache()),
 		edit("case-sensitive names", `spec/2.1/case`, denyIf(func(name string) bool { return name != strings.ToLower(name) })),
 		edit("no assigned names", `spec/2.(1|4.3)/assigned|extras/member/(dashed-name|of-cluster-ip)`,
 			denyIf(regexp.MustCompile(`^[0-9a-f]+(-[0-9a-f]*){3,}\.`).MatchString)),
 		edit("an old schema", `spec/2.2/`, each(func(rr *dns.TXT) { rr.Txt = []string{"1.0.1"} })),
-		edit("wrong ports", `spec/2.3.2/(srv|service-port)`, each(func(rr *dns.SRV) { rr.Port = 8080 })),
+		edit("another schema", `mcs/version`, each(func(rr *dns.TXT) { rr.Txt = []string{"2.0.0"} })),
+		edit("an address for a cluster", `mcs/headless/no-cluster-name`, inventForEmpty),
+		edit("wrong ports", `spec/2.3.2/(srv|service-port)|mcs/cluster-set-ip/srv`, each(func(rr *dns.SRV) { rr.Port = 8080 })),
 		edit("wrong PTRs", `spec/2.[34].3/ptr|extras/member/dashed-ptr`, each(func(rr *dns.PTR) { rr.Ptr = "x" + rr.Ptr })),
 		edit("wrong CNAMEs", `spec/2.5/(cname|outside)`, each(func(rr *dns.CNAME) { rr.Target += "test." })),
 		edit("wrong glue", `spec/2.[34].2/additional`, func(_, m *dns.Msg) { spoilAddresses(m.Extra) }),
@@ -79,12 +81,7 @@ func catches(s *suite) []catch {
 				m.Rcode = dns.RcodeServerFailure
 			}
 		}),
-		edit("an address for a loop", `wire/cname/loop`, func(q, m *dns.Msg) {
-			if len(m.Answer) == 0 {
-				m.Rcode = dns.RcodeNameError
-				invent(q, m)
-			}
-		}),
+		edit("an address for a loop", `wire/cname/loop`, inventForEmpty),
 		edit("always NOERROR", `wire/(edns/version|odd/(opcode|two-questions|cut-short))`, func(_, m *dns.Msg) { m.Rcode = dns.RcodeSuccess }),
 		edit("a fixed OPT", `wire/edns/(absent|present)`, func(_, m *dns.Msg) {
 			m.Extra = without(m.Extra, dns.TypeOPT)
@@ -150,6 +147,14 @@ func invent(q, m *dns.Msg) {
 		m.Answer = []dns.RR{&dns.AAAA{Hdr: h, AAAA: net.ParseIP("2001:db8::1")}}
 	case dns.TypeSRV:
 		m.Answer = []dns.RR{&dns.SRV{Hdr: h, Port: 80, Target: "invented.test."}}
+	}
+}
+
+// inventForEmpty gives an answer to every reply that has none.
+func inventForEmpty(q, m *dns.Msg) {
+	if len(m.Answer) == 0 {
+		m.Rcode = dns.RcodeNameError
+		invent(q, m)
 	}
 }
 

@@ -23,7 +23,8 @@ type endpoint struct {
 	addr     netip.Addr
 	hostname string
 	state    endpointState
-	slice    int // endpoints of one family with the same number share a slice
+	slice    int    // endpoints of one family with the same number share a slice
+	cluster  string // where it is imported from, if it is
 }
 
 type endpointState int

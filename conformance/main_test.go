@@ -29,7 +29,10 @@ var (
 		started, err = testcluster.Start(context.Background(), testcluster.Options{
 			APIServerFlags: []string{"--feature-gates=RelaxedServiceNameValidation=true,WatchList=false"},
 		})
-		return err
+		if err != nil {
+			return err
+		}
+		return started.InstallMultiCluster(context.Background())
 	})
 )
 
@@ -56,7 +59,7 @@ func sharedCluster(t *testing.T) (*testcluster.Cluster, *api) {
 	a, err := newAPI(started.Config)
 	must(t, err)
 	t.Cleanup(func() {
-		for _, r := range []resource{namespaces, services, endpointSlices, endpoints, pods} {
+		for _, r := range []resource{namespaces, services, endpointSlices, endpoints, pods, serviceImports[0]} {
 			list, err := get[metav1.PartialObjectMetadataList](context.Background(), a, r.path("", ""), "")
 			must(t, err)
 			for _, object := range list.Items {

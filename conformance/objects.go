@@ -42,12 +42,19 @@ func (f *fixture) createSlices(ctx context.Context, a *api, all []*discoveryv1.E
 
 // storeEndpoints writes changed endpoints over the old ones, which were in the same slices.
 func (f *fixture) storeEndpoints(ctx context.Context, a *api) error {
+	if err := f.storeSlices(ctx, a); err != nil {
+		return err
+	}
+	return unlessUnserved(overwrite(ctx, a, endpoints.path(f.service.Namespace, f.service.Name), "subsets", f.v1Endpoints().Subsets))
+}
+
+func (f *fixture) storeSlices(ctx context.Context, a *api) error {
 	for _, slice := range f.slices() {
 		if err := overwrite(ctx, a, endpointSlices.path(slice.Namespace, slice.Name), "endpoints", slice.Endpoints); err != nil {
 			return err
 		}
 	}
-	return unlessUnserved(overwrite(ctx, a, endpoints.path(f.service.Namespace, f.service.Name), "subsets", f.v1Endpoints().Subsets))
+	return nil
 }
 
 func overwrite[T any](ctx context.Context, a *api, path, field string, value T) error {
@@ -84,10 +91,13 @@ func (f *fixture) storedSlices(ctx context.Context, a *api) (*discoveryv1.Endpoi
 
 func (f *fixture) slices() (all []*discoveryv1.EndpointSlice) {
 	for _, m := range f.endpoints {
-		name := fmt.Sprintf("%s-%s-%d", f.service.Name, familyOf(m.addr).label(), m.slice)
+		name := fmt.Sprintf("%s-%s-%d%s", f.service.Name, familyOf(m.addr).label(), m.slice, m.cluster)
 		at := slices.IndexFunc(all, func(s *discoveryv1.EndpointSlice) bool { return s.Name == name })
 		if at < 0 {
 			at, all = len(all), append(all, f.emptySlice(name, familyOf(m.addr)))
+			if m.cluster != "" {
+				importSlice(all[at], m.cluster)
+			}
 		}
 		endpoint := discoveryv1.Endpoint{Addresses: []string{m.addr.String()}}
 		if m.hostname != "" {

@@ -38,6 +38,8 @@ type Options struct {
 	Servers []netip.AddrPort
 	// Domain is the cluster's domain.
 	Domain string
+	// ClustersetDomain, if set, adds the checks of multi-cluster Services in that domain. They need the CRD of ServiceImports.
+	ClustersetDomain string
 	// EndpointCIDRs are unused ranges, of 256 addresses or more, in which the servers give PTR
 	// records to hand-made endpoints. The first of each family is used.
 	EndpointCIDRs []netip.Prefix
@@ -65,8 +67,10 @@ func (o Options) Validate() error {
 		}
 	}
 	badLabel := func(label string) bool { return len(validation.IsDNS1123Label(label)) > 0 }
-	if slices.ContainsFunc(strings.Split(o.Domain, "."), badLabel) || len(o.Domain) > maxDomain {
-		return fmt.Errorf("the domain %q is not a DNS name of at most %d characters", o.Domain, maxDomain)
+	for _, domain := range []string{o.Domain, o.ClustersetDomain} {
+		if domain != "" && slices.ContainsFunc(strings.Split(domain, "."), badLabel) || len(domain) > maxDomain {
+			return fmt.Errorf("the domain %q is not a DNS name of at most %d characters", domain, maxDomain)
+		}
 	}
 	for _, cidr := range o.EndpointCIDRs {
 		if first := cidr.Masked().Addr(); !first.IsGlobalUnicast() || first.Is4In6() {
@@ -85,7 +89,7 @@ func (o Options) Validate() error {
 	// A check's ID never depends on the cluster, so any cluster will do for listing them.
 	s := &suite{opts: o, cluster: cluster{families: families}}
 	if s.plan(); len(s.checks) == 0 {
-		return errors.New("no check is selected: IDs start with spec/, e2e/, extras/, wire/ or hijack/")
+		return errors.New("no check is selected: IDs start with spec/, e2e/, extras/, wire/, hijack/ or, with a clusterset domain, mcs/")
 	}
 	return nil
 }
@@ -95,6 +99,7 @@ func (o Options) withDefaults() Options {
 	if o.Domain == "" {
 		o.Domain = "." // for Validate to refuse
 	}
+	o.ClustersetDomain = strings.ToLower(cmp.Or(strings.TrimSuffix(o.ClustersetDomain, "."), o.ClustersetDomain))
 	o.Image = cmp.Or(o.Image, DefaultImage)
 	o.Services = cmp.Or(o.Services, DefaultServices)
 	o.Timeout = cmp.Or(o.Timeout, DefaultTimeout)

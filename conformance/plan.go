@@ -75,6 +75,7 @@ func (s *suite) plan() {
 	s.planExtras()
 	s.planWire()
 	s.planHijack()
+	s.planMultiCluster()
 }
 
 // answersCheck comes before all others, so that a dead server or a wrong domain fails at once.

@@ -31,6 +31,7 @@ A check's ID starts with its group:
   extras/   what CoreDNS gives beyond the specification, and people rely on
   wire/     the rules of DNS: negative answers, EDNS, truncation, TCP
   hijack/   attempts to take over the reverse name of a documentation address
+  mcs/      multi-cluster Services (KEP-1645), with --clusterset-domain
 
 Examples:
   # Everything, from a place that reaches the cluster's Services
@@ -64,6 +65,7 @@ func parse(args []string, stdout io.Writer) (cmd command, err error) {
 	kubeconfig := flags.String("kubeconfig", "", "the cluster's kubeconfig `FILE` (default: as kubectl, or the Pod's own account)")
 	kubeContext := flags.String("context", "", "the `NAME` of the kubeconfig's context (default: its current one)")
 	flags.StringVar(&o.Domain, "domain", conformance.DefaultDomain, "the cluster's `DOMAIN`")
+	flags.StringVar(&o.ClustersetDomain, "clusterset-domain", "", "also check multi-cluster Services in this `DOMAIN`, such as clusterset.local; needs the CRD of ServiceImports")
 	cidrs := flags.StringSlice("endpoint-cidr", nil, "unused `CIDRS`, one a family and at least a /24 or /120, where the server gives "+
 		"hand-made endpoints PTRs; needed for those checks where no Pod can run")
 	flags.StringVar(&o.Image, "image", conformance.DefaultImage, "the Pods' `IMAGE`, which needs a sleep command")
