@@ -48,6 +48,7 @@ var scenarios = []scenario{
 	{"fresh", freshScenario, stubAPI},
 	{"tenfold", tenfoldScenario, stubAPI},
 	{"tenancy", tenancyScenario, stubAPI},
+	{"features", featuresScenario, stubAPI},
 	{"mirror", mirrorScenario, stubAPI},
 }
 

@@ -71,6 +71,11 @@ func (f *Feed) openAPI(t timing) error {
 	if err := a.addPolicyTasks(tasks); err != nil {
 		return err
 	}
+	if f.source.Imports {
+		if err := a.addImportTasks(tasks); err != nil {
+			return err
+		}
+	}
 	for need := range tasks {
 		f.waiting[need] = "not listed yet"
 	}

@@ -45,6 +45,8 @@ type weighedKind int
 const (
 	weighedServices weighedKind = iota
 	weighedSlices
+	weighedImports
+	weighedImportedSlices
 	weighedKinds
 )
 
@@ -88,8 +90,18 @@ func (b *budget) services() store[*zone.Service] {
 }
 
 func (b *budget) slices() store[*zone.Slice] {
-	return budgeted(b, weighedSlices, sliceStore(b.zone), func(*zone.Slice) bool { return false })
+	return budgeted(b, weighedSlices, sliceStore(b.zone), neverShared)
 }
+
+func (b *budget) imports() store[*zone.Service] {
+	return budgeted(b, weighedImports, importStore(b.zone), (*zone.Service).Shared)
+}
+
+func (b *budget) importedSlices() store[*zone.Slice] {
+	return budgeted(b, weighedImportedSlices, importedSliceStore(b.zone), neverShared)
+}
+
+func neverShared(*zone.Slice) bool { return false }
 
 type weighable interface {
 	Namespace() string
@@ -172,6 +184,22 @@ func (b *budget) forgetUnseen(kind weighedKind) {
 	b.publish()
 }
 
+// stopAwaiting lets dropped namespaces come back without their objects of a kind that can no longer be listed.
+func (b *budget) stopAwaiting(kind weighedKind) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.dropped) == 0 {
+		return
+	}
+	for _, a := range b.dropped {
+		for name := range a.objects[kind] {
+			b.enter(a, kind, name, weighed{})
+		}
+	}
+	b.choose()
+	b.publish()
+}
+
 // update weighs or forgets an object, and drops the namespaces that then have to be.
 func (b *budget) update(kind weighedKind, namespace, name string, object weighed) *account {
 	a := b.accounts[namespace]
@@ -237,7 +265,7 @@ func (b *budget) choose() {
 			b.fitting, b.heaviest = b.fitting+a.weight, a.rank
 			continue
 		}
-		all := [weighedKinds]bool{true, true}
+		all := [weighedKinds]bool{true, true, true, true}
 		if a.lacking != all || a.unlisted != all {
 			a.lacking, a.unlisted, b.discard = all, all, all
 			newly = append(newly, a)
@@ -247,6 +275,7 @@ func (b *budget) choose() {
 		if b.dropped[a.namespace] == nil {
 			b.log.Error("the zone would not fit in memory, so the names of its heaviest namespace get SERVFAIL",
 				"namespace", a.namespace, "services", len(a.objects[weighedServices]), "slices", len(a.objects[weighedSlices]),
+				"imports", len(a.objects[weighedImports]), "imported_slices", len(a.objects[weighedImportedSlices]),
 				"namespace_kib", a.weight>>10, "others_kib", b.fitting>>10, "budget_kib", b.limit>>10,
 				"fix", "delete some of its Services or EndpointSlices, or raise the memory limit")
 		}

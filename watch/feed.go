@@ -147,12 +147,13 @@ func (f *Feed) skip(resource, object string, err error) {
 }
 
 // Current returns the last moment at which all of the zone was known to be up to date.
+// Imports do not count: their age must not make a replica or a snapshot unfit for the cluster's own names.
 func (f *Feed) Current() time.Time {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	oldest := time.Now()
-	for _, confirmed := range f.current {
-		if confirmed.Before(oldest) {
+	for resource, confirmed := range f.current {
+		if confirmed.Before(oldest) && resource != importsName && resource != importedSlicesName {
 			oldest = confirmed
 		}
 	}

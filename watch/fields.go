@@ -27,7 +27,7 @@ func usedFields(source Source) map[string]*keep {
 		3:  whole, // namespace
 		6:  whole, // resourceVersion
 		9:  whole, // deletionTimestamp
-		11: entries(append(source.PodLabelKeys(), discoveryv1.LabelServiceName, discoveryv1.LabelManagedBy, convert.SharedLabel)...),
+		11: entries(append(source.PodLabelKeys(), discoveryv1.LabelServiceName, discoveryv1.LabelManagedBy, convert.ImportLabel, convert.ClusterLabel, convert.SharedLabel)...),
 		12: entries(metav1.InitialEventsAnnotationKey, corev1.EndpointsLastChangeTriggerTime, convert.TolerateUnreadyAnnotation),
 	})
 	port := only(fields{1: whole, 2: whole, 3: whole}) // name, protocol and number

@@ -34,7 +34,7 @@ func (r *requester) follow(ctx context.Context, listAndWatch func(context.Contex
 	for ctx.Err() == nil {
 		authorized := isClosed(r.authorized)
 		var err error
-		if r.forPolicies || pause > 0 || !deniedSince.IsZero() {
+		if r.forPolicies || r.custom || pause > 0 || !deniedSince.IsZero() {
 			err = r.probe(ctx)
 		}
 		if err == nil {
@@ -99,7 +99,7 @@ func (a *apiFeed) backOff(ctx context.Context, delay time.Duration, wasAuthorize
 // nextPause doubles the pause between two probes. Each refusal is a line in an audit log, while a missing CRD is nobody's concern.
 func (r *requester) nextPause(last time.Duration, denial error) time.Duration {
 	longest := r.recheck
-	if r.forPolicies && apierrors.IsNotFound(denial) {
+	if r.custom && apierrors.IsNotFound(denial) {
 		longest /= 12
 	}
 	return min(max(2*last, r.recheck/32), longest)

@@ -17,7 +17,7 @@ import (
 
 // addPolicyTasks adds the reading of policies, and of the Pods that they apply to, to a feed's tasks.
 func (a *apiFeed) addPolicyTasks(tasks map[string]func(context.Context)) error {
-	client, err := policyClient(a.core)
+	client, err := customClient(a.core, v1alpha1.GroupVersion, "DNSPolicy", "ClusterDNSPolicy")
 	if err != nil {
 		return fmt.Errorf("API server address: %w", err)
 	}
@@ -50,7 +50,7 @@ func (a *apiFeed) addPolicyTasks(tasks map[string]func(context.Context)) error {
 
 func (a *apiFeed) followPolicies(ctx context.Context, client *rest.RESTClient, name string, kind zone.Unread, publish func([]zone.Policy)) {
 	requests := a.newRequester(client, name, "")
-	requests.optional, requests.forPolicies = true, true
+	requests.optional, requests.forPolicies, requests.custom = true, true, true
 	requests.pageSize = 10 // each may have more than a megabyte
 	held := &policyStore{Feed: a.Feed, resource: name, publish: publish, relist: func() { requests.outdated.Store(true) }}
 	policies := newResource(requests, convert.Policy, held.store())
@@ -95,7 +95,7 @@ func (a *apiFeed) followPolicies(ctx context.Context, client *rest.RESTClient, n
 	}})
 }
 
-// lacksCRD reports whether discovery, which any role may read, says that a kind of policy is not served.
+// lacksCRD reports whether discovery, which any role may read, says that a custom resource is not served.
 func (a *apiFeed) lacksCRD(ctx context.Context, client *rest.RESTClient, name string) bool {
 	ctx, cancel := context.WithTimeout(ctx, a.grace)
 	defer cancel()

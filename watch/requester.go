@@ -23,7 +23,8 @@ import (
 type requester struct {
 	*apiFeed
 	rest           *rest.RESTClient
-	name           string
+	plural         string // as in its URL
+	name           string // in logs and metrics, and the same unless two requesters read one resource
 	need           string // the part of the first sync that it provides
 	labels, fields string
 	pageSize       int64
@@ -33,6 +34,8 @@ type requester struct {
 	dispensable bool
 	// forPolicies marks what only policies need. It is probed before each list, and holds up the first sync only for a time.
 	forPolicies bool
+	// custom marks a resource that may not be installed. It is probed before each list.
+	custom bool
 	// clarify, if set, may replace a probe's error by its true cause.
 	clarify func(context.Context, error) error
 
@@ -45,13 +48,13 @@ type requester struct {
 }
 
 func (a *apiFeed) newRequester(client *rest.RESTClient, name, labels string) *requester {
-	return &requester{apiFeed: a, rest: client, name: name, need: name, labels: labels, pageSize: 500}
+	return &requester{apiFeed: a, rest: client, plural: name, name: name, need: name, labels: labels, pageSize: 500}
 }
 
 // request makes no tries of its own. By default client-go makes ten after a 429 or a timeout, and a server that
 // is only busy would then seem silent: that would cut every watch, and have it list everything again.
 func (r *requester) request(options metav1.ListOptions) *rest.Request {
-	return r.rest.Get().MaxRetries(0).Resource(r.name).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+	return r.rest.Get().MaxRetries(0).Resource(r.plural).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
 
 func (r *requester) get(ctx context.Context, request *rest.Request, timeout time.Duration) (runtime.Object, metav1.ListInterface, error) {
@@ -71,9 +74,7 @@ func (r *requester) get(ctx context.Context, request *rest.Request, timeout time
 // probe asks whether the resource can be read. Unlike get, it does not take silence for
 // a dead connection: an authorizer's webhook may be slow about this resource alone.
 func (r *requester) probe(ctx context.Context) error {
-	limited, cancel := context.WithTimeout(ctx, r.grace)
-	defer cancel()
-	err := r.request(metav1.ListOptions{Limit: 1}).Do(limited).Error()
+	err := r.ask(ctx)
 	if r.clarify != nil {
 		err = r.clarify(ctx, err)
 	}
@@ -83,6 +84,13 @@ func (r *requester) probe(ctx context.Context) error {
 		r.report(ctx, err)
 	}
 	return err
+}
+
+// ask is a probe that reports nothing.
+func (r *requester) ask(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, r.grace)
+	defer cancel()
+	return r.request(metav1.ListOptions{Limit: 1}).Do(ctx).Error()
 }
 
 // checkHistory fails if the server is behind version, as after a restore of
@@ -160,7 +168,7 @@ func (r *requester) report(ctx context.Context, err error) {
 		return
 	}
 	if apierrors.IsForbidden(err) {
-		err = fmt.Errorf("the role needs list and watch on %s: %w", r.name, err)
+		err = fmt.Errorf("the role needs list and watch on %s: %w", r.plural, err)
 	}
 	if r.optional && denied(err) {
 		r.stopCounting() // no replica can read it, so this one is not behind the others

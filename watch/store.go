@@ -35,6 +35,18 @@ func sliceStore(z *zone.Zone) store[*zone.Slice] {
 	}
 }
 
+func importStore(z *zone.Zone) store[*zone.Service] {
+	s := serviceStore(z)
+	s.remove, s.replace = z.DeleteImport, z.ReplaceImports
+	return s
+}
+
+func importedSliceStore(z *zone.Zone) store[*zone.Slice] {
+	s := sliceStore(z)
+	s.remove, s.replace = z.DeleteImportedSlice, z.ReplaceImportedSlices
+	return s
+}
+
 func podStore(z *zone.Zone) store[zone.Pod] {
 	return store[zone.Pod]{
 		set: z.SetPod, remove: z.DeletePod,

@@ -39,8 +39,10 @@ type Source struct {
 	PodHostnames bool
 	// ExternalAddrs keeps the outside addresses of Services, for k8s_external.
 	ExternalAddrs bool
-	// Topology keeps the topology zones of endpoints, which only gRPC clients are told.
+	// Topology keeps the topology zones of endpoints, for gRPC clients and zonal names.
 	Topology bool
+	// Imports has ServiceImports and their slices read, for a clusterset domain.
+	Imports bool
 	// Tenants makes Namespaces indispensable, for their labels.
 	Tenants bool
 	// Identities has Pods read if they may be, and does not wait for them.

@@ -25,9 +25,13 @@ func (s *Server) serve(w http.ResponseWriter, req *http.Request, r *resource) {
 		n, _ := strconv.Atoi(query.Get(name)) // Absent means zero.
 		return n
 	}
+	selector := query.Get("labelSelector")
+	if selector == ImportLabel && r.imported != nil {
+		r, selector = r.imported, ""
+	}
 	// A field selector is let through: the one for live Pods selects all that the stub has.
 	switch {
-	case query.Get("labelSelector") != "":
+	case selector != "":
 		http.Error(w, "the stub has no selectors", http.StatusBadRequest)
 	case query.Get("watch") != "true":
 		s.list(w, r, number("continue"), number("limit"))

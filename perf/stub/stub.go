@@ -2,8 +2,8 @@
 // whose moment must be known. Every figure that rests on it must say so.
 //
 // It lists and watches whole resources over TLS and HTTP/2: built-in kinds as protobuf, and custom ones as JSON. It
-// has no writes, authorization or selectors, and keeps objects as they were encoded. A Server may be used from any
-// goroutine.
+// has no writes or authorization, and no selector but [ImportLabel]. It keeps objects as they were encoded. A Server
+// may be used from any goroutine.
 package stub
 
 import (
@@ -22,6 +22,9 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 )
+
+// ImportLabel marks an imported EndpointSlice. Only a request with this selector gets those.
+const ImportLabel = "multicluster.kubernetes.io/service-name"
 
 // Object is an API object, whose kind and version must be set.
 type Object interface {
@@ -46,6 +49,8 @@ type resource struct {
 	kind   schema.GroupVersionKind
 	plural string
 	custom bool
+	// imported holds the objects that have ImportLabel, if any may.
+	imported *resource
 
 	objects [][]byte
 	places  map[string]int // By namespace and name.
@@ -68,12 +73,16 @@ func Start() *Server {
 		{kind: schema.FromAPIVersionAndKind("v1", "Namespace"), plural: "namespaces"},
 		{kind: schema.FromAPIVersionAndKind("v1", "Service"), plural: "services"},
 		{kind: schema.FromAPIVersionAndKind("v1", "Pod"), plural: "pods"},
-		{kind: schema.FromAPIVersionAndKind("discovery.k8s.io/v1", "EndpointSlice"), plural: "endpointslices"},
+		{kind: schema.FromAPIVersionAndKind("discovery.k8s.io/v1", "EndpointSlice"), plural: "endpointslices", imported: new(resource)},
 		{kind: schema.FromAPIVersionAndKind("networking.k8s.io/v1", "ServiceCIDR"), plural: "servicecidrs"},
 		{kind: schema.FromAPIVersionAndKind("musterdns.io/v1alpha1", "DNSPolicy"), plural: "dnspolicies", custom: true},
 		{kind: schema.FromAPIVersionAndKind("musterdns.io/v1alpha1", "ClusterDNSPolicy"), plural: "clusterdnspolicies", custom: true},
+		{kind: schema.FromAPIVersionAndKind("multicluster.x-k8s.io/v1beta1", "ServiceImport"), plural: "serviceimports", custom: true},
 	} {
 		r.places, r.watchers = map[string]int{}, map[*watcher]bool{}
+		if r.imported != nil {
+			*r.imported = resource{kind: r.kind, places: map[string]int{}, watchers: map[*watcher]bool{}}
+		}
 		s.resources = append(s.resources, r)
 		root := "/apis/"
 		if r.kind.Group == "" {
@@ -138,6 +147,9 @@ func (s *Server) encode(o Object) (*resource, []byte, error) {
 	kind := o.GetObjectKind().GroupVersionKind()
 	for _, r := range s.resources {
 		if r.kind == kind {
+			if r.imported != nil && o.GetLabels()[ImportLabel] != "" {
+				r = r.imported
+			}
 			s.version++
 			o.SetResourceVersion(strconv.Itoa(s.version))
 			data, err := r.encode(o)

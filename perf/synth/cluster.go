@@ -56,6 +56,7 @@ type service struct {
 	clusterIP       netip.Addr // Not valid for a headless Service.
 	ports           []port
 	endpoints       []endpoint // The first is always ready.
+	imported        bool       // Its names are those of its ServiceImport.
 }
 
 type port struct {

@@ -80,7 +80,7 @@ func (s *service) reverseQuery(r *rand.Rand) load.Query {
 // searchMiss is a name that a pod's resolver tries on its way to an outside host or to a Service.
 func (c *Cluster) searchMiss(r *rand.Rand, s *service) load.Query {
 	wanted := pick(r, []string{"api.example.com.", s.name + ".storage.example.net.", s.fqdn()})
-	search := pick(r, []string{pick(r, c.namespaces) + ".svc." + Domain, "svc." + Domain, Domain})
+	search := pick(r, []string{pick(r, c.namespaces) + ".svc." + s.domain(), "svc." + s.domain(), s.domain()})
 	return load.Query{Name: wanted + search, Type: pick(r, []uint16{dns.TypeA, dns.TypeAAAA}), Rcode: dns.RcodeNameError}
 }
 

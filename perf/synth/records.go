@@ -21,9 +21,12 @@ type rrset struct {
 	data   []string
 }
 
-func (s *service) fqdn() string { return s.name + "." + s.namespace + ".svc." + Domain }
+func (s *service) fqdn() string { return s.name + "." + s.namespace + ".svc." + s.domain() }
 
 func (s *service) endpointName(m endpoint) string {
+	if s.imported {
+		return m.pod + "." + sourceCluster + "." + s.fqdn()
+	}
 	if s.headless() {
 		return m.pod + "." + s.fqdn()
 	}

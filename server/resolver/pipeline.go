@@ -106,9 +106,12 @@ func (r *Resolver) compile(c *config.Config, zones map[config.Source]*zone.Zone)
 			if spec.Metrics {
 				b.series = r.report.Series(b.Label, spec.Zone.String(), spec.View)
 			}
-			h.blocks, h.cluster = append(h.blocks, b), cmp.Or(h.cluster, b.Authority)
+			if h.blocks = append(h.blocks, b); precedence(b.Authority) > precedence(h.cluster) {
+				h.cluster = b.Authority
+			}
 		}
 	}
+	slices.SortStableFunc(p.Authorities, func(a, b *zone.Authority) int { return precedence(b) - precedence(a) })
 	for _, h := range p.handlers {
 		h.noBlock = h.newBlock(&config.Block{Zone: wire.Root, Unanswered: dns.RcodeRefused})
 		h.noBlock.series = r.report.Series(h.noBlock.Label, "dropped", "")
@@ -120,13 +123,21 @@ func (r *Resolver) compile(c *config.Config, zones map[config.Source]*zone.Zone)
 		}
 		slices.SortStableFunc(h.blocks, func(a, b *block) int { return len(b.Zone) - len(a.Zone) })
 		h.finishViews()
-		if p.main == nil || p.main.cluster == nil && h.cluster != nil {
+		if p.main == nil || precedence(h.cluster) > precedence(p.main.cluster) {
 			p.main = h
 		}
 	}
 	r.compilePolicies(p)
 	p.shared = nil
 	return p, nil
+}
+
+// precedence says how well an authority, which may be nil, stands for the cluster. Short names, aliases and probes need a cluster domain.
+func precedence(a *zone.Authority) int {
+	if a == nil {
+		return 0
+	}
+	return 1 + min(len(a.ClusterDomains()), 1)
 }
 
 func (h *Handler) newBlock(spec *config.Block) *block {

@@ -85,7 +85,14 @@ func ClusterIPs(s *corev1.Service) []string {
 // Slice converts an EndpointSlice.
 func (c *Converter) Slice(s *discoveryv1.EndpointSlice) (*zone.Slice, bool, error) {
 	service := s.Labels[discoveryv1.LabelServiceName]
-	if service == "" {
+	// DNS ignores letter case and the controller does not, so it never sees a slice of "WEB".
+	managed := s.Labels[discoveryv1.LabelManagedBy] == SliceController && s.DeletionTimestamp == nil && service == strings.ToLower(service)
+	return c.slice(s, zone.SliceSpec{Service: service, Managed: managed})
+}
+
+// slice completes a spec that says whose the slice is.
+func (c *Converter) slice(s *discoveryv1.EndpointSlice, spec zone.SliceSpec) (*zone.Slice, bool, error) {
+	if spec.Service == "" {
 		return nil, false, nil // other APIs use slices too
 	}
 	byName := strings.EqualFold(string(s.AddressType), string(discoveryv1.AddressTypeFQDN))
@@ -122,11 +129,8 @@ func (c *Converter) Slice(s *discoveryv1.EndpointSlice) (*zone.Slice, bool, erro
 			}
 		}
 	}
-	slice, err := zone.NewSlice(zone.SliceSpec{
-		Namespace: s.Namespace, Name: s.Name, Service: service, Groups: []zone.Group{group}, Hosts: hosts, NotReady: notReady,
-		// DNS ignores letter case and the controller does not, so it never sees a slice of "WEB".
-		Managed: s.Labels[discoveryv1.LabelManagedBy] == SliceController && s.DeletionTimestamp == nil && service == strings.ToLower(service),
-	})
+	spec.Namespace, spec.Name, spec.Groups, spec.Hosts, spec.NotReady = s.Namespace, s.Name, []zone.Group{group}, hosts, notReady
+	slice, err := zone.NewSlice(spec)
 	return slice, slice != nil, cmp.Or(err, invalid)
 }
 

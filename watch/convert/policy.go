@@ -1,33 +1,16 @@
 package convert
 
 import (
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/zone"
 )
 
-// PolicyObject is a policy of either kind. Its spec stays text, so that no one
-// object, whatever CRD admitted it, can make a whole list fail to decode.
-type PolicyObject struct {
-	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              json.RawMessage `json:"spec"`
-}
-
-// DeepCopyObject implements [runtime.Object].
-func (o *PolicyObject) DeepCopyObject() runtime.Object {
-	return &PolicyObject{o.TypeMeta, *o.DeepCopy(), slices.Clone(o.Spec)}
-}
-
 // Policy converts a policy of either kind.
-func Policy(o *PolicyObject) (policy.Dated, bool, error) {
+func Policy(o *CustomObject) (policy.Dated, bool, error) {
 	return policy.NewDated(zone.Policy{Namespace: o.Namespace, Name: o.Name, Spec: string(o.Spec)}, o.CreationTimestamp.Unix()), true, nil
 }
 

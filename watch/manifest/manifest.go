@@ -130,7 +130,7 @@ func (l *Loader) emptied(files []manifestFile) string {
 
 // load replaces the zone's contents, unless a file is broken.
 func (l *Loader) load(files []manifestFile) error {
-	var all objects
+	all := objects{readImports: l.source.Imports}
 	for _, file := range files {
 		if err := all.readFile(file); err != nil {
 			return err
@@ -150,8 +150,8 @@ func (l *Loader) load(files []manifestFile) error {
 	l.addEndpoints(&all, services)
 
 	var zoneSlices []*zone.Slice
+	given := selected(l, all.slices, src.Labels)
 	if !src.NoEndpoints {
-		given := selected(l, all.slices, src.Labels)
 		sliced := map[string]bool{}
 		for _, s := range given {
 			sliced[serviceOf(s.object)] = true
@@ -177,17 +177,22 @@ func (l *Loader) load(files []manifestFile) error {
 	l.loadPolicies("dnspolicies", all.policies, l.zone.ReplaceNamespacePolicies)
 	l.zone.ReplaceSlices(zoneSlices)
 	l.zone.ReplaceServices(converted(l, "services", services, c.Service))
+	if src.Imports {
+		l.zone.ReplaceImportedSlices(converted(l, "importedslices", given, c.ImportedSlice))
+		l.zone.ReplaceImports(converted(l, "serviceimports", selected(l, all.imports, ""), convert.Import))
+		l.zone.SetImportsRead(true)
+	}
 	return nil
 }
 
-func (l *Loader) loadPolicies(resource string, all []located[*convert.PolicyObject], publish func([]zone.Policy)) {
+func (l *Loader) loadPolicies(resource string, all []located[*convert.CustomObject], publish func([]zone.Policy)) {
 	dated := converted(l, resource, selected(l, all, ""), convert.Policy)
 	held, surplus := convert.AdmitPolicies(dated, func(object string, err error) { l.skip(resource, object, err) })
 	policy.Fit(held)
 	publish(policy.Undated(slices.Concat(held, surplus)))
 }
 
-// impliedNamespaces returns the namespaces that only a Service or a Pod names. They belong to no tenant.
+// impliedNamespaces returns the namespaces that only a Service, an import or a Pod names. They belong to no tenant.
 func (all *objects) impliedNamespaces() (implied []zone.Namespace) {
 	seen := map[string]bool{}
 	for _, ns := range all.namespaces {
@@ -200,6 +205,9 @@ func (all *objects) impliedNamespaces() (implied []zone.Namespace) {
 	}
 	for _, s := range all.services {
 		imply(s.object.Namespace)
+	}
+	for _, i := range all.imports {
+		imply(i.object.Namespace)
 	}
 	for _, p := range all.pods {
 		imply(p.object.Namespace)

@@ -42,7 +42,11 @@ type objects struct {
 	ranges     []located[*networkingv1.ServiceCIDR]
 	workloads  []located[*workload]
 
-	policies, clusterPolicies []located[*convert.PolicyObject]
+	policies, clusterPolicies []located[*convert.CustomObject]
+
+	// imports are skipped like any other kind unless readImports is set.
+	imports     []located[*convert.CustomObject]
+	readImports bool
 
 	skipped []string // the first few other kinds
 	aliased int      // bytes that aliases have stood for
@@ -150,6 +154,9 @@ func (all *objects) addObject(value json.RawMessage, at place, given metav1.Type
 			return at.errorf("%.64q has no kind %q: write apiVersion: %s and kind: %s", given.APIVersion, given.Kind, kind.version, kind.name)
 		}
 		return kind.decode(value, at)
+	}
+	if all.readImports && given.Kind == "ServiceImport" && slices.Contains(convert.ImportVersions[:], given.GroupVersionKind().GroupVersion()) {
+		return into(&all.imports, namespaced, subdomain)(value, at)
 	}
 	if isWorkload(given) {
 		all.addWorkload(value, at, given)

@@ -61,6 +61,7 @@ var decidedByCorefile = [][2]string{
 	{"listen", "the port in a server block's key, such as .:1053, and the bind directive"},
 	{"http", "the health, ready and prometheus directives"},
 	{"domain", "the first zone of the kubernetes directive"},
+	{"clusterset-domain", "the multicluster option of the kubernetes directive"},
 	{"ttl", "the ttl option of the kubernetes directive"},
 	{"pods", "the pods option of the kubernetes directive"},
 	{"upstream", "a forward directive, such as forward . /etc/resolv.conf"},

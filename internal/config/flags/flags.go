@@ -41,6 +41,7 @@ type Flags struct {
 	kubeconfig, manifests string
 	listen                []config.Listen
 	domain                wire.Name
+	clustersetDomain      wire.Name
 	ttl                   uint32
 	pods                  zone.PodNames
 	allowFrom             ptr.Ranges
@@ -92,6 +93,7 @@ func (f *Flags) define() {
 	fs.group("Cluster names:")
 	list(fs, &f.listen, "listen", "ADDRS", "answer here, over UDP and TCP", parse.Listen).DefValue = ":53"
 	scalar(fs, &f.domain, "domain", "NAME", "cluster.local", "the cluster domain", parse.ClusterDomain)
+	scalar(fs, &f.clustersetDomain, "clusterset-domain", "NAME", "", "serve multi-cluster Services (ServiceImports) in this domain, usually clusterset.local", parse.ClusterDomain)
 	scalar(fs, &f.ttl, "ttl", "SECONDS", "30", "how long clients may cache an answer, also a negative one, 0 to 3600", parse.TTL)
 	scalar(fs, &f.pods, "pods", "MODE", "disabled",
 		"names like 10-1-2-3.NAMESPACE.pod: disabled, insecure (any address), or verified (a Pod's own; watches all Pods)", parse.PodMode)

@@ -14,7 +14,6 @@ import (
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/config/kubedns"
 	"musterdns.io/muster/internal/config/parse"
-	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/zone"
 )
 
@@ -122,7 +121,7 @@ func (f *Flags) fromKubeDNS() (*config.Config, error) {
 	cluster := &config.Cluster{
 		Source: config.Source{Kubeconfig: k.kubeconfig, Server: k.server},
 		Authority: zone.Authority{
-			Domains: []wire.Name{f.domain}, Reverse: config.ReverseZones, Fallthrough: config.ReverseZones, TTL: f.ttl, Pods: zone.PodsUnchecked, AddressAliases: true,
+			Reverse: config.ReverseZones, Fallthrough: config.ReverseZones, TTL: f.ttl, Pods: zone.PodsUnchecked, AddressAliases: true,
 		},
 	}
 	if f.set.given("pods") {

@@ -36,7 +36,7 @@ func (f *Flags) fromFlags() (*config.Config, error) {
 		listen = []config.Listen{{Port: config.DNSPort}}
 	}
 	cluster := &config.Cluster{Authority: zone.Authority{
-		Domains: []wire.Name{f.domain}, Reverse: config.ReverseZones, Fallthrough: config.ReverseZones, TTL: f.ttl, Pods: f.pods,
+		Reverse: config.ReverseZones, Fallthrough: config.ReverseZones, TTL: f.ttl, Pods: f.pods,
 	}}
 	blocks, err := f.blocks(listen, cluster, f.upstreams, f.stubs)
 	if err != nil {
@@ -54,6 +54,9 @@ func httpEndpoints(addr string) []config.Endpoint {
 
 // blocks serves a cluster, and forwards other names by the longest match.
 func (f *Flags) blocks(listen []config.Listen, cluster *config.Cluster, upstreams []config.Upstream, stubs []config.StubDomain) ([]*config.Block, error) {
+	if err := f.setDomains(&cluster.Authority); err != nil {
+		return nil, err
+	}
 	newBlock := func(name wire.Name) *config.Block {
 		b, cache := config.NewBlock(name, listen), config.NewCache()
 		b.Cache, b.Rotate, b.Metrics, b.Unanswered = &cache, true, true, dns.RcodeRefused
@@ -73,7 +76,6 @@ func (f *Flags) blocks(listen []config.Listen, cluster *config.Cluster, upstream
 	if len(upstreams) > 0 {
 		stubs = append(stubs, config.StubDomain{Domain: wire.Root, Upstreams: upstreams})
 	}
-	domain := cluster.Authority.Domains[0]
 	for i, stub := range stubs {
 		if i > 0 && stubs[i-1].Domain == stub.Domain {
 			return nil, fmt.Errorf("the stub domain %s is given twice: list its servers together", stub.Domain)
@@ -82,10 +84,13 @@ func (f *Flags) blocks(listen []config.Listen, cluster *config.Cluster, upstream
 			return nil, fmt.Errorf("%s has %d upstreams, and may have %d", stub.Domain, len(stub.Upstreams), config.MaxUpstreams)
 		}
 		b := root
-		if name := []byte(stub.Domain); domain.Covers(name) {
+		name := []byte(stub.Domain)
+		for _, domain := range cluster.Authority.Domains {
 			if stub.Domain == domain || ("\x03svc" + domain).Covers(name) || ("\x03pod" + domain).Covers(name) {
 				return nil, fmt.Errorf("the stub domain %s would hide the cluster's own names", stub.Domain)
 			}
+		}
+		if wire.Within(cluster.Authority.Domains, name) {
 			b = newBlock(stub.Domain) // the cluster would deny it first
 			blocks = append(blocks, b)
 		}

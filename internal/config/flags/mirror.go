@@ -53,7 +53,7 @@ func parseNodeName(text string) (string, error) {
 }
 
 // decidedByReplicas are the flags that an agent refuses. To ignore one could hide that a check is weaker than it was asked to be.
-var decidedByReplicas = []string{"ttl", "pods", "ptr-guard", "ptr-allow", "service-cidr", "pod-cidr", "reserved-namespaces", "tenancy", "trusted-cidr"}
+var decidedByReplicas = []string{"clusterset-domain", "ttl", "pods", "ptr-guard", "ptr-allow", "service-cidr", "pod-cidr", "reserved-namespaces", "tenancy", "trusted-cidr"}
 
 // agentDecides reports whether a flag holds beside a Corefile that would otherwise replace it.
 func (f *Flags) agentDecides(flag string) bool {

@@ -19,6 +19,8 @@ func (f *Flags) deriveSources(c *config.Config) error {
 	oneZone := f.Mirror.IsOn()
 	anyPods := slices.ContainsFunc(clusters, needsPods)
 	anyExternal := slices.ContainsFunc(clusters, func(cluster *config.Cluster) bool { return cluster.Source.ExternalAddrs })
+	anyImports := slices.ContainsFunc(clusters, func(cluster *config.Cluster) bool { return cluster.Authority.Clustersets > 0 })
+	anyZonal := slices.ContainsFunc(clusters, func(cluster *config.Cluster) bool { return cluster.Authority.Zonal })
 	for _, cluster := range clusters {
 		s := &cluster.Source
 		if f.Mirror.IsAgent() {
@@ -36,7 +38,8 @@ func (f *Flags) deriveSources(c *config.Config) error {
 		s.ExternalAddrs = s.ExternalAddrs || oneZone && anyExternal
 		s.Tenants = cluster.Authority.Tenancy != zone.TenancyOff
 		s.Identities = c.QueryLog != nil
-		s.Topology = f.GRPC.Addr != ""
+		s.Topology = f.GRPC.Addr != "" || cluster.Authority.Zonal || oneZone && anyZonal
+		s.Imports = cluster.Authority.Clustersets > 0 || oneZone && anyImports
 		s.Nodes = f.Mirror.Listen != ""
 		if oneZone && *s != clusters[0].Source {
 			return errors.New("--mirror-listen and --snapshot carry one zone, and the Corefile's kubernetes directives watch different objects: " +

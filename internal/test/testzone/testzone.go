@@ -38,6 +38,9 @@ func New(t *testing.T, source config.Source) *Fixture {
 		Zone: f.Zone, Domains: []wire.Name{wire.MustName("cluster.local")}, Reverse: config.ReverseZones, Fallthrough: config.ReverseZones,
 		TTL: 30, Pods: zone.PodsVerified, DeclaredOnly: source.NamespaceLabels != "",
 	}
+	if source.Imports {
+		f.authority.SetDomains(f.authority.Domains, []wire.Name{wire.MustName("clusterset.local")})
+	}
 	return f
 }
 

@@ -39,6 +39,7 @@ func parseLine(b *syntax.ServerBlock, args []string) error {
 	selector := func(into *string) syntax.Setter {
 		return func(args []string) error { return syntax.One(into, parseSelector)([]string{strings.Join(args, " ")}) }
 	}
+	var multicluster []wire.Name
 	err = b.Options(syntax.Options{
 		"pods MODE":                    syntax.One(&a.Pods, parse.PodMode),
 		"ttl SECONDS":                  syntax.One(&a.TTL, parse.TTL),
@@ -49,6 +50,11 @@ func parseLine(b *syntax.ServerBlock, args []string) error {
 		"endpoint_pod_names":           syntax.On(&source.PodHostnames),
 		"noendpoints":                  syntax.On(&source.NoEndpoints),
 		"ignore empty_service":         syntax.One(&a.HideEmpty, parse.Choice(map[string]bool{"empty_service": true})),
+		"zonal":                        syntax.On(&a.Zonal),
+		"multicluster [ZONE...]": func(args []string) (err error) {
+			multicluster, err = parseMulticluster(b, args, zones)
+			return err
+		},
 
 		"kubeconfig FILE [CONTEXT]": syntax.InTurn(syntax.One(&source.Kubeconfig, parse.Verbatim), syntax.One(&source.Context, parse.Verbatim)),
 		"endpoint URL...": func(args []string) error {
@@ -65,8 +71,6 @@ func parseLine(b *syntax.ServerBlock, args []string) error {
 		"startup_timeout DURATION":     b.NoEffect("Muster listens at once, and gives SERVFAIL for cluster names until it has synced"),
 		"resyncperiod [DURATION]":      b.NoEffect("watches need no resync, and CoreDNS dropped it in 1.7"),
 		"upstream [ADDRESS...]":        b.NoEffect("an ExternalName's target is looked up like any name, and CoreDNS dropped it in 1.7"),
-		"multicluster [ZONE...]":       syntax.Unsupported(syntax.Delegate),
-		"zonal":                        syntax.Unsupported("remove it if no client asks for names under _zone, and otherwise keep CoreDNS"),
 		"transfer [ARGUMENT...]":       syntax.Unsupported(syntax.NoTransfers),
 	})
 	if err != nil {
@@ -76,11 +80,29 @@ func parseLine(b *syntax.ServerBlock, args []string) error {
 	if a.DeclaredOnly && len(a.Only) > 0 {
 		return errors.New("namespaces and namespace_labels do not combine: keep one")
 	}
-	if source.NoEndpoints {
+	a.SetDomains(a.Domains, slices.DeleteFunc(slices.Clone(a.Domains), func(domain wire.Name) bool { return !wire.Within(multicluster, []byte(domain)) }))
+	if source.NoEndpoints && a.Zonal {
+		return errors.New("zonal selects among endpoints, and noendpoints leaves none: keep one")
+	}
+	if source.NoEndpoints && a.Clustersets == 0 {
 		b.WarnNoEffect("kubernetes endpoint_pod_names", "noendpoints leaves no endpoint to name")
 	}
 	b.Block.Cluster = c
 	return chooseAPIServer(b, source)
+}
+
+// parseMulticluster returns the zones of the option, which must be among the directive's.
+func parseMulticluster(b *syntax.ServerBlock, args []string, zones []wire.Name) ([]wire.Name, error) {
+	if len(args) == 0 {
+		b.Warn("it names no zone, and so has no effect: write multicluster clusterset.local")
+	}
+	given, err := b.ParseZones(args, nil)
+	for _, name := range given {
+		if !slices.Contains(zones, name) {
+			return nil, fmt.Errorf("%s is not a zone of the directive: add it to the line that begins with kubernetes", name)
+		}
+	}
+	return given, err
 }
 
 // namespace keeps a word that no namespace can have as its name, since without any all would be published.
@@ -196,6 +218,7 @@ func differences(b *syntax.ServerBlock) []string {
 		"Of several endpoints in slices of type FQDN, only the first gives a CNAME.",
 		"Addresses start at a random one, with or without loadbalance. A truncated reply gives each client a steady subset of its own.",
 	}
+	n.Add(a.Clustersets > 0, "In a multicluster zone, dns-version is 1.0.0, and a cluster's name may have dots. If ServiceImports cannot be read, only that zone gets SERVFAIL.")
 	n.Add(len(a.Reverse) > 0, "A slice with no Service gives no PTR.")
 	n.Add(len(a.Reverse) > 0 && a.Guard.Mode != ptr.Off,
 		"The PTR guard is on: a hand-made endpoint gives its address no PTR unless --ptr-allow covers it. --ptr-guard off undoes that.")
