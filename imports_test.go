@@ -88,6 +88,9 @@ func TestTheServerStaysSmall(t *testing.T) {
 				t.Errorf("cmd/muster depends on %s", dep)
 			}
 		}
+		if dep == "github.com/expr-lang/expr/builtin" {
+			t.Errorf("cmd/muster depends on %s, which calls methods by name, and so adds 5 MB", dep)
+		}
 	}
 }
 

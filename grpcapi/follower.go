@@ -42,6 +42,7 @@ type follower struct {
 	mu    sync.Mutex
 	dirty []*subscription
 	views map[*zone.Authority]zone.View // of the subscriptions, where tenancy is enforced
+	pods  map[*zone.Zone]zone.ClientPod // who the client was to the Corefile's views
 }
 
 // newFollower returns the follower of a stream, which must be closed, or the status that ends the stream.
@@ -147,6 +148,7 @@ func (f *follower) take() []*subscription {
 	if f.stale.Swap(false) {
 		f.mu.Lock()
 		clear(f.views)
+		clear(f.pods)
 		f.mu.Unlock()
 		for sub := range f.subs {
 			sub.route()

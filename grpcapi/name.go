@@ -25,7 +25,11 @@ func (f *follower) locate(text string) (name wire.Name, key topicKey, err error)
 		return "", key, bad(err)
 	}
 	var ok bool
-	if key.cluster, ok = s.backend.Locate(name, f.client); !ok {
+	decidable := f.notePod()
+	key.cluster, ok = s.backend.Locate(name, f.client)
+	if !ok && !decidable {
+		return "", key, errPodUnknown
+	} else if !ok {
 		return "", key, s.metrics.refuse(refusedDenied, codes.PermissionDenied, "%s may not look up %s", f.client, name)
 	}
 	if key.cluster != nil {

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -33,6 +34,8 @@ type Backend interface {
 	Locate(name wire.Name, client netip.Addr) (cluster *zone.Authority, allowed bool)
 	// AwaitPod gives the watch a moment to learn of a client.
 	AwaitPod(ctx context.Context, cluster *zone.Authority, client netip.Addr)
+	// ViewZones returns the zones whose Pods decide where a client's names are routed.
+	ViewZones() []*zone.Zone
 	// Domain completes short names. It is empty if no cluster is served.
 	Domain() wire.Name
 	Ready() bool
@@ -70,6 +73,8 @@ type Server struct {
 	startLeaving context.CancelFunc
 	leave        sync.Once
 	running      sync.WaitGroup
+
+	stopViewZones atomic.Pointer[context.CancelFunc]
 }
 
 var errLeaving = status.Error(codes.Unavailable, "this replica is shutting down: connect again to reach another")
@@ -101,6 +106,7 @@ func Listen(options Options) (*Server, error) {
 	s.register()
 	s.metrics.register(options.Registry, s)
 
+	s.followViewZones()
 	s.running.Go(func() {
 		if err := s.grpc.Serve(&listener{socket, s}); err != nil && s.leaving.Err() == nil {
 			s.log.Error("gRPC is no longer served", "error", err)
@@ -149,6 +155,7 @@ func (s *Server) Addr() net.Addr { return s.addr }
 // Reloaded says that the Backend has a new configuration, under which every subscription is judged again.
 func (s *Server) Reloaded() {
 	if s != nil {
+		s.followViewZones()
 		s.hub.reroute()
 	}
 }

@@ -59,7 +59,7 @@ func (sub *subscription) outdated() bool {
 
 // followClients reviews the streams after each change of a zone's Pods or Namespaces, until stop is closed.
 func (h *hub) followClients(z *zone.Zone, stop <-chan struct{}) {
-	changes := zone.Subscribe(zone.PodChange|zone.NamespaceChange|zone.NoKeys, z)
+	changes := zone.Subscribe(zone.PodChange|zone.NamespaceChange|zone.SettingChange|zone.NoKeys, z)
 	defer changes.Close()
 	for {
 		h.review()
@@ -76,12 +76,15 @@ func (h *hub) followClients(z *zone.Zone, stop <-chan struct{}) {
 	}
 }
 
-// review restarts the streams whose view has changed.
+// review restarts the streams whose view or Pod has changed.
 func (h *hub) review() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for f := range h.followers {
 		f.mu.Lock()
+		if f.podChanged() {
+			f.restart()
+		}
 		for cluster, view := range f.views {
 			if f.viewIn(cluster) != view {
 				f.restart()

@@ -108,7 +108,7 @@ func (x *xdsSource) Drop(target string) {
 
 func (x *xdsSource) Backends(target string) (backends []xds.Backend, known bool) {
 	now, err := x.subs[target].read()
-	if err == nil && now == nil || errors.Is(err, errUndecided) || errors.Is(err, errDropped) || errors.Is(err, errUnread) {
+	if err == nil && now == nil || errors.Is(err, errUndecided) || errors.Is(err, errPodUnknown) || errors.Is(err, errDropped) || errors.Is(err, errUnread) {
 		return nil, false
 	}
 	if err == nil {

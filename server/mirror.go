@@ -62,6 +62,7 @@ func (s *Server) runMirror(tls certs.Side) {
 }
 
 func (s *Server) applyReplicaSettings(settings mirror.Settings) error {
+	s.offered.Store(&settings)
 	if now := s.state.Load(); now.hasReplicaSettings && settings.Equal(now.live.Settings) {
 		return nil
 	}
@@ -69,5 +70,17 @@ func (s *Server) applyReplicaSettings(settings mirror.Settings) error {
 		return fmt.Errorf("applying the replica's settings: %w", err)
 	}
 	s.log.Info("took the replica's settings")
+	return nil
+}
+
+// checkViews keeps an agent from answering without a view that the replicas have. It goes by their latest
+// settings, and not by those in force, or an agent and its replicas could never rename a view.
+func (s *Server) checkViews(next *state) error {
+	if offered := s.offered.Load(); offered != nil {
+		return offered.CheckViews(next.config)
+	}
+	if s.mirrorClient != nil && next.snapshot != nil {
+		return next.snapshot.Settings.CheckViews(next.config)
+	}
 	return nil
 }

@@ -73,6 +73,8 @@ type Server struct {
 
 	updating sync.Mutex
 	state    atomic.Pointer[state]
+	// offered are the settings that an agent has last heard from a replica, even if it refused them.
+	offered atomic.Pointer[mirror.Settings]
 	// currentPeer is a replica that has the API server while this one has lost it, or nil.
 	currentPeer atomic.Pointer[netip.Addr]
 }

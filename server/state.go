@@ -62,6 +62,9 @@ func (s *Server) update(edit func(next *state)) error {
 	defer s.updating.Unlock()
 	next := *s.state.Load()
 	edit(&next)
+	if err := s.checkViews(&next); err != nil {
+		return err
+	}
 	c, zones := next.effective(s.mirrorClient != nil)
 	err := s.Resolver.Apply(c, zones, func(p *resolver.Pipeline) error {
 		return s.Transport.Apply(p.Services(), func() error { return s.admin.Apply(c) })

@@ -59,7 +59,7 @@ func (p *part) appendEndpoints(all []EndpointSpec) []EndpointSpec {
 }
 
 func (p Pod) spec() PodSpec {
-	return PodSpec{Namespace: p.namespace(), Name: p.name(), Addrs: p.addrs().list(), HostNetwork: p.hostNetwork(), Terminating: p.terminating()}
+	return PodSpec{Namespace: p.namespace(), Name: p.name(), Addrs: p.addrs().list(), HostNetwork: p.hostNetwork(), Terminating: p.terminating(), Labels: p.labels()}
 }
 
 // list returns the ports in the order that they were packed in.

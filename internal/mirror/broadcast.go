@@ -110,7 +110,7 @@ func (b *broadcast) setSettings(s Settings) {
 	defer b.cursorMu.Unlock()
 	if !s.Equal(b.settings) {
 		b.settings = s
-		b.add(s.encode().record(nil, kindSettings))
+		b.add(s.encode().record(nil, s.kind()))
 	}
 }
 

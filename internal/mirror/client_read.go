@@ -42,7 +42,9 @@ func (n *Client) read(records *recordReader, addr string, trusted func() error) 
 				n.confirm()
 			}
 		case kindPods:
-			if pods := readList(f, nil, (*fields).pod); f.err == nil {
+			pods := readList(f, nil, (*fields).pod)
+			f.podLabels(pods)
+			if f.err == nil {
 				n.Store.SetPods(pods)
 			}
 		case kindPosition:

@@ -43,7 +43,7 @@ func (d *decoder) apply(k kind, f *fields) error {
 func (d *decoder) read(k kind, f *fields) (act func()) {
 	store := d.store
 	switch k {
-	case kindSettings:
+	case kindSettings, kindViewSettings:
 		s := decodeSettings(f)
 		return func() { f.err, d.hasSettings = d.applySettings(s), true }
 	case kindBegin:

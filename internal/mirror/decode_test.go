@@ -123,7 +123,7 @@ func TestEverySettingTravels(t *testing.T) {
 			t.Errorf("%s is not tried", field.Name)
 		}
 	}
-	want := Settings{filterAAAA: true, blocks: []servedBlock{{wire.Root, true, a}}}
+	want := Settings{filterAAAA: true, blocks: []servedBlock{{blockID{zone: wire.Root}, true, a}}}
 	if f := (&fields{rest: want.encode()}); !reflect.DeepEqual(decodeSettings(f), want) || f.err != nil {
 		t.Errorf("the settings change on the way: %v", f.err)
 	}

@@ -29,7 +29,7 @@ func (e *encoder) flush() {
 
 // whole encodes all that a reader needs.
 func (e *encoder) whole(s Settings, p *zone.Snapshot) {
-	e.put(kindSettings, s.encode())
+	e.put(s.kind(), s.encode())
 	e.put(kindBegin, e.body)
 	p.Emit(e)
 	e.put(kindEnd, e.body)
@@ -111,5 +111,5 @@ func (b body) addrOwners(addr netip.Addr, all []zone.AddrOwner) body {
 func encodePods(pods []zone.PodSpec) []byte {
 	return appendList(nil, pods, func(b body, p zone.PodSpec) body {
 		return appendList(b.text(p.Namespace).text(p.Name).flags(p.HostNetwork, p.Terminating), p.Addrs, body.addr)
-	}).record(nil, kindPods)
+	}).podLabels(pods).record(nil, kindPods)
 }

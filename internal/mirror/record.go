@@ -27,6 +27,8 @@ const (
 	kindDeleteService   kind = 12
 	// kindUnread is sent only while something is missing, and once after. A reader that skipped it would leak names.
 	kindUnread kind = 13
+	// kindViewSettings stands in for kindSettings while there is a view.
+	kindViewSettings kind = 14
 
 	// These are only in files.
 	kindOrigin     kind = 32

@@ -52,7 +52,7 @@ func addrs(texts ...string) (all []netip.Addr) {
 func settingsWith(edit func(*zone.Authority)) Settings {
 	a := zone.Authority{Domains: []wire.Name{wire.MustName("cluster.local")}, Reverse: config.ReverseZones, TTL: 30}
 	edit(&a)
-	return Settings{blocks: []servedBlock{{zone: wire.Root, authority: a}}}
+	return Settings{blocks: []servedBlock{{blockID: blockID{zone: wire.Root}, authority: a}}}
 }
 
 var plain = settingsWith(func(*zone.Authority) {})

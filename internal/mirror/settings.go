@@ -15,21 +15,27 @@ import (
 type Settings struct {
 	filterAAAA bool
 	blocks     []servedBlock // at least one
+	// views are all of the replica's, with or without a cluster. podLabels are the keys that it keeps of Pods' labels.
+	views     []blockID
+	podLabels []string
 }
 
 // servedBlock is a block that serves the cluster.
 type servedBlock struct {
-	zone      wire.Name
+	blockID
 	alwaysRA  bool
 	authority zone.Authority
 }
 
 // SettingsOf returns the settings of a configuration that has a cluster.
 func SettingsOf(c *config.Config) Settings {
-	s := Settings{filterAAAA: c.FilterAAAA}
+	s := Settings{filterAAAA: c.FilterAAAA, podLabels: c.PodLabels}
 	for _, b := range c.MainBlocks() {
 		if b.Cluster != nil {
-			s.blocks = append(s.blocks, servedBlock{b.Zone, b.AlwaysRA, b.Cluster.Authority})
+			s.blocks = append(s.blocks, servedBlock{idOf(b), b.AlwaysRA, b.Cluster.Authority})
+		}
+		if b.HasView {
+			s.views = append(s.views, idOf(b))
 		}
 	}
 	return s
@@ -38,10 +44,12 @@ func SettingsOf(c *config.Config) Settings {
 // Over returns an agent's configuration with these settings in place of its own.
 func (s Settings) Over(own *config.Config) *config.Config {
 	c := *own
-	c.FilterAAAA, c.Blocks = c.FilterAAAA || s.filterAAAA, slices.Clone(c.Blocks)
+	c.FilterAAAA, c.PodLabels, c.Blocks = c.FilterAAAA || s.filterAAAA, s.podLabels, slices.Clone(c.Blocks)
+	earlier := map[blockID]int{}
 	for i, b := range c.Blocks {
 		if b.Cluster != nil {
-			served, block := s.servedAt(b.Zone), *b
+			served, block := s.servedAt(idOf(b), earlier[idOf(b)]), *b
+			earlier[idOf(b)]++
 			block.Cluster, block.AlwaysRA = &config.Cluster{Source: b.Cluster.Source, Authority: served.authority}, served.alwaysRA
 			c.Blocks[i] = &block
 		}
@@ -49,14 +57,22 @@ func (s Settings) Over(own *config.Config) *config.Config {
 	return &c
 }
 
-// servedAt returns the replica's block for a zone. An agent that divides its zones otherwise gets the first, widened to the zones of all.
-func (s Settings) servedAt(name wire.Name) servedBlock {
-	if at := slices.IndexFunc(s.blocks, func(b servedBlock) bool { return b.zone == name }); at >= 0 {
-		return s.blocks[at]
+// servedAt returns the replica's block for an agent's, which has so many with the same ID before it. A view that only the agent
+// has gets the block without one. An agent that divides its zones otherwise gets the first, widened to the zones of all.
+func (s Settings) servedAt(id blockID, earlier int) servedBlock {
+	if same := slices.DeleteFunc(slices.Clone(s.blocks), func(b servedBlock) bool { return b.blockID != id }); len(same) > 0 {
+		return same[min(earlier, len(same)-1)]
 	}
-	wide := s.blocks[0]
+	if id.hasView {
+		return s.servedAt(blockID{zone: id.zone}, 0)
+	}
+	blocks := slices.DeleteFunc(slices.Clone(s.blocks), func(b servedBlock) bool { return b.hasView })
+	if len(blocks) == 0 {
+		blocks = s.blocks
+	}
+	wide := blocks[0]
 	a := &wide.authority
-	for _, other := range s.blocks[1:] {
+	for _, other := range blocks[1:] {
 		a.SetDomains(union(a.ClusterDomains(), other.authority.ClusterDomains()), union(a.ClustersetDomains(), other.authority.ClustersetDomains()))
 		a.Reverse, a.Fallthrough = union(a.Reverse, other.authority.Reverse), union(a.Fallthrough, other.authority.Fallthrough)
 	}
@@ -94,13 +110,14 @@ func (s Settings) encode() body {
 			ofClusterset = append(ofClusterset, block)
 		}
 	}
-	return body(nil).flags(s.filterAAAA).blocks(ofCluster).blocks(ofClusterset)
+	b := body(nil).flags(s.filterAAAA).blocks(ofCluster).blocks(ofClusterset)
+	return appendList(appendList(b, s.views, body.view), s.podLabels, body.text)
 }
 
 func (b body) blocks(all []servedBlock) body {
 	return appendList(b, all, func(outer body, block servedBlock) body {
 		a := &block.authority
-		b := body(nil).name(block.zone).flags(block.alwaysRA, a.DeclaredOnly, a.HideEmpty, a.AddressAliases, a.PassRanges, a.Zonal).number(uint64(a.TTL))
+		b := body(nil).name(block.zone).flags(block.alwaysRA, a.DeclaredOnly, a.HideEmpty, a.AddressAliases, a.PassRanges, a.Zonal, block.hasView).number(uint64(a.TTL))
 		b = b.count(slices.Index(podModes, a.Pods)).count(slices.Index(guardModes, a.Guard.Mode)).count(slices.Index(tenancyModes, a.Tenancy))
 		for _, names := range [][]wire.Name{a.ClusterDomains(), a.Reverse, a.Fallthrough} {
 			b = appendList(b, names, body.name)
@@ -109,7 +126,11 @@ func (b body) blocks(all []servedBlock) body {
 			b = appendList(b, ranges, body.prefix)
 		}
 		b = appendList(appendList(b, a.Only, body.text), a.Never, body.text)
-		return outer.text(string(appendList(b, a.ClustersetDomains(), body.name)))
+		b = appendList(b, a.ClustersetDomains(), body.name)
+		if block.hasView {
+			b = b.text(block.view)
+		}
+		return outer.text(string(b))
 	})
 }
 
@@ -117,6 +138,9 @@ func decodeSettings(f *fields) (s Settings) {
 	f.flags(&s.filterAAAA)
 	if s.blocks = readList(f, nil, decodeBlock); len(f.rest) > 0 {
 		s.blocks = readList(f, s.blocks, decodeBlock)
+	}
+	if len(f.rest) > 0 {
+		s.views, s.podLabels = readList(f, nil, (*fields).view), readList(f, nil, (*fields).text)
 	}
 	if len(s.blocks) == 0 {
 		f.fail(errors.New("it serves no cluster"))
@@ -127,7 +151,7 @@ func decodeSettings(f *fields) (s Settings) {
 func decodeBlock(outer *fields) (block servedBlock) {
 	f, a := &fields{rest: outer.bytes(), listed: outer.listed}, &block.authority
 	block.zone = f.name()
-	f.flags(&block.alwaysRA, &a.DeclaredOnly, &a.HideEmpty, &a.AddressAliases, &a.PassRanges, &a.Zonal)
+	f.flags(&block.alwaysRA, &a.DeclaredOnly, &a.HideEmpty, &a.AddressAliases, &a.PassRanges, &a.Zonal, &block.hasView)
 	a.TTL = uint32(f.upTo(math.MaxInt32))
 	a.Pods, a.Guard.Mode, a.Tenancy = readMode(f, podModes), readMode(f, guardModes), readMode(f, tenancyModes)
 	for _, names := range []*[]wire.Name{&a.Domains, &a.Reverse, &a.Fallthrough} {
@@ -139,6 +163,9 @@ func decodeBlock(outer *fields) (block servedBlock) {
 	a.Only, a.Never = readList(f, nil, (*fields).text), readList(f, nil, (*fields).text)
 	if len(f.rest) > 0 {
 		a.SetDomains(a.Domains, readList(f, nil, (*fields).name))
+	}
+	if block.hasView {
+		block.view = f.text()
 	}
 	if len(a.Domains) == 0 {
 		f.fail(errors.New("it has no cluster domain"))

@@ -2,6 +2,7 @@ package resolver
 
 import (
 	"bytes"
+	"slices"
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/wire"
@@ -17,7 +18,7 @@ func appendNamePart(dst []byte, a *zone.Authority, name []byte, kind config.Labe
 	if reverse := wire.Closest(a.Reverse, name); len(reverse) > len(apex) {
 		apex = reverse
 	}
-	multicluster, zonal := false, false
+	multicluster, zonal := slices.Contains(a.ClustersetDomains(), apex), a.Zonal
 	if apex == "" || kind == config.NameCluster && !multicluster || kind == config.NameZone && !zonal {
 		return dst, false
 	}
@@ -56,6 +57,7 @@ func splitClusterName(labels []byte, multicluster, zonal bool) (nameParts, bool)
 	}
 	rest, namespace := cutLastLabel(rest)
 	rest, service := cutLastLabel(rest)
+	front := rest
 	rest, right := cutLastLabel(rest)
 	rest, left := cutLastLabel(rest)
 	set := func(kind config.LabelKind, labels []byte) { parts[kind-config.NameService] = labels }
@@ -65,12 +67,12 @@ func splitClusterName(labels []byte, multicluster, zonal bool) (nameParts, bool)
 	switch {
 	case len(left) == 0:
 		set(config.NameEndpoint, right)
+	case multicluster && front[1] != '_' && right[1] != '_': // a cluster's name may have several labels
+		set(config.NameEndpoint, front[:1+front[0]])
+		set(config.NameCluster, front[1+front[0]:])
 	case len(rest) > 0:
 		set(config.NameZone, rest)
 		return parts, zonal && string(right) == "\x05_zone" && (string(left) == "\x03pin" || string(left) == "\x06prefer")
-	case multicluster && left[1] != '_' && right[1] != '_':
-		set(config.NameEndpoint, left)
-		set(config.NameCluster, right)
 	default:
 		set(config.NamePort, left)
 		set(config.NameProtocol, right)
