@@ -20,10 +20,14 @@ type feature struct {
 	queries func(model *synth.Cluster, api *stub.Server) ([]load.Query, error)
 	// most is the bar for the ratio.
 	most float64
+	// ordinary, unless it is nil, stands in for ordinaryQueries. The kernel takes longer over replies to many addresses.
+	ordinary func(model *synth.Cluster, api *stub.Server) ([]load.Query, error)
 }
 
 var features = []feature{
-	{"a clusterset.local name", clustersetCorefile, clustersetQueries, 1.2},
+	{"a clusterset.local name", clustersetCorefile, clustersetQueries, 1.2, nil},
+	{"through views by address", addressViews, ordinaryQueries, 1.2, nil},
+	{"through views by Pod", podViews, queriesFromPods, 1.2, queriesFromPods},
 }
 
 // ordinaryQueries are what each feature is compared with, under the stock Corefile.
@@ -47,6 +51,12 @@ func featuresScenario(ctx context.Context, b *bench) (report.Result, error) {
 	}
 	defer api.Stop()
 	all := append([]feature{{name: "an ordinary query", corefile: stockCorefile, queries: ordinaryQueries}}, features...)
+	against := make([]int, len(features)) // the row that each is compared with
+	for i, f := range features {
+		if f.ordinary != nil {
+			against[i], all = len(all), append(all, feature{name: "the queries " + f.name + ", with the stock Corefile", corefile: stockCorefile, queries: f.ordinary})
+		}
+	}
 	targets := make([]target, len(all))
 	for i, f := range all {
 		queries, err := f.queries(b.model, api)
@@ -72,7 +82,7 @@ func featuresScenario(ctx context.Context, b *bench) (report.Result, error) {
 		return report.Result{}, err
 	}
 	for i, f := range features {
-		ratio := cpuRatio(result.Rows[1+i], result.Rows[0])
+		ratio := cpuRatio(result.Rows[1+i], result.Rows[against[i]])
 		result.Figures = append(result.Figures, report.AtMost("CPU per query, "+f.name+" / an ordinary query", ratio, f.most))
 	}
 	return result, nil

@@ -24,10 +24,15 @@ func SelectLabels(all map[string]string, keys []string) (kept PodLabels) {
 
 // Get returns the value of a label, and whether the Pod has it.
 func (l PodLabels) Get(key string) (string, bool) {
-	for label := range strings.SplitSeq(string(l), ",") {
-		if own, value, _ := strings.Cut(label, "="); own == key {
-			return value, true
+	for rest := string(l); len(rest) > len(key); {
+		end := strings.IndexByte(rest, ',')
+		if end < 0 {
+			break
 		}
+		if end > len(key) && rest[len(key)] == '=' && rest[:len(key)] == key {
+			return rest[len(key)+1 : end], true
+		}
+		rest = rest[end+1:]
 	}
 	return "", false
 }
@@ -72,4 +77,32 @@ func (z *Zone) ClientPod(addr netip.Addr) ClientPod {
 	default:
 		return ClientPod{PodKnown, pods[0].namespace(), pods[0].name(), pods[0].labels()}
 	}
+}
+
+// PrefetchPods comes after [Zone.PrefetchClients], and brings in the records of the clients' Pods too, which takes three more loads for each.
+func (z *Zone) PrefetchPods(addrs []netip.Addr) (seen int) {
+	pods := z.pods.Load()
+	if pods == nil {
+		return 0
+	}
+	var buf [16]byte
+	var room [32]*string
+	shards := room[:0]
+	for _, addr := range addrs {
+		for s := range pods.addrs.current.Load().slotsAt(keyOfPod(packAddr(&buf, addr))) {
+			if shard := pods.shards[s.shard()].Load(); shard != nil && len(shards) < len(room) {
+				shards = append(shards, shard)
+			}
+		}
+	}
+	for _, shard := range shards {
+		seen += len(*shard)
+	}
+	const cacheLine = 64
+	for _, shard := range shards {
+		for at := 0; at < len(*shard); at += cacheLine {
+			seen += int((*shard)[at])
+		}
+	}
+	return seen
 }

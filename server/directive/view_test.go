@@ -88,6 +88,13 @@ func TestMetadataInTemplates(t *testing.T) {
 			1.in-addr.arpa TXT => NOERROR aa | @ 1 TXT "//////invalid query name/"
 			old.a.svc.cluster.local TXT => NOERROR aa | @ 1 TXT "svc/a/old/////"
 			a.test TXT => NOERROR aa | @ 1 TXT "///////"`},
+		{"of imports and zones", inView(".", "", "", "metadata\nkubernetes cluster.local set.local {\nmulticluster set.local\nzonal\n}\n"+
+			says("{{.Meta `kubernetes/endpoint`}}/{{.Meta `kubernetes/cluster`}}/{{.Meta `kubernetes/zone`}}/{{.Meta `kubernetes/port-name`}}")), nil, `
+			db-0.east.db.b.svc.set.local TXT => NOERROR aa | @ 1 TXT "db-0/east//"
+			db-0.east.eu.db.b.svc.set.local TXT => NOERROR aa | @ 1 TXT "db-0/east.eu//"
+			_sql._tcp.db.b.svc.set.local TXT => NOERROR aa | @ 1 TXT "///sql"
+			db-0.east.db.b.svc.cluster.local TXT => NOERROR aa | @ 1 TXT "///db-0"
+			eu.west-1.prefer._zone.db.b.svc.cluster.local TXT => NOERROR aa | @ 1 TXT "//eu.west-1/"`},
 		{"of the client", inView(".", "all", "true", strings.Replace(withPods, "metadata", "metadata a.test", 1)+says(client)), labelled, `
 			a.test TXT 127.0.0.7 => NOERROR aa | @ 1 TXT "b/web-1/web/all"
 			a.test TXT 127.0.0.2 => NOERROR aa | @ 1 TXT "a/one//all"

@@ -74,7 +74,7 @@ func (r *Resolver) Explain(ctx context.Context, nameText, typeText, from string)
 	}
 	e.Client = h.describeClient(&req.Identity)
 	if standsIn {
-		e.Client = fmt.Sprintf("%v, so %s asks in its place; only --allow-from, ACLs and templates tell the two apart", errNoPods, client)
+		e.Client = fmt.Sprintf("%v, so %s asks in its place; only --allow-from, views, ACLs and templates tell the two apart", errNoPods, client)
 	}
 	return &e, e.setReply(msg)
 }
@@ -109,10 +109,10 @@ func (h *Handler) findClient(from string) (netip.Addr, error) {
 	switch {
 	case namespace == "" || pod == "":
 		return netip.Addr{}, fmt.Errorf("%.100q is neither NAMESPACE/POD nor an address", from)
-	case h.cluster == nil || h.cluster.Tenancy == zone.TenancyOff && !h.cluster.Zone.HasPods():
+	case h.cluster == nil || h.cluster.Tenancy == zone.TenancyOff && !h.podZone().HasPods():
 		return netip.AddrFrom4([4]byte{127, 0, 0, 1}), errNoPods
 	}
-	addr, ok := h.cluster.Zone.PodAddr(namespace, pod)
+	addr, ok := h.podZone().PodAddr(namespace, pod)
 	if !ok {
 		return addr, fmt.Errorf("this server knows no Pod %.320q that has an address and has not finished", from)
 	}
@@ -123,8 +123,8 @@ func (h *Handler) describeClient(c *zone.Client) string {
 	if h.cluster == nil {
 		return c.Addr.String()
 	}
-	text := c.Addr.String() + " has no identity: " + h.cluster.Zone.WhyUnknown(c.Addr)
-	if namespace, pod := h.cluster.Zone.PodAt(c.Addr); namespace != "" {
+	text := c.Addr.String() + " has no identity: " + h.podZone().WhyUnknown(c.Addr)
+	if namespace, pod := h.podZone().PodAt(c.Addr); namespace != "" {
 		text = fmt.Sprintf("%s is the Pod %s/%s", c.Addr, namespace, pod)
 		if pod == "" {
 			text = fmt.Sprintf("%s is a Pod of the namespace %s, on another node", c.Addr, namespace)

@@ -69,6 +69,10 @@ func (w *worker) prefetch(reqs []Request) {
 		}
 		w.cluster.Zone.PrefetchClients(clients[:len(reqs)])
 	}
+	if w.hasViews {
+		w.prefetchForViews(reqs)
+		return
+	}
 	for i := range reqs {
 		if b := w.match(reqs[i].Name(), reqs[i].Type); b.Authority != nil {
 			w.ahead.Add(b.Authority, reqs[i].Name())

@@ -11,6 +11,7 @@ import (
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/forward"
 	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/server/transport"
 	"musterdns.io/muster/zone"
 )
 
@@ -27,6 +28,11 @@ func (b *Builder) SetView(view View) { b.view, b.viewKey = view, forward.NewView
 
 // finishViews comes once a handler's blocks have all their stages and observers.
 func (h *Handler) finishViews() {
+	// A view may see only a part of the cluster, so another block has the say on policies and short names.
+	ofView := slices.ContainsFunc(h.blocks, func(b *block) bool { return b.HasView && b.Authority == h.cluster })
+	if at := slices.IndexFunc(h.blocks, func(b *block) bool { return !b.HasView && b.Authority != nil }); ofView && at >= 0 {
+		h.cluster = h.blocks[at].Authority
+	}
 	readsPod := false
 	for _, b := range h.blocks {
 		h.hasViews = h.hasViews || b.view != nil || b.Metadata != nil
@@ -41,6 +47,32 @@ func (h *Handler) finishViews() {
 			h.viewZones = config.AppendNew(h.viewZones, b.Authority.Zone)
 		}
 	}
+}
+
+// prefetchForViews goes by the handler's own cluster, since no view has been asked yet.
+func (w *worker) prefetchForViews(reqs []Request) {
+	var clients [transport.BatchSize]netip.Addr
+	for i := range reqs {
+		clients[i] = reqs[i].Client
+		if w.cluster != nil {
+			w.ahead.Add(w.cluster, reqs[i].Name())
+		}
+	}
+	for _, z := range w.viewZones {
+		z.PrefetchClients(clients[:len(reqs)])
+		if len(w.podLabels) > 0 {
+			z.PrefetchPods(clients[:len(reqs)])
+		}
+	}
+	w.ahead.Fetch()
+}
+
+// podZone returns the zone that says who a client is: the cluster's, unless only that of a block with metadata has Pods.
+func (h *Handler) podZone() *zone.Zone {
+	if at := slices.IndexFunc(h.blocks, (*block).knowsPods); at >= 0 && !h.cluster.Zone.HasPods() {
+		return h.blocks[at].Authority.Zone
+	}
+	return h.cluster.Zone
 }
 
 // firstBlock returns the block for the name that a request asks.

@@ -82,12 +82,15 @@ func comparison(op string, left, right value) value {
 	// Whether it holds if the left is less, equal or greater.
 	outcomes := [3]bool{op == "!=" || op[0] == '<', op == "==" || op == "<=" || op == ">=", op == "!=" || op[0] == '>'}
 	switch {
+	case right.constant != nil && outcomes[0] == outcomes[2]: // the usual test, which need not copy its constant
+		constant, ifEqual := *right.constant, outcomes[1]
+		return left.text.test(func(text []byte) (bool, bool) { return (string(text) == constant) == ifEqual, true })
 	case left.text != nil:
 		return left.text.testWith(right.text, func(a, b []byte) bool { return outcomes[1+bytes.Compare(a, b)] })
 	case left.number != nil:
 		return value{condition: both(left.number, right.number, func(a, b int) (bool, bool) { return outcomes[1+cmp.Compare(a, b)], true })}
 	}
-	return value{condition: both(left.condition, right.condition, func(a, b bool) (bool, bool) { return a == b == outcomes[1], true })}
+	return value{condition: both(left.condition, right.condition, func(a, b bool) (bool, bool) { return (a == b) == outcomes[1], true })}
 }
 
 // both works out two operands, and then their result.
