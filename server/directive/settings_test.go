@@ -54,7 +54,7 @@ func TestCorefileKubernetesOptions(t *testing.T) {
 		"namespace_labels dns = Yes":    func(c *config.Cluster) { c.Authority.DeclaredOnly, c.Source.NamespaceLabels = true, "dns=Yes" },
 		"labels tier in (b, a), !quiet": func(c *config.Cluster) { c.Source.Labels = "!quiet,tier in (a,b)" },
 		"endpoint_pod_names":            func(c *config.Cluster) { c.Source.PodHostnames = true },
-		"zonal":                         func(c *config.Cluster) { c.Authority.Zonal = true },
+		"zonal":                         func(c *config.Cluster) { c.Authority.Zonal, c.Source.Topology = true, true },
 		"noendpoints":                   func(c *config.Cluster) { c.Source.NoEndpoints = true },
 		"ignore empty_service":          func(c *config.Cluster) { c.Authority.HideEmpty = true },
 		"kubeconfig f Dev":              func(c *config.Cluster) { c.Source.Kubeconfig, c.Source.Context = "f", "Dev" },

@@ -119,7 +119,7 @@ func (req *Request) clientLabel(b *block, label config.MetadataLabel) (string, b
 
 // NoteWildcard sets the label zone/wildcard, for a name that the wildcard below its encloser has answered.
 func (q *Question) NoteWildcard(encloser []byte) {
-	if q.block.handler.hasViews && q.scope.block != nil {
+	if q.scope.block != nil && q.block.handler.hasViews {
 		q.Request.metadata.wildcard = string(wire.AppendText(nil, append([]byte("\x01*"), encloser...)))
 	}
 }
