@@ -103,9 +103,7 @@ func (a *Authority) Questions() (all []Question) {
 		if packed == "" || imported {
 			return
 		}
-		addr := unpackAddr(packed)
-		text, _ := dns.ReverseAddr(addr.String()) // it is one
-		add(Question{Name: wire.MustName(text), Kind: ReverseName, Addr: addr}, dns.TypePTR)
+		add(Question{Name: reverseName(packed), Kind: ReverseName, Addr: unpackAddr(packed)}, dns.TypePTR)
 	}
 
 	named(FixedName, "", dns.TypeSOA, dns.TypeNS)

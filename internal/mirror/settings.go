@@ -18,6 +18,7 @@ type Settings struct {
 	// views are all of the replica's, with or without a cluster. podLabels are the keys that it keeps of Pods' labels.
 	views     []blockID
 	podLabels []string
+	dns64     config.DNS64
 }
 
 // servedBlock is a block that serves the cluster.
@@ -29,7 +30,7 @@ type servedBlock struct {
 
 // SettingsOf returns the settings of a configuration that has a cluster.
 func SettingsOf(c *config.Config) Settings {
-	s := Settings{filterAAAA: c.FilterAAAA, podLabels: c.PodLabels}
+	s := Settings{filterAAAA: c.FilterAAAA, podLabels: c.PodLabels, dns64: dns64Of(c.MainBlocks())}
 	for _, b := range c.MainBlocks() {
 		if b.Cluster != nil {
 			s.blocks = append(s.blocks, servedBlock{idOf(b), b.AlwaysRA, b.Cluster.Authority})
@@ -54,6 +55,7 @@ func (s Settings) Over(own *config.Config) *config.Config {
 			c.Blocks[i] = &block
 		}
 	}
+	setDNS64(c.Blocks, s.dns64)
 	return &c
 }
 
@@ -111,7 +113,7 @@ func (s Settings) encode() body {
 		}
 	}
 	b := body(nil).flags(s.filterAAAA).blocks(ofCluster).blocks(ofClusterset)
-	return appendList(appendList(b, s.views, body.view), s.podLabels, body.text)
+	return appendList(appendList(b, s.views, body.view), s.podLabels, body.text).dns64(s.dns64)
 }
 
 func (b body) blocks(all []servedBlock) body {
@@ -142,6 +144,7 @@ func decodeSettings(f *fields) (s Settings) {
 	if len(f.rest) > 0 {
 		s.views, s.podLabels = readList(f, nil, (*fields).view), readList(f, nil, (*fields).text)
 	}
+	s.dns64 = f.dns64()
 	if len(s.blocks) == 0 {
 		f.fail(errors.New("it serves no cluster"))
 	}

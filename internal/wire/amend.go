@@ -42,6 +42,12 @@ func (r *Reply) skip(at int, n uint16, rrtype uint16) (end int, found bool) {
 	return at, found
 }
 
+// HasAnswer reports whether one of the answers has a type.
+func (r *Reply) HasAnswer(rrtype uint16) bool {
+	_, found := r.skip(r.recordsStart(), r.counts[Answer], rrtype)
+	return found
+}
+
 // Denies reports whether the reply is NXDOMAIN, or has an SOA in place of answers.
 func (r *Reply) Denies() bool {
 	if r.Rcode != dns.RcodeSuccess || r.counts[Answer] > 0 {

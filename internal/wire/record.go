@@ -97,6 +97,18 @@ func (r *Record) Addr() string {
 	return ""
 }
 
+// Len returns the bytes that the record takes without compression.
+func (r *Record) Len() int { return len(r.Owner) + fixedLen + len(r.Data) }
+
+// Serial returns that of an SOA record, and zero for any other.
+func (r *Record) Serial() uint32 {
+	const numbers = 5 * 4
+	if r.Type != dns.TypeSOA || len(r.Data) < numbers {
+		return 0
+	}
+	return be.Uint32([]byte(r.Data[len(r.Data)-numbers:]))
+}
+
 // SetLen returns how many records, from the first on, are of one set.
 func SetLen(records []Record) int {
 	n := 1

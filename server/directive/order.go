@@ -13,6 +13,8 @@ import (
 	"musterdns.io/muster/server/directive/cache"
 	"musterdns.io/muster/server/directive/cancel"
 	"musterdns.io/muster/server/directive/chaos"
+	"musterdns.io/muster/server/directive/dns64"
+	"musterdns.io/muster/server/directive/dnstap"
 	"musterdns.io/muster/server/directive/errorlog"
 	"musterdns.io/muster/server/directive/external"
 	"musterdns.io/muster/server/directive/file"
@@ -28,6 +30,7 @@ import (
 	"musterdns.io/muster/server/directive/nsid"
 	"musterdns.io/muster/server/directive/rewrite"
 	"musterdns.io/muster/server/directive/template"
+	"musterdns.io/muster/server/directive/transfer"
 	"musterdns.io/muster/server/directive/view"
 	"musterdns.io/muster/server/directive/whoami"
 	"musterdns.io/muster/server/resolver"
@@ -45,6 +48,7 @@ var order = []struct {
 	// These see a request once, in the block that took it.
 	{&errorlog.Syntax, errorlog.Install},
 	{&log.Syntax, log.Install},
+	{&dnstap.Syntax, dnstap.Install},
 	{&header.Syntax, header.Install},
 	{&minimal.Syntax, minimal.Install},
 	{&cancel.Syntax, cancel.Install},
@@ -56,6 +60,7 @@ var order = []struct {
 
 	// These see the name asked, and the target of each CNAME.
 	{&local.Syntax, local.Install},
+	{&dns64.Syntax, dns64.Install},
 	{&anytype.Syntax, anytype.Install},
 	{&chaos.Syntax, chaos.Install},
 	{&rewrite.Syntax, rewrite.Install},
@@ -63,6 +68,7 @@ var order = []struct {
 	{&acl.Syntax, acl.Install},
 	{&cache.Syntax, cache.Install},
 	{&template.Syntax, template.Install},
+	{&transfer.Syntax, transfer.Install},
 	{&hosts.Syntax, hosts.Install},
 	{&external.Syntax, external.Install},
 	{&kubernetes.Syntax, resolver.InstallCluster},

@@ -107,12 +107,21 @@ func (b *Builder) AddCollector(collect telemetry.Collector) {
 
 // Counters returns counters that outlive reloads.
 func (b *Builder) Counters(name, help string, labels ...string) *prometheus.CounterVec {
-	counters := prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
-	err := b.handler.resolver.options.Registry.Register(counters)
+	return register(b, prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels))
+}
+
+// Gauges returns gauges that outlive reloads.
+func (b *Builder) Gauges(name, help string, labels ...string) *prometheus.GaugeVec {
+	return register(b, prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels))
+}
+
+// register returns the metrics that an earlier configuration has registered in their place, if any.
+func register[C prometheus.Collector](b *Builder, metrics C) C {
+	err := b.handler.resolver.options.Registry.Register(metrics)
 	if registered, ok := errors.AsType[prometheus.AlreadyRegisteredError](err); ok {
-		return registered.ExistingCollector.(*prometheus.CounterVec)
+		return registered.ExistingCollector.(C)
 	}
-	return counters
+	return metrics
 }
 
 // Shared returns the one value that a configuration has for a key. A Corefile's block is installed once for

@@ -26,7 +26,7 @@ func (q *Question) Intercept(stands func(*wire.Reply) bool) (*Response, Result) 
 func (q *Question) AskAgain(qtype uint16) (*Response, Result) {
 	return q.subquery(wire.Name(q.Name), qtype, q.Depth, func(sub *Question) {
 		sub.primary = q.primary
-		sub.enter(q.block)
+		sub.enter(q.block.handler.choose(sub))
 	})
 }
 

@@ -38,9 +38,7 @@ var foreign = map[string]string{
 	"auto":                "list each zone with a file directive",
 	"azure":               syntax.Delegate,
 	"clouddns":            syntax.Delegate,
-	"dns64":               "forward to a resolver that does DNS64",
 	"dnssec":              syntax.Delegate,
-	"dnstap":              "use log, or remove it",
 	"erratic":             "it is for tests, so remove it",
 	"etcd":                syntax.Delegate,
 	"geoip":               syntax.Delegate,
@@ -60,7 +58,6 @@ var foreign = map[string]string{
 	"sign":                syntax.Delegate,
 	"tls":                 "remove it, along with its tls:// block; for upstreams over TLS, see forward",
 	"trace":               "use log and the metrics, or remove it",
-	"transfer":            syntax.NoTransfers,
 	"tsig":                syntax.Delegate,
 }
 

@@ -82,6 +82,9 @@ func TestCorefileWarnings(t *testing.T) {
 		"metadata; kubernetes a; log . {/kubernetes/client-namespace}": "4: ...with pods verified in the same block",
 		"view a { expr name() }":                                       "3: view expr: the expression gives a string",
 		"view a { expr incidr(client_ip(), '10.0.0.1') }":              `3: view expr: "10.0.0.1" is not an address range`,
+		"dnstap /s ful":                                                `2: dnstap: "ful" is not the word full`,
+		"dnstap /s { skipverify }":                                     "3: dnstap skipverify: " + idle,
+		"dnstap listen tls://:6000":                                    "2: dnstap: " + idle + "it lacks the option tls",
 		"log . {nonsense}":                                             "2: log: {nonsense} is not a log field",
 	} {
 		got := testconfig.Load(t, testconfig.Block(lines)).Warnings
@@ -192,6 +195,17 @@ func TestCorefileErrors(t *testing.T) {
 		"header { query flip aa }":                     `3: header query: "flip" is not one of clear, set`,
 		"local { localhost_prefix yes }":               `3: local localhost_prefix: "yes" is not one of off, on`,
 
+		"dns64 10.0.0.0/8":                  `2: dns64: "10.0.0.0/8" is not an IPv6 prefix`,
+		"dns64 { prefix 2001:db8::/100 }":   "3: dns64 prefix: ...a multiple of 8 from 32 to 96",
+		"dnstap listen":                     "2: dnstap: an argument is missing",
+		"dnstap udp://a:1":                  "2: dnstap: ...a path, unix://, tcp:// or tls://",
+		"dnstap tcp://a":                    `2: dnstap: "a" is not HOST:PORT`,
+		"dnstap /s full 1 0":                "2: dnstap: ...from 1 to 4096",
+		"dnstap tls://a:1 { tls cert key }": "3: dnstap tls: it is only for dnstap listen",
+		strings.Repeat("dnstap /s; ", 9):    "10: dnstap: ...8 sockets",
+		"transfer":                          "2: transfer: it names no secondary",
+		"transfer { to ns.test }":           `3: transfer to: "ns.test" is not`,
+
 		"view":                                   "2: view: an argument is missing",
 		"view a; view b":                         "3: view: a block may have it once",
 		"view a { expr }":                        "3: view expr: an argument is missing",
@@ -253,7 +267,7 @@ func TestCorefileOptionsAreNeverIgnoredAndAllInTheManual(t *testing.T) {
 		t.Fatal(err)
 	}
 	testconfig.Folder(t, testconfig.Files...)
-	args := map[string]string{"autopath": "f", "bind": "::1", "file": "f", "forward": ". ::1", "root": "dir", "view": "a", "template": "IN A", "rewrite": "name exact a b"}
+	args := map[string]string{"autopath": "f", "bind": "::1", "dnstap": "/s", "file": "f", "forward": ". ::1", "root": "dir", "view": "a", "template": "IN A", "rewrite": "name exact a b"}
 	for _, name := range corefile.Directives() {
 		c, err := testconfig.FlagsFor(t, testconfig.Block(name+" "+args[name]+" { nonsense { a } }")).Load()
 		if err == nil && len(c.Warnings) == 1 && testconfig.Says(c.Warnings[0], "Corefile:2: "+name+": it has no options") {

@@ -87,9 +87,9 @@ var spareMemory = limit.Spare
 
 // environment returns what the flags mean for a Corefile that will run on a machine.
 func (f *Flags) environment(m machine.Machine) syntax.Environment {
-	env := syntax.Environment{Machine: m, LookupEnv: f.lookupEnv, SpareMemory: spareMemory(), Port: f.corefile.port}
+	env := syntax.Environment{Machine: m, LookupEnv: f.lookupEnv, SpareMemory: spareMemory(), Port: f.corefile.port, IsAgent: f.Mirror.IsAgent()}
 	switch {
-	case f.Mirror.IsAgent():
+	case env.IsAgent:
 		env.SourceOverride = "an agent takes the zone from --mirror"
 	case f.manifests != "":
 		env.SourceOverride = "--manifests stands in for the API server"

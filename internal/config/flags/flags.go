@@ -100,7 +100,7 @@ func (f *Flags) define() {
 	list(fs, &f.allowFrom, "allow-from", "CIDRS", "answer only these clients, and refuse others", parse.Range).DefValue = "all"
 
 	fs.group("Other names (refused unless an upstream is given):")
-	list(fs, &f.upstreams, "upstream", "ADDRS", "forward to IP[:PORT], tls://IP[:PORT][%NAME], or the servers in a resolv.conf file", f.parseFlagUpstream)
+	list(fs, &f.upstreams, "upstream", "ADDRS", "forward to IP[:PORT], tls://IP[:PORT][%NAME], the same with https://, or the servers in a resolv.conf file", f.parseFlagUpstream)
 	fs.add("stub-domain", "DOMAIN=ADDRS", "", "forward this domain to its own servers; repeatable, and the longest match wins", f.addStubs)
 	scalar(fs, &f.policy, "upstream-policy", "NAME", "random", "which upstream is asked first: random, round-robin or ordered", parse.Choice(policies))
 	toggle(fs, &f.failover, "failover", "true", "try a second upstream early when the first is slow, and after SERVFAIL or REFUSED")

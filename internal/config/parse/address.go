@@ -12,6 +12,15 @@ import (
 	"musterdns.io/muster/internal/config/machine"
 )
 
+// Addr takes an IP address.
+func Addr(text string) (netip.Addr, error) {
+	addr, err := netip.ParseAddr(text)
+	if err != nil {
+		return addr, fmt.Errorf("%q is not an IP address", text)
+	}
+	return addr.Unmap(), nil
+}
+
 // Range takes a range, or one address.
 func Range(text string) (netip.Prefix, error) {
 	prefix, err := netip.ParsePrefix(text)

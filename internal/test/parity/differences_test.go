@@ -91,6 +91,10 @@ var differences = []struct {
 			p.allowTTLs(func(_, _ rrset) bool { return p.uses("cache") }) // which gives a failure the TTL 5
 		}
 	}},
+	{"dns64-failure", func(p *pair) {
+		// CoreDNS's rewrite writes a SERVFAIL that would else be left to its server.
+		p.allowAll(p.mayBeTranslated() && p.uses("rewrite") && p.theirs.code == "NOERROR" && len(p.theirs.answer) == 0 && p.ours.code == "SERVFAIL")
+	}},
 	{"external-cname", func(p *pair) {
 		p.allowAll(p.about("elb.shop.ext.test.") && p.q.qtype() == "CNAME" && len(p.theirs.answer) == 0 && p.ours.answer.holds("CNAME"))
 	}},
@@ -109,6 +113,8 @@ var differences = []struct {
 	{"question", func(p *pair) {
 		if p.theirs.has("other-question") && !p.ours.has("other-question") {
 			p.allowFlags("other-question")
+			// Its dns64 then also drops the CNAME that leads from the real question.
+			p.allowAll(p.mayBeTranslated() && p.uses("cname exact") && p.ours.answer.holds("CNAME"))
 		}
 	}},
 	{"rewritten-owner", func(p *pair) {
@@ -136,6 +142,11 @@ var differences = []struct {
 	{"edns-as-asked", func(p *pair) {
 		if p.uses("acl", "nsid") && p.ours.has("edns") == p.q.has("edns") && p.ours.has("do") == p.q.has("do") {
 			p.allowFlags("edns", "do")
+		}
+	}},
+	{"dns64-flags", func(p *pair) {
+		if p.mayBeTranslated() && p.theirs.code == "NOERROR" && !p.theirs.has("aa") && !p.theirs.has("ra") {
+			p.allowFlags("aa", "ra", "rd")
 		}
 	}},
 	{"extended-errors", func(p *pair) {
@@ -222,6 +233,12 @@ var differences = []struct {
 			return ours.ttl < theirs.ttl && least-p.ours.age-1 <= ours.ttl
 		})
 	}},
+	{"dns64-ttl", func(p *pair) {
+		// The SOAs whose minimum is below their TTL have 60 and 10.
+		p.allowTTLs(func(theirs, ours rrset) bool {
+			return p.uses("allow_ipv4") && ours.rtype == "AAAA" && ours.ttl < theirs.ttl && (p.sameTTL(60, ours.ttl) || p.sameTTL(10, ours.ttl))
+		})
+	}},
 	{"failure-ttl", func(p *pair) {
 		p.allowTTLs(func(_, _ rrset) bool {
 			return p.uses("cache") && p.ours.lacksAnAnswer() && (p.ours.code != "NOERROR" || len(p.ours.answer) == 0)
@@ -252,7 +269,7 @@ const eastNSID = "65617374-nsid"
 
 func TestEveryRuleHasARow(t *testing.T) {
 	rows := map[string]int{}
-	for _, match := range regexp.MustCompile("(?m)^\\| `([a-z-]+)` \\|").FindAllStringSubmatch(readFile(t, "../../../docs/reference/differences.md"), -1) {
+	for _, match := range regexp.MustCompile("(?m)^\\| `([a-z0-9-]+)` \\|").FindAllStringSubmatch(readFile(t, "../../../docs/reference/differences.md"), -1) {
 		rows[match[1]]++
 	}
 	for _, d := range differences {
@@ -264,6 +281,8 @@ func TestEveryRuleHasARow(t *testing.T) {
 
 func (p *pair) about(names ...string) bool { return slices.Contains(names, p.q.name()) }
 func (p *pair) under(zone string) bool     { return dns.IsSubDomain(zone, p.q.name()) }
+
+func (p *pair) mayBeTranslated() bool { return p.uses("allow_ipv4") && p.q.qtype() == "AAAA" }
 
 // sparedTheBackup reports whether Muster may have got from the first upstream what CoreDNS got from the second.
 func (p *pair) sparedTheBackup() bool {
@@ -277,6 +296,10 @@ func (p *pair) askedAgain() bool {
 	}
 	if p.uses("(referral") && p.theirs.answer.holds("CNAME") && p.theirs.authority.mentions("admin.zone.test.") {
 		return p.ours.has("ra") // file takes a referral for NODATA
+	}
+	native := func(s section) bool { return s.mentions("2001:db8::1") || s.mentions("2001:db8::2") }
+	if p.mayBeTranslated() && p.theirs.answer.holds("AAAA") && !native(p.theirs.answer) && native(p.ours.answer) {
+		return true // dns64 has hidden the failure
 	}
 	fromUpstream := p.ours.has("ra") || p.ours.authority.mentions("ns.test.") || p.under("apps.test.") || p.uses("autopath") && p.ours.answer.holds("CNAME")
 	return p.theirs.lacksAnAnswer() && fromUpstream

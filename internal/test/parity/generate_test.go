@@ -76,7 +76,7 @@ func (g *generator) corefile() string {
 		g.sometimes(10, func() string { return g.forward("corp.test") }),
 		g.sometimes(92, func() string { return g.forward(".") }),
 		g.sometimes(65, g.cache), g.sometimes(25, g.hosts), g.sometimes(15, g.file), g.sometimes(12, g.acl),
-		g.sometimes(30, g.rewrite), g.sometimes(10, g.rewrite), g.sometimes(25, g.template), g.small(),
+		g.sometimes(30, g.rewrite), g.sometimes(10, g.rewrite), g.sometimes(25, g.template), g.sometimes(15, g.dns64), g.small(),
 	) + g.sometimes(35, g.otherBlock)
 }
 
@@ -147,6 +147,8 @@ func (g *generator) forward(from string) string {
 		to, own = to+" "+up("plain"), "policy sequential\n"+g.maybe(25, "failover SERVFAIL REFUSED", "failover NXDOMAIN")
 	case 2:
 		to, own = "tls://"+up(g.one("plain", "hangs-up", "authority")), "tls $CA\ntls_servername upstream.test"
+	case 3:
+		to, own = "https://"+up(g.one("plain", "authority", "lowercase")), "tls $CA\n"+g.maybe(50, "tls_servername upstream.test")+"\n"+g.maybe(50, "doh_method GET", "doh_method POST")
 	}
 	next := g.maybe(8, "next NXDOMAIN", "next SERVFAIL REFUSED", "next_on_nodata", "except v4.example.test nas.lan")
 	text := braces("forward "+from+" "+to, own, next, g.maybe(25, "force_tcp", "prefer_udp"),
@@ -214,6 +216,18 @@ func (g *generator) template() string {
 		braces("template IN ANY made.test", `answer "{{ .Name }} 600 IN CNAME `+g.one("www.example.test.", "web.shop.svc.cluster.local.", "nope.example.test.", "aaaa-fails.example.test.")+`"`),
 		braces("template IN ANY made.test", `answer "{{ .Name }} 2 IN A 192.0.2.70"`, `additional "ns.made.test. 60 IN A 192.0.2.71"`),
 	)
+}
+
+// dns64 mostly has allow_ipv4, since the clients here have no other address.
+func (g *generator) dns64() string {
+	in := func(zone, names string) { g.about(strings.ReplaceAll(names+" ", "@ ", zone+"/AAAA ")) }
+	in("example.test", `www.@ v4.@ cname.@ dangling.@ many.@ zero.@ week.@ nope.@ servfail.@ refused.@ no-soa.@ aaaa-fails.@ glue.@ signed.@ @`)
+	in("shop.svc.cluster.local", `web.@ dual.@ db.@ big.@ alias.@ out.@ out-cname.@ out-gone.@ pay.@ nope.@ @ v4.example.test.@ api.back.@`)
+	in("test", `node1.hosts.@ short.zone.@ svc.zone.@ pay.zone.@ ip-1-2.made.@ web.shop.ext.@ db.corp.@`)
+	if g.chance(10) {
+		return g.one("dns64", "dns64 2001:db8::/32")
+	}
+	return braces("dns64", "allow_ipv4", g.maybe(40, "prefix 2001:db8:100::/40", "prefix 2001:db8:1:2::/64", "prefix 2001:db8::/80"), g.maybe(20, "translate_all"))
 }
 
 func (g *generator) small() string {

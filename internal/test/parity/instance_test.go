@@ -24,7 +24,7 @@ import (
 // instance is one server's port, upstreams and Corefile. It fills in these words of the Corefile:
 //
 //	$PORT            the server's port, on 127.0.0.2
-//	$UP(QUIRK,VIEW)  the address of a new upstream, also after tls://
+//	$UP(QUIRK,VIEW)  the address of a new upstream, also after tls:// or https://
 //	$CA              a file with the upstreams' certificates
 //	$DATA            the folder testdata
 //	$CLUSTER         the options of kubernetes that name the API server, if there is one
@@ -34,10 +34,11 @@ type instance struct {
 	addr       netip.AddrPort
 	dir        string
 	kubeconfig string
+	imports    string // more objects, which the API server has too
 }
 
 var (
-	upstreamWord = regexp.MustCompile(`(tls://)?\$UP\(([a-z-]+),(\d)\)`)
+	upstreamWord = regexp.MustCompile(`(tls://|https://)?\$UP\(([a-z-]+),(\d)\)`)
 	blockStart   = regexp.MustCompile(`(?m)^\s*\S+:\$PORT \{$`)
 )
 
@@ -53,6 +54,9 @@ func newInstance(t *testing.T, corefile, kubeconfig string) *instance {
 			return u.Addr.String()
 		}
 		certificates += readFile(t, u.CAFile)
+		if match[1] == "https://" {
+			return match[1] + u.ServeHTTPS(t, true, nil).String()
+		}
 		return "tls://" + u.TLSAddr.String()
 	})
 	data, err := filepath.Abs("testdata")
@@ -85,10 +89,10 @@ func readFile(t *testing.T, path string) string {
 // serviceRanges is the object that an API server makes for itself.
 const serviceRanges = "- {apiVersion: networking.k8s.io/v1, kind: ServiceCIDR, metadata: {name: kubernetes}, spec: {cidrs: [10.96.0.0/12, 'fd00:10:96::/112']}}\n"
 
-func (s *instance) startMuster(t *testing.T) {
-	args := []string{"-conf", filepath.Join(s.dir, "Corefile")}
+func (s *instance) startMuster(t *testing.T, args ...string) {
+	args = append(args, "-conf", filepath.Join(s.dir, "Corefile"))
 	if s.kubeconfig == "" {
-		args = append(args, "--manifests", s.write(t, "objects.yaml", objects(t)+serviceRanges))
+		args = append(args, "--manifests", s.write(t, "objects.yaml", objects(t)+s.imports+serviceRanges))
 	}
 	testmuster.Run(t, args...).AwaitStatus("/ready", 200)
 }
@@ -130,14 +134,19 @@ func objects(t *testing.T) string {
 	return readFile(t, "testdata/objects.yaml") + slice("big", 2, 40) + slice("huge", 3, 120)
 }
 
-// startCluster returns the kubeconfig of an API server that has the objects.
-func startCluster(t *testing.T) string {
+// startCluster returns the kubeconfig of an API server that has the objects, and any ServiceImports.
+func startCluster(t *testing.T, imports ...string) string {
 	c, err := testcluster.Start(t.Context(), testcluster.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(c.Stop)
-	if err := c.Apply(t.Context(), []byte(objects(t))); err != nil {
+	if len(imports) > 0 {
+		if err := c.InstallMultiCluster(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := c.Apply(t.Context(), []byte(objects(t)+strings.Join(imports, ""))); err != nil {
 		t.Fatal(err)
 	}
 	return c.Kubeconfig

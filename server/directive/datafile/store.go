@@ -52,6 +52,8 @@ func (u *use) usage() *use { return u }
 type File[T any] struct {
 	use
 	current atomic.Pointer[T]
+	// changed is closed when current is replaced. It is nil while nobody waits for that.
+	changed chan struct{}
 
 	store *Store
 	key   string
@@ -69,6 +71,16 @@ type File[T any] struct {
 
 // Current returns what was last read without a fault, or nil. It takes no lock.
 func (f *File[T]) Current() *T { return f.current.Load() }
+
+// Changed returns a channel that is closed when [File.Current] gives something else.
+func (f *File[T]) Changed() <-chan struct{} {
+	f.store.mu.Lock()
+	defer f.store.mu.Unlock()
+	if f.changed == nil {
+		f.changed = make(chan struct{})
+	}
+	return f.changed
+}
 
 // Bytes returns the memory that the file counts as.
 func (f *File[T]) Bytes() int64 {
@@ -192,6 +204,10 @@ func (f *File[T]) read() {
 	}
 	f.bytes = reading.Bytes
 	f.current.Store(next)
+	if f.changed != nil {
+		close(f.changed)
+		f.changed = nil
+	}
 	if 2*f.bytes > f.room && f.users == 0 {
 		f.log.Warn("the memory limit leaves no room for a second copy of this file, so an edit will need a restart", "file", f.stamps[0].Path)
 	}

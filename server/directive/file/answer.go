@@ -115,9 +115,6 @@ type packedSet struct {
 	wire.Records
 }
 
-// fixedLen is the size of a record's type, class, TTL and data length.
-const fixedLen = 10
-
 // maxKeptExtra bounds the name servers and glue that are kept with a packed set.
 // Every set may name the same large ones, which would multiply the zone's size.
 const maxKeptExtra = 512
@@ -131,7 +128,7 @@ func (z *zoneData) addSet(q *lookup, m match, set span) error {
 		s.put(wire.Answer, q.Name, m.node, z.typeAt(set.from))
 		size := 0
 		for _, r := range s.records[wire.Answer] {
-			size += len(r.Owner) + fixedLen + len(r.Data)
+			size += r.Len()
 		}
 		if set != z.find(z.apex, dns.TypeNS) {
 			s.put(wire.Authority, z.origin, z.apex, dns.TypeNS)

@@ -15,45 +15,51 @@ import (
 )
 
 type stage struct {
-	zones  []openZone // the longest first
+	zones  []OpenZone // the longest first
 	rotate bool
 }
 
-// openZone has no data while its file has never been there.
-type openZone struct {
+// OpenZone is a Zone that is served. It has no data while its file has never been there.
+type OpenZone struct {
 	*Zone
 	data *datafile.File[zoneData]
 }
 
 // Install adds the stage to a block that has the directive.
-func Install(b *resolver.Builder) (err error) {
-	zones, _ := config.Find[Zones](b.Block)
-	if len(zones) == 0 {
-		return nil
+func Install(b *resolver.Builder) error {
+	zones, err := Open(b)
+	if len(zones) > 0 {
+		b.AddYieldingStage(&stage{zones, b.Rotate})
 	}
-	b.AddYieldingStage(resolver.Shared(b, &zones[0], func() (s *stage) {
-		s, err = newStage(b, zones)
-		return s
-	}))
 	return err
 }
 
-func newStage(b *resolver.Builder, zones Zones) (*stage, error) {
-	s := &stage{rotate: b.Rotate}
+// Open returns the zones of a block's directives, the longest first.
+func Open(b *resolver.Builder) (opened []OpenZone, err error) {
+	if zones, _ := config.Find[Zones](b.Block); len(zones) > 0 {
+		opened = resolver.Shared(b, &zones[0], func() (all []OpenZone) {
+			all, err = openAll(b, zones)
+			return all
+		})
+	}
+	return opened, err
+}
+
+func openAll(b *resolver.Builder, zones Zones) (all []OpenZone, _ error) {
 	for i := range zones {
 		z, err := zones[i].open(datafile.Shared, b.Log)
 		b.OnClose(z.data.Release)
 		if err != nil {
 			return nil, fmt.Errorf("file: %w", err)
 		}
-		s.zones = append(s.zones, z)
+		all = append(all, z)
 	}
-	slices.SortFunc(s.zones, func(a, b openZone) int { return len(b.Origin) - len(a.Origin) })
-	return s, nil
+	slices.SortFunc(all, func(a, b OpenZone) int { return len(b.Origin) - len(a.Origin) })
+	return all, nil
 }
 
 // open returns a zone whose data must be released, also after an error.
-func (z *Zone) open(store *datafile.Store, log *slog.Logger) (openZone, error) {
+func (z *Zone) open(store *datafile.Store, log *slog.Logger) (OpenZone, error) {
 	file, err := datafile.Open(store, z.key(), z.Reload, log, func(reading *datafile.Reading) (*zoneData, error) {
 		data := &zoneData{origin: []byte(z.Origin)}
 		if err := z.read(reading, data.add); err != nil {
@@ -65,7 +71,11 @@ func (z *Zone) open(store *datafile.Store, log *slog.Logger) (openZone, error) {
 	if z.Reload > 0 {
 		err = datafile.TolerateUnopened(err, log)
 	}
-	return openZone{z, file}, err
+	return OpenZone{z, file}, err
+}
+
+func (z *Zone) errUnread() error {
+	return fmt.Errorf("the zone %s has not been read from %s yet", z.Origin, z.File)
 }
 
 // lookup is a question on its way through a zone.
@@ -90,7 +100,7 @@ func (s *stage) Answer(q *resolver.Question) resolver.Result {
 			q.Reply.Fail(dns.RcodeRefused)
 			return attribute(q, q.Reply.Count(wire.Answer))
 		case data == nil:
-			return q.Fail(fmt.Errorf("the zone %s has not been read from %s yet", z.Origin, z.File))
+			return q.Fail(z.errUnread())
 		default:
 			return s.answerFrom(data, q, wire.Within(z.Fallthrough, q.Name))
 		}

@@ -88,16 +88,10 @@ func forwardOptions(b *syntax.ServerBlock, f *config.Forward) syntax.Options {
 			f.Except = append(f.Except, zones...)
 			return err
 		},
-		"policy NAME": syntax.One(&f.Policy, parse.Choice(map[string]config.Policy{"random": config.Random, "round_robin": config.RoundRobin, "sequential": config.Ordered})),
-		"force_tcp":   syntax.On(&f.ForceTCP),
-		"prefer_udp":  syntax.On(&f.PreferUDP),
-		"source_address ADDRESS": syntax.One(&f.Source, func(text string) (netip.Addr, error) {
-			addr, err := netip.ParseAddr(text)
-			if err != nil {
-				return addr, fmt.Errorf("%q is not an IP address", text)
-			}
-			return addr.Unmap(), nil
-		}),
+		"policy NAME":            syntax.One(&f.Policy, parse.Choice(map[string]config.Policy{"random": config.Random, "round_robin": config.RoundRobin, "sequential": config.Ordered})),
+		"force_tcp":              syntax.On(&f.ForceTCP),
+		"prefer_udp":             syntax.On(&f.PreferUDP),
+		"source_address ADDRESS": syntax.One(&f.Source, parse.Addr),
 		"tls [CERT] [KEY] [CA]": needsTLS(func(args []string) error {
 			if len(args) == 1 {
 				return file(&f.TLS.CAFile)(args)

@@ -54,9 +54,9 @@ const commonFormat = `{remote}:{port} - {>id} "{type} {class} {name} {proto} {si
 
 var placeholder = regexp.MustCompile(`\{[>/]?[-\w/.]+\}`)
 
-// parseFormat reads a format, in which {common} and {combined} stand for
+// ParseFormat reads a format, in which {common} and {combined} stand for
 // those. As in CoreDNS, a field that is not known is printed as it stands.
-func parseFormat(b *syntax.ServerBlock, text string) (format Format, err error) {
+func ParseFormat(b *syntax.ServerBlock, text string) (format Format, err error) {
 	text = strings.NewReplacer("{common}", commonFormat, "{combined}", commonFormat+` "{>opcode}"`).Replace(text)
 	literal, at := "", 0
 	for _, span := range placeholder.FindAllStringIndex(text, -1) {

@@ -48,7 +48,7 @@ func parseLine(b *syntax.ServerBlock, args []string) (err error) {
 		}
 		format, args = args[last], args[:last]
 	}
-	if rule.Format, err = parseFormat(b, format); err != nil {
+	if rule.Format, err = ParseFormat(b, format); err != nil {
 		return err
 	}
 	if len(args) == 1 && strings.EqualFold(args[0], "stdout") {

@@ -55,7 +55,7 @@ func (n *Notes) Add(applies bool, format string, args ...any) {
 // Advice for what Muster does not support.
 const (
 	Delegate    = "run it in a CoreDNS of its own, and forward those names there"
-	NoTransfers = "remove it if no secondary copies the zone, or have the secondary forward to Muster"
+	NoTransfers = "write a transfer directive in the block, as CoreDNS has required since 1.8"
 )
 
 // ErrNoOptions is for a directive that means nothing without any.

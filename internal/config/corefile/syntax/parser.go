@@ -23,6 +23,8 @@ type Environment struct {
 	Port uint16
 	// SourceOverride says why the kubernetes directive's own way to the API server does not count, if a flag has another.
 	SourceOverride string
+	// IsAgent is set where the file runs on every node.
+	IsAgent bool
 	// Thorough reads hosts and zone files too. A server does that as it applies the Config, and not at each look for a change.
 	Thorough bool
 }
