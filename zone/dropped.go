@@ -147,10 +147,15 @@ func (q *question) lacksAddr() bool {
 }
 
 func (q *question) failDropped() Outcome {
+	return q.fail(explainDropped, "the name may belong to a namespace that is dropped, because the zone would not fit in memory")
+}
+
+// fail answers for a name of which the zone cannot know whether it exists.
+func (q *question) fail(why wire.Explanation, note string) Outcome {
 	q.reply.Fail(dns.RcodeServerFailure)
-	q.reply.Explain(explainDropped)
+	q.reply.Explain(why)
 	if q.client.noting() {
-		q.client.note("the name may belong to a namespace that is dropped, because the zone would not fit in memory")
+		q.client.note(note)
 	}
 	return Answered
 }

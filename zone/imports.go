@@ -140,12 +140,7 @@ func endsWithLabels(labels []byte, last string) bool {
 var explainImportsUnread = wire.NewExplanation(dns.ExtendedErrorCodeNotReady, "the server has not read the ServiceImports")
 
 func (q *question) failImportsUnread() Outcome {
-	q.reply.Fail(dns.RcodeServerFailure)
-	q.reply.Explain(explainImportsUnread)
-	if q.client.noting() {
-		q.client.note("ServiceImports or their EndpointSlices cannot be read: a replica's log says why")
-	}
-	return Answered
+	return q.fail(explainImportsUnread, "ServiceImports or their EndpointSlices cannot be read: a replica's log says why")
 }
 
 var unreadState = &State{Kind: KindUnread}
