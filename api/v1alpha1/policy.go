@@ -44,7 +44,7 @@ type DNSPolicyList struct {
 	Items           []DNSPolicy `json:"items"`
 }
 
-// ClusterDNSPolicy changes what every client gets for names outside the cluster,
+// ClusterDNSPolicy changes what every client, or the pods of some namespaces, get for names outside the cluster,
 // and says where namespaces may forward.
 //
 // +kubebuilder:object:root=true
@@ -70,6 +70,9 @@ type ClusterDNSPolicy struct {
 // +kubebuilder:validation:XValidation:rule="!has(self.aliases) || self.aliases.all(a, has(a.serviceNamespace))",message="an alias of the cluster needs a serviceNamespace",fieldPath=".aliases"
 type ClusterDNSPolicySpec struct {
 	Rules `json:",inline"`
+	// NamespaceSelector limits all of the policy's rules to the pods of the namespaces whose labels match.
+	// An empty selector matches every namespace. With none, the rules are for every client, pod or not.
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 	// AllowedServers are where a DNSPolicy may forward. With none in any
 	// ClusterDNSPolicy, no namespace may forward.
 	// +kubebuilder:validation:MaxItems=64

@@ -6,6 +6,15 @@ type Rules struct {
 	// "*." only those below are blocked. No other rule lifts a block.
 	// +kubebuilder:validation:MaxItems=4096
 	Blocked []NamePattern `json:"blocked,omitempty"`
+	// Allowed are the only outside names that may be looked up, each with the names below it. With a leading
+	// "*." only those below are allowed. An empty list allows nothing, and an absent one everything.
+	// The lists of ClusterDNSPolicies add up, and those of a namespace can only narrow them.
+	// +kubebuilder:validation:MaxItems=4096
+	// +optional
+	Allowed []NamePattern `json:"allowed,omitzero"`
+	// Mode says what this policy's allowed list does: Enforce, the default, refuses other names, and Audit
+	// only records them. The policy's other rules are in force in both modes.
+	Mode PolicyMode `json:"mode,omitempty"`
 	// Records are answered by the server itself. A name that has records here has no others, of any type.
 	// +kubebuilder:validation:MaxItems=256
 	// +listType=map
@@ -27,6 +36,17 @@ type Rules struct {
 	// +kubebuilder:validation:MaxItems=4
 	Upstreams []Server `json:"upstreams,omitempty"`
 }
+
+// PolicyMode says whether an allow-list refuses names.
+//
+// +kubebuilder:validation:Enum=Enforce;Audit
+type PolicyMode string
+
+// The modes of an allow-list.
+const (
+	PolicyEnforce PolicyMode = "Enforce"
+	PolicyAudit   PolicyMode = "Audit"
+)
 
 // NamePattern is a domain name or, with a leading "*.", all the names below one.
 //

@@ -212,6 +212,11 @@ func (in *ClusterDNSPolicyList) DeepCopyObject() runtime.Object {
 func (in *ClusterDNSPolicySpec) DeepCopyInto(out *ClusterDNSPolicySpec) {
 	*out = *in
 	in.Rules.DeepCopyInto(&out.Rules)
+	if in.NamespaceSelector != nil {
+		in, out := &in.NamespaceSelector, &out.NamespaceSelector
+		*out = new(metav1.LabelSelector)
+		(*in).DeepCopyInto(*out)
+	}
 	if in.AllowedServers != nil {
 		in, out := &in.AllowedServers, &out.AllowedServers
 		*out = make([]AllowedServers, len(*in))
@@ -593,6 +598,11 @@ func (in *Rules) DeepCopyInto(out *Rules) {
 	*out = *in
 	if in.Blocked != nil {
 		in, out := &in.Blocked, &out.Blocked
+		*out = make([]NamePattern, len(*in))
+		copy(*out, *in)
+	}
+	if in.Allowed != nil {
+		in, out := &in.Allowed, &out.Allowed
 		*out = make([]NamePattern, len(*in))
 		copy(*out, *in)
 	}

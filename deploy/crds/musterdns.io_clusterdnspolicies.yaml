@@ -36,7 +36,7 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          ClusterDNSPolicy changes what every client gets for names outside the cluster,
+          ClusterDNSPolicy changes what every client, or the pods of some namespaces, get for names outside the cluster,
           and says where namespaces may forward.
         properties:
           apiVersion:
@@ -91,6 +91,19 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              allowed:
+                description: |-
+                  Allowed are the only outside names that may be looked up, each with the names below it. With a leading
+                  "*." only those below are allowed. An empty list allows nothing, and an absent one everything.
+                  The lists of ClusterDNSPolicies add up, and those of a namespace can only narrow them.
+                items:
+                  description: NamePattern is a domain name or, with a leading "*.",
+                    all the names below one.
+                  maxLength: 253
+                  pattern: ^(\*\.)?[-\w]{1,63}(\.[-\w]{1,63})*\.?$
+                  type: string
+                maxItems: 4096
+                type: array
               allowedServers:
                 description: |-
                   AllowedServers are where a DNSPolicy may forward. With none in any
@@ -134,6 +147,62 @@ spec:
                   type: string
                 maxItems: 4096
                 type: array
+              mode:
+                description: |-
+                  Mode says what this policy's allowed list does: Enforce, the default, refuses other names, and Audit
+                  only records them. The policy's other rules are in force in both modes.
+                enum:
+                - Enforce
+                - Audit
+                type: string
+              namespaceSelector:
+                description: |-
+                  NamespaceSelector limits all of the policy's rules to the pods of the namespaces whose labels match.
+                  An empty selector matches every namespace. With none, the rules are for every client, pod or not.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
               records:
                 description: Records are answered by the server itself. A name that
                   has records here has no others, of any type.

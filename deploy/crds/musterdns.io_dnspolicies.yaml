@@ -93,6 +93,19 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              allowed:
+                description: |-
+                  Allowed are the only outside names that may be looked up, each with the names below it. With a leading
+                  "*." only those below are allowed. An empty list allows nothing, and an absent one everything.
+                  The lists of ClusterDNSPolicies add up, and those of a namespace can only narrow them.
+                items:
+                  description: NamePattern is a domain name or, with a leading "*.",
+                    all the names below one.
+                  maxLength: 253
+                  pattern: ^(\*\.)?[-\w]{1,63}(\.[-\w]{1,63})*\.?$
+                  type: string
+                maxItems: 4096
+                type: array
               blocked:
                 description: |-
                   Blocked names do not exist, nor do the names below them. With a leading
@@ -167,6 +180,14 @@ spec:
                 - message: mode Replace needs a nameserver
                   rule: self.mode != 'Replace' || has(self.nameservers) && size(self.nameservers)
                     > 0
+              mode:
+                description: |-
+                  Mode says what this policy's allowed list does: Enforce, the default, refuses other names, and Audit
+                  only records them. The policy's other rules are in force in both modes.
+                enum:
+                - Enforce
+                - Audit
+                type: string
               records:
                 description: Records are answered by the server itself. A name that
                   has records here has no others, of any type.
