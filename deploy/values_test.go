@@ -34,7 +34,7 @@ secondClusterIP: fd00:10:96::a
 service: {annotations: {team: net}}
 domain: corp.local
 clustersetDomain: set.local
-upstreams: [192.0.2.1, "[2001:db8::1]:5353", "tls://192.0.2.2%dns.example"]
+upstreams: [192.0.2.1, "[2001:db8::1]:5353", "tls://192.0.2.2%dns.example", "https://192.0.2.3:8443%dns.example"]
 stubDomains: {corp.example: [192.0.2.53, 192.0.2.54]}
 replicas: 5
 resources: {limits: {memory: 2Gi}}
@@ -66,7 +66,7 @@ func TestValues(t *testing.T) {
 		"site": {siteValues, has{
 			server: {
 				"image: registry.example:5000/muster:1.0", "imagePullPolicy: Always", "- name: registry", "--domain=corp.local", "--clusterset-domain=set.local",
-				"--upstream=192.0.2.1,[2001:db8::1]:5353,tls://192.0.2.2%dns.example", "!=/etc/resolv.conf", "--stub-domain=corp.example=192.0.2.53,192.0.2.54",
+				"--upstream=192.0.2.1,[2001:db8::1]:5353,tls://192.0.2.2%dns.example,https://192.0.2.3:8443%dns.example", "!=/etc/resolv.conf", "--stub-domain=corp.example=192.0.2.53,192.0.2.54",
 				"replicas: 5", "memory: 2Gi", "memory: 70Mi", "pool: system", "kubernetes.io/os: linux", "key: system", "key: CriticalAddonsOnly", "!nodeAffinity",
 				"--ttl=5", "MUSTER_DEBUG", "MUSTER_SNAPSHOT", "team: net", "note: a", "--ptr-guard=verified", "--ptr-allow=192.0.2.0/24",
 				"--tenancy=audit", "!enforce", "--pod-cidr=10.244.0.0/16,fd00:244::/56", "--trusted-cidr=10.0.0.0/24",

@@ -27,7 +27,7 @@ service:
 domain: cluster.local
 # The domain of multi-cluster Services, usually `clusterset.local`. Without one, ServiceImports are not read.
 clustersetDomain: ""
-# The servers for names outside the cluster, each `IP[:PORT]` or `tls://IP[:PORT][%NAME]`. The default is the servers in the node's resolv.conf.
+# The servers for names outside the cluster, each `IP[:PORT]`, `tls://IP[:PORT][%NAME]` or the same with `https://`. The default is the servers in the node's resolv.conf.
 upstreams: []
 # Domains that have their own servers, as `{corp.example: [192.0.2.53]}`.
 stubDomains: {}
