@@ -18,7 +18,7 @@ type Settings struct {
 	// views are all of the replica's, with or without a cluster. podLabels are the keys that it keeps of Pods' labels.
 	views     []blockID
 	podLabels []string
-	dns64     config.DNS64
+	dns64     dns64Rules
 }
 
 // servedBlock is a block that serves the cluster.
@@ -55,7 +55,7 @@ func (s Settings) Over(own *config.Config) *config.Config {
 			c.Blocks[i] = &block
 		}
 	}
-	setDNS64(c.Blocks, s.dns64)
+	s.setDNS64(c.Blocks)
 	return &c
 }
 
@@ -113,7 +113,7 @@ func (s Settings) encode() body {
 		}
 	}
 	b := body(nil).flags(s.filterAAAA).blocks(ofCluster).blocks(ofClusterset)
-	return appendList(appendList(b, s.views, body.view), s.podLabels, body.text).dns64(s.dns64)
+	return appendList(appendList(b, s.views, body.view), s.podLabels, body.text).dns64(s.dns64.ofZones).dns64(s.dns64.ofViews)
 }
 
 func (b body) blocks(all []servedBlock) body {
@@ -144,7 +144,10 @@ func decodeSettings(f *fields) (s Settings) {
 	if len(f.rest) > 0 {
 		s.views, s.podLabels = readList(f, nil, (*fields).view), readList(f, nil, (*fields).text)
 	}
-	s.dns64 = f.dns64()
+	s.dns64 = dns64Rules{ofZones: f.dns64(), ofViews: f.dns64()}
+	if s.dns64.translates() && len(s.dns64.ofViews) != len(s.views) {
+		f.fail(errors.New("it does not have one DNS64 rule for each view"))
+	}
 	if len(s.blocks) == 0 {
 		f.fail(errors.New("it serves no cluster"))
 	}

@@ -14,37 +14,61 @@ func hasDNS64(b *config.Block) bool {
 	return ok
 }
 
-// dns64Of returns a rule for each of a replica's blocks, or none if no block translates.
-func dns64Of(blocks []*config.Block) (all config.DNS64) {
+// dns64Rules has a rule for each of a replica's blocks, or none if no block translates.
+type dns64Rules struct {
+	// ofZones are those of the blocks without a view. ofViews has the order of the settings' views.
+	ofZones, ofViews config.DNS64
+}
+
+func (r dns64Rules) translates() bool { return len(r.ofZones)+len(r.ofViews) > 0 }
+
+func dns64Of(blocks []*config.Block) (all dns64Rules) {
 	if !slices.ContainsFunc(blocks, hasDNS64) {
-		return nil
+		return all
 	}
 	for _, b := range blocks {
-		if b.HasView { // only an agent with the Corefile can tell its clients
-			continue
-		}
 		rules, _ := config.Find[config.DNS64](b)
 		rule := rules.For([]byte(b.Zone))
 		rule.Zone = b.Zone
-		all = append(all, rule)
+		if b.HasView {
+			all.ofViews = append(all.ofViews, rule)
+		} else {
+			all.ofZones = append(all.ofZones, rule)
+		}
 	}
 	return all
 }
 
 // setDNS64 replaces an agent's blocks with copies that have the replica's rules, unless its own Corefile has any.
-func setDNS64(blocks []*config.Block, rules config.DNS64) {
-	if len(rules) == 0 || slices.ContainsFunc(blocks, hasDNS64) {
+func (s Settings) setDNS64(blocks []*config.Block) {
+	if !s.dns64.translates() || slices.ContainsFunc(blocks, hasDNS64) {
 		return
 	}
+	earlier := map[blockID]int{}
 	for i, own := range blocks {
-		b := *own
+		b, id := *own, idOf(own)
 		b.Directives = nil
 		for _, settings := range own.Directives {
 			b.Set(settings)
 		}
-		b.Set(rules)
+		b.Set(s.dns64At(id, earlier[id]))
+		earlier[id]++
 		blocks[i] = &b
 	}
+}
+
+// dns64At returns the rules for an agent's block, which has so many with the same ID before it. It pairs views as servedAt does.
+func (s Settings) dns64At(id blockID, earlier int) config.DNS64 {
+	var same config.DNS64
+	for i, view := range s.views {
+		if view == id {
+			same = append(same, s.dns64.ofViews[i])
+		}
+	}
+	if len(same) == 0 {
+		return s.dns64.ofZones
+	}
+	return config.DNS64{same[min(earlier, len(same)-1)]}
 }
 
 func (b body) dns64(rules config.DNS64) body {

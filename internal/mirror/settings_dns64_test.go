@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"net/netip"
+	"strings"
 	"testing"
 
 	"musterdns.io/muster/internal/config"
@@ -36,5 +37,29 @@ func TestAnAgentTranslatesTheNamesThatTheReplicaDoes(t *testing.T) {
 	}
 	if rule := ruleFor(block(".", "2001:db8::/32"), "www.test"); rule.Prefix.String() != "2001:db8::/32" {
 		t.Errorf("beside the agent's own Corefile the rule is %+v", rule)
+	}
+}
+
+func TestAnAgentsViewsTranslateAsTheReplicasDo(t *testing.T) {
+	// The agent has the blocks b, own, a, a and the one without a view.
+	for translating, want := range map[int]string{0: "- - 64 - -", 1: "64 - - - -", 2: "- - - 64 -", 3: "- 64 - - 64"} {
+		replica := withViews("a b a -")
+		replica.Blocks[translating].Set(config.DNS64{{Zone: wire.Root, Prefix: netip.MustParsePrefix("64:ff9b::/96")}})
+		f := &fields{rest: SettingsOf(replica).encode()}
+		settings := decodeSettings(f)
+		if f.err != nil {
+			t.Fatal(f.err)
+		}
+		var got []string
+		for _, b := range settings.Over(withViews("b own a a -")).Blocks {
+			word := "-"
+			if rules, _ := config.Find[config.DNS64](b); rules.For([]byte(wire.MustName("www.test"))).Prefix.IsValid() {
+				word = "64"
+			}
+			got = append(got, word)
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("with dns64 in the replica's block %d, the agent has %q, want %s", translating, got, want)
+		}
 	}
 }
