@@ -69,3 +69,12 @@ func TestDNS64TranslatesAfterAnUpstreamsFailureAndCountsIt(t *testing.T) {
 	s.Check("www.example.test AAAA => SERVFAIL")
 	s.CheckMetric(1, "coredns_dns64_requests_translated_total")
 }
+
+// NODATA would tell an IPv6-only pod that the host does not exist.
+func TestDNS64FailsIfNoUpstreamRepliesForA(t *testing.T) {
+	s := testserver.StartCorefile(t, testserver.Block(dns64ForAll+"template IN AAAA example.test {\nrcode NOERROR\n}"))
+	s.Check("www.example.test AAAA => NOERROR | @ 60 AAAA 64:ff9b::c000:201")
+	s.Upstream.Close()
+	s.Check("www.example.test AAAA => SERVFAIL")
+	s.CheckMetric(1, "coredns_dns64_requests_translated_total")
+}

@@ -58,11 +58,11 @@ func (s *stage) Answer(q *resolver.Question) resolver.Result {
 		return result
 	case result == resolver.Dropped:
 		return q.Respond(native)
-	case response.Undecided():
+	case response.Undecided(), req.Err != nil && q.FailedHere(response): // nobody has said that the name lacks an IPv4 address
 		return q.Respond(response)
 	}
 	translate(response.Sections[wire.Answer], rule.Prefix, denialTTL(native))
-	// As in CoreDNS the code is NOERROR, also after a failure. No signature covers the new records.
+	// As in CoreDNS the code is NOERROR, also after an upstream's failure. No signature covers the new records.
 	response.Rcode, response.AD = dns.RcodeSuccess, false
 	req.Count(s.translated)
 	q.Attribute(source)

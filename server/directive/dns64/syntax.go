@@ -12,7 +12,7 @@ import (
 // Syntax reads the directive.
 var Syntax = syntax.Directive{
 	Form: "dns64 [PREFIX]", Repeat: syntax.Adds, Parse: parseLine,
-	Differences: syntax.Always("A translated reply keeps the AA and RA flags of the reply for A. While the cluster has not synced, its names get SERVFAIL and not NODATA."),
+	Differences: syntax.Always("A translated reply keeps the AA and RA flags of the reply for A. While the cluster has not synced, or if no upstream replies for A, the name gets SERVFAIL and not NODATA."),
 }
 
 // wellKnownPrefix is that of RFC 6052 section 2.1.
