@@ -7,7 +7,6 @@ package dnstap
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/netip"
 	"time"
 
@@ -37,24 +36,17 @@ func Install(b *resolver.Builder) error {
 	if !ok {
 		return nil
 	}
-	var err error
 	t := &tap{local: b.Address.Addr, hasMetadata: b.Metadata != nil}
-	t.outputs = resolver.Shared(b, &lines[0], func() (outputs []output) {
-		outputs, err = open(b, lines)
-		return outputs
-	})
+	t.outputs = resolver.Shared(b, &lines[0], func() []output { return open(b, lines) })
 	b.KeepMessages()
 	b.SetTap(t)
 	b.AddObserver(t.answered)
-	return err
+	return nil
 }
 
-func open(b *resolver.Builder, lines Lines) (outputs []output, _ error) {
+func open(b *resolver.Builder, lines Lines) (outputs []output) {
 	for i := range lines {
 		l := &lines[i]
-		if _, err := l.Socket.serverTLS(); err != nil {
-			return nil, fmt.Errorf("dnstap: %w", err)
-		}
 		s := resolver.Kept(b, l.Socket, func() (*sink, func()) {
 			s := newSink(b, l.Socket)
 			return s, s.close
@@ -62,7 +54,7 @@ func open(b *resolver.Builder, lines Lines) (outputs []output, _ error) {
 		b.Go(func(context.Context) { s.start() })
 		outputs = append(outputs, output{l, s, appendHead(nil, l.Identity, cmp.Or(l.Version, "Muster-"+b.Version))})
 	}
-	return outputs, nil
+	return outputs
 }
 
 // send allocates nothing for a message of a usual size.

@@ -8,8 +8,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// Events are encoded on the path of a query, so this file appends them by hand, from the numbers in dnstap.proto.
-// The tests read them with dnstap's own library.
+// Events are encoded on the path of a query, which must not allocate. dnstap's generated types would allocate for each
+// event, so this file appends the fields by hand, from the numbers in dnstap.proto. The tests read them with that library.
 
 // kind is a Message.Type.
 type kind uint8

@@ -72,11 +72,15 @@ func parseLine(b *syntax.ServerBlock, args []string) error {
 		}
 		return nil
 	}
-	err := syntax.InTurn(s.setAddr, full, syntax.One(&s.WriteBuffer, parse.Integer(1, 1024)), syntax.One(&s.Queue, parse.Integer(1, 4096)))(args)
+	// With an address that cannot work, CoreDNS logs an error and serves DNS.
+	unusable := s.setAddr(args[0])
+	err := syntax.InTurn(full, syntax.One(&s.WriteBuffer, parse.Integer(1, 1024)), syntax.One(&s.Queue, parse.Integer(1, 4096)))(args[1:])
 	if err := cmp.Or(err, b.Options(options(b, &l))); err != nil {
 		return err
 	}
 	switch {
+	case unusable != nil:
+		return b.NoEffect(unusable.Error())(nil)
 	case s.Listen && s.Scheme == "tls" && s.TLS.CertFile == "":
 		return b.NoEffect("it lacks the option tls, with a certificate and its key")(nil)
 	case s.Listen && s.Scheme != "unix" && b.IsAgent:
@@ -87,16 +91,16 @@ func parseLine(b *syntax.ServerBlock, args []string) error {
 	return checkSockets(b)
 }
 
-func (s *Socket) setAddr(args []string) (err error) {
-	scheme, addr, hasScheme := strings.Cut(args[0], "://")
+func (s *Socket) setAddr(text string) (err error) {
+	scheme, addr, hasScheme := strings.Cut(text, "://")
 	switch s.Scheme, s.Addr = strings.ToLower(scheme), addr; {
 	case !hasScheme:
-		s.Scheme, s.Addr = "unix", args[0]
+		s.Scheme, s.Addr = "unix", text
 	case s.Scheme == "tcp" || s.Scheme == "tls":
 		s.Addr, _, _ = strings.Cut(addr, "/")
 		_, err = parse.HostPort(s.Addr)
 	case s.Scheme != "unix":
-		err = fmt.Errorf("%q: a collector is reached by a path, unix://, tcp:// or tls://", args[0])
+		err = fmt.Errorf("%q is not a path, and does not start with unix://, tcp:// or tls://", text)
 	}
 	if err == nil && s.Addr == "" {
 		err = errors.New("the socket's path is empty")
@@ -112,7 +116,9 @@ func options(b *syntax.ServerBlock, l *Line) syntax.Options {
 		}
 		return set
 	}
-	file := func(into *string) syntax.Setter { return syntax.One(into, b.Existing) }
+	file := func(into *string) syntax.Setter {
+		return syntax.One(into, func(path string) (string, error) { return path, b.Awaited(path, "no collector can connect") })
+	}
 	return syntax.Options{
 		"identity TEXT": syntax.One(&l.Identity, parse.Verbatim),
 		"version TEXT":  syntax.One(&l.Version, parse.Verbatim),
