@@ -200,7 +200,7 @@ func TestStalledTransfersAreBoundedAndHoldUpNothing(t *testing.T) {
 		}
 		checkTransfer(t, s, from, "zone.test", "REFUSED")
 	}
-	s.Use(corefile("1s"))
+	s.Use(corefile("2h")) // the bound outlasts a reload
 	checkTransfer(t, s, "127.0.0.4", "zone.test", "REFUSED")
 	s.CheckMetric(3, "muster_transfers_total", "busy")
 	addService(t, onlyZone(s), "new", "10.96.9.1")
@@ -218,6 +218,7 @@ func TestStalledTransfersAreBoundedAndHoldUpNothing(t *testing.T) {
 		conn.Close()
 	}
 	awaitFailed(16)
+	s.Use(corefile("1s"))
 	stall("127.0.0.2")
 	awaitFailed(17)
 	s.Use(corefile("1h"))
