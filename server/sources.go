@@ -2,11 +2,9 @@ package server
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -128,22 +126,4 @@ func (s *sources) waiting() (reasons []string) {
 		reasons = append(reasons, feed.Waiting()...)
 	}
 	return reasons
-}
-
-// ReadZones follows the sources of a configuration for as long as the process runs, and returns their zones once they have synced.
-func ReadZones(c *config.Config, timeout time.Duration, log *slog.Logger) (Zones, error) {
-	s := newSources(log, prometheus.NewRegistry())
-	zones, err := s.open(c)
-	if err != nil {
-		return nil, err
-	}
-	expired := time.After(timeout)
-	for _, z := range zones {
-		select {
-		case <-z.WhenSynced():
-		case <-expired:
-			return nil, fmt.Errorf("the cluster could not be read: %s", strings.Join(s.waiting(), "; "))
-		}
-	}
-	return zones, nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
 
 	"musterdns.io/muster/internal/limit"
 	"musterdns.io/muster/watch/convert"
@@ -50,8 +51,8 @@ type apiFeed struct {
 	budget     *budget
 }
 
-func (f *Feed) openAPI(t timing) error {
-	c, err := newClient(f.source)
+func (f *Feed) openAPI(t timing, api *rest.Config) error {
+	c, err := newClient(f.source, api)
 	if err != nil {
 		return err
 	}

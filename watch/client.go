@@ -33,8 +33,8 @@ type client struct {
 	closeConnections func()
 }
 
-func newClient(source Source) (*client, error) {
-	config, err := restConfig(source)
+func newClient(source Source, api *rest.Config) (*client, error) {
+	config, err := restConfig(source, api)
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +100,11 @@ func narrowWindows(outer http.RoundTripper) http.RoundTripper {
 	}
 }
 
-func restConfig(source Source) (*rest.Config, error) {
+// restConfig returns a copy of api, or if that is nil the source's own way to its API server.
+func restConfig(source Source, api *rest.Config) (*rest.Config, error) {
+	if api != nil {
+		return rest.CopyConfig(api), nil
+	}
 	overrides := &clientcmd.ConfigOverrides{
 		CurrentContext: source.Context,
 		ClusterInfo:    clientcmdapi.Cluster{Server: source.Server, CertificateAuthority: source.CAFile},

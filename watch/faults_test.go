@@ -130,7 +130,7 @@ func TestASilentWatchIsReplaced(t *testing.T) {
 func TestAServerThatWentBackIsListedAgain(t *testing.T) {
 	ahead, behind := streaming(t), paging(t)
 	version := func(c *testcluster.Cluster) (n int) {
-		api, err := newClient(Source{Kubeconfig: c.Kubeconfig})
+		api, err := newClient(Source{Kubeconfig: c.Kubeconfig}, nil)
 		if err != nil {
 			t.Fatal(err)
 		}

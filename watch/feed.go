@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/rest"
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/watch/convert"
@@ -40,10 +41,15 @@ type Feed struct {
 
 // New prepares a feed. It reads manifests at once, and contacts no API server.
 func New(source Source, z *zone.Zone, log *slog.Logger, metrics *Metrics) (*Feed, error) {
-	return newFeed(source, z, log, metrics, defaultTiming)
+	return newFeed(source, z, log, metrics, defaultTiming, nil)
 }
 
-func newFeed(source Source, z *zone.Zone, log *slog.Logger, metrics *Metrics, t timing) (*Feed, error) {
+// NewWithAPI is [New] for an API server that the caller knows how to reach. Unless api is nil, it stands above the source's own.
+func NewWithAPI(api *rest.Config, source Source, z *zone.Zone, log *slog.Logger, metrics *Metrics) (*Feed, error) {
+	return newFeed(source, z, log, metrics, defaultTiming, api)
+}
+
+func newFeed(source Source, z *zone.Zone, log *slog.Logger, metrics *Metrics, t timing, api *rest.Config) (*Feed, error) {
 	for _, selector := range []string{source.Labels, source.NamespaceLabels} {
 		if _, err := labels.Parse(selector); err != nil {
 			return nil, fmt.Errorf("label selector %q: %w", selector, err)
@@ -54,10 +60,10 @@ func newFeed(source Source, z *zone.Zone, log *slog.Logger, metrics *Metrics, t 
 		waiting: map[string]string{}, current: map[string]time.Time{}, warned: map[string]bool{},
 		watching: map[string]int{}, contact: time.Now(),
 	}
-	if source.Manifests != "" {
+	if source.Manifests != "" && api == nil {
 		return f, f.openManifests()
 	}
-	return f, f.openAPI(t)
+	return f, f.openAPI(t, api)
 }
 
 func (f *Feed) openManifests() error {

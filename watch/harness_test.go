@@ -23,7 +23,7 @@ func open(t *testing.T, source Source) (*fixture, error) { return openTimed(t, s
 func openTimed(t *testing.T, source Source, periods timing) (*fixture, error) {
 	f := &fixture{Fixture: testzone.New(t, source)}
 	var err error
-	f.Feed, err = newFeed(source, f.Zone, f.Log, NewMetrics(), periods)
+	f.Feed, err = newFeed(source, f.Zone, f.Log, NewMetrics(), periods, nil)
 	return f, err
 }
 

@@ -56,7 +56,7 @@ func installPolicies(t *testing.T, c *testcluster.Cluster) (uninstall func()) {
 
 func awaitNoCRDs(t *testing.T, c *testcluster.Cluster) {
 	t.Helper()
-	client, err := newClient(Source{Kubeconfig: c.Kubeconfig})
+	client, err := newClient(Source{Kubeconfig: c.Kubeconfig}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -119,7 +119,7 @@ func TestASlowProbeForPoliciesCutsNoOtherWatch(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c, err := newClient(f.source)
+	c, err := newClient(f.source, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -82,7 +82,7 @@ func TestAKubeconfigMayUseOIDC(t *testing.T) {
 current-context: c
 contexts: [{name: c, context: {cluster: c, user: u}}]
 clusters: [{name: c, cluster: {server: "https://127.0.0.1:1"}}]
-users: [{name: u, user: {auth-provider: {name: oidc, config: {idp-issuer-url: "https://127.0.0.1:1", client-id: a}}}}]`)})
+users: [{name: u, user: {auth-provider: {name: oidc, config: {idp-issuer-url: "https://127.0.0.1:1", client-id: a}}}}]`)}, nil)
 	if err != nil {
 		t.Error(err)
 	}

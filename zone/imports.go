@@ -45,6 +45,9 @@ func (z *Zone) SetImportsRead(read bool) {
 	}
 }
 
+// ImportsRead reports what [Zone.SetImportsRead] has last said.
+func (z *Zone) ImportsRead() bool { return z.importsRead.Load() }
+
 // SetImportsRead is part of [Sink].
 func (r *Secondary) SetImportsRead(read bool) {
 	if r.whole != nil {

@@ -1,63 +1,52 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"strings"
 
+	"musterdns.io/muster/internal/check"
 	"musterdns.io/muster/internal/config/corefile"
 	"musterdns.io/muster/internal/config/flags"
 )
 
 const checkUsage = `Usage: muster check -conf FILE [FLAGS]
 
-Loads a Corefile, with no cluster and no sockets. It exits 1 on an error.
-Otherwise it lists the warnings, and what Muster will do differently from CoreDNS.
+Loads a Corefile, with no cluster and no sockets. If it has errors, check lists them all and exits 1.
+Otherwise it lists the warnings, and what Muster will do differently from CoreDNS, the gravest first.
 It takes the server's flags, some of which change that list.
 `
 
 // checkVerb is the verb that validates a Corefile.
 func checkVerb(args []string, out io.Writer) error {
-	f, err := flags.Parse(args, os.LookupEnv)
+	f, err := flags.ParseCheck(args, os.LookupEnv)
 	if err != nil {
 		return err
 	}
 	if f.Help {
 		fmt.Fprint(out, checkUsage)
+		f.Usage(out)
 		return nil
 	}
-	report, err := f.Check()
-	if err != nil {
-		return err
-	}
-	if len(report.Warnings) == 0 {
-		fmt.Fprintln(out, "The Corefile loads, with no warnings.")
-	} else {
-		fmt.Fprintln(out, "The Corefile loads, with warnings.")
-	}
-	printList(out, "Warnings:", report.Warnings)
-	printList(out, "Not checked, because on this machine:", report.NotChecked)
-
-	fmt.Fprintln(out, "\nDifferences from CoreDNS:")
-	topic := ""
-	for _, d := range report.Differences {
-		if d.Topic != topic {
-			topic = d.Topic
-			fmt.Fprintln(out, " ", oneLine(topic))
-		}
-		fmt.Fprintln(out, "    -", oneLine(d.Text))
-	}
-	return nil
+	return printReport(out, check.Run(f.Flags), f.JSON)
 }
 
-func printList(out io.Writer, heading string, lines []string) {
-	if len(lines) > 0 {
-		fmt.Fprintln(out, "\n"+heading)
+// report is the outcome of check or diff.
+type report interface {
+	Print(out io.Writer)
+	Err() error
+}
+
+// printReport returns the report's own error, which sets the exit status.
+func printReport(out io.Writer, r report, asJSON bool) error {
+	if !asJSON {
+		r.Print(out)
+	} else if err := json.NewEncoder(out).Encode(r); err != nil {
+		return err
 	}
-	for _, line := range lines {
-		fmt.Fprintln(out, " ", oneLine(line))
-	}
+	return r.Err()
 }
 
 // listDirectives answers CoreDNS's -plugins.

@@ -284,12 +284,13 @@ func TestCorefileCheck(t *testing.T) {
 	}{
 		{"differences", ". {\nkubernetes cluster.local\nforward . /no/such/resolv.conf {\nmax_concurrent 1000\n}\nbind nosuch0\n}", 0,
 			[]string{"with no warnings", `:3: there is no file "/no/such/resolv.conf"`, `:6: there is no interface "nosuch0"`,
-				"kubernetes (" + dir + "/Corefile:2)", "At max_concurrent", "read again when it changes"},
-			[]string{"PTR guard", "cache (", "capitals"}},
+				dir + "/Corefile:2: kubernetes: ", "At max_concurrent", "read again when it changes"},
+			[]string{"PTR guard", "cache: ", "capitals"}},
 		{"only what applies", ". {\nFORWARD . 192.0.2.1 {\nforce_tcp\n}\ncache\n}", 0,
 			[]string{"The memory limit bounds", "An expired answer stands in", "capitals"}, []string{"At max_concurrent", "ExternalName", "resolv.conf"}},
 		{"a warning", ". {\nkubernetes cluster.local {\nupstream\n}\n}", 0, []string{"with warnings", "Corefile:3: kubernetes upstream: it has no effect"}, nil},
 		{"an error", ". {\nproxy . 192.0.2.1\n}", 1, []string{"Corefile:2: proxy: it is not supported: write forward"}, []string{"Differences"}},
+		{"two errors", ". {\nproxy\ncache soon never {\nx\n}\n}", 1, []string{"Corefile:2: proxy", "Corefile:4: cache", "has 2 errors"}, nil},
 		{"text stays text", ". {\n\"\x1b[2J\nx\"\n}", 1, []string{`"\x1b[2J\nx" is not a directive`}, []string{"\x1b"}},
 	} {
 		out, status := execute(t, nil, "check", "-conf", writeFile(t, filepath.Join(dir, "Corefile"), c.corefile))
@@ -297,6 +298,10 @@ func TestCorefileCheck(t *testing.T) {
 			slices.ContainsFunc(c.lacks, func(s string) bool { return strings.Contains(out, s) }) {
 			t.Errorf("%s: want status %d, with %q and without %q, got %d:\n%s", c.name, c.status, c.has, c.lacks, status, out)
 		}
+	}
+	out, status := execute(t, nil, "check", "--json", "-conf", writeFile(t, filepath.Join(dir, "Corefile"), ". {\nproxy\n}"))
+	if want := `{"errors":[{"file":"` + dir + `/Corefile","line":2,"text":"proxy: `; status != 1 || !strings.HasPrefix(out, want) {
+		t.Errorf("check --json gives %d: %s", status, out)
 	}
 	if out, status := execute(t, nil, "check"); status != 1 || !strings.Contains(out, "-conf FILE") {
 		t.Errorf("check alone gives %d: %s", status, out)

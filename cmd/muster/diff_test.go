@@ -14,21 +14,21 @@ import (
 
 func TestDiff(t *testing.T) {
 	file := manifests(t, "")
+	upstream := testdns.Start(t, testdns.Zone("example.test. 60 A 192.0.2.1", "7.100.51.198.in-addr.arpa. 60 PTR real.test.")).Addr.String()
 	diff := func(against string, wantStatus int, wants ...string) {
 		t.Helper()
-		out, status := execute(t, nil, "diff", "--against", against, "--manifests", file, "--service-cidr", "10.96.0.0/12")
+		out, status := execute(t, nil, "diff", "--against", against, "--manifests", file, "--service-cidr", "10.96.0.0/12", "--upstream", upstream)
 		for _, want := range wants {
 			if !regexp.MustCompile(want).MatchString(out) || status != wantStatus {
 				t.Errorf("want status %d and %s, got status %d:\n%s", wantStatus, want, status, out)
 			}
 		}
 	}
-	same := testmuster.Start(t, "--manifests", file, "--service-cidr", "10.96.0.0/12",
-		"--upstream", testdns.Start(t, testdns.Zone("example.test. 60 A 192.0.2.1", "7.100.51.198.in-addr.arpa. 60 PTR real.test.")).Addr.String())
+	same := testmuster.Start(t, "--manifests", file, "--service-cidr", "10.96.0.0/12", "--upstream", upstream)
 	diff(same.Addr, 0, `\d\d+ questions: \d+ the same, 0 different on purpose, 0 unexpected`)
 
 	// A server with CoreDNS's habits: no guard, and NXDOMAIN above a port's name.
-	unguarded := testmuster.Start(t, "--manifests", file, "--ptr-guard", "off")
+	unguarded := testmuster.Start(t, "--manifests", file, "--ptr-guard", "off", "--upstream", upstream)
 	relay := testdns.Relay(netip.MustParseAddrPort(unguarded.Addr))
 	habits := func(q *testdns.Query) *dns.Msg {
 		if strings.HasPrefix(q.Name(), "_tcp.") {
@@ -38,9 +38,10 @@ func TestDiff(t *testing.T) {
 	}
 	old := testdns.Start(t, habits)
 	diff(old.Addr.String(), 0, ` 0 unexpected`,
-		`add it to --ptr-allow. \(3\)\n(  .*\n)*  198.51.100.7 PTR\n.*PTR outside.trap.mallory.svc.cluster.local.\n    Muster: +REFUSED`,
+		`add it to --ptr-allow. \(3\)\n(  .*\n)*  198.51.100.7 PTR\n.*PTR outside.trap.mallory.svc.cluster.local.\n    Muster: +PTR real.test.`,
+		`  198.51.100.8 PTR\n.*\n    Muster: +NXDOMAIN`,
 		`or to somebody else. \(2\)\n(  .*\n)*  10.244.1.21 PTR`,
-		`names below it .*\n(  .*\n)*  _tcp.web.shop.svc.cluster.local. SRV\n.*NXDOMAIN\n    Muster: +NODATA`)
+		`names below it,.*\n(  .*\n)*  _tcp.web.shop.svc.cluster.local. SRV\n.*NXDOMAIN\n    Muster: +NODATA`)
 
 	// A wrong record has no excuse.
 	old.Handle(func(q *testdns.Query) *dns.Msg {

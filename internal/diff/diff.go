@@ -1,126 +1,98 @@
-// Package diff asks two DNS servers for every name that a cluster implies, and
-// says why their answers differ. One of them is Muster.
+// Package diff rehearses a migration. It asks a running DNS server for the names that a cluster and
+// a configuration imply, and for those of real traffic, and says where and why Muster would answer otherwise.
 //
-// It compares codes and answers. TTLs, weights, order and glue are ignored,
-// since a cache counts the first down and nobody prescribes the rest.
+// Muster's side is the real pipeline, in this process. It listens nowhere, and sends only the questions to its upstreams.
+// Codes and answers are compared. TTLs, weights, order and glue are ignored, since a cache counts the first down and nobody prescribes the rest.
+//
+// [Run] gives plain results, and [Report.Print] is the one way to show them.
 package diff
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"log/slog"
 	"net/netip"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/miekg/dns"
 	"golang.org/x/time/rate"
+	"k8s.io/client-go/rest"
 
+	"musterdns.io/muster/internal/config/flags"
+	"musterdns.io/muster/internal/diff/replay"
 	"musterdns.io/muster/zone"
 )
 
-// Options say whom to compare.
+// Options say what to compare. Only Flags and Against are required.
 type Options struct {
-	// Authority is the cluster as Muster, at Ours, serves it.
-	Authority    *zone.Authority
-	Ours, Theirs netip.AddrPort
-	// Rate is the most questions a second.
-	Rate int
-	// Progress is called as the comparison goes, from any goroutine.
-	Progress func(done, total int)
+	// Flags are those that Muster would run with.
+	Flags *flags.Flags
+	// API is where the cluster is read, in place of what the Flags say.
+	API     *rest.Config
+	Against Server
+	// From is the address that the server sees the questions come from, and so the one that Muster is asked from.
+	// By default it is the connection's own, or 127.0.0.1 behind a Dial.
+	From netip.Addr
+	// Relay sends what Muster would forward to the server, for a machine that cannot reach the upstreams.
+	Relay   bool
+	Traffic *replay.Traffic
+
+	// Rate is the most questions a second, and OutsideRate the most of them that go to an upstream.
+	Rate, OutsideRate int
+	// Log takes what goes wrong as the cluster is read, and Progress a line every few seconds.
+	Log      *slog.Logger
+	Progress io.Writer
 }
 
-// Difference is one question that got two answers.
-type Difference struct {
-	Question     zone.Question
-	Ours, Theirs Answer
-	Reason       Reason
-}
+// kubeDNSRefresh is in kube-dns's SOA. CoreDNS's has 7200.
+const kubeDNSRefresh = 28800
 
-// Report is the outcome of a comparison.
-type Report struct {
-	Asked       int
-	Differences []Difference
-}
-
-const (
-	workers = 16
-	// kubeDNSRefresh is in kube-dns's SOA. CoreDNS's has 7200.
-	kubeDNSRefresh = 28800
-	// maxSilence is how many questions in a row may go unanswered before the server is taken to be gone.
-	maxSilence = 2 * workers
-	// secondLook is the pause before an unexplained difference is asked again: the cluster may just have changed.
-	secondLook = time.Second
-)
-
-// Run compares the servers. It fails if one of them does not answer.
+// Run compares the servers. It fails if the configuration does not load, or the cluster or the server does not answer.
 func Run(ctx context.Context, o Options) (*Report, error) {
-	c := &comparison{Options: o, limit: rate.NewLimiter(rate.Limit(o.Rate), workers), explainer: newExplainer(o.Authority)}
-	apex := zone.Question{Name: o.Authority.Domains[0], Type: dns.TypeSOA}
-	first := ask(ctx, o.Theirs, apex)
-	if first.Err != nil {
-		return nil, fmt.Errorf("%s does not answer: %w", o.Theirs, first.Err)
-	} else if first.Rcode == dns.RcodeRefused {
-		return nil, fmt.Errorf("%s refuses %s: is that its domain, and may this address ask it?", o.Theirs, apex.Name)
-	}
-
-	c.kubeDNS = first.Refresh == kubeDNSRefresh
-
-	questions := o.Authority.Questions()
-	found, err := c.compareAll(ctx, questions, o.Progress)
-	report := &Report{Asked: len(questions)}
-	var again []zone.Question
-	for _, d := range found {
-		if d.Reason.Deliberate {
-			report.Differences = append(report.Differences, d)
-		} else {
-			again = append(again, d.Question)
-		}
-	}
-	if err == nil && len(again) > 0 {
-		time.Sleep(secondLook)
-		found, err = c.compareAll(ctx, again, func(int, int) {})
-		report.Differences = append(report.Differences, found...)
+	report, err := run(ctx, o)
+	if err != nil && o.Flags.Machine().Shown(err.Error()) != err.Error() {
+		err = errors.New(o.Flags.Machine().Shown(err.Error()))
 	}
 	return report, err
 }
 
-type comparison struct {
-	Options
-	*explainer
-	limit   *rate.Limiter
-	silence atomic.Int32
-}
+func run(ctx context.Context, o Options) (*Report, error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	o.Log, o.Progress = cmp.Or(o.Log, slog.New(slog.DiscardHandler)), cmp.Or(o.Progress, io.Discard)
+	theirs := newClient(o.Against)
+	defer theirs.close()
+	ours, err := newMuster(ctx, o, theirs)
+	if err != nil {
+		return nil, err
+	}
+	defer ours.close()
 
-// compareAll returns the differences, in the questions' order.
-func (c *comparison) compareAll(ctx context.Context, questions []zone.Question, progress func(done, total int)) ([]Difference, error) {
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	results := make([]*Difference, len(questions))
-	var next atomic.Int64
-	var running sync.WaitGroup
-	for range workers {
-		running.Go(func() {
-			for i := int(next.Add(1) - 1); i < len(questions) && c.limit.Wait(ctx) == nil; i = int(next.Add(1) - 1) {
-				d := Difference{Question: questions[i], Ours: ask(ctx, c.Ours, questions[i]), Theirs: ask(ctx, c.Theirs, questions[i])}
-				if d.Theirs.Err == nil {
-					c.silence.Store(0)
-				} else if c.silence.Add(1) > maxSilence {
-					fail(fmt.Errorf("%s has stopped answering: %w", c.Theirs, d.Theirs.Err))
-				}
-				if !c.same(&d) {
-					d.Reason, results[i] = c.explain(&d), &d
-				}
-				progress(i+1, len(questions))
-			}
-		})
+	list := listQuestions(ours, o.Traffic)
+	if len(list.all) == 0 {
+		return nil, errors.New("there is nothing to ask, since the configuration has no cluster and implies no name: give --queries")
 	}
-	running.Wait()
-	var found []Difference
-	for _, d := range results {
-		if d != nil {
-			found = append(found, *d)
-		}
+	c := &comparison{
+		ours: ours, theirs: theirs, explainer: newExplainer(ours), probe: list.all[0].Question, progress: o.Progress,
+		limit: rate.NewLimiter(rate.Limit(cmp.Or(o.Rate, 1000)), workers), outsideLimit: rate.NewLimiter(rate.Limit(cmp.Or(o.OutsideRate, 100)), 1),
 	}
-	return found, context.Cause(ctx)
+	first := theirs.ask(ctx, c.probe)
+	if first.err != nil {
+		return nil, fmt.Errorf("%s does not answer: %w", o.Against.Addr, first.err)
+	} else if first.rcode == dns.RcodeRefused && c.probe.Kind == zone.FixedName && list.all[0].origin == FromCluster {
+		return nil, fmt.Errorf("%s refuses %s: is that its domain, and may this address ask it?", o.Against.Addr, c.probe.Name)
+	}
+	c.kubeDNS, c.from = first.refresh == kubeDNSRefresh, cmp.Or(o.From, first.from)
+
+	outcomes, err := c.compareAll(ctx, list.all)
+	if err != nil {
+		return nil, err
+	}
+	report := newReport(o, ours, outcomes)
+	for _, note := range append(ours.notes, list.notes...) {
+		report.Notes = append(report.Notes, o.Flags.Machine().Shown(note))
+	}
+	return report, nil
 }

@@ -39,6 +39,8 @@ type Options struct {
 	Poll time.Duration
 	// LoopRecheck is the least pause between two loop probes. The default is 3 s.
 	LoopRecheck time.Duration
+	// NoLoopProbes is for a process that listens nowhere, so that no query can come back to it.
+	NoLoopProbes bool
 }
 
 func (o Options) withDefaults() Options {

@@ -51,7 +51,10 @@ func (set *upstreamSet) startUpstream(at endpoint) *upstream {
 	}
 	set.f.metrics.declare(u.label)
 	set.f.spawn(func() {
-		u.watchLoop()
+		if !set.f.options.NoLoopProbes {
+			u.watchLoop()
+		}
+		<-u.ctx.Done()
 		set.f.locked(u.pool.retire)
 		if u.https != nil {
 			u.https.transport.CloseIdleConnections()

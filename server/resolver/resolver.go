@@ -28,6 +28,8 @@ type Options struct {
 	ProbeRcode func(id uint16) int
 	// Version is what the chaos directive tells.
 	Version string
+	// NoLoopProbes is as in [forward.Options].
+	NoLoopProbes bool
 
 	// Log must not block.
 	Log      *slog.Logger
@@ -58,7 +60,9 @@ type Resolver struct {
 func New(options Options, report *telemetry.Reporter) *Resolver {
 	r := &Resolver{options: options, report: report, policyReport: policy.NewReporter(options.Log)}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
-	r.forwarder = forward.New(forward.Options{CacheBytes: options.CacheBytes, Log: options.Log, OnPanic: report.Panics.Inc, Resolve: r.resolveHost})
+	r.forwarder = forward.New(forward.Options{
+		CacheBytes: options.CacheBytes, Log: options.Log, OnPanic: report.Panics.Inc, Resolve: r.resolveHost, NoLoopProbes: options.NoLoopProbes,
+	})
 	r.pipeline.Store(new(Pipeline))
 	options.Registry.MustRegister(r.policyReport, r.forwarder, telemetry.Collector(r.collect))
 	return r

@@ -23,10 +23,10 @@ func (f *File) checkAddresses() error {
 					if block.HasView && other.addr == listen.Addr {
 						b.WarnNoEffect("view", fmt.Sprintf("the block at %s has no view, and takes all of %s first: move this block before it", other.at, k.zone))
 					} else if other.addr == listen.Addr || !other.addr.IsValid() || !listen.Addr.IsValid() {
-						if isLoneDirective(b.Head) {
-							return b.Head.At.Errorf(syntax.OutsideBlock, b.Head.Name())
+						if err := f.parser.Recover(servedTwice(b, k, listen, other.at)); err != nil {
+							return err
 						}
-						return b.Head.At.Errorf("the zone %s on %s is served at %s already: merge the two, or give one another port", k.zone, listen, other.at)
+						break
 					}
 				}
 				if !block.HasView {
@@ -40,6 +40,13 @@ func (f *File) checkAddresses() error {
 		}
 	}
 	return nil
+}
+
+func servedTwice(b *serverBlock, k key, listen config.Listen, first syntax.Position) error {
+	if isLoneDirective(b.Head) {
+		return b.Head.At.Errorf(syntax.OutsideBlock, b.Head.Name())
+	}
+	return b.Head.At.Errorf("the zone %s on %s is served at %s already: merge the two, or give one another port", k.zone, listen, first)
 }
 
 // shareTimeouts gives a block's timeouts to the other blocks on its addresses, since a connection belongs to no zone.

@@ -22,10 +22,13 @@ func (f *File) addServerBlock(head *syntax.Statement) error {
 	keys, err := parseKeys(p, head)
 	if err != nil && isLoneDirective(head) {
 		return head.At.Errorf(syntax.OutsideBlock, head.Name())
-	} else if err != nil {
-		return head.Blame("server block", err)
+	} else if err := p.Recover(head.Blame("server block", err)); err != nil {
+		return err
 	}
 	b := &syntax.ServerBlock{Parser: p, Head: head, Block: config.NewBlock(wire.Root, nil), Uses: map[string]syntax.Position{}}
+	if len(keys) == 0 { // its lines are still checked, and it listens nowhere
+		b.Zones = []wire.Name{wire.Root}
+	}
 	ports := map[wire.Name][]uint16{}
 	for _, k := range keys {
 		if ports[k.zone] == nil {
@@ -34,15 +37,8 @@ func (f *File) addServerBlock(head *syntax.Statement) error {
 		ports[k.zone] = append(ports[k.zone], k.port)
 	}
 
-	// Order means nothing in a block, and the others' paths depend on root.
-	for _, isRoot := range []bool{true, false} {
-		for _, s := range head.Body {
-			if (s.Name() == "root") == isRoot {
-				if err := apply(b, s); err != nil {
-					return err
-				}
-			}
-		}
+	if err := applyAll(b); err != nil {
+		return err
 	}
 	slices.Sort(b.Block.Features)
 	if err := finish(b); err != nil {
@@ -70,6 +66,32 @@ func (f *File) addServerBlock(head *syntax.Statement) error {
 	return nil
 }
 
+// applyAll reads a block's lines. After an error that a check goes on from, the block is as if it lacked that line.
+func applyAll(b *syntax.ServerBlock) error {
+	failed := map[*syntax.Statement]bool{}
+	// Order means nothing in a block, and the others' paths depend on root.
+	for _, isRoot := range []bool{true, false} {
+		for _, s := range b.Head.Body {
+			if (s.Name() == "root") != isRoot {
+				continue
+			}
+			had := b.Has(s.Name())
+			err := apply(b, s)
+			if err == nil {
+				continue
+			}
+			if err := b.Recover(err); err != nil {
+				return err
+			}
+			if failed[s] = true; !had {
+				delete(b.Uses, s.Name())
+			}
+		}
+	}
+	b.Head.Body = slices.DeleteFunc(b.Head.Body, func(s *syntax.Statement) bool { return failed[s] })
+	return nil
+}
+
 func apply(b *syntax.ServerBlock, line *syntax.Statement) error {
 	if err := b.Begin(line); err != nil {
 		return err
@@ -94,7 +116,7 @@ func finish(b *syntax.ServerBlock) error {
 		if d.Finish == nil || !b.Has(d.Form.Name()) {
 			continue
 		}
-		if err := d.Finish(b); err != nil {
+		if err := b.Recover(d.Finish(b)); err != nil {
 			return err
 		}
 	}

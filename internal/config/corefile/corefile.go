@@ -27,22 +27,31 @@ type serverBlock struct {
 }
 
 // Load reads a Corefile, and the files that it imports or names. It changes nothing outside itself.
+// If the reading is Thorough, its error joins all that it finds.
 func Load(name string, content []byte, env syntax.Environment) (*File, error) {
-	f, start := &File{parser: syntax.NewParser(env, isDirective)}, syntax.Position{File: name, Line: 1}
-	blocks, err := f.parser.Parse(name, content)
-	if err != nil {
+	f := &File{parser: syntax.NewParser(env, isDirective)}
+	if err := f.parser.Errors(f.read(name, content)); err != nil {
 		return nil, err
 	}
+	return f, nil
+}
+
+func (f *File) read(name string, content []byte) error {
+	start := syntax.Position{File: name, Line: 1}
+	blocks, err := f.parser.Parse(name, content)
+	if err != nil {
+		return err
+	}
 	if len(blocks) == 0 { // CoreDNS would answer no name, and a file that is being written is empty too
-		return nil, start.Errorf("there is no server block: write one, such as .:53 { ... }")
+		return start.Errorf("there is no server block: write one, such as .:53 { ... }")
 	}
 	for _, block := range blocks {
-		if err := f.addServerBlock(block); err != nil {
-			return nil, err
+		if err := f.parser.Recover(f.addServerBlock(block)); err != nil {
+			return err
 		}
 	}
 	if err := cmp.Or(f.checkAddresses(), f.checkSources()); err != nil {
-		return nil, err
+		return err
 	}
 	f.shareTimeouts()
 	f.parser.NoteMemory(start)
@@ -50,7 +59,7 @@ func Load(name string, content []byte, env syntax.Environment) (*File, error) {
 	hash := sha512.New()
 	writeStatements(hash, blocks)
 	f.parser.Config.Digest = hex.EncodeToString(hash.Sum(nil))
-	return f, nil
+	return nil
 }
 
 // Config returns what the file says.

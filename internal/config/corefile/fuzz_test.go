@@ -56,8 +56,13 @@ func FuzzCorefile(f *testing.F) {
 				t.Fatalf("the warning has no place: %s", warning)
 			}
 		}
-		if len(c.Blocks) == 0 || len(l.Differences()) == 0 {
-			t.Fatal("there are no blocks, or no differences")
+		if len(c.Blocks) == 0 {
+			t.Fatal("there are no blocks")
+		}
+		for _, d := range l.Differences() {
+			if d.At.Line == 0 || d.Text == "" {
+				t.Fatalf("a difference is incomplete: %+v", d)
+			}
 		}
 		for _, b := range c.Blocks {
 			if b.Zone == "" || len(b.Listen) == 0 && !env.Thorough || b.Cluster != nil && len(b.Cluster.Authority.Domains) == 0 {

@@ -21,8 +21,11 @@ import (
 var processDirectives = []*syntax.Directive{
 	{Form: "bind ADDRESS...", Repeat: syntax.Adds, Parse: bind},
 	{Form: "debug", Repeat: syntax.Adds, Parse: debug, Differences: syntax.Always("A panic is still recovered.")},
-	{Form: "health [ADDRESS]", Repeat: syntax.Adds, Parse: health},
-	{Form: "loop", Repeat: syntax.Once, Parse: loop},
+	{
+		Form: "health [ADDRESS]", Repeat: syntax.Adds, Parse: health,
+		Differences: syntax.Always("After SIGTERM the watches go on, and the exit waits for 3 s without a query, up to 25 s or lameduck if that is longer."),
+	},
+	{Form: "loop", Repeat: syntax.Once, Parse: loop, Differences: syntax.Always("A name that loops back to Muster fails, and the process goes on.")},
 	{
 		Form: "multisocket [COUNT]", Repeat: syntax.FirstCounts, Parse: multisocket,
 		Differences: syntax.Always("It sets the number of UDP sockets, and TCP has one. With no number there is one for each core, up to eight, as without it."),
@@ -32,7 +35,7 @@ var processDirectives = []*syntax.Directive{
 	{Form: "ready [ADDRESS]", Repeat: syntax.Once, Parse: ready},
 	{
 		Form: "reload [INTERVAL] [JITTER]", Repeat: syntax.Adds, Parse: reload,
-		Differences: syntax.Always("There is no jitter, and a change may be seen before the interval is over."),
+		Differences: syntax.Always("A reload keeps sockets, watches and cache. It has no jitter, and may come before the interval is over."),
 	},
 	{Form: "root FOLDER", Repeat: syntax.LastCounts, Parse: setRoot},
 	{Form: "timeouts", Repeat: syntax.Adds, Parse: timeouts},

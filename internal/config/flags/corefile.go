@@ -106,7 +106,7 @@ func (f *Flags) readCorefile(env syntax.Environment) (*corefile.File, error) {
 	if f.corefile.path == "" {
 		return nil, errors.New("-dns.port and -p are for a Corefile: give -conf FILE too, or use --listen")
 	}
-	content, err := f.corefile.read(syntax.MaxFile(env.SpareMemory))
+	content, err := f.corefile.read(f.machine.Local(f.corefile.path), syntax.MaxFile(env.SpareMemory))
 	if err != nil {
 		return nil, fmt.Errorf("reading the Corefile: %w", err)
 	}
@@ -125,14 +125,14 @@ func (f *Flags) checkCombinesWithCorefile() error {
 	return nil
 }
 
-func (c *corefileFlags) read(most int64) ([]byte, error) {
-	if c.path == "stdin" {
+func (c *corefileFlags) read(path string, most int64) ([]byte, error) {
+	if path == "stdin" {
 		c.pipe.Do(func() { c.content, c.err = userfile.ReadOpen(os.Stdin, most) })
 		return c.content, c.err
 	}
-	if info, err := os.Stat(c.path); err == nil && info.Mode()&fs.ModeNamedPipe != 0 {
-		c.pipe.Do(func() { c.content, c.err = userfile.ReadOnce(c.path, most) })
+	if info, err := os.Stat(path); err == nil && info.Mode()&fs.ModeNamedPipe != 0 {
+		c.pipe.Do(func() { c.content, c.err = userfile.ReadOnce(path, most) })
 		return c.content, c.err
 	}
-	return userfile.Read(c.path, most)
+	return userfile.Read(path, most)
 }

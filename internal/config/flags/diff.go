@@ -2,73 +2,51 @@ package flags
 
 import (
 	"errors"
-	"io"
-	"maps"
+	"fmt"
 	"net/netip"
-	"slices"
-
-	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/config"
-	"musterdns.io/muster/internal/config/machine"
 	"musterdns.io/muster/internal/config/parse"
 )
 
 // Diff is the command line of muster diff: the server's flags, and a few more.
 type Diff struct {
 	*Flags
-	// Against is the server to compare with, and Rate the most queries a second that it is sent.
+	// Against is the server to compare with, and From the address that it sees queries come from.
 	Against netip.AddrPort
-	Rate    int
+	From    netip.Addr
+	// Queries is the path of the traffic to replay.
+	Queries           string
+	Rate, OutsideRate int
+	TCP, Relay, JSON  bool
 }
 
 // ParseDiff reads the command line of muster diff.
 func ParseDiff(args []string, lookupEnv func(string) (string, bool)) (*Diff, error) {
 	d, set := new(Diff), newFlagSet()
-	set.group("Flags, besides the server's:")
+	set.group(verbFlags)
 	withoutEnv(scalar(set, &d.Against, "against", "ADDR", "", "the running server, as IP[:PORT]", parse.ServerAddr))
-	withoutEnv(scalar(set, &d.Rate, "rate", "N", "1000", "send it at most this many queries a second", parse.QueryRate))
+	withoutEnv(scalar(set, &d.Queries, "queries", "FILE", "", "also replay CoreDNS's log, Muster's query log or a dnsperf file; - is standard input", parse.Verbatim))
+	withoutEnv(scalar(set, &d.Rate, "rate", "N", "1000", "ask at most this many questions a second", parse.QueryRate))
+	withoutEnv(scalar(set, &d.OutsideRate, "outside-rate", "N", "100", "of those, at most this many that go to an upstream", parse.QueryRate))
+	withoutEnv(toggle(set, &d.TCP, "tcp", "", "ask the running server only over TCP, as kubectl port-forward needs"))
+	withoutEnv(toggle(set, &d.Relay, "relay", "", "send what Muster would forward to the running server, if this machine cannot reach the upstreams"))
+	withoutEnv(scalar(set, &d.From, "from", "IP", "", "the address that the running server sees this machine as, if a NAT changes it", func(text string) (netip.Addr, error) {
+		addr, err := netip.ParseAddr(text)
+		if err != nil {
+			return addr, fmt.Errorf("%q is not an IP address", text)
+		}
+		return addr.Unmap(), nil
+	}))
+	withoutEnv(toggle(set, &d.JSON, "json", "", "print JSON, with every difference"))
 	var err error
-	if d.Flags, err = parseWith(set, new(machine.Host), args, lookupEnv); err != nil {
+	switch d.Flags, err = parseVerb(set, args, lookupEnv); {
+	case err != nil:
 		return nil, err
-	}
-	set.groups = set.groups[:1]
-	if !d.Help && !d.Against.IsValid() {
+	case !d.Help && !d.Against.IsValid():
 		return nil, errors.New("diff needs --against ADDR, the server to compare with (see muster diff --help)")
+	case d.Queries == config.StandardInput && (d.manifests == config.StandardInput || d.corefile.path == "stdin"):
+		return nil, errors.New("--queries - and another flag would both read standard input: give one of them as a file")
 	}
 	return d, nil
-}
-
-// Usage writes the flags that only diff has.
-func (d *Diff) Usage(w io.Writer) { d.set.help(w) }
-
-// Load returns the configuration of a server that answers as the real one would,
-// but on a loopback port of its own, with no upstreams, logs or access rules.
-func (d *Diff) Load() (*config.Config, error) {
-	c, err := d.Flags.Load()
-	if err != nil {
-		return nil, err
-	}
-	var blocks []*config.Block
-	for _, first := range c.Blocks {
-		if first.Cluster == nil || len(blocks) > 0 {
-			continue
-		}
-		for _, b := range c.Blocks {
-			if !slices.Contains(b.Listen, first.Listen[0]) {
-				continue
-			}
-			private := *b
-			private.Listen, private.Forwards, private.Unanswered = []config.Listen{{Addr: netip.AddrFrom4([4]byte{127, 0, 0, 1})}}, nil, dns.RcodeRefused
-			private.Directives = maps.Clone(b.Directives)
-			for _, name := range []string{"acl", "errors", "log"} {
-				delete(private.Directives, name)
-			}
-			blocks = append(blocks, &private)
-		}
-	}
-	if len(blocks) == 0 {
-		return nil, errors.New("the Corefile has no kubernetes directive, so there are no cluster names to compare")
-	}
-	return &config.Config{Blocks: blocks, FilterAAAA: c.FilterAAAA}, nil
 }

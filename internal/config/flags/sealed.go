@@ -14,10 +14,7 @@ import (
 // so its errors may be shown to whoever wrote the text. To name a file that the pod lacks is an
 // error, also where a server would go on without it.
 func LoadSealed(args []string, env map[string]string, text string) (*config.Config, error) {
-	f, err := parseWith(newFlagSet(), machine.ImagePod{}, args, func(name string) (string, bool) {
-		value, ok := env[name]
-		return value, ok
-	})
+	f, err := parseWith(newFlagSet(), machine.ImagePod{}, args, lookupIn(env))
 	switch {
 	case err != nil:
 		return nil, err

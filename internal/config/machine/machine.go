@@ -1,5 +1,5 @@
 // Package machine says which files and interfaces there are where a configuration will run. That is this machine for a
-// server, another one for muster check, and a pod of Muster's image for the operator.
+// server, another one for muster check, a running pod for kubectl muster, and a pod of Muster's image for the operator.
 package machine
 
 import (
@@ -21,7 +21,19 @@ type Machine interface {
 	Imported(dir, pattern string) ([]string, error)
 	// Link returns the addresses of an interface.
 	Link(name string) ([]netip.Addr, Presence, error)
+	// Local returns where this process reads the file at a path, and Shown turns such paths in a message back into the machine's own.
+	Local(path string) string
+	Shown(text string) string
 }
+
+// samePaths is for a machine whose paths need no translation.
+type samePaths struct{}
+
+// Local is that of a [Machine].
+func (samePaths) Local(path string) string { return path }
+
+// Shown is that of a [Machine].
+func (samePaths) Shown(text string) string { return text }
 
 // Presence is what is known of a file or an interface. From Promised on, it is there.
 type Presence uint8
@@ -37,6 +49,7 @@ const (
 
 // Host is this machine.
 type Host struct {
+	samePaths
 	// Missing is what it says of what it lacks: Unknown when it stands in for another machine.
 	Missing Presence
 	links   map[string][]netip.Addr // read on first use

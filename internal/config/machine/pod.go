@@ -13,7 +13,7 @@ import (
 var podFiles = []string{config.NodeResolvConf, "/etc/hosts", "/etc/ssl/certs/ca-certificates.crt"}
 
 // ImagePod is a pod of Muster's image, which is known without a look at this machine.
-type ImagePod struct{}
+type ImagePod struct{ samePaths }
 
 // File is that of a [Machine].
 func (ImagePod) File(path string) (Presence, error) {

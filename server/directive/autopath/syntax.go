@@ -73,7 +73,7 @@ func parseLine(b *syntax.ServerBlock, args []string) (err error) {
 		if !b.FileIs(source, machine.Readable) {
 			break
 		}
-		if a.Search, err = readSearch(source); err != nil {
+		if a.Search, err = readSearch(b.Machine.Local(source)); err != nil {
 			return err
 		} else if len(a.Search) == 0 {
 			b.Warn("it has no effect, since %q has no search line", source)

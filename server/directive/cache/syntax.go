@@ -124,12 +124,11 @@ func differences(b *syntax.ServerBlock) []string {
 	if len(b.Block.Forwards) == 0 {
 		return n
 	}
-	n.Add(true, "All blocks share one cache, whose bound is --cache-size, %d KiB. Capacities in the Corefile do not count.", b.Config.CacheBytes>>10)
-	n.Add(true, "A query with a client subnet has a cache entry of its own.")
-	n.Add(true, "A denial lasts no longer than its SOA's minimum.")
 	n.Add(!b.Has("cache serve_stale") && c.Stale.For > 0,
 		"An expired answer stands in for a failing upstream, for up to %s and with TTL 30. --serve-stale 0 undoes that.", c.Stale.For)
 	n.Add(b.Has("cache serve_stale"), "Unless it gives a time, verify waits for the upstream a little longer than read_timeout.")
 	n.Add(!b.Has("cache prefetch"), "A popular answer is fetched again before it expires. prefetch 0 undoes that.")
+	n.Add(b.Has("cache success") || b.Has("cache denial"),
+		"All blocks share one cache, whose bound is --cache-size, %d KiB. Capacities in the Corefile do not count.", b.Config.CacheBytes>>10)
 	return n
 }

@@ -34,7 +34,7 @@ type Consolidation struct {
 // Syntax reads the directive.
 var Syntax = syntax.Directive{
 	Form: "errors [stdout]", Repeat: syntax.Once, Parse: parseLine,
-	Differences: differences,
+	Risks: risks,
 }
 
 func parseLine(b *syntax.ServerBlock, args []string) error {
@@ -60,7 +60,7 @@ func parseLine(b *syntax.ServerBlock, args []string) error {
 	})
 }
 
-func differences(b *syntax.ServerBlock) []string {
+func risks(b *syntax.ServerBlock) []string {
 	var n syntax.Notes
 	n.Add(b.Has("errors consolidate"), "Errors are in Muster's words, so a pattern of consolidate may no longer match. A timeout still ends in i/o timeout.")
 	return n

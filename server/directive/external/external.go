@@ -27,7 +27,8 @@ func (*Settings) Directive() string { return "k8s_external" }
 var Syntax = syntax.Directive{
 	Form: "k8s_external [ZONE...]", Repeat: syntax.LastCounts, Parse: parseLine,
 	Finish:      finish,
-	Differences: syntax.Always("Its ttl holds for all of its records. A Service with both addresses and a host name gives only the addresses."),
+	Risks:       syntax.Always("A Service with both addresses and a host name gives only the addresses."),
+	Differences: syntax.Always("Its ttl holds for all of its records."),
 }
 
 func parseLine(b *syntax.ServerBlock, args []string) error {

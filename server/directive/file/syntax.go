@@ -41,7 +41,7 @@ var Syntax = syntax.Directive{
 	Form: "file FILE [ZONE...]", Repeat: syntax.Adds, Parse: parseLine,
 	Finish:       finish,
 	TakesSurplus: []string{"reload"},
-	Differences:  syntax.Always("Any change to a zone file is taken, with or without a new serial."),
+	Differences:  differences,
 }
 
 func parseLine(b *syntax.ServerBlock, args []string) error {
@@ -100,4 +100,11 @@ func finish(b *syntax.ServerBlock) error {
 		b.Block.Unanswered = dns.RcodeRefused
 	}
 	return nil
+}
+
+func differences(b *syntax.ServerBlock) []string {
+	all, _ := config.Find[Zones](b.Block)
+	var n syntax.Notes
+	n.Add(slices.ContainsFunc(all, func(z Zone) bool { return z.Reload > 0 }), "Any change to a zone file is taken, with or without a new serial.")
+	return n
 }

@@ -168,16 +168,12 @@ func healthCheck(b *syntax.ServerBlock, h *config.HealthCheck, args []string) er
 }
 
 func differences(b *syntax.ServerBlock) []string {
-	n := syntax.Notes{
-		"Identical lookups in flight merge into one.",
-		"A truncated reply is fetched again over TCP, and a query whose EDNS is refused is sent again without.",
-		"Zone transfers are not forwarded.",
-		"Upstreams are asked to recurse, also for a query without RD.",
-		"A name that loops back to Muster fails, with or without loop, and the process goes on.",
-	}
+	var n syntax.Notes
 	for _, f := range b.Block.Forwards {
-		n.Add(f.Failover, "A query with no reply after 200 to 400 ms is sent again, and SERVFAIL, REFUSED or a referral sends it to the next upstream. --failover=false undoes that.")
-		n.Add(f.Policy == config.Ordered, "An answer from any upstream but the first has a TTL of at most 5 s.")
+		several := len(f.Upstreams) > 1 || f.Upstreams[0].File != "" || f.Upstreams[0].Host != ""
+		n.Add(f.Failover && several, "A query with no reply after 200 to 400 ms is sent again, and SERVFAIL, REFUSED or a referral sends it to the next upstream. --failover=false undoes that.")
+		n.Add(f.Failover && !several, "A query with no reply after 400 ms is sent again. --failover=false undoes that.")
+		n.Add(f.Policy == config.Ordered && several, "An answer from any upstream but the first has a TTL of at most 5 s.")
 		n.Add(slices.ContainsFunc(f.Upstreams, func(u config.Upstream) bool { return u.File != "" }), "A resolv.conf is read again when it changes.")
 		n.Add(slices.ContainsFunc(f.Upstreams, func(u config.Upstream) bool { return u.HTTPS }), "Over HTTPS, the Host header has the server name, and no redirect is followed.")
 		n.Add(f.MaxConcurrent == 0, "The memory limit bounds the queries that wait for upstreams, to 9,000 in 170Mi. Past that, the client that has most gets REFUSED.")

@@ -12,9 +12,9 @@ import (
 // checkUpstreamHosts finds the upstreams whose host names will not resolve, where CoreDNS exits at
 // the start. It asks no resolver, since that of the checking machine is not the server's.
 func checkUpstreamHosts(b *syntax.ServerBlock) error {
-	for _, s := range b.Head.Body {
+	return b.RecoverEach(b.Head.Body, func(s *syntax.Statement) error {
 		if s.Name() != "forward" {
-			continue
+			return nil
 		}
 		for _, word := range s.Args()[1:] {
 			u, err := parse.Upstream(b.Machine, word, true)
@@ -35,8 +35,8 @@ func checkUpstreamHosts(b *syntax.ServerBlock) error {
 				b.Unchecked(s.At, "%q is taken for a host name, and was not looked up: see that the server can resolve it", word)
 			}
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 var invalidZone = wire.MustName("invalid") // RFC 6761 section 6.4

@@ -48,13 +48,7 @@ func Install(b *resolver.Builder) (err error) {
 
 func (h *Settings) indexInline() *index {
 	inline := new(index)
-	for _, host := range h.Inline {
-		for _, name := range host.Names {
-			if wire.Within(h.Zones, []byte(name)) {
-				inline.add(name, host.Addr)
-			}
-		}
-	}
+	h.eachInline(inline.add)
 	inline.build(!h.NoReverse)
 	return inline
 }

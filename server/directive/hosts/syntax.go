@@ -93,22 +93,23 @@ func parseLine(b *syntax.ServerBlock, args []string) error {
 		"fallthrough [ZONE...]":   b.ZonesOrAll(&h.Fallthrough),
 		"fallthrough_unsupported": syntax.On(&h.FallthroughUnsupported),
 	}
-	for _, s := range b.Line.Body {
+	err = b.RecoverEach(b.Line.Body, func(s *syntax.Statement) error {
 		if _, isOption := known.Find(s.Words[0]); isOption || s.Braced {
-			if err := b.Option(s, known); err != nil {
-				return err
-			}
-			continue
+			return b.Option(s, known)
 		}
 		b.WarnUnset(s)
 		host, err := parseHost(s.Words)
 		if len(host.Names) == 0 { // CoreDNS starts with such a line, so we must
 			b.WarnAt(s.At, "hosts: the line is skipped, since it is no option and %v", err)
-			continue
+			return nil
 		} else if err != nil {
 			b.WarnAt(s.At, "hosts: a name is skipped, since %v", err)
 		}
 		h.Inline = append(h.Inline, host)
+		return nil
+	})
+	if err != nil {
+		return err
 	}
 	if h.FallthroughUnsupported && h.Fallthrough == nil {
 		return errors.New("fallthrough_unsupported needs fallthrough: add that")

@@ -23,7 +23,7 @@ import (
 // Syntax reads the directive.
 var Syntax = syntax.Directive{
 	Form: "kubernetes [ZONE...]", Repeat: syntax.Once, Parse: parseLine,
-	Differences: differences,
+	Risks: risks, Differences: differences,
 }
 
 func parseLine(b *syntax.ServerBlock, args []string) error {
@@ -210,18 +210,20 @@ func parseRate(text string) (float32, error) {
 	return float32(rate), nil
 }
 
+func risks(b *syntax.ServerBlock) []string {
+	a := &b.Block.Cluster.Authority
+	var n syntax.Notes
+	n.Add(len(a.Reverse) > 0 && a.Guard.Mode != ptr.Off && !b.Has("kubernetes noendpoints"),
+		"The PTR guard is on: a hand-made endpoint gives its address no PTR unless --ptr-allow covers it. --ptr-guard off undoes that.")
+	n.Add(len(a.Reverse) > 0 && len(a.Fallthrough) > 0 && len(a.ServiceRanges)+len(a.PodRanges) > 0,
+		"An unknown address in --service-cidr or --pod-cidr is NXDOMAIN, and does not fall through.")
+	return n
+}
+
 func differences(b *syntax.ServerBlock) []string {
 	a := &b.Block.Cluster.Authority
-	n := syntax.Notes{
-		"Unless it falls through, a name that only has names below it, such as _tcp.SERVICE, is NODATA.",
-		"The zone's NS is always ns.dns, which has the addresses of the Service in front of the server.",
-		"Of several endpoints in slices of type FQDN, only the first gives a CNAME.",
-		"Addresses start at a random one, with or without loadbalance. A truncated reply gives each client a steady subset of its own.",
-	}
+	var n syntax.Notes
+	n.Add(!b.Has("loadbalance") && !b.Has("kubernetes noendpoints"), "A headless Service's addresses start at a random one, also without loadbalance.")
 	n.Add(a.Clustersets > 0, "In a multicluster zone, dns-version is 1.0.0, and a cluster's name may have dots. If ServiceImports cannot be read, only that zone gets SERVFAIL.")
-	n.Add(len(a.Reverse) > 0, "A slice with no Service gives no PTR.")
-	n.Add(len(a.Reverse) > 0 && a.Guard.Mode != ptr.Off,
-		"The PTR guard is on: a hand-made endpoint gives its address no PTR unless --ptr-allow covers it. --ptr-guard off undoes that.")
-	n.Add(len(a.Reverse) > 0 && len(a.Fallthrough) > 0, "An unknown address in --service-cidr or --pod-cidr, if those are given, is NXDOMAIN and does not fall through.")
 	return n
 }

@@ -11,7 +11,7 @@ import (
 // Syntax reads the directive.
 var Syntax = syntax.Directive{
 	Form: "metadata [ZONE...]", Repeat: syntax.Once, Parse: parseLine,
-	Finish: finish, Differences: differences,
+	Finish: finish, Risks: risks,
 }
 
 func parseLine(b *syntax.ServerBlock, args []string) error {
@@ -36,7 +36,7 @@ func finish(b *syntax.ServerBlock) error {
 	return nil
 }
 
-func differences(b *syntax.ServerBlock) []string {
+func risks(b *syntax.ServerBlock) []string {
 	for _, use := range b.LabelUses {
 		if use.OfClient() {
 			return []string{

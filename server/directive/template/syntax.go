@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/miekg/dns"
+
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/config/corefile/syntax"
 	"musterdns.io/muster/internal/config/parse"
@@ -41,7 +43,7 @@ type ExtendedError struct {
 // Syntax reads the directive.
 var Syntax = syntax.Directive{
 	Form: "template CLASS TYPE [ZONE...]", Repeat: syntax.Adds, Parse: parseLine,
-	Differences: syntax.Always("A final CNAME is followed for every type."),
+	Differences: differences,
 }
 
 func parseLine(b *syntax.ServerBlock, args []string) (err error) {
@@ -95,4 +97,15 @@ func readRecord(b *syntax.ServerBlock, text string) (*RecordTemplate, error) {
 		b.Warn("its queries get SERVFAIL, since %v", fault)
 	}
 	return t, nil
+}
+
+func differences(b *syntax.ServerBlock) []string {
+	templates, _ := config.Find[Templates](b.Block)
+	var n syntax.Notes
+	for _, t := range templates {
+		for _, answer := range t.Answer {
+			n.Add(t.Type != dns.TypeA && t.Type != dns.TypeAAAA && strings.Contains(strings.ToUpper(answer.Text), "CNAME"), "A final CNAME is followed for every type.")
+		}
+	}
+	return n
 }

@@ -49,7 +49,7 @@ func (r *Rule) allows(client netip.Addr) bool {
 // Syntax reads the directive.
 var Syntax = syntax.Directive{
 	Form: "transfer [ZONE...]", Repeat: syntax.Adds, Parse: parseLine,
-	Differences: syntax.Always(
+	Risks: syntax.Always(
 		"A cluster's zone has the records that the secondary's own queries would get, so a reverse zone has PTRs. Only a zone's apex is transferred.",
 		fmt.Sprintf("There are at most %d transfers at a time, and %d to one address.", maxTransfers, maxTransfersOfAddr)),
 }

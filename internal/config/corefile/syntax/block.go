@@ -20,8 +20,9 @@ type Directive struct {
 
 	// Finish settles what depends on other directives, once a block that has this one has been read.
 	Finish func(b *ServerBlock) error
-	// Differences lists, for muster check, how Muster will depart from CoreDNS in a block that has the directive.
-	Differences func(b *ServerBlock) []string
+	// Risks and Differences list, for muster check, how Muster will depart from CoreDNS because of what this block says.
+	// With a risk, something that works today can stop working or get another answer. What depends only on names is for muster diff to find.
+	Risks, Differences func(b *ServerBlock) []string
 	// TakesSurplus lists the options after whose arguments CoreDNS lets more words stand.
 	TakesSurplus []string
 }

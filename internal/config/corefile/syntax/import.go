@@ -18,7 +18,7 @@ func (p *Parser) expand(list []*Statement) (expanded []*Statement, err error) {
 		}
 		if s.Name() == "import" {
 			imported, err := p.importInto(s, p.expand)
-			if err != nil {
+			if err := p.Recover(err); err != nil {
 				return nil, err
 			}
 			expanded = append(expanded, imported...)
@@ -60,20 +60,25 @@ func (p *Parser) importInto(s *Statement, use func([]*Statement) ([]*Statement, 
 		return nil, err
 	}
 	for _, file := range files {
-		content, err := userfile.Read(file, MaxFile(p.SpareMemory))
-		if err != nil {
-			return nil, err
-		}
-		list, err := p.parse(file, content)
-		if err != nil {
-			return nil, err
-		}
-		if list, err = p.within(file, list, use); err != nil {
+		list, err := p.importFile(file, use)
+		if err := p.Recover(s.Blame("import", err)); err != nil {
 			return nil, err
 		}
 		all = append(all, list...)
 	}
 	return all, nil
+}
+
+func (p *Parser) importFile(file string, use func([]*Statement) ([]*Statement, error)) ([]*Statement, error) {
+	content, err := userfile.Read(file, MaxFile(p.SpareMemory))
+	if err != nil {
+		return nil, err
+	}
+	list, err := p.parse(file, content)
+	if err != nil {
+		return nil, err
+	}
+	return p.within(file, list, use)
 }
 
 // within runs use on the statements of one file or snippet, unless that is being read already.

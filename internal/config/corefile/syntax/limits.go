@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	resyntax "regexp/syntax"
+	"slices"
 
 	"musterdns.io/muster/internal/limit"
 )
@@ -46,6 +47,14 @@ type Budgets struct {
 	bytes, words, imports, regexps Budget
 }
 
+func (b *Budgets) all() []Budget {
+	return []Budget{b.bytes, b.words, b.imports, b.Directives, b.Zones, b.Routes, b.regexps}
+}
+
+func (b *Budgets) exhausted() bool {
+	return slices.ContainsFunc(b.all(), func(each Budget) bool { return each.Peek(0) != nil })
+}
+
 func newBudgets(spare int64) Budgets {
 	of := func(perShare int, what string) Budget {
 		return Budget{what: what, perShare: perShare, shares: shares(spare)}
@@ -64,8 +73,8 @@ func newBudgets(spare int64) Budgets {
 // NoteMemory tells muster check, which cannot see the server's memory limit, what that has to be.
 func (p *Parser) NoteMemory(at Position) {
 	mebibytes := func(spare int64) int64 { return (limit.MemoryFor(spare) + 1<<20 - 1) >> 20 }
-	b, needed := p.Budgets, 1
-	for _, each := range []Budget{b.bytes, b.words, b.imports, b.Directives, b.Zones, b.Routes, b.regexps} {
+	needed := 1
+	for _, each := range p.Budgets.all() {
 		needed = max(needed, (each.used+each.perShare-1)/each.perShare)
 	}
 	const notKnown = "the server's memory limit is not known"

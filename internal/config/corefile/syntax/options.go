@@ -76,12 +76,7 @@ func (o Options) unknown(name string) error {
 
 // Options applies the options of the directive in hand.
 func (b *ServerBlock) Options(known Options) error {
-	for _, s := range b.Line.Body {
-		if err := b.Option(s, known); err != nil {
-			return err
-		}
-	}
-	return nil
+	return b.RecoverEach(b.Line.Body, func(s *Statement) error { return b.Option(s, known) })
 }
 
 // SkipOptions is for a directive whose braces CoreDNS does not read.

@@ -25,7 +25,7 @@ type Environment struct {
 	SourceOverride string
 	// IsAgent is set where the file runs on every node.
 	IsAgent bool
-	// Thorough reads hosts and zone files too. A server does that as it applies the Config, and not at each look for a change.
+	// Thorough goes on after an error, and reads hosts and zone files too. A server reads those as it applies the Config, and not at each look for a change.
 	Thorough bool
 }
 
@@ -42,6 +42,7 @@ type Parser struct {
 
 	isDirective func(name string) bool
 	snippets    map[string]*Statement
+	recovered   []error  // see Recover
 	importing   []string // the files and snippets being read, the outermost first
 }
 

@@ -132,7 +132,7 @@ func (p *Parser) serverBlocks(list []*Statement) (blocks []*Statement, err error
 		switch {
 		case s.Name() == "import":
 			imported, err := p.importInto(s, p.serverBlocks)
-			if err != nil {
+			if err := p.Recover(err); err != nil {
 				return nil, err
 			}
 			blocks = append(blocks, imported...)

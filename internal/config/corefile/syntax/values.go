@@ -12,12 +12,12 @@ import (
 	"musterdns.io/muster/internal/wire"
 )
 
-// Path returns a file's name as the root directive has it.
+// Path returns a file's name as the root directive has it, and as this process can open it.
 func (b *ServerBlock) Path(name string) string {
 	if b.Root == "" || filepath.IsAbs(name) {
-		return name
+		return b.Machine.Local(name)
 	}
-	return filepath.Join(b.Root, name)
+	return b.Machine.Local(filepath.Join(b.Root, name))
 }
 
 // Existing returns a file that must be there when the server starts.
@@ -32,7 +32,7 @@ func (b *ServerBlock) Existing(path string) (string, error) {
 	case is == machine.Folder:
 		return "", fmt.Errorf("%q is a folder: name a file", path)
 	}
-	return path, nil
+	return b.Machine.Local(path), nil
 }
 
 // Awaited is for a file that may appear after the start.
