@@ -53,8 +53,8 @@ var differences = []struct {
 	}},
 	{"edns-retry", func(p *pair) {
 		// CoreDNS's cache also gives one client's failure to the next.
-		p.allowAll(p.uses("(edns-") && (p.q.has("edns") || p.uses("cache")) && p.askedAgain())
-		p.allowAll(p.uses("(edns-dropped") && p.q.has("edns") && p.sparedTheBackup())
+		p.allowAll(p.uses("(edns-") && (p.q.has("edns") || p.uses("cache", "edns0")) && p.askedAgain())
+		p.allowAll(p.uses("(edns-dropped") && (p.q.has("edns") || p.uses("edns0")) && p.sparedTheBackup())
 	}},
 	{"always-recurse", func(p *pair) {
 		p.allowAll(p.q.has("nord") && p.uses("(needs-rd") && p.askedAgain())
@@ -75,7 +75,12 @@ var differences = []struct {
 		p.allowAll(p.uses("(no-tcp") && (p.q.has("tcp") || p.theirs.has("retried")) && p.sparedTheBackup())
 	}},
 	{"cache-by-subnet", func(p *pair) {
-		p.allowAll(p.uses("cache") && p.theirs.has("aa") && (p.about("subnet.example.test.") && len(p.ours.answer) == 1 || p.q.has("subnet") && p.uses("(edns-dropped")))
+		p.allowAll(p.uses("cache") && p.theirs.has("aa") && (p.about("subnet.example.test.", "options.example.test.") && len(p.ours.answer) == 1 || p.q.has("subnet") && p.uses("(edns-dropped")))
+	}},
+	{"own-records", func(p *pair) {
+		// CoreDNS's cache gives one client's labels to the next.
+		withoutClient := func(r reply) string { return strings.ReplaceAll(r.String(), "/shop/client/web/", "////") }
+		p.allowAll(p.uses("cache") && p.uses(".Meta") && withoutClient(p.theirs) == withoutClient(p.ours))
 	}},
 	{"cache-by-line", func(p *pair) {
 		p.allowAll(p.uses("cache") && p.uses("(edns-") && p.uses("next SERVFAIL") && p.theirs.has("aa") && p.theirs.has("ra") && p.ours.has("ra") && p.ours.code != "SERVFAIL")
@@ -83,6 +88,7 @@ var differences = []struct {
 	{"autopath-failure", func(p *pair) {
 		searched := p.uses("autopath") && (p.under("shop.svc.cluster.local.") || p.under("apps.test.") || p.under("in.test.") || p.about("shop.example.test."))
 		p.allowAll(searched && p.theirs.lacksAnAnswer() && len(p.theirs.answer) == 0 && (len(p.ours.answer) == 0 || p.uses("hosts")))
+		p.allowAll(searched && p.uses(".Meta") && p.about("shop.svc.cluster.local.") && p.theirs.code == "SERVFAIL") // it searches for an empty label
 	}},
 	{"file-unanswered", func(p *pair) {
 		last := !p.uses("forward . ") || p.under("zone.test.") && !p.ours.has("ra")
@@ -137,6 +143,20 @@ var differences = []struct {
 			if !p.ours.has(option) {
 				p.allowFlags(option)
 			}
+		}
+	}},
+	{"edns0-reply", func(p *pair) {
+		if !p.uses("edns0") {
+			return
+		}
+		p.theirs.set("option-65518", false)
+		if !p.q.has("nsid") {
+			p.theirs.set(eastNSID, false)
+		}
+		if !p.q.has("edns") && p.theirs.has("edns") {
+			p.theirs.set("edns", false)
+			p.theirs.set("oversize", false)
+			p.theirs.set("retried", p.ours.has("retried"))
 		}
 	}},
 	{"edns-as-asked", func(p *pair) {

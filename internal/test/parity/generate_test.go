@@ -72,7 +72,8 @@ func (g *generator) corefile() string {
 	if cluster != "" && g.chance(15) {
 		cluster, own = "", braces("cluster.local:$PORT", braces("kubernetes", "$CLUSTER", "pods insecure"), g.sometimes(50, g.cache))
 	}
-	return own + braces(".:$PORT", cluster,
+	return g.sometimes(25, g.viewBlocks) + own + braces(".:$PORT", cluster,
+		g.maybe(30, "metadata"), g.sometimes(15, g.edns0), g.sometimes(8, g.labels),
 		g.sometimes(10, func() string { return g.forward("corp.test") }),
 		g.sometimes(92, func() string { return g.forward(".") }),
 		g.sometimes(65, g.cache), g.sometimes(25, g.hosts), g.sometimes(15, g.file), g.sometimes(12, g.acl),

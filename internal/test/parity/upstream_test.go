@@ -36,6 +36,7 @@ signed.example.test. 300 A 192.0.2.#
 glue.example.test. 300 A 192.0.2.#
 no-soa.example.test. 300 A 192.0.2.#
 subnet.example.test. 300 A 192.0.2.#
+options.example.test. 300 TXT "none"
 db.corp.test. 60 A 192.0.2.2#
 web.shop.ext.test. 60 TXT "outside"
 outside.hosts.test. 60 A 192.0.2.3#
@@ -93,6 +94,19 @@ var oddNames = map[string]func(q *testdns.Query, m *dns.Msg){
 		m.AuthenticatedData = do || q.AuthenticatedData
 		if do && len(m.Answer) > 0 {
 			m.Answer = append(m.Answer, testdns.RRs(q.Name()+" 300 RRSIG A 13 3 300 20900101000000 20200101000000 1 example.test. c2ln")...)
+		}
+	},
+	// It tells the options that are meant for it.
+	"options": func(q *testdns.Query, m *dns.Msg) {
+		if opt := q.IsEdns0(); opt != nil && len(m.Answer) > 0 {
+			txt := m.Answer[0].(*dns.TXT)
+			txt = &dns.TXT{Hdr: txt.Hdr, Txt: txt.Txt[:1:1]}
+			for _, option := range opt.Option {
+				if isSubnet(option) || option.Option() >= dns.EDNS0LOCALSTART {
+					txt.Txt = append(txt.Txt, option.String())
+				}
+			}
+			m.Answer = []dns.RR{txt}
 		}
 	},
 	"subnet": func(q *testdns.Query, m *dns.Msg) {

@@ -88,11 +88,13 @@ func appendCode(dst []byte, name, prefix string, code uint16) []byte {
 }
 
 func appendClass(dst []byte, q *resolver.Question) []byte {
-	name := dns.ClassToString[q.Class]
-	if q.Class == dns.ClassANY {
-		name = "" // CoreDNS says CLASS255, since ANY is a type too
+	switch isTarget := q.Depth > 0 || q.Owner != wire.Asked; {
+	case q.Class != dns.ClassANY:
+		return appendCode(dst, dns.ClassToString[q.Class], "CLASS", q.Class)
+	case isTarget:
+		return append(dst, "IN"...)
 	}
-	return appendCode(dst, name, "CLASS", q.Class)
+	return append(dst, "CLASS255"...) // as in CoreDNS, since ANY is a type too
 }
 
 func address(of addrOfRun) value {
