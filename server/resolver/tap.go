@@ -16,7 +16,6 @@ func (b *Builder) SetTap(tap Tap) {
 	b.AddStage(StageFunc(func(q *Question) Result {
 		if req := q.Request; !req.tapped && q.observed() {
 			req.tapped = true
-			defer req.keepMetadata(req.metadata)
 			tap.Received(req)
 		}
 		return Passed
@@ -34,13 +33,7 @@ func (q *Question) observed() bool {
 // tappedQuestion is a Question in a block that has a Tap.
 type tappedQuestion Question
 
-func (t *tappedQuestion) Tap() forward.Tap {
-	defer t.Request.keepMetadata(t.Request.metadata)
-	return t.block.tap.Forwarding(t.Request)
-}
-
-// keepMetadata forgets which labels a Tap has lacked, so that no later stage waits or fails for those.
-func (req *Request) keepMetadata(before runMetadata) { req.metadata = before }
+func (t *tappedQuestion) Tap() forward.Tap { return t.block.tap.Forwarding(t.Request) }
 
 func (q *Question) asker() forward.Asker {
 	if q.block.tap == nil {

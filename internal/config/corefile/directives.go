@@ -41,7 +41,7 @@ var foreign = map[string]string{
 	"dnssec":              syntax.Delegate,
 	"erratic":             "it is for tests, so remove it",
 	"etcd":                syntax.Delegate,
-	"geoip":               syntax.Delegate,
+	"geoip":               "run it with edns-subnet in a CoreDNS of its own, and forward those names there after rewrite edns0 subnet",
 	"grpc":                "use forward",
 	"grpc_server":         "remove it, along with its grpc:// block",
 	"https":               "remove it, along with its https:// block",

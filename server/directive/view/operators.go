@@ -11,7 +11,7 @@ import (
 )
 
 func unsupportedOperator(op string) error {
-	return fmt.Errorf("%q is not supported: the operators are == != < <= > >= && || ! and or not in .. matches contains startsWith endsWith + - * %% and ?:", op)
+	return fmt.Errorf("%q is not supported: the operators are == != < <= > >= && || ! + - * %% .. ?: and or not in matches contains startsWith endsWith", op)
 }
 
 func unary(op string, v value) (value, error) {
