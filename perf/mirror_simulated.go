@@ -13,6 +13,7 @@ import (
 
 	"musterdns.io/muster/internal/certs"
 	"musterdns.io/muster/internal/mirror"
+	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/perf/load"
 	"musterdns.io/muster/perf/report"
 	"musterdns.io/muster/zone"
@@ -32,6 +33,8 @@ type discardStore struct {
 	wanted   atomic.Pointer[string]
 	received atomic.Int64
 }
+
+func (*discardStore) ChangeIngressHosts(_ zone.Parent, _, _ []wire.Name) {}
 
 func (f *discardStore) StageSlice(s zone.SliceSpec) {
 	wanted := *f.wanted.Load()

@@ -52,30 +52,19 @@ func (a *apiFeed) addImportTasks(tasks map[string]func(context.Context)) error {
 	return nil
 }
 
-// followImports reads the newer version if that is served, and otherwise the older. It chooses anew before each list.
+// followImports reads the newer version if that is served, and otherwise the older.
 func (a *apiFeed) followImports(ctx context.Context, newer, older *importResource, progress *importsProgress) {
-	chosen := newer
-	newer.clarify = func(ctx context.Context, err error) error {
-		if chosen = newer; apierrors.IsNotFound(err) {
-			chosen, err = older, older.ask(ctx)
-		}
-		// The authorizer comes first, so its refusal hides that there is no CRD.
-		if apierrors.IsForbidden(err) && a.lacksCRD(ctx, newer.rest, importsName) && a.lacksCRD(ctx, older.rest, importsName) {
-			return apierrors.NewNotFound(convert.ImportVersions[0].WithResource(importsName).GroupResource(), "")
-		}
-		return err
-	}
+	requests, listAndWatch := anyVersion(newer, older)
 	var reported metav1.StatusReason
 	onList := func() {
 		if reported != "" {
 			a.log.Info("ServiceImports can be read now")
 		}
 		reported = ""
-		newer.wasListed.Store(true)
 		progress.note(importsName, true)
 	}
 	newer.onList, older.onList = onList, onList
-	newer.follow(ctx, func(ctx context.Context) error { return chosen.listAndWatch(ctx) }, fallback{onDenied: func(err error) {
+	requests.follow(ctx, listAndWatch, fallback{onDenied: func(err error) {
 		reason := apierrors.ReasonForError(err)
 		switch {
 		case reason == reported:

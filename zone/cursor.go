@@ -110,6 +110,8 @@ func (c *Cursor) Advance(sink Sink) (nodes []string) {
 		seen.ranges = next.ranges
 		sink.SetServiceRanges(*next.ranges)
 	}
+	emitIngressHosts(sink, seen.ingressHosts, next.ingressHosts)
+	seen.ingressHosts = next.ingressHosts
 	c.advancePolicies(sink, next.policies)
 	// Pods count as unread until the last of them has been emitted, and before the first is taken away.
 	c.advanceUnread(sink, next.unread|seen.unread&UnreadPods)

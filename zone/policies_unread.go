@@ -52,6 +52,7 @@ func (z *Zone) hasNamespacePolicies() bool {
 // LastPolicies is what an earlier process knew of policies.
 type LastPolicies struct {
 	Policies []Policy
+	Hosts    IngressHosts
 	Unread   Unread
 	pods     *ownersByAddr
 }
@@ -67,6 +68,7 @@ func (l *LastPolicies) SetAddrOwners(addr netip.Addr, addrOwners []AddrOwner) er
 // Assume gives a zone an earlier process's policies, which hold until they are replaced. No client is known from them.
 func (z *Zone) Assume(last LastPolicies) {
 	z.editPolicies(func(Policy) bool { return true }, last.Policies...)
+	z.SetIngressHosts(last.Hosts)
 	z.lastPods.Store(last.pods)
 	z.SetUnread(last.Unread | UnreadPods)
 }

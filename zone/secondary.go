@@ -33,7 +33,8 @@ type resyncState struct {
 	unread     Unread
 	addrOwners *ownersByAddr
 
-	importsRead bool
+	importsRead  bool
+	ingressHosts IngressHosts
 }
 
 // NewSecondary returns the writer of a zone that is empty.
@@ -61,6 +62,7 @@ func (r *Secondary) End() {
 		return
 	}
 	z.addrOwners.Store(received.addrOwners)
+	z.SetIngressHosts(received.ingressHosts)
 	r.sourceUnread, r.deferred = UnreadPolicies, received.policies
 	r.SetUnread(received.unread)
 	z.SetImportsRead(received.importsRead)

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/ptr"
 )
 
@@ -29,6 +30,8 @@ type Sink interface {
 	SetServiceRanges([]netip.Prefix)
 	SetPolicy(Policy)
 	DeletePolicy(namespace, name string)
+	// ChangeIngressHosts adds hosts to a parent, and removes others.
+	ChangeIngressHosts(parent Parent, add, remove []wire.Name)
 	// SetUnread says what is missing to apply policies. A whole zone that does not say so lacks nothing.
 	SetUnread(Unread)
 	// SetAddrOwners replaces the owners of an address.
@@ -46,7 +49,8 @@ type Snapshot struct {
 	unread     Unread
 	pods       *podStore // without its index
 
-	importsRead bool
+	importsRead  bool
+	ingressHosts *IngressHosts
 }
 
 // Snapshot returns the zone as it is. With everyPod it emits the owners of all
@@ -68,7 +72,7 @@ func (z *Zone) Snapshot(everyPod bool) *Snapshot {
 func (z *Zone) withoutKeys(everyPod bool) *Snapshot {
 	return &Snapshot{
 		everyPod: everyPod, dropped: z.Dropped(), ranges: z.serviceRanges.Load(), policies: z.Policies(), unread: z.relevantUnread(),
-		importsRead: z.importsRead.Load(),
+		importsRead: z.importsRead.Load(), ingressHosts: z.ingressHosts.Load(),
 	}
 }
 
@@ -110,6 +114,7 @@ func (p *Snapshot) Emit(sink Sink) {
 		sink.SetDropped(p.dropped)
 	}
 	sink.SetServiceRanges(*p.ranges)
+	emitIngressHosts(sink, nil, p.ingressHosts)
 	for _, policy := range p.policies {
 		sink.SetPolicy(policy)
 	}

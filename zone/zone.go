@@ -33,7 +33,8 @@ type Zone struct {
 	serial     atomic.Uint32
 	revision   atomic.Uint64
 
-	importsRead atomic.Bool // see [Zone.SetImportsRead]
+	importsRead  atomic.Bool // see [Zone.SetImportsRead]
+	ingressHosts atomic.Pointer[IngressHosts]
 
 	mu     sync.Mutex // held by the writer; it alone uses what follows
 	slices map[string]*Slice

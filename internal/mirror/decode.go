@@ -66,6 +66,9 @@ func (d *decoder) read(k kind, f *fields) (act func()) {
 	case kindPolicy:
 		p := f.policy()
 		return func() { store.SetPolicy(p) }
+	case kindIngressHosts:
+		parent, add, remove := f.ingressHosts()
+		return func() { store.ChangeIngressHosts(parent, add, remove) }
 	case kindUnread:
 		u := f.unread()
 		return func() { store.SetUnread(u) }
@@ -143,7 +146,7 @@ func (f *fields) service() (s zone.ServiceSpec, whole bool) {
 }
 
 func (f *fields) policy() zone.Policy {
-	return zone.Policy{Namespace: f.text(), Name: f.text(), Spec: f.text()}
+	return zone.Policy{Namespace: f.text(), Name: f.text(), Spec: f.spec()}
 }
 
 func (f *fields) unread() (u zone.Unread) {

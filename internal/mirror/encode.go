@@ -89,7 +89,7 @@ func (e *encoder) SetServiceRanges(all []netip.Prefix) {
 }
 
 func (e *encoder) SetPolicy(p zone.Policy) {
-	e.put(kindPolicy, e.body.text(p.Namespace).text(p.Name).text(p.Spec))
+	e.put(kindPolicy, e.body.text(p.Namespace).text(p.Name).spec(p.Spec))
 }
 
 func (e *encoder) DeletePolicy(namespace, name string) {

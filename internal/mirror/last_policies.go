@@ -51,6 +51,8 @@ func readLastPolicies(path string) (last zone.LastPolicies, err error) {
 		switch k {
 		case kindPolicy:
 			last.Policies = append(last.Policies, f.policy())
+		case kindIngressHosts:
+			last.Hosts.Change(f.ingressHosts())
 		case kindUnread:
 			last.Unread = f.unread()
 		case kindOwners, kindLastOwners:

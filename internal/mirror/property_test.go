@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"flag"
 	"fmt"
+	"maps"
 	"net/netip"
 	"os"
 	"slices"
@@ -119,9 +120,16 @@ func (t dice) change(z *zone.Zone) {
 		func() { z.DeleteImport(t.namespace(), t.name()) },
 		func() { z.DeleteImportedSlice(t.namespace(), pick(t, "x", "y", "z")) },
 		func() { z.SetImportsRead(t.coin()) },
+		func() {
+			var hosts zone.IngressHosts
+			for _, parent := range []zone.Parent{zone.ClassParent("c"), zone.GatewayParent("a", "g")} {
+				hosts.Change(parent, some(t, 2, []wire.Name{wire.MustName("a.test"), wire.MustName("*.a.test")}), nil)
+			}
+			z.SetIngressHosts(hosts)
+		},
 		func() { z.SetServiceRange(zone.ServiceRange{Name: t.name(), Prefixes: some(t, 1, rangePool)}) },
 		func() {
-			z.SetPolicy(zone.Policy{Namespace: pick(t, "", "a"), Name: t.name(), Spec: pick(t, "{}", "{ }")})
+			z.SetPolicy(zone.Policy{Namespace: pick(t, "", "a"), Name: t.name(), Spec: pick(t, "{}", "{ }", `{"ingresses":[]}`)})
 		},
 		func() { z.DeletePolicy(pick(t, "", "a"), t.name()) },
 	}
@@ -171,6 +179,9 @@ func (b *bench) compare(t dice) {
 	replica, agent := b.settings.on(b.zone), b.applied.on(b.mirrored)
 	if !slices.Equal(b.zone.Policies(), b.mirrored.Policies()) {
 		t.Fatalf("the agent's policies are %v, and the replica's %v", b.mirrored.Policies(), b.zone.Policies())
+	}
+	if want, got := b.zone.IngressHosts().ByParent, b.mirrored.IngressHosts().ByParent; !maps.EqualFunc(want, got, maps.Equal) {
+		t.Fatalf("the agent's hosts are %q, and the replica's %q", got, want)
 	}
 	own, clients := b.broadcast.cursor.PodsOn("n1"), addrs("10.1.9.9")
 	for _, addr := range addrPool {

@@ -28,6 +28,13 @@ rules:
 - apiGroups: [multicluster.x-k8s.io]
   resources: [serviceimports]
   verbs: [list, watch]
+# The hosts of Ingresses and routes. They are watched only if a ClusterDNSPolicy asks for them.
+- apiGroups: [networking.k8s.io]
+  resources: [ingresses, ingressclasses]
+  verbs: [list, watch]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gateways, httproutes, grpcroutes, tlsroutes]
+  verbs: [list, watch]
 # These apply once deploy/crds is installed.
 - apiGroups: [musterdns.io]
   resources: [dnspolicies, clusterdnspolicies]

@@ -35,6 +35,10 @@ rules:
 - apiGroups: [networking.k8s.io]
   resources: [networkpolicies]
   verbs: [list]
+# Whether the server may read the Ingresses and routes that a policy asks for.
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
 # Scaling.
 - apiGroups: [""]
   resources: [nodes]
@@ -60,6 +64,12 @@ rules:
   verbs: [list, watch]
 - apiGroups: [multicluster.x-k8s.io]
   resources: [serviceimports]
+  verbs: [list, watch]
+- apiGroups: [networking.k8s.io]
+  resources: [ingresses, ingressclasses]
+  verbs: [list, watch]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gateways, httproutes, grpcroutes, tlsroutes]
   verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
