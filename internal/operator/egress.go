@@ -13,12 +13,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"musterdns.io/muster/api/v1alpha1"
+	"musterdns.io/muster/internal/netpol"
 )
 
 // The limits on reading NetworkPolicies. The operator holds one page, and a summary of one namespace.
@@ -39,7 +37,7 @@ var linkLocalAddress = netip.MustParseAddr("169.254.20.10")
 func (p *pass) reportEgress(ctx context.Context, agents *appsv1.DaemonSet) {
 	p.report.add(p.egress.get(fmt.Sprint(agents.UID, agents.Generation), p.now(), egressPolls*p.poll, func() metav1.Condition {
 		const kind = v1alpha1.ClusterDNSEgressAllowed
-		audit := &egressAudit{replacement: destination{addresses: []netip.Addr{linkLocalAddress}}}
+		audit := &egressAudit{replacement: netpol.Peer{Addresses: []netip.Addr{linkLocalAddress}}}
 		var err error
 		if audit.original, err = p.replicasAsDestination(ctx); err == nil {
 			err = p.eachNetworkPolicy(ctx, audit.add)
@@ -60,16 +58,17 @@ func (p *pass) reportEgress(ctx context.Context, agents *appsv1.DaemonSet) {
 	}))
 }
 
-func (p *pass) replicasAsDestination(ctx context.Context) (replicas destination, err error) {
+func (p *pass) replicasAsDestination(ctx context.Context) (replicas netpol.Peer, err error) {
+	replicas.Namespace = namespace
 	var namespaces corev1.NamespaceList
 	if err := p.client.List(ctx, &namespaces, client.MatchingFields{"metadata.name": namespace}); err != nil {
 		return replicas, err
 	}
 	for _, n := range namespaces.Items {
-		replicas.namespaceLabels = n.Labels
+		replicas.NamespaceLabels = n.Labels
 	}
 	if p.deployment != nil {
-		replicas.podLabels = p.deployment.Spec.Template.Labels
+		replicas.PodLabels = p.deployment.Spec.Template.Labels
 	}
 	pods, err := p.readyReplicas(ctx)
 	if err != nil && len(pods) == 0 {
@@ -81,7 +80,7 @@ func (p *pass) replicasAsDestination(ctx context.Context) (replicas destination,
 	}
 	for _, text := range addresses {
 		if addr, err := netip.ParseAddr(text); err == nil {
-			replicas.addresses = append(replicas.addresses, addr)
+			replicas.Addresses = append(replicas.Addresses, addr)
 		}
 	}
 	return replicas, nil
@@ -104,14 +103,6 @@ func (p *pass) eachNetworkPolicy(ctx context.Context, visit func(*networkingv1.N
 	}
 }
 
-// protocols is a set of those that DNS uses.
-type protocols uint8
-
-const (
-	udp protocols = 1 << iota
-	tcp
-)
-
 // selectorDigest stands for a pod selector, which may be large.
 type selectorDigest [sha256.Size]byte
 
@@ -125,7 +116,7 @@ func digestSelector(selector *metav1.LabelSelector) selectorDigest {
 // Policies add up. So a policy does not count if another allows the replacement to all pods of the namespace, or
 // to those of the same selector. Selectors that overlap in other ways would need every Pod's labels.
 type egressAudit struct {
-	original, replacement destination
+	original, replacement netpol.Peer
 	// count is the number of policies that cut pods off, and named has the first few.
 	count int
 	named []string
@@ -133,14 +124,14 @@ type egressAudit struct {
 	// These are of the present namespace.
 	namespace string
 	suspects  []suspectPolicy
-	allowed   map[selectorDigest]protocols
+	allowed   map[selectorDigest]netpol.Protocols
 }
 
 // suspectPolicy allows some protocols to the original, and not to the replacement.
 type suspectPolicy struct {
 	name     string
 	selector selectorDigest
-	missing  protocols
+	missing  netpol.Protocols
 }
 
 func (a *egressAudit) add(policy *networkingv1.NetworkPolicy) {
@@ -152,11 +143,11 @@ func (a *egressAudit) add(policy *networkingv1.NetworkPolicy) {
 		return
 	}
 	selector := digestSelector(&policy.Spec.PodSelector)
-	toReplacement := a.replacement.allowedBy(policy)
+	toReplacement := a.replacement.AllowedBy(policy)
 	if toReplacement != 0 && len(a.allowed) < maxSelectors {
 		a.allowed[selector] |= toReplacement
 	}
-	switch missing := a.original.allowedBy(policy) &^ toReplacement; {
+	switch missing := a.original.AllowedBy(policy) &^ toReplacement; {
 	case missing == 0:
 	case len(a.suspects) < maxSuspects:
 		a.suspects = append(a.suspects, suspectPolicy{policy.Name, selector, missing})
@@ -172,7 +163,7 @@ func (a *egressAudit) endNamespace() {
 			a.record(suspect.name)
 		}
 	}
-	a.suspects, a.allowed = nil, map[selectorDigest]protocols{}
+	a.suspects, a.allowed = nil, map[selectorDigest]netpol.Protocols{}
 }
 
 func (a *egressAudit) record(name string) {
@@ -180,69 +171,4 @@ func (a *egressAudit) record(name string) {
 	if len(a.named) < maxNamed {
 		a.named = append(a.named, a.namespace+"/"+name)
 	}
-}
-
-// destination is port 53 of some addresses. With labels, those are pods of kube-system.
-type destination struct {
-	addresses                  []netip.Addr
-	namespaceLabels, podLabels labels.Set
-}
-
-func (d destination) allowedBy(policy *networkingv1.NetworkPolicy) (allowed protocols) {
-	for _, rule := range policy.Spec.Egress {
-		if len(rule.To) > 0 && !slices.ContainsFunc(rule.To, func(peer networkingv1.NetworkPolicyPeer) bool { return d.isPeer(peer, policy.Namespace) }) {
-			continue
-		}
-		allowed |= d.onPorts(rule.Ports)
-	}
-	return allowed
-}
-
-// onPorts returns what a rule's list of ports allows.
-func (d destination) onPorts(ports []networkingv1.NetworkPolicyPort) (allowed protocols) {
-	if len(ports) == 0 {
-		return udp | tcp
-	}
-	for _, port := range ports {
-		allowed |= d.onPort(port)
-	}
-	return allowed
-}
-
-func (d destination) isPeer(peer networkingv1.NetworkPolicyPeer, policyNamespace string) bool {
-	if block := peer.IPBlock; block != nil {
-		return slices.ContainsFunc(d.addresses, func(addr netip.Addr) bool {
-			contains := func(cidr string) bool {
-				prefix, err := netip.ParsePrefix(cidr)
-				return err == nil && prefix.Contains(addr)
-			}
-			return contains(block.CIDR) && !slices.ContainsFunc(block.Except, contains)
-		})
-	}
-	inNamespace := peer.NamespaceSelector == nil && policyNamespace == namespace || selects(peer.NamespaceSelector, d.namespaceLabels)
-	return d.podLabels != nil && inNamespace && (peer.PodSelector == nil || selects(peer.PodSelector, d.podLabels))
-}
-
-// selects is false for a nil selector.
-func selects(selector *metav1.LabelSelector, set labels.Set) bool {
-	parsed, err := metav1.LabelSelectorAsSelector(selector)
-	return err == nil && parsed.Matches(set)
-}
-
-func (d destination) onPort(port networkingv1.NetworkPolicyPort) protocols {
-	protocol, name := udp, "dns"
-	switch ptr.Deref(port.Protocol, corev1.ProtocolTCP) {
-	case corev1.ProtocolUDP:
-	case corev1.ProtocolTCP:
-		protocol, name = tcp, "dns-tcp"
-	default:
-		return 0
-	}
-	switch number := port.Port; {
-	case number == nil,
-		number.Type == intstr.String && number.StrVal == name && d.podLabels != nil, // Only a pod's ports have names.
-		number.Type == intstr.Int && number.IntVal <= dnsPort && dnsPort <= ptr.Deref(port.EndPort, number.IntVal):
-		return protocol
-	}
-	return 0
 }

@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
+
+	"musterdns.io/muster/internal/netpol"
 )
 
 const (
@@ -54,8 +56,9 @@ func TestWhichPoliciesCutOffLinkLocal(t *testing.T) {
 		"allowed to others":       {beside("shop", "app: db"), true},
 		"allowed elsewhere":       {beside("store", ""), true},
 	} {
-		audit := egressAudit{replacement: destination{addresses: []netip.Addr{linkLocalAddress}}, original: destination{
-			[]netip.Addr{netip.MustParseAddr("10.244.0.5")}, labels.Set{"kubernetes.io/metadata.name": namespace}, labels.Set{dnsLabel: "kube-dns"},
+		audit := egressAudit{replacement: netpol.Peer{Addresses: []netip.Addr{linkLocalAddress}}, original: netpol.Peer{
+			Addresses: []netip.Addr{netip.MustParseAddr("10.244.0.5")},
+			Namespace: namespace, NamespaceLabels: labels.Set{"kubernetes.io/metadata.name": namespace}, PodLabels: labels.Set{dnsLabel: "kube-dns"},
 		}}
 		for _, text := range test.policies {
 			var policy networkingv1.NetworkPolicy

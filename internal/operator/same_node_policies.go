@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"musterdns.io/muster/api/v1alpha1"
+	"musterdns.io/muster/internal/netpol"
 )
 
 // checkSamePolicies is true if NetworkPolicies treat port 53 of the agents as they do that of the replicas.
@@ -33,7 +34,7 @@ func (p *pass) checkSamePolicies(ctx context.Context) metav1.Condition {
 		if err != nil {
 			return unreadable(err)
 		}
-		replicas.podLabels = replicaLabels
+		replicas.PodLabels = replicaLabels
 		audit := newSameNodeAudit(replicas, agentLabels)
 		if err := p.eachNetworkPolicy(ctx, audit.add); err != nil {
 			return unreadable(err)
@@ -66,16 +67,17 @@ func (p *pass) podLabels(ctx context.Context) (replicas, agents labels.Set, err 
 
 // sameNodeAudit finds the policies that treat replicas and agents differently on port 53, in favor of either.
 type sameNodeAudit struct {
-	replicas, agents destination
+	replicas, agents netpol.Peer
 	// These are of the clients' egress: pods that would lose DNS, and pods that would gain it.
 	lost, gained egressAudit
 	// These are of the policies that select Muster's own pods, the replicas first.
 	ingress, egress [2]peerGrants
 }
 
-func newSameNodeAudit(replicas destination, agentLabels labels.Set) *sameNodeAudit {
+func newSameNodeAudit(replicas netpol.Peer, agentLabels labels.Set) *sameNodeAudit {
 	// The agents' addresses are not known before they run. A range that has a replica's is taken to have theirs.
-	agents := destination{replicas.addresses, replicas.namespaceLabels, agentLabels}
+	agents := replicas
+	agents.PodLabels = agentLabels
 	return &sameNodeAudit{
 		replicas: replicas, agents: agents,
 		lost: egressAudit{original: replicas, replacement: agents}, gained: egressAudit{original: agents, replacement: replicas},
@@ -87,20 +89,20 @@ func (a *sameNodeAudit) add(policy *networkingv1.NetworkPolicy) {
 		a.lost.add(policy)
 		a.gained.add(policy)
 	}
-	for i, pods := range []destination{a.replicas, a.agents} {
-		if policy.Namespace != namespace || !selects(&policy.Spec.PodSelector, pods.podLabels) {
+	for i, pods := range []netpol.Peer{a.replicas, a.agents} {
+		if policy.Namespace != namespace || !netpol.Selects(&policy.Spec.PodSelector, pods.PodLabels) {
 			continue
 		}
 		if slices.Contains(policy.Spec.PolicyTypes, networkingv1.PolicyTypeIngress) {
 			a.ingress[i].isolate(policy.Name)
 			for _, rule := range policy.Spec.Ingress {
-				a.grant(&a.ingress[i], policy.Name, rule.From, pods.onPorts(rule.Ports))
+				a.grant(&a.ingress[i], policy.Name, rule.From, pods.OnPorts(rule.Ports))
 			}
 		}
 		if slices.Contains(policy.Spec.PolicyTypes, networkingv1.PolicyTypeEgress) {
 			a.egress[i].isolate(policy.Name)
 			for _, rule := range policy.Spec.Egress {
-				a.grant(&a.egress[i], policy.Name, rule.To, pods.onPorts(rule.Ports))
+				a.grant(&a.egress[i], policy.Name, rule.To, pods.OnPorts(rule.Ports))
 			}
 		}
 	}
@@ -108,16 +110,16 @@ func (a *sameNodeAudit) add(policy *networkingv1.NetworkPolicy) {
 
 // namesMuster reports whether a selector asks for a label of the replicas or the agents.
 func (a *sameNodeAudit) namesMuster(selector *metav1.LabelSelector) bool {
-	return !selects(selector, nil) && (selects(selector, a.replicas.podLabels) || selects(selector, a.agents.podLabels))
+	return !netpol.Selects(selector, nil) && (netpol.Selects(selector, a.replicas.PodLabels) || netpol.Selects(selector, a.agents.PodLabels))
 }
 
 // grant leaves out Muster's own pods as peers: agents must reach port 53 of the replicas, and not the other way round.
-func (a *sameNodeAudit) grant(to *peerGrants, policy string, peers []networkingv1.NetworkPolicyPeer, allowed protocols) {
+func (a *sameNodeAudit) grant(to *peerGrants, policy string, peers []networkingv1.NetworkPolicyPeer, allowed netpol.Protocols) {
 	if len(peers) == 0 {
 		to.add(anyPeer, policy, allowed)
 	}
 	for _, peer := range peers {
-		if !a.namesMuster(peer.PodSelector) || !a.replicas.isPeer(peer, namespace) && !a.agents.isPeer(peer, namespace) {
+		if !a.namesMuster(peer.PodSelector) || !a.replicas.Is(peer, namespace) && !a.agents.Is(peer, namespace) {
 			to.add(sha256.Sum256([]byte(peer.String())), policy, allowed)
 		}
 	}
@@ -150,7 +152,7 @@ type peerGrants struct {
 
 type peerGrant struct {
 	policy  string
-	allowed protocols
+	allowed netpol.Protocols
 }
 
 func (g *peerGrants) isolate(policy string) {
@@ -162,7 +164,7 @@ func (g *peerGrants) isolate(policy string) {
 	}
 }
 
-func (g *peerGrants) add(peer selectorDigest, policy string, allowed protocols) {
+func (g *peerGrants) add(peer selectorDigest, policy string, allowed netpol.Protocols) {
 	if before := g.peers[peer].allowed; allowed&^before != 0 {
 		g.peers[peer] = peerGrant{policy, before | allowed}
 	}
@@ -171,7 +173,7 @@ func (g *peerGrants) add(peer selectorDigest, policy string, allowed protocols) 
 // beyond returns the policies by which these grants allow more than the others.
 func (g *peerGrants) beyond(others peerGrants) (policies []string) {
 	toAll := others.peers[anyPeer].allowed
-	if others.isolatedBy == nil || toAll == udp|tcp {
+	if others.isolatedBy == nil || toAll == netpol.UDP|netpol.TCP {
 		return nil
 	}
 	if g.isolatedBy == nil {

@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
+
+	"musterdns.io/muster/internal/netpol"
 )
 
 const (
@@ -55,7 +57,7 @@ func TestWhichPoliciesTreatAgentsDifferently(t *testing.T) {
 		}, ""},
 	} {
 		audit := newSameNodeAudit(
-			destination{nil, labels.Set{"kubernetes.io/metadata.name": namespace}, labels.Set{dnsLabel: serviceName, nameLabel: serverName}},
+			netpol.Peer{Namespace: namespace, NamespaceLabels: labels.Set{"kubernetes.io/metadata.name": namespace}, PodLabels: labels.Set{dnsLabel: serviceName, nameLabel: serverName}},
 			labels.Set{dnsLabel: serviceName, nameLabel: agentName})
 		for _, text := range test.policies {
 			var policy networkingv1.NetworkPolicy
