@@ -24,7 +24,7 @@ func TestImportsGoOneWay(t *testing.T) {
 	base := []string{"internal/wire", "ptr", "zone", "internal/config"}
 	forAll := []string{"internal/limit", "internal/logqueue", "internal/sleep", "internal/userfile"}
 	forwarding := append([]string{"internal/forward", "internal/policy", "api/v1alpha1"}, base...)
-	resolving := append([]string{"server/telemetry", "server/transport", "internal/config/parse", "internal/config/machine"}, forwarding...)
+	resolving := append([]string{"server/telemetry", "server/traffic", "internal/adminapi", "server/transport", "internal/config/parse", "internal/config/machine"}, forwarding...)
 	for pkg, allowed := range map[string][]string{
 		"internal/limit":    nil,
 		"internal/logqueue": nil,
@@ -43,7 +43,9 @@ func TestImportsGoOneWay(t *testing.T) {
 		"watch":             forwarding,
 		"internal/agent":    append([]string{"internal/certs", "internal/mirror"}, base...),
 		"server/transport":  base,
-		"server/telemetry":  base,
+		"server/telemetry":  append([]string{"server/traffic", "internal/adminapi"}, base...),
+		"server/traffic":    append([]string{"internal/adminapi"}, base...),
+		"internal/adminapi": nil,
 		"server/resolver":   resolving,
 		"server/admin":      append([]string{"server/resolver"}, resolving...),
 		"server/directive":  append([]string{"server/resolver", "internal/config/corefile/syntax"}, resolving...),

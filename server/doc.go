@@ -3,7 +3,8 @@
 //	transport  UDP and TCP
 //	resolver   the pipeline that answers
 //	directive  its stages, and their order
-//	telemetry  metrics, query logs and audits
+//	telemetry  metrics and audits
+//	traffic    who asks what: the heaviest, the failures, the stream and the query log
 //	admin      probes, pprof and the diagnostic API
 //
 // All that changes what is in force goes through one function, update: a reload, the settings that an agent gets from a replica,

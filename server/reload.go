@@ -173,6 +173,7 @@ func synced(zones Zones) bool {
 func (r *Reloader) succeeded() {
 	r.begun = false
 	r.healthy.Set(1)
+	r.server.reloadFailure.Store(nil)
 	r.showDigest()
 	r.log.Info("Reloading complete")
 }
@@ -188,6 +189,7 @@ func (r *Reloader) failed(err error, signalled bool) {
 	if errors.Is(err, errSyncing) {
 		err = fmt.Errorf("%w: %s", err, strings.Join(r.server.sources.waiting(), "; "))
 	}
+	r.server.reloadFailure.Store(new(err.Error()))
 	r.log.Error("Restart failed: " + err.Error())
 	cause := "plugin/reload: Corefile changed but reload failed: "
 	if signalled {

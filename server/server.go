@@ -20,10 +20,12 @@ import (
 	"musterdns.io/muster/internal/logqueue"
 	"musterdns.io/muster/internal/mirror"
 	"musterdns.io/muster/internal/node"
+	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/server/admin"
 	"musterdns.io/muster/server/directive"
 	"musterdns.io/muster/server/resolver"
 	"musterdns.io/muster/server/telemetry"
+	"musterdns.io/muster/server/traffic"
 	"musterdns.io/muster/server/transport"
 )
 
@@ -36,6 +38,8 @@ type Options struct {
 	PodTimeout time.Duration
 	// Version is what the chaos directive tells.
 	Version string
+	// SearchDomains are those that pods inherit from their nodes.
+	SearchDomains []wire.Name
 
 	// Log must not block. LogQueue is what it writes to, if its dropped lines are to be counted.
 	Log      *slog.Logger
@@ -50,7 +54,10 @@ type Options struct {
 type Server struct {
 	*resolver.Resolver
 	*transport.Transport
+	Traffic *traffic.Recorder
+
 	options  Options
+	started  time.Time
 	log      *slog.Logger
 	admin    *admin.Server
 	report   *telemetry.Reporter
@@ -77,12 +84,14 @@ type Server struct {
 	offered atomic.Pointer[mirror.Settings]
 	// currentPeer is a replica that has the API server while this one has lost it, or nil.
 	currentPeer atomic.Pointer[netip.Addr]
+	// reloadFailure is why the configuration on disk is not in force, or nil.
+	reloadFailure atomic.Pointer[string]
 }
 
 // New returns a server that listens nowhere until [Server.Start] or [Server.Apply] is called. It must be closed.
 func New(options Options) *Server {
 	log, registry := options.Log, options.Registry
-	s := &Server{options: options, log: log, sources: newSources(log, registry), ptrAudit: telemetry.NewPTRAudit(registry, log)}
+	s := &Server{options: options, started: time.Now(), log: log, sources: newSources(log, registry), ptrAudit: telemetry.NewPTRAudit(registry, log)}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.state.Store(&state{replaced: make(chan struct{})})
 	s.report = telemetry.New(registry, log, options.LogQueue, cmp.Or[io.Writer](options.QueryLog, os.Stdout))
@@ -90,8 +99,11 @@ func New(options Options) *Server {
 		Order: directive.Order(), CacheBytes: options.CacheBytes, PodTimeout: options.PodTimeout, ProbeRcode: s.probeRcode, Version: options.Version,
 		Log: log, Registry: registry,
 	}, s.report)
-	s.Transport, s.admin = transport.New(log, registry), admin.New(s, log, registry)
+	s.Traffic = s.report.Traffic
+	s.Traffic.SetCluster(s.Cluster, options.SearchDomains)
+	s.Transport, s.admin = transport.New(log, registry), admin.New(s, s.Traffic, log, registry)
 	s.running.Go(func() { s.ptrAudit.Run(s.ctx) })
+	s.running.Go(func() { s.Traffic.Run(s.ctx) })
 	s.running.Go(s.compareWithPeers)
 	return s
 }

@@ -219,8 +219,7 @@ func (d *distrust) marked(s *Slice) *Slice {
 		return s
 	}
 	slices.Sort(distrusted)
-	next := *s
-	next.parts = nil
+	next := Slice{id: s.id, service: s.service, hosts: s.hosts, notReady: s.notReady}
 	var buf [16]byte
 	for i := range s.parts {
 		for _, mark := range [...]bool{false, true} {

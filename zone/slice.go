@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"musterdns.io/muster/ptr"
 )
@@ -52,6 +53,8 @@ type Slice struct {
 	onePart [1]part // room for parts, which are seldom more
 	// notReady is only read as the slice is set, and makes no two slices differ.
 	notReady []addrHash
+	// unready counts such endpoints, 16 bits for each family. It alone changes, and only a person reads it.
+	unready atomic.Uint32
 }
 
 // An endpoint is known by its part and its place there, in one uint32.
@@ -103,7 +106,9 @@ func NewSlice(spec SliceSpec) (*Slice, error) {
 			}
 		}
 	}
-	return s.gathered(), err
+	packed := s.gathered()
+	packed.unready.Store(countUnready(&spec))
+	return packed, err
 }
 
 // gathered returns a copy that is two objects, itself and all of its text, since the collector's time goes by their number.

@@ -71,6 +71,7 @@ func (z *Zone) InternService(s *Service) *Service {
 func (z *Zone) InternSlice(s *Slice) *Slice {
 	all := z.current(s.service).slices
 	if at, found := slices.BinarySearchFunc(all, s, compareSlices); found && all[at].equal(s) {
+		all[at].unready.Store(s.unready.Load())
 		return all[at]
 	}
 	return s
@@ -82,6 +83,7 @@ func (z *Zone) SetSlice(s *Slice) {
 	defer z.mu.Unlock()
 	if old := z.slices[s.id]; old != nil && old.equal(s) {
 		z.distrust.endClaims(s, true) // an endpoint that was not ready may have gone
+		old.unready.Store(s.unready.Load())
 		return
 	} else if old != nil && old.service != s.service {
 		z.deleteSlice(old)

@@ -7,17 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"net/http"
 	"net/netip"
-	"net/url"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
-	"musterdns.io/muster/server/resolver"
+	"musterdns.io/muster/internal/adminapi"
 )
 
 const explainUsage = `Usage: muster explain NAME [TYPE] --from NAMESPACE/POD [FLAGS]
@@ -25,6 +21,7 @@ const explainUsage = `Usage: muster explain NAME [TYPE] --from NAMESPACE/POD [FL
 Asks a running server what it would answer a pod, and prints each step on the way.
 NAME is a whole name or an address. If TYPE is left out, it is A for a name and PTR for an address.
 The server's admin port is on its loopback: run this by kubectl exec, or behind kubectl port-forward.
+On an agent that intercepts, give --admin ` + adminapi.AgentSocket + `.
 
 `
 
@@ -37,7 +34,7 @@ func explainVerb(args []string, out io.Writer) error {
 	set.SetOutput(io.Discard)
 	set.SortFlags = false
 	from := set.String("from", "", "ask as this `NAMESPACE/POD`, or from this address")
-	admin := set.String("admin", cmp.Or(os.Getenv("MUSTER_ADMIN"), "127.0.0.1:9154"), "the server's admin `HOST:PORT`")
+	admin := set.String("admin", cmp.Or(os.Getenv("MUSTER_ADMIN"), adminapi.DefaultAddr), "the server's admin `HOST:PORT`, or its socket")
 	asJSON := set.Bool("json", false, "print JSON")
 	help := set.BoolP("help", "h", false, "print this")
 	err := set.Parse(args)
@@ -58,7 +55,7 @@ func explainVerb(args []string, out io.Writer) error {
 	if _, err := netip.ParseAddr(name); err == nil {
 		qtype = cmp.Or(qtype, "PTR")
 	}
-	e, err := fetchExplanation(*admin, url.Values{"name": {name}, "type": {qtype}, "from": {*from}})
+	e, err := fetchExplanation(*admin, name, qtype, *from)
 	if err != nil {
 		return err
 	}
@@ -69,37 +66,24 @@ func explainVerb(args []string, out io.Writer) error {
 	return nil
 }
 
-func fetchExplanation(admin string, question url.Values) (*resolver.Explanation, error) {
-	host, port, err := net.SplitHostPort(admin)
-	if err != nil {
-		return nil, fmt.Errorf("--admin: %q is not HOST:PORT", admin)
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), explainTimeout)
-	defer cancel()
-	where := url.URL{Scheme: "http", Host: net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port), Path: "/explain", RawQuery: question.Encode()}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, where.String(), nil)
+func fetchExplanation(admin, name, qtype, from string) (*adminapi.Explanation, error) {
+	dial, err := adminapi.Direct(admin)
 	if err != nil {
 		return nil, fmt.Errorf("--admin: %w", err)
 	}
-	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req) // through no proxy
-	if err != nil {
+	ctx, cancel := context.WithTimeout(context.Background(), explainTimeout)
+	defer cancel()
+	e, err := adminapi.NewClient(dial).Explain(ctx, name, qtype, from)
+	switch _, refused := errors.AsType[adminapi.RequestError](err); {
+	case errors.Is(err, adminapi.ErrNoRoute) || err == nil && e.Rcode == "":
+		return nil, fmt.Errorf("%s is not the --admin port of a Muster server", admin)
+	case err != nil && !refused:
 		return nil, fmt.Errorf("asking the server's --admin port, which kubectl exec or port-forward reaches: %w", err)
 	}
-	defer resp.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(resp.Body, 8<<20))
-	var e resolver.Explanation
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("reading from %s: %w", admin, err)
-	case resp.StatusCode == http.StatusBadRequest:
-		return nil, fmt.Errorf("%.1000s", strings.TrimSpace(string(body)))
-	case resp.StatusCode != http.StatusOK || json.Unmarshal(body, &e) != nil || e.Rcode == "":
-		return nil, fmt.Errorf("%s is not the --admin port of a Muster server: /explain gives %s", admin, resp.Status)
-	}
-	return &e, nil
+	return e, err
 }
 
-func printExplanation(out io.Writer, e *resolver.Explanation) {
+func printExplanation(out io.Writer, e *adminapi.Explanation) {
 	fmt.Fprintln(out, "Client:", oneLine(e.Client))
 	for i, step := range e.Steps {
 		fmt.Fprintf(out, "%3d. %s\n", i+1, oneLine(step))
@@ -109,5 +93,8 @@ func printExplanation(out io.Writer, e *resolver.Explanation) {
 		for _, record := range records {
 			fmt.Fprintf(out, "  %-10s %s\n", []string{"answer", "authority", "additional"}[i], oneLine(record))
 		}
+	}
+	for _, finding := range e.Findings() {
+		fmt.Fprintln(out, "Note:", oneLine(finding))
 	}
 }

@@ -5,13 +5,12 @@ import (
 	"context"
 	"io"
 	"log/slog"
-	"strconv"
-	"strings"
 	"sync"
-	"unicode"
 
 	"google.golang.org/grpc/grpclog"
 	"k8s.io/klog/v2"
+
+	"musterdns.io/muster/internal/adminapi"
 )
 
 // lineHandler writes lines as CoreDNS does, with a level in brackets and no
@@ -74,15 +73,5 @@ func (h lineHandler) WithGroup(name string) slog.Handler {
 	return lineHandler{h.Handler.WithGroup(name), h.lineWriter}
 }
 
-// oneLine escapes control characters, so that nobody's text can forge a line or drive a terminal.
-func oneLine(text string) string {
-	var line strings.Builder
-	for _, c := range text {
-		if unicode.IsControl(c) {
-			line.WriteString(strings.Trim(strconv.QuoteRune(c), "'"))
-		} else {
-			line.WriteRune(c)
-		}
-	}
-	return line.String()
-}
+// oneLine keeps anybody's text from forging a line or driving a terminal.
+func oneLine(text string) string { return adminapi.OneLine(text) }

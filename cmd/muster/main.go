@@ -30,6 +30,7 @@ Usage:
   muster certs DIR                                   write the certificates that replicas and agents need
   muster --mirror ADDR --mirror-certs DIR ...        answer on a node, from a replica's stream
   muster cleanup                                     remove what --intercept has left on this node
+  muster relay SOCKET                                connect kubectl muster to an agent's admin socket
 
 Lists take commas. Each flag is an environment variable too, as --ptr-guard is MUSTER_PTR_GUARD,
 except kube-dns's, -dns.port, -p, and those that only print.
@@ -47,7 +48,7 @@ func main() {
 
 // verbs are what the program does in place of serving.
 var verbs = map[string]func(args []string, out io.Writer) error{
-	"check": checkVerb, "diff": diffVerb, "watch": watchVerb, "explain": explainVerb, "certs": certsVerb, "cleanup": cleanupVerb,
+	"check": checkVerb, "diff": diffVerb, "watch": watchVerb, "explain": explainVerb, "certs": certsVerb, "cleanup": cleanupVerb, "relay": relayVerb,
 }
 
 func run(args []string, out io.Writer) error {

@@ -17,6 +17,8 @@ import (
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/config/flags"
 	"musterdns.io/muster/internal/logqueue"
+	"musterdns.io/muster/internal/userfile"
+	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/server"
 	"musterdns.io/muster/server/resolver"
 )
@@ -49,7 +51,7 @@ func serve(f *flags.Flags, out io.Writer) error {
 	registry.MustRegister(buildCollector(build.Read(version)))
 	s := server.New(server.Options{
 		Process: f.Process, CacheBytes: c.CacheBytes, PodTimeout: resolver.DefaultPodTimeout, Version: build.Read(version).Version,
-		Log: log, LogQueue: logQueue, QueryLog: out, Registry: registry,
+		SearchDomains: nodeSearchDomains(), Log: log, LogQueue: logQueue, QueryLog: out, Registry: registry,
 	})
 	defer s.Close()
 	if err := s.Start(c); err != nil {
@@ -84,6 +86,17 @@ func serve(f *flags.Flags, out io.Writer) error {
 		s.Shutdown(draining)
 	}
 	return nil
+}
+
+// nodeSearchDomains returns those of the node, whose resolv.conf a DNS pod has. Without them, their misses count as NXDOMAIN.
+func nodeSearchDomains() (domains []wire.Name) {
+	conf, _ := userfile.ReadResolvConf("/etc/resolv.conf")
+	for _, text := range conf.Search {
+		if domain, err := wire.ParseName(text); err == nil && domain != wire.Root {
+			domains = append(domains, domain)
+		}
+	}
+	return domains
 }
 
 // handleStops returns two contexts. Any signal ends serving, and any but SIGTERM ends draining too.

@@ -5,11 +5,15 @@ import (
 	"musterdns.io/muster/ptr"
 )
 
-// QueryLog says which queries are logged as JSON. A query must match one value of each list that has any.
+// QueryLog says which queries are logged as JSON.
 type QueryLog struct {
 	// Rate is the most lines a second.
 	Rate int
+	QueryFilter
+}
 
+// QueryFilter picks queries. One must match a value of each list that has any.
+type QueryFilter struct {
 	Namespaces, Pods []string
 	Clients          ptr.Ranges
 	// Domains match the names below them too.
@@ -18,4 +22,6 @@ type QueryLog struct {
 	Rcodes  []int
 	// Hidden says whether tenancy hid the name, or in an audit would have.
 	Hidden []bool
+	// Search says whether it is a search-list miss, and Failed whether it was slow, or failed in any other way.
+	Search, Failed []bool
 }

@@ -203,7 +203,7 @@ func (a *attempt) succeed(r *reply) {
 // end tells the listener, which must not have been told yet.
 func (a *attempt) end(o outcome) {
 	if o.err != nil {
-		o.err = fmt.Errorf("upstream %s: %w", a.to.label, o.err)
+		o.from, o.err = a.to.label, fmt.Errorf("upstream %s: %w", a.to.label, o.err)
 	}
 	listener := a.listener
 	a.stop()

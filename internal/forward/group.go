@@ -50,9 +50,9 @@ type Result struct {
 	SetTTL bool
 	// The upstream's flags. Only a client that set DO or AD should see AD (RFC 6840 section 5.8).
 	AA, RA, AD, Truncated bool
-	// Cached marks an answer from the cache, stale or not.
-	Cached bool
-	// Upstream is the ip:port that gave an answer that is not from the cache.
+	// Cached marks an answer from the cache, and Stale one of those that has expired.
+	Cached, Stale bool
+	// Upstream is the ip:port that gave an answer that is not from the cache, or that was the last to fail.
 	Upstream string
 	// Err says why a SERVFAIL or REFUSED is our own and not an upstream's.
 	Err error
@@ -201,5 +201,6 @@ func (g *Group) serveStale(e *entry) (result Result) {
 	e.touch()
 	g.stats.stale.Add(1)
 	e.fillCached(&result, g.keep.Stale.TTL)
+	result.Stale = true
 	return result
 }

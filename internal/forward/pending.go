@@ -173,7 +173,7 @@ func (p *Pending) resultOf(o *outcome) Result {
 	case p.stale != nil && g.keep.prefers(p.stale, o):
 		return g.serveStale(p.stale)
 	case o.err != nil:
-		return servFail(o.err)
+		return Result{Rcode: dns.RcodeServerFailure, Upstream: o.from, Err: o.err}
 	}
 	result := Result{Upstream: o.from}
 	o.answer.fill(&result)

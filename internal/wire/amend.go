@@ -20,6 +20,9 @@ func NewExplanation(code uint16, text string) Explanation {
 // Explain puts an extended error into the reply, if the client speaks EDNS. It comes after the records,
 // since it is the first to be left out, which truncates the reply (RFC 8914 section 3).
 func (r *Reply) Explain(why Explanation) {
+	if r.cause == "" {
+		r.cause = why
+	}
 	if r.query.EDNS && r.explanation == "" && why != "" && r.fits(len(why)) {
 		r.explanation = why
 		r.room -= len(why)
@@ -28,6 +31,12 @@ func (r *Reply) Explain(why Explanation) {
 
 // Explanation returns what [Reply.Explain] has put in.
 func (r *Reply) Explanation() Explanation { return r.explanation }
+
+// Cause returns the text of the first extended error, even if the client was not sent it.
+func (r *Reply) Cause() string {
+	const beforeText = 6 // the option's code and length, and the error's code
+	return string(r.cause[min(len(r.cause), beforeText):])
+}
 
 // Truncate marks the reply as lacking records. It takes no more.
 func (r *Reply) Truncate() { r.truncated = true }

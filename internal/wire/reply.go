@@ -45,6 +45,7 @@ type Reply struct {
 	nsid      string
 
 	explanation Explanation
+	cause       Explanation // the first that was given, sent or not
 	ttlCap      ttlCap
 }
 

@@ -11,9 +11,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"musterdns.io/muster/internal/adminapi"
 	"musterdns.io/muster/internal/config"
-	"musterdns.io/muster/server/resolver"
 	"musterdns.io/muster/server/telemetry"
+	"musterdns.io/muster/server/traffic"
 	"musterdns.io/muster/server/transport"
 )
 
@@ -25,12 +26,14 @@ type Backend interface {
 	DataAge() (time.Duration, bool)
 	// Addrs returns the addresses that DNS is served on.
 	Addrs() []netip.AddrPort
-	Explain(ctx context.Context, name, qtype, from string) (*resolver.Explanation, error)
+	Explain(ctx context.Context, name, qtype, from string) (*adminapi.Explanation, error)
+	Status() *adminapi.Status
 }
 
 // Server is all HTTP addresses. Its caller makes one call at a time.
 type Server struct {
 	backend  Backend
+	traffic  *traffic.Recorder
 	log      *slog.Logger
 	registry *prometheus.Registry
 	kubeDNS  *telemetry.KubeDNS
@@ -42,9 +45,9 @@ type Server struct {
 }
 
 // New returns a server that listens nowhere yet. The registry is what /metrics serves.
-func New(backend Backend, log *slog.Logger, registry *prometheus.Registry) *Server {
+func New(backend Backend, recorder *traffic.Recorder, log *slog.Logger, registry *prometheus.Registry) *Server {
 	s := &Server{
-		backend: backend, log: log, registry: registry, kubeDNS: telemetry.NewKubeDNS(registry),
+		backend: backend, traffic: recorder, log: log, registry: registry, kubeDNS: telemetry.NewKubeDNS(registry),
 		healthTime: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name: "coredns_health_request_duration_seconds", Help: "Time that /health took to answer.",
 			Buckets: prometheus.ExponentialBuckets(telemetry.FirstTimeBound.Seconds(), 10, 5), NativeHistogramBucketFactor: telemetry.NativeFactor,
@@ -67,7 +70,7 @@ func (s *Server) Apply(c *config.Config) error {
 		if sites[e.Addr] != nil {
 			continue
 		}
-		listener, err := transport.ListenTCP(e.Addr, s.hasPortOf(e.Addr), e.Shared, s.log)
+		listener, err := s.listen(e)
 		switch {
 		case err == nil:
 			sites[e.Addr] = &site{server: s, listener: listener, conns: map[net.Conn]time.Time{}}
@@ -85,6 +88,13 @@ func (s *Server) Apply(c *config.Config) error {
 	closeOthers(s.sites, sites)
 	s.sites = sites
 	return nil
+}
+
+func (s *Server) listen(e config.Endpoint) (net.Listener, error) {
+	if adminapi.IsSocket(e.Addr) {
+		return listenSocket(e.Addr)
+	}
+	return transport.ListenTCP(e.Addr, s.hasPortOf(e.Addr), e.Shared, s.log)
 }
 
 func (s *Server) hasPortOf(addr string) bool {

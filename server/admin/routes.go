@@ -1,8 +1,6 @@
 package admin
 
 import (
-	"cmp"
-	"encoding/json"
 	"net/http"
 	"net/http/pprof"
 	"slices"
@@ -11,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"musterdns.io/muster/internal/adminapi"
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/server/telemetry"
 )
@@ -20,7 +19,8 @@ func Path(kind config.EndpointKind) string { return endpointPaths[kind] }
 
 var endpointPaths = map[config.EndpointKind]string{
 	config.Health: "/health", config.Ready: "/ready", config.Metrics: "/metrics", config.Pprof: "/debug/pprof/",
-	config.KubeDNSReady: "/readiness", config.Sidecar: "/healthcheck/,/healthz", config.Explain: "/explain",
+	config.KubeDNSReady: "/readiness", config.Sidecar: "/healthcheck/,/healthz",
+	config.Explain: strings.Join([]string{adminapi.ExplainPath, adminapi.StatusPath, adminapi.TopPath, adminapi.QueriesPath}, ","),
 }
 
 func kindsAt(addr string, endpoints []config.Endpoint) (kinds []config.EndpointKind) {
@@ -63,7 +63,7 @@ func (s *Server) handler(addr string, c *config.Config) *http.ServeMux {
 			// Compressing a few kilobytes is not worth the megabyte that it takes.
 			mux.Handle(path, promhttp.HandlerFor(metrics, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: 8}))
 		case config.Explain:
-			mux.HandleFunc("GET "+path, s.serveExplain)
+			s.handleDiagnostics(mux)
 		case config.Pprof:
 			mux.HandleFunc(path, pprof.Index)
 			mux.HandleFunc(path+"profile", pprof.Profile)
@@ -72,15 +72,4 @@ func (s *Server) handler(addr string, c *config.Config) *http.ServeMux {
 		}
 	}
 	return mux
-}
-
-// serveExplain takes the parameters name, type and from. It tells all about every tenant, and so is only on the admin port.
-func (s *Server) serveExplain(w http.ResponseWriter, r *http.Request) {
-	e, err := s.backend.Explain(r.Context(), r.FormValue("name"), cmp.Or(r.FormValue("type"), "A"), r.FormValue("from"))
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusBadRequest)
-		return
-	}
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(e) // the client sees the failure itself
 }

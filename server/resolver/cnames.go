@@ -30,7 +30,8 @@ func resolve(q *Question) Result {
 	q.enter(q.block)
 	result := q.chase()
 	if result == Passed {
-		q.Request.Note(func() string { return "nothing answers the name, and nothing forwards it" })
+		q.Request.Origin.Cause = "nothing answers the name, and nothing forwards it"
+		q.Request.Note(func() string { return q.Request.Origin.Cause })
 		q.Reply.Fail(q.Unanswered())
 		return Answered
 	}

@@ -10,27 +10,15 @@ import (
 
 	"github.com/miekg/dns"
 
+	"musterdns.io/muster/internal/adminapi"
 	"musterdns.io/muster/internal/config/parse"
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/server/telemetry"
+	"musterdns.io/muster/server/traffic"
 	"musterdns.io/muster/zone"
 )
 
-// Explanation is what /explain returns, as JSON.
-type Explanation struct {
-	// Client says who the server takes the client for.
-	Client string   `json:"client"`
-	Steps  []string `json:"steps"`
-	// Rcode is DROPPED if there would be no reply.
-	Rcode string `json:"rcode"`
-	// The records are in the text form of a zone file.
-	Answer     []string `json:"answer,omitempty"`
-	Authority  []string `json:"authority,omitempty"`
-	Additional []string `json:"additional,omitempty"`
-}
-
 // Explain answers a query as [Resolver.Query] does, but traces it, and neither counts nor logs it.
-func (r *Resolver) Explain(ctx context.Context, nameText, typeText, from string) (*Explanation, error) {
+func (r *Resolver) Explain(ctx context.Context, nameText, typeText, from string) (*adminapi.Explanation, error) {
 	h := r.Pipeline().main
 	if h == nil {
 		return nil, errors.New("the server is shutting down")
@@ -57,7 +45,7 @@ func (r *Resolver) Explain(ctx context.Context, nameText, typeText, from string)
 	}
 
 	var req Request
-	var e Explanation
+	var e adminapi.Explanation
 	req.read(query, netip.AddrPortFrom(client, 0), true, time.Now())
 	req.Identity.Notes = &e.Steps
 	msg := h.respondApart(&req)
@@ -76,25 +64,42 @@ func (r *Resolver) Explain(ctx context.Context, nameText, typeText, from string)
 	if standsIn {
 		e.Client = fmt.Sprintf("%v, so %s asks in its place; only --allow-from, views, ACLs and templates tell the two apart", errNoPods, client)
 	}
-	return &e, e.setReply(msg)
+	return &e, h.describeReply(&e, &req, msg)
 }
 
-func (e *Explanation) setReply(msg []byte) error {
-	if msg == nil {
-		e.Rcode = telemetry.Dropped
-		return nil
-	}
+func (h *Handler) describeReply(e *adminapi.Explanation, req *Request, msg []byte) error {
 	var m dns.Msg
-	if err := m.Unpack(msg); err != nil {
-		return err
+	if msg != nil {
+		if err := m.Unpack(msg); err != nil {
+			return err
+		}
 	}
+	var q traffic.Query
+	h.summarize(&q, req, m.Rcode, "", msg)
+	e.Query = h.resolver.report.Traffic.Describe(h.cluster, &q)
 	lines := func(records []dns.RR) (text []string) {
 		for _, rr := range records {
 			text = append(text, strings.ReplaceAll(rr.String(), "\t", " "))
 		}
 		return text
 	}
-	e.Rcode, e.Answer, e.Authority, e.Additional = wire.RcodeName(m.Rcode), lines(m.Answer), lines(m.Ns), lines(m.Extra)
+	e.Rcode, e.Answer, e.Authority, e.Additional = e.Query.Rcode, lines(m.Answer), lines(m.Ns), lines(m.Extra)
+	if h.cluster == nil || req.Identity.Hidden && h.cluster.Tenancy == zone.TenancyEnforce {
+		return nil
+	}
+	name := wire.Name(req.Name())
+	for _, rr := range m.Answer {
+		if cname, ok := rr.(*dns.CNAME); ok {
+			name, _ = wire.ParseName(cname.Target) // it came from a message
+		}
+	}
+	if r, ok := h.cluster.ReadinessOf(name); ok {
+		e.Service = &adminapi.Service{Namespace: r.Namespace, Name: r.Name, Headless: r.Headless, Ready: r.Ready, NotReady: r.NotReady}
+	} else if m.Rcode == dns.RcodeNameError {
+		for _, near := range h.cluster.Suggest(&req.Identity, name) {
+			e.Suggestions = append(e.Suggestions, near.String())
+		}
+	}
 	return nil
 }
 

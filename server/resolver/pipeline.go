@@ -13,6 +13,7 @@ import (
 	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/ptr"
 	"musterdns.io/muster/server/telemetry"
+	"musterdns.io/muster/server/traffic"
 	"musterdns.io/muster/server/transport"
 	"musterdns.io/muster/zone"
 )
@@ -55,8 +56,8 @@ type Handler struct {
 
 	// cluster is the first that the address serves, if any. Its Pods are who asks.
 	cluster  *zone.Authority
-	policies *livePolicies       // nil without a cluster
-	queryLog *telemetry.QueryLog // nil without --query-log
+	policies *livePolicies // nil without a cluster
+	queryLog *traffic.Log  // nil without --query-log
 }
 
 // admits reports whether --allow-from lets a client in.
@@ -92,7 +93,7 @@ func (r *Resolver) compile(c *config.Config, zones map[config.Source]*zone.Zone)
 			authorities[cluster], p.Authorities = &authority, append(p.Authorities, &authority)
 		}
 	}
-	handlers, queryLog := map[config.Listen]*Handler{}, r.report.NewQueryLog(c.QueryLog)
+	handlers, queryLog := map[config.Listen]*Handler{}, r.report.Traffic.NewLog(c.QueryLog, r.report.Lines, r.report.Unlogged)
 	for _, spec := range c.Blocks {
 		for _, address := range spec.Listen {
 			h := handlers[address]

@@ -77,6 +77,12 @@ func answerFromOutside(q *Question) Result {
 		return q.failWithoutPods()
 	}
 	req.Note(q.describeRule)
+	if rule.Name != "" { // the rule for unread policies is no policy's
+		req.Origin.Rule = &rule.Origin
+	}
+	if rule.Action == policy.Block {
+		req.Origin.Cause = "a DNS policy blocks the name"
+	}
 	if rule.Action == policy.Forward {
 		// A group of a policy has cache entries of its own, which no other client's query can find.
 		return q.answerFromUpstreams([]forwardLine{{&everyName, rule.Group}})

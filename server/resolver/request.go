@@ -9,6 +9,7 @@ import (
 
 	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/server/traffic"
 	"musterdns.io/muster/server/transport"
 	"musterdns.io/muster/zone"
 )
@@ -30,6 +31,7 @@ type Request struct {
 
 	rcode int // what parsing made of it
 	now   time.Time
+	shard int // where it is counted
 	// fetched holds what upstreams have said for this request so far. Not all
 	// of it may be cached, so the next run could not find it again otherwise.
 	fetched []*fetch
@@ -48,6 +50,8 @@ type Request struct {
 	// Source is what the reply is attributed to, and Err is why that gave no answer.
 	Source *Source
 	Err    error
+	// Origin is what else the record of the query shows.
+	Origin traffic.Origin
 	// Timeout, unless it is zero, ends the request's waits so long after its Start.
 	Timeout time.Duration
 	// NoRecursion clears the RD flag in queries to upstreams.
@@ -80,6 +84,7 @@ func (req *Request) read(msg []byte, client netip.AddrPort, tcp bool, now time.T
 func (req *Request) beginRun(h *Handler) {
 	req.Source, req.Err, req.Timeout, req.NoRecursion, req.WholeSets = core, nil, 0, false, false
 	req.block, req.policies, req.subqueries, req.counted, req.hasOwnOptions = h.noBlock, nil, 0, 0, false
+	req.Origin = traffic.Origin{}
 	waited, notes := req.Identity.Waited, req.Identity.Notes
 	req.Identity = zone.Client{}
 	req.Identity.Addr, req.Identity.Waited, req.Identity.Notes = req.Client, waited, notes

@@ -21,6 +21,7 @@ type workspace struct {
 // respond writes the reply to a request over buf, which has room for the largest message, and returns where
 // the request's duration is to be recorded. There is no msg if the request gets none, or must wait, which req.pending then says.
 func (h *Handler) respond(req *Request, w *workspace, buf []byte, shard int) (msg []byte, counted *telemetry.Counters) {
+	req.shard = shard
 	msg = h.runSafely(req, w, buf)
 	if msg == nil || req.traced() || req.IsStatusProbe() {
 		return msg, nil
@@ -62,7 +63,8 @@ func (h *Handler) run(req *Request, w *workspace, buf []byte) Result {
 	w.reply.Reset(buf, &req.Query, req.Limit())
 	switch {
 	case !h.admits(req.Client):
-		req.Note(func() string { return "the client is not in --allow-from" })
+		req.Origin.Cause = "the client is not in --allow-from"
+		req.Note(func() string { return req.Origin.Cause })
 		w.reply.Fail(dns.RcodeRefused)
 		return Answered
 	case req.IsStatusProbe():
@@ -93,12 +95,7 @@ func (h *Handler) observe(req *Request, reply *wire.Reply, msg []byte) {
 	if c := &req.Identity; c.Outside || c.Hidden || c.Unidentified {
 		h.resolver.report.Tenancy.Add(h.cluster, c, req.Name(), req.Type)
 	}
-	if h.queryLog != nil {
-		h.queryLog.Add(h.cluster, &telemetry.Query{
-			Query: &req.Query, Protocol: req.Protocol(), Start: req.Start, Plugin: req.Source.plugin, Hidden: req.Identity.Hidden,
-			Dropped: msg == nil, Rcode: reply.Rcode, Answers: reply.Count(wire.Answer),
-		})
-	}
+	h.record(req, reply, msg)
 }
 
 // spare is a workspace with a buffer of its own, for a subquery or for a run outside the sockets' loops.

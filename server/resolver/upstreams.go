@@ -12,6 +12,7 @@ import (
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/forward"
 	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/server/traffic"
 )
 
 // InstallUpstreams adds the stage that asks the block's upstreams, or does what a DNS policy says instead.
@@ -141,11 +142,12 @@ func (q *Question) answerFromUpstreams(forwards []forwardLine) Result {
 	reply.Rcode, req.Err = result.Rcode, result.Err
 	reply.RA = reply.RA || result.RA || result.Err != nil || b.AlwaysRA
 	reply.AA = reply.AA || result.AA && q.Owner == wire.Asked
+	req.Origin.Upstream, req.Origin.Cache = result.Upstream, cacheState(&result)
 	if result.Cached {
 		req.Note(func() string { return "the cache holds " + wire.RcodeName(result.Rcode) })
 		q.Attribute(fromCache)
 	} else {
-		if result.Upstream != "" {
+		if result.Upstream != "" && result.Err == nil {
 			req.Note(func() string { return "the upstream " + result.Upstream + " said " + wire.RcodeName(result.Rcode) })
 		}
 		req.metadata.upstream = result.Upstream
@@ -165,6 +167,16 @@ func (q *Question) answerFromUpstreams(forwards []forwardLine) Result {
 		reply.Explain(explainFailure(&result))
 	}
 	return Answered
+}
+
+func cacheState(result *forward.Result) traffic.Cache {
+	switch {
+	case result.Stale:
+		return traffic.CacheStale
+	case result.Cached:
+		return traffic.CacheHit
+	}
+	return traffic.CacheMiss
 }
 
 // The extended errors (RFC 8914) of a lookup that no upstream has answered. They name no upstream, which a tenant need not know.

@@ -1,4 +1,4 @@
-// Package telemetry reports what the server does: the metrics of queries and zones, the JSON query log, and the audits
+// Package telemetry reports what the server does: the metrics of queries and zones, and the audits
 // of tenancy and of the PTR guard. It is told plain values, and calls nothing back.
 //
 // Counting a query takes no lock and allocates nothing. The names and labels that begin with coredns_ are CoreDNS's, so

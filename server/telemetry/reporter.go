@@ -15,6 +15,7 @@ import (
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/logqueue"
+	"musterdns.io/muster/server/traffic"
 )
 
 // Collector is a prometheus.Collector whose series come and go with the configuration, and so cannot be described beforehand.
@@ -35,12 +36,15 @@ type Reporter struct {
 	// Lines takes those of --query-log, and of the log and errors directives. They have a queue of their own, so that they cannot crowd out the server's.
 	Lines   *logqueue.Queue
 	Tenancy *Tenancy
+	// Traffic is given every query.
+	Traffic *traffic.Recorder
 	Panics  prometheus.Counter
+	// Unlogged counts the queries that the rate keeps out of --query-log.
+	Unlogged prometheus.Counter
 
 	log       *slog.Logger
 	logQueue  *logqueue.Queue
 	lastPanic atomic.Int64
-	unlogged  prometheus.Counter
 	// allRuntimeMetrics exports more than the usual ones.
 	allRuntimeMetrics atomic.Bool
 
@@ -51,11 +55,11 @@ type Reporter struct {
 // New registers the metrics. Log must not block. LogQueue, which may be nil, is what it writes to.
 func New(registry prometheus.Registerer, log *slog.Logger, logQueue *logqueue.Queue, lines io.Writer) *Reporter {
 	r := &Reporter{
-		Lines: logqueue.New(lines), Tenancy: newTenancy(registry, log), log: log, logQueue: logQueue, series: map[[3]string]*Series{},
+		Lines: logqueue.New(lines), Tenancy: newTenancy(registry, log), Traffic: traffic.NewRecorder(), log: log, logQueue: logQueue, series: map[[3]string]*Series{},
 		Panics:   prometheus.NewCounter(prometheus.CounterOpts{Name: "coredns_panics_total", Help: "Panics that were recovered."}),
-		unlogged: prometheus.NewCounter(prometheus.CounterOpts{Name: "muster_query_log_limited_total", Help: "Queries that --query-log-rate kept out of the log."}),
+		Unlogged: prometheus.NewCounter(prometheus.CounterOpts{Name: "muster_query_log_limited_total", Help: "Queries that --query-log-rate kept out of the log."}),
 	}
-	registry.MustRegister(r.Panics, r.unlogged, Collector(r.collect), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(r.Panics, r.Unlogged, Collector(r.collect), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return r
 }
 

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"musterdns.io/muster/internal/adminapi"
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/config/machine"
 	"musterdns.io/muster/internal/config/parse"
@@ -126,7 +127,7 @@ func (f *Flags) define() {
 
 	fs.group("Operation:")
 	scalar(fs, &f.http, "http", "ADDR", ":9153", "serve /health, /ready and /metrics here, or off", parseOptionalHostPort)
-	scalar(fs, &f.admin, "admin", "ADDR", "127.0.0.1:9154", "serve muster explain and /debug/pprof here, or off", parseOptionalHostPort)
+	scalar(fs, &f.admin, "admin", "ADDR", adminapi.DefaultAddr, "serve kubectl muster, muster explain and /debug/pprof here, at the path of a Unix socket, or off", parseAdmin)
 	scalar(fs, &f.lameduck, "lameduck", "DURATION", "", "go on answering for at least this long after SIGTERM", parse.Duration)
 	toggle(fs, &f.debug, "debug", "", "log more")
 	withoutEnv(toggle(fs, &f.Version, "version", "", "print the version"))
@@ -149,6 +150,13 @@ func parseOptionalHostPort(text string) (string, error) {
 		return "", nil
 	}
 	return parse.HostPort(text)
+}
+
+func parseAdmin(text string) (string, error) {
+	if adminapi.IsSocket(text) {
+		return text, nil
+	}
+	return parseOptionalHostPort(text)
 }
 
 func parseStale(text string) (time.Duration, error) {

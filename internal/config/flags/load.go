@@ -124,9 +124,9 @@ func (f *Flags) overlay(c *config.Config) error {
 	}
 	c.AllowFrom, c.FilterAAAA, c.CacheBytes = f.allowFrom, f.filterAAAA, f.cacheBytes
 	c.Lameduck, c.Debug = max(c.Lameduck, f.lameduck), c.Debug || f.debug
-	if f.admin != "" {
+	if addr := f.adminAddr(); addr != "" {
 		optional := !f.set.given("admin")
-		c.Endpoints = append(c.Endpoints, config.Endpoint{Addr: f.admin, Kind: config.Pprof, Optional: optional}, config.Endpoint{Addr: f.admin, Kind: config.Explain, Optional: optional})
+		c.Endpoints = append(c.Endpoints, config.Endpoint{Addr: addr, Kind: config.Pprof, Optional: optional}, config.Endpoint{Addr: addr, Kind: config.Explain, Optional: optional})
 	}
 	for _, b := range c.Blocks {
 		for i := range b.Forwards {

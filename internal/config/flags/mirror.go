@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"musterdns.io/muster/internal/adminapi"
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/config/parse"
 )
@@ -25,7 +26,7 @@ func (f *Flags) defineMirror() {
 	fs.group("A copy of the zone on nodes, and on disk:")
 	scalar(fs, &m.Listen, "mirror-listen", "ADDR", "", "feed agents here; they expect :"+mirrorPort, parseOptionalHostPort)
 	list(fs, &m.Addrs, "mirror", "ADDRS", "be an agent: take the zone and its settings from the replicas at HOST[:PORT], in place of a watch; "+
-		"--http is then "+agentHTTP+", and --listen and --admin are off, unless given", parseMirrorAddr)
+		"--http is then "+agentHTTP+", --listen is off, and without --same-node --admin is "+adminapi.AgentSocket+", unless given", parseMirrorAddr)
 	scalar(fs, &m.Certs, "mirror-certs", "DIR", "", "the folder that muster certs wrote; each side follows its own part, server/ or client/", parse.Verbatim)
 	scalar(fs, &m.NodeName, "node-name", "NAME", "", "this node, whose pods' identities it is then told", parseNodeName)
 	scalar(fs, &m.Snapshot, "snapshot", "FILE", "", "keep the last state here, and answer from it if a start has not synced within 5 s", parse.Verbatim)
@@ -98,6 +99,14 @@ func (f *Flags) overlayMirror(c *config.Config) error {
 	return nil
 }
 
+// adminAddr keeps an agent's admin port off the loopback of the host's network, unless it is given.
+func (f *Flags) adminAddr() string {
+	if f.Mirror.IsAgent() && !f.Agent.SameNode && !f.set.given("admin") {
+		return adminapi.AgentSocket
+	}
+	return f.admin
+}
+
 // makeAgent takes away what an agent must not bind.
 func (f *Flags) makeAgent(c *config.Config) {
 	main := c.MainBlocks()
@@ -113,10 +122,10 @@ func (f *Flags) makeAgent(c *config.Config) {
 		b.Listen = config.AppendNew(nil, f.listen...)
 	}
 	c.Blocks = main
-	c.Endpoints = slices.DeleteFunc(c.Endpoints, func(e config.Endpoint) bool { return !f.set.given("admin") || e.Addr != f.admin })
+	c.Endpoints = slices.DeleteFunc(c.Endpoints, func(e config.Endpoint) bool { return e.Addr != f.adminAddr() })
 	addr := agentHTTP
 	if f.set.given("http") {
 		addr = f.http
 	}
-	c.Endpoints = append(c.Endpoints, httpEndpoints(addr)...)
+	c.Endpoints = append(httpEndpoints(addr), c.Endpoints...)
 }

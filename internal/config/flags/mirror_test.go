@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"musterdns.io/muster/internal/adminapi"
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/config/flags"
 	"musterdns.io/muster/internal/test/testconfig"
@@ -28,8 +29,12 @@ func TestMirrorFlags(t *testing.T) {
 	if got := fmt.Sprint(f.Mirror.NodeName, f.Mirror.Addrs); got != "node-1.example[10.96.0.9:9156 [fd00::9]:9156 [fd00::9]:1 replica.example:9156 localhost:2]" {
 		t.Errorf("got %s", got)
 	}
-	if got := c.Endpoints; len(got) != 3 || got[0].Addr != ":9253" || got[2].Addr != ":9253" {
+	if got := c.Endpoints; len(got) != 5 || got[0].Addr != ":9253" || got[2].Addr != ":9253" || got[3].Addr != adminapi.AgentSocket || got[4].Addr != adminapi.AgentSocket {
 		t.Errorf("an agent's HTTP is %v", got)
+	}
+	// This one has a network of its own.
+	if _, c, err := loadWithFlags(node + "--mirror a --same-node --dns-service 10.96.0.10 --node-name n"); err != nil || c.Endpoints[4].Addr != adminapi.DefaultAddr {
+		t.Errorf("with --same-node: %v, %v", c, err)
 	}
 	for args, want := range map[string]string{
 		node + "--mirror $(MUSTER_MIRROR_SERVICE_HOST)": "is not HOST or HOST:PORT",

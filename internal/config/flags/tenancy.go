@@ -3,9 +3,6 @@ package flags
 import (
 	"errors"
 	"fmt"
-	"strings"
-
-	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/config/parse"
@@ -31,57 +28,9 @@ func (f *Flags) defineTenancy() {
 			"or enforce; watches all Pods, and wants --pod-cidr", parse.Choice(tenancyModes))
 	list(fs, &t.trusted, "trusted-cidr", "CIDRS", "clients that see every tenant's names, such as the nodes", parse.Range)
 	toggle(fs, &t.logs, "query-log", "", "write a line of JSON for each query, with its pod and namespace; watches all Pods if it may")
-	fs.add("query-log-filter", "TERMS", "", "log only these, as in namespace=shop,rcode=NXDOMAIN; the keys are "+filterKeys, t.addTerms)
+	fs.add("query-log-filter", "TERMS", "", "log only these, as in namespace=shop,rcode=NXDOMAIN; the keys are "+parse.FilterKeys,
+		func(text string) error { return parse.QueryFilter(&t.log.QueryFilter, text) })
 	scalar(fs, &t.log.Rate, "query-log-rate", "N", "100", "log at most this many queries a second", parse.QueryRate)
-}
-
-const filterKeys = "namespace, pod, client, name, type, rcode and hidden"
-
-func (t *tenancyFlags) addTerms(text string) error {
-	for _, term := range parse.SplitList(text) {
-		key, value, _ := strings.Cut(strings.ToLower(term), "=")
-		if value == "" {
-			return fmt.Errorf("%.100q is not KEY=VALUE, such as namespace=shop", term)
-		}
-		if err := addTerm(&t.log, key, value); err != nil {
-			return fmt.Errorf("%.100q: %w", term, err)
-		}
-	}
-	return nil
-}
-
-func addTerm(l *config.QueryLog, key, value string) error {
-	switch key {
-	case "namespace":
-		return appendParsed(&l.Namespaces, value, parse.Namespace)
-	case "pod":
-		if strings.Contains(value, "/") {
-			return errors.New("give the Pod's name alone, and its namespace as a term of its own")
-		}
-		return appendParsed(&l.Pods, value, parse.Verbatim)
-	case "client":
-		return appendParsed(&l.Clients, value, parse.Range)
-	case "name":
-		return appendParsed(&l.Domains, value, parse.Domain)
-	case "type":
-		return appendParsed(&l.Types, value, parse.QueryType)
-	case "rcode":
-		rcode, ok := dns.StringToRcode[strings.ToUpper(value)]
-		if !ok {
-			return errors.New("it is no response code, as NOERROR, NXDOMAIN and SERVFAIL are")
-		}
-		l.Rcodes = append(l.Rcodes, rcode)
-		return nil
-	case "hidden":
-		return appendParsed(&l.Hidden, value, parse.Choice(map[string]bool{"true": true, "false": false}))
-	}
-	return errors.New("the keys are " + filterKeys)
-}
-
-func appendParsed[S ~[]T, T any](into *S, text string, parseValue func(string) (T, error)) error {
-	value, err := parseValue(text)
-	*into = append(*into, value)
-	return err
 }
 
 // overlayTenancy applies these flags to any kind of configuration.

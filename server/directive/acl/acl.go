@@ -81,6 +81,7 @@ func (s *stage) Answer(q *resolver.Question) resolver.Result {
 		return resolver.Answered // the client may have the CNAMEs that led here
 	}
 	q.Attribute(source)
+	req.Origin.Cause = "an ACL stops the query"
 	switch action {
 	case Drop:
 		return resolver.Dropped

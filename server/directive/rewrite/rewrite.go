@@ -33,6 +33,7 @@ func (rules Rules) Answer(q *resolver.Question) resolver.Result {
 		return resolver.Passed
 	}
 	q.Request.Note(func() string { return fmt.Sprintf("rewritten to %s %s", w.name, dns.Type(w.qtype)) })
+	q.Request.Origin.Rule = w
 	// The reply has written its question, so only the stages see this.
 	defer func(qtype, class uint16) { q.Type, q.Class = qtype, class }(q.Type, q.Class)
 	q.Type, q.Class = w.qtype, w.class
@@ -64,6 +65,10 @@ type rewritten struct {
 	name         wire.Name
 	qtype, class uint16
 	applied      []appliedRule
+}
+
+func (w *rewritten) String() string {
+	return fmt.Sprintf("rewrite to %s %s", w.name, dns.Type(w.qtype))
 }
 
 type appliedRule struct {

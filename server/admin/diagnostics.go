@@ -1,0 +1,99 @@
+package admin
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+	"time"
+
+	"musterdns.io/muster/internal/adminapi"
+	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/config/parse"
+)
+
+// These routes tell all about every tenant, and so are only on the admin port.
+func (s *Server) handleDiagnostics(mux *http.ServeMux) {
+	mux.HandleFunc("GET "+adminapi.QueriesPath, s.serveQueries)
+	mux.HandleFunc("GET "+adminapi.StatusPath, serveDocument(func(*http.Request) (*adminapi.Status, error) { return s.backend.Status(), nil }))
+	mux.HandleFunc("GET "+adminapi.TopPath, serveDocument(func(r *http.Request) (*adminapi.Top, error) {
+		return s.traffic.Top(cmp.Or(r.FormValue("by"), adminapi.ByClient))
+	}))
+	mux.HandleFunc("GET "+adminapi.ExplainPath, serveDocument(func(r *http.Request) (*adminapi.Explanation, error) {
+		return s.backend.Explain(r.Context(), r.FormValue("name"), cmp.Or(r.FormValue("type"), "A"), r.FormValue("from"))
+	}))
+}
+
+// maxDocuments bounds those of one route that are in memory at a time. Other requests wait.
+const maxDocuments = 4
+
+func serveDocument[T adminapi.Status | adminapi.Top | adminapi.Explanation](build func(*http.Request) (*T, error)) http.HandlerFunc {
+	inFlight := make(chan struct{}, maxDocuments)
+	return func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case inFlight <- struct{}{}:
+			defer func() { <-inFlight }()
+		case <-r.Context().Done():
+			return
+		}
+		document, err := build(r)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(document) // the client sees the failure itself
+	}
+}
+
+type queriesRequest struct {
+	filter config.QueryFilter
+	since  time.Duration
+	follow bool
+}
+
+func (q *queriesRequest) read(r *http.Request) (err error) {
+	if q.since, err = time.ParseDuration(cmp.Or(r.FormValue("since"), "1h")); err != nil || q.since < 0 {
+		return fmt.Errorf("since=%.40q is not a duration, such as 5m", r.FormValue("since"))
+	}
+	if q.follow, err = strconv.ParseBool(cmp.Or(r.FormValue("follow"), "false")); err != nil {
+		return fmt.Errorf("follow=%.40q is neither true nor false", r.FormValue("follow"))
+	}
+	return parse.QueryFilter(&q.filter, r.FormValue("filter"))
+}
+
+// serveQueries writes a line for each kept query, and then with follow for each new one.
+func (s *Server) serveQueries(w http.ResponseWriter, r *http.Request) {
+	var q queriesRequest
+	if err := q.read(r); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	var events []adminapi.Event
+	for _, query := range s.traffic.Kept(&q.filter, time.Now().Add(-q.since)) {
+		events = append(events, adminapi.Event{Query: query})
+	}
+	next, control := func() []adminapi.Event { return nil }, http.NewResponseController(w)
+	if q.follow {
+		tail, err := s.traffic.Tail(&q.filter)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusTooManyRequests)
+			return
+		}
+		defer tail.Close()
+		events, next = append(events, adminapi.Event{Live: true}), func() []adminapi.Event { return tail.Next(r.Context()) }
+		_ = control.SetWriteDeadline(time.Time{}) // or the stream ends at the usual deadline
+	}
+	w.Header().Set("Content-Type", "application/x-ndjson")
+	for lines := json.NewEncoder(w); len(events) > 0; events = next() {
+		for _, event := range events {
+			if lines.Encode(event) != nil {
+				return
+			}
+		}
+		if control.Flush() != nil {
+			return
+		}
+	}
+}
