@@ -21,6 +21,7 @@ const usage = `usage:
   podtool pairs IP:PORT NAME        ask for A and AAAA at once, thousands of times
   podtool race NAME IP:PORT...      see how much later than the others the first server has a new name
   podtool signal CONTAINER SIGNAL   send KILL, STOP or CONT to the process of the container with this ID
+  podtool slow IP:PORT              be an upstream that answers every name late
   podtool sidecar                   stand in for kube-dns's sidecar`
 
 // timeout is how long the C libraries wait for a reply.
@@ -44,6 +45,8 @@ func main() {
 		err = race(args[1], args[2:])
 	case len(args) == 3 && args[0] == "signal":
 		err = signal(args[1], args[2])
+	case len(args) == 2 && args[0] == "slow":
+		err = slow(args[1])
 	case len(args) == 1 && args[0] == "sidecar":
 		err = sidecar()
 	}

@@ -1,4 +1,4 @@
-# What there is to look up: a web server, and two upstreams that forward nothing.
+# What there is to look up: a web server, and two upstreams that forward nothing out of their pod. The first is slow for partner.test.
 apiVersion: v1
 kind: Pod
 metadata: {name: web-0, namespace: muster-e2e, labels: {app: web}}
@@ -13,7 +13,8 @@ spec:
   - name: upstream
     image: "$TOOLS_IMAGE"
     imagePullPolicy: IfNotPresent
-    command: [dnsmasq, -k, --log-facility=-, --pid-file=, --no-resolv, --no-hosts, --address=/test/192.0.2.1, --address=/#/]
+    command: [dnsmasq, -k, --log-facility=-, --pid-file=, --no-resolv, --no-hosts, --address=/test/192.0.2.1, --address=/#/, "--server=/partner.test/127.0.0.1#5354"]
+  - {name: slow, image: "$TOOLS_IMAGE", imagePullPolicy: IfNotPresent, command: [podtool, slow, "127.0.0.1:5354"]}
   - name: stub
     image: "$TOOLS_IMAGE"
     imagePullPolicy: IfNotPresent
