@@ -49,6 +49,7 @@ var scenarios = []scenario{
 	{"tenfold", tenfoldScenario, stubAPI},
 	{"tenancy", tenancyScenario, stubAPI},
 	{"features", featuresScenario, stubAPI},
+	{"diagnostics", diagnosticsScenario, stubAPI},
 	{"mirror", mirrorScenario, stubAPI},
 }
 

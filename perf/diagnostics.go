@@ -1,0 +1,158 @@
+package perf
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"net/http"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"musterdns.io/muster/internal/adminapi"
+	"musterdns.io/muster/perf/load"
+	"musterdns.io/muster/perf/report"
+)
+
+const (
+	manyClients = 150_000
+	heaviest    = 10
+	// countedTime must be less than the minute for which a server's counts are sure to last.
+	countedTime = 5 * time.Second
+)
+
+// diagnosticsScenario sets what is always recorded beside a baseline that records nothing, and beside a tail that nobody reads.
+func diagnosticsScenario(ctx context.Context, b *bench) (report.Result, error) {
+	api, err := b.startStub(b.model)
+	if err != nil {
+		return report.Result{}, err
+	}
+	defer api.Stop()
+	queries := fromManyClients(b.model.Queries(2 * manyClients))
+	mix, err := load.NewWorkload(queries)
+	if err != nil {
+		return report.Result{}, err
+	}
+	muster := b.stockMuster(api.Config)
+	programs, targets := []program{muster, muster}, []target{{nil, mix, "150,000 clients"}, {nil, mix, "with a tail that nobody reads"}}
+	if b.Baseline != "" {
+		programs, targets = append(programs, b.asBaseline(muster)), append(targets, targets[0])
+	}
+	for i, p := range programs {
+		if targets[i].server, err = b.start(ctx, p); err != nil {
+			return report.Result{}, err
+		}
+		defer targets[i].server.Kill()
+	}
+	counted, err := countHeaviest(ctx, targets[0], queries)
+	if err != nil {
+		return report.Result{}, targets[0].server.wrapError(err)
+	}
+	unread, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+targets[1].server.admin.String()+adminapi.QueriesPath+"?follow=true", nil)
+	if err != nil {
+		return report.Result{}, err
+	}
+	tail, err := http.DefaultClient.Do(unread)
+	if err != nil {
+		return report.Result{}, err
+	}
+	defer tail.Body.Close()
+	if tail.StatusCode != http.StatusOK {
+		return report.Result{}, fmt.Errorf("the tail gives %s", tail.Status)
+	}
+	if err := warmUp(ctx, targets...); err != nil {
+		return report.Result{}, err
+	}
+	// The others do as the first has done, so that their memory compares. The tail's socket fills meanwhile.
+	for _, c := range targets[1:] {
+		if _, _, err := loadAndCountAllocations(ctx, c); err != nil {
+			return report.Result{}, c.server.wrapError(err)
+		}
+	}
+	rows, err := b.compare(ctx, targets...)
+	if err != nil {
+		return report.Result{}, err
+	}
+	figures := append(counted, report.AtMost("CPU per query, with a tail that nobody reads / without", cpuRatio(rows[1], rows[0]), 1.02))
+	if b.Baseline != "" {
+		figures = append(figures,
+			report.AtMost("CPU per query, Muster / "+report.Baseline, cpuRatio(rows[0], rows[2]), 1.05),
+			report.AtMost("Steady RSS, Muster - "+report.Baseline+", MB", rows[0].SteadyRSSMegabytes-rows[2].SteadyRSSMegabytes, 3))
+	}
+	return report.Result{Rows: rows, Figures: figures}, b.profile(ctx, "diagnostics", targets[0])
+}
+
+func clientAddr(i int) netip.Addr {
+	return netip.AddrFrom4([4]byte{127, byte(64 + i>>16), byte(i >> 8), byte(i)})
+}
+
+// fromManyClients gives each client one of the queries, and shares the rest out by Zipf's law. The first clients are the heaviest.
+func fromManyClients(queries []load.Query) []load.Query {
+	random := rand.New(rand.NewPCG(3, 3))
+	for i, at := range random.Perm(len(queries)) {
+		if queries[at].From = clientAddr(i); i >= manyClients {
+			queries[at].From = clientAddr(int(math.Pow(manyClients, random.Float64())) - 1)
+		}
+	}
+	return queries
+}
+
+// countHeaviest loads a server that has had no query yet, and compares its counts with what was sent.
+func countHeaviest(ctx context.Context, c target, queries []load.Query) ([]report.Figure, error) {
+	tally, allocations, err := loadAndCountAllocations(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	sent := map[netip.Addr]float64{}
+	for i := range tally.Sent {
+		sent[queries[i%len(queries)].From]++
+	}
+	dial, err := adminapi.Direct(c.server.admin.String())
+	if err != nil {
+		return nil, err
+	}
+	admin := adminapi.NewClient(dial)
+	defer admin.Close()
+	top, err := admin.Top(ctx, adminapi.ByClient)
+	if err != nil {
+		return nil, err
+	}
+	var worst float64
+	for i := range heaviest {
+		var counted float64
+		if at := slices.IndexFunc(top.Rows, func(row adminapi.Row) bool { return row.Client == clientAddr(i) }); at >= 0 && at < heaviest {
+			counted = float64(top.Rows[at].Queries)
+		}
+		worst = max(worst, 100*math.Abs(counted/sent[clientAddr(i)]-1))
+	}
+	return []report.Figure{
+		report.AtLeast("Clients that asked", float64(len(sent)), manyClients),
+		report.AtMost("Largest error in the counts of the ten heaviest, %", worst, 5),
+		report.Under("Allocations per 100 queries, with those of one scrape", 100*allocations/float64(tally.Answered), 5),
+	}, nil
+}
+
+func loadAndCountAllocations(ctx context.Context, c target) (load.Tally, float64, error) {
+	before, beforeErr := allocations(ctx, c.server)
+	loaded, err := c.measure(ctx, countedTime)
+	after, afterErr := allocations(ctx, c.server)
+	return loaded.Tally, after - before, errors.Join(err, beforeErr, afterErr)
+}
+
+var mallocsLine = regexp.MustCompile(`(?m)^go_memstats_mallocs_total (\S+)`)
+
+func allocations(ctx context.Context, s *server) (float64, error) {
+	page, err := get(ctx, s.http, "/metrics")
+	if err != nil {
+		return 0, err
+	}
+	match := mallocsLine.FindSubmatch(page)
+	if match == nil {
+		return 0, errors.New("its metrics lack go_memstats_mallocs_total")
+	}
+	return strconv.ParseFloat(string(match[1]), 64)
+}
