@@ -48,7 +48,7 @@ type ClusterDNSSpec struct {
 	// ClustersetDomain is the domain of multi-cluster Services, usually clusterset.local. Without one, ServiceImports are not read.
 	// +kubebuilder:validation:MaxLength=253
 	ClustersetDomain string `json:"clustersetDomain,omitempty"`
-	// Upstreams answer for names outside the cluster: IP[:PORT] or tls://IP[:PORT][%NAME]. The default
+	// Upstreams answer for names outside the cluster: IP[:PORT], tls://IP[:PORT][%NAME] or the same with https://. The default
 	// is the servers in the node's resolv.conf.
 	// +kubebuilder:validation:MaxItems=15
 	// +kubebuilder:validation:items:MaxLength=320

@@ -435,7 +435,7 @@ spec:
                 type: object
               upstreams:
                 description: |-
-                  Upstreams answer for names outside the cluster: IP[:PORT] or tls://IP[:PORT][%NAME]. The default
+                  Upstreams answer for names outside the cluster: IP[:PORT], tls://IP[:PORT][%NAME] or the same with https://. The default
                   is the servers in the node's resolv.conf.
                 items:
                   maxLength: 320
