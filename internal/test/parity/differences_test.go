@@ -99,7 +99,8 @@ var differences = []struct {
 	}},
 	{"dns64-failure", func(p *pair) {
 		// CoreDNS's rewrite writes a SERVFAIL that would else be left to its server.
-		p.allowAll(p.mayBeTranslated() && p.uses("rewrite") && p.theirs.code == "NOERROR" && len(p.theirs.answer) == 0 && p.ours.code == "SERVFAIL")
+		unanswered := p.uses("rewrite") && (!p.ours.has("ra") || p.uses("header"))
+		p.allowAll(p.mayBeTranslated() && unanswered && p.theirs.code == "NOERROR" && len(p.theirs.answer) == 0 && p.ours.code == "SERVFAIL")
 	}},
 	{"external-cname", func(p *pair) {
 		p.allowAll(p.about("elb.shop.ext.test.") && p.q.qtype() == "CNAME" && len(p.theirs.answer) == 0 && p.ours.answer.holds("CNAME"))
@@ -166,7 +167,10 @@ var differences = []struct {
 	}},
 	{"dns64-flags", func(p *pair) {
 		if p.mayBeTranslated() && p.theirs.code == "NOERROR" && !p.theirs.has("aa") && !p.theirs.has("ra") {
-			p.allowFlags("aa", "ra", "rd")
+			p.allowFlags("aa", "ra")
+			if p.uses("header") {
+				p.allowFlags("rd")
+			}
 		}
 	}},
 	{"extended-errors", func(p *pair) {
