@@ -24,5 +24,9 @@ func TestImageSwap(t *testing.T) {
 		setConfig(t, "coredns", "Corefile", corefile+"\ncorp.test:53 {\n    forward . "+stub+"\n}\n")
 	})
 	must(t, resolves(unique()+".corp.test", fromStub))
+	pluginShows(t, "status", 0, `coredns-\S+ replica .* ready .*DNS is well`)
+	pluginShows(t, "explain web --from "+namespace+"/client", 0, `a replica.*IN A `+webIP)
+	pluginShows(t, "check", 0, `The Corefile loads`)
+	pluginShows(t, "diff -o json", 0, `"corefile": [1-9].*"unexpected": 0|"unexpected": 0.*"corefile": [1-9]`)
 	checkUndisturbed(t, pods)
 }

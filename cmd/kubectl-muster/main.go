@@ -19,10 +19,10 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
-	"musterdns.io/muster/internal/adminapi"
 	"musterdns.io/muster/internal/build"
 	"musterdns.io/muster/internal/inspect"
 	"musterdns.io/muster/internal/inspect/cluster"
+	"musterdns.io/muster/internal/terminal"
 )
 
 // version is set by the linker for a release.
@@ -41,7 +41,7 @@ func main() {
 	}
 	if !errors.Is(err, errReported) {
 		for line := range strings.Lines("kubectl muster: " + err.Error()) {
-			fmt.Fprintln(os.Stderr, adminapi.OneLine(strings.TrimSuffix(line, "\n")))
+			fmt.Fprintln(os.Stderr, terminal.OneLine(strings.TrimSuffix(line, "\n")))
 		}
 	}
 	os.Exit(1)
@@ -89,7 +89,7 @@ func newRoot() *cobra.Command {
 	flags.StringVar(&s.dnsSelector, "dns-selector", "", "the `LABELS` of its pods, if they are not the usual ones")
 	flags.StringVar(&s.node, "node", "", "of the agents, ask only the one on this `NODE`")
 	flags.IntVar(&s.maxAgents, "max-agents", 100, "ask at most `N` agents, or with 0 all")
-	root.AddCommand(s.statusCommand(), s.topCommand(), s.tailCommand(), s.explainCommand())
+	root.AddCommand(s.statusCommand(), s.topCommand(), s.tailCommand(), s.explainCommand(), s.checkCommand(), s.diffCommand())
 	return root
 }
 

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc/grpclog"
 	"k8s.io/klog/v2"
 
-	"musterdns.io/muster/internal/adminapi"
+	"musterdns.io/muster/internal/terminal"
 )
 
 // lineHandler writes lines as CoreDNS does, with a level in brackets and no
@@ -74,4 +74,4 @@ func (h lineHandler) WithGroup(name string) slog.Handler {
 }
 
 // oneLine keeps anybody's text from forging a line or driving a terminal.
-func oneLine(text string) string { return adminapi.OneLine(text) }
+func oneLine(text string) string { return terminal.OneLine(text) }

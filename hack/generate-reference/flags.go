@@ -40,10 +40,16 @@ func writeFlags(p *page) error {
 	return nil
 }
 
-// commands returns those that a program's usage lines name.
+// commands returns those that a program's usage lines name, or that cobra lists.
 func commands(program, help string) (all []string) {
-	for _, match := range regexp.MustCompile(`(?m)^  `+regexp.QuoteMeta(program)+` ([a-z]+) `).FindAllStringSubmatch(help, -1) {
-		all = append(all, match[1])
+	start := regexp.QuoteMeta(program) + " "
+	if _, listed, ok := strings.Cut(help, "Available Commands:"); ok {
+		help, start = listed, ""
+	}
+	for _, match := range regexp.MustCompile(`(?m)^  `+start+`([a-z]+) `).FindAllStringSubmatch(help, -1) {
+		if match[1] != "help" {
+			all = append(all, match[1])
+		}
 	}
 	slices.Sort(all)
 	return slices.Compact(all)

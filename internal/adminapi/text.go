@@ -3,9 +3,7 @@ package adminapi
 import (
 	"cmp"
 	"fmt"
-	"strconv"
 	"strings"
-	"unicode"
 )
 
 // Readiness says what is wrong with a Service that has no ready endpoint, and is empty for any other.
@@ -22,19 +20,6 @@ func (s *Service) Readiness() string {
 		text += ", so connections to its cluster IP will fail"
 	}
 	return text
-}
-
-// OneLine escapes what is not printable, so that nobody's text can forge a line or drive a terminal.
-func OneLine(text string) string {
-	var line strings.Builder
-	for _, c := range text {
-		if unicode.IsGraphic(c) {
-			line.WriteRune(c)
-		} else {
-			line.WriteString(strings.Trim(strconv.QuoteRune(c), "'"))
-		}
-	}
-	return line.String()
 }
 
 // Findings are what a person should know of an explanation, beyond its steps. Each is a clause.

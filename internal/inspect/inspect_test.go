@@ -232,6 +232,7 @@ func TestVerbs(t *testing.T) {
 	}
 
 	testTail(r)
+	testLiveTop(r)
 	testPermissions(r)
 }
 
@@ -261,6 +262,21 @@ func testTail(r *rig) {
 	r.must(<-ended)
 	if r.check(text(), "shop/web-abc-1 crat.shop.svc.cluster.local A NXDOMAIN 2\nno such Service\nNo answer from coredns-old"); regexp.MustCompile("pay/|search-list|\x1b").MatchString(text()) {
 		r.Errorf("the tail has too much:\n%s", text())
+	}
+}
+
+func testLiveTop(r *rig) {
+	in, o := r.inspector(r.api.Kubeconfig), TopOptions{By: ByNamespace, Namespace: "shop"}
+	first, err := in.Top(r.Context(), o)
+	r.must(err)
+	screen := &liveTop{options: o, report: first, fetch: func(o TopOptions) (*Top, error) { return in.Top(r.Context(), o) }}
+	screen.Update(screen.press("b")()) // with -n, names and upstreams are passed over
+	r.check(screen.View().Content, "By search, sorted by misses.\ndeployment/web")
+	screen.Update(screen.press("b")())
+	lines := strings.Count(screen.View().Content, "\n")
+	screen.height = lines
+	if text := screen.View().Content; strings.Count(text, "web-abc-") != 1 || !strings.Contains(text, "No answer from") {
+		r.Errorf("a screen that is one line short has:\n%s", text)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
@@ -21,7 +22,23 @@ func (in *Inspector) LiveTop(ctx context.Context, o TopOptions, keys io.Reader, 
 	if err != nil {
 		return err
 	}
-	screen := &liveTop{options: o, report: first, fetch: func(o TopOptions) (*Top, error) { return in.Top(ctx, o) }}
+	// A fetch may outlast the screen, and must not use the Inspector once the caller has it back.
+	var inUse sync.Mutex
+	ctx, cancel := context.WithCancel(ctx)
+	defer func() {
+		inUse.Lock()
+		defer inUse.Unlock()
+		in.staysConnected = false
+	}()
+	defer cancel()
+	screen := &liveTop{options: o, report: first, fetch: func(o TopOptions) (*Top, error) {
+		inUse.Lock()
+		defer inUse.Unlock()
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		return in.Top(ctx, o)
+	}}
 	if _, err = tea.NewProgram(screen, tea.WithContext(ctx), tea.WithInput(keys), tea.WithOutput(out)).Run(); errors.Is(err, tea.ErrInterrupted) || ctx.Err() != nil {
 		return nil
 	}

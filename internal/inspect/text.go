@@ -8,12 +8,12 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"musterdns.io/muster/internal/adminapi"
+	"musterdns.io/muster/internal/terminal"
 )
 
 // printLine writes one line, in which nothing can drive a terminal.
 func printLine(out io.Writer, format string, args ...any) {
-	fmt.Fprintln(out, adminapi.OneLine(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(out, terminal.OneLine(fmt.Sprintf(format, args...)))
 }
 
 // printParagraph writes an empty line and then some others, if there are any.
@@ -35,7 +35,7 @@ const widestColumn = 64
 func (t *table) print(out io.Writer, rows [][]string) {
 	for _, row := range rows {
 		for i := range row {
-			if row[i] = adminapi.OneLine(row[i]); i == len(t.widths) {
+			if row[i] = terminal.OneLine(row[i]); i == len(t.widths) {
 				t.widths = append(t.widths, 0)
 			}
 			t.widths[i] = max(t.widths[i], min(utf8.RuneCountInString(row[i]), widestColumn))

@@ -7,11 +7,11 @@ import (
 	"unicode"
 )
 
-// OneLine escapes control characters, so that nobody's text can forge a line or drive a terminal.
+// OneLine escapes what is not printable, so that nobody's text can forge a line or drive a terminal.
 func OneLine(text string) string {
 	var line strings.Builder
 	for _, c := range text {
-		if unicode.IsControl(c) {
+		if !unicode.IsGraphic(c) {
 			line.WriteString(strings.Trim(strconv.QuoteRune(c), "'"))
 		} else {
 			line.WriteRune(c)
