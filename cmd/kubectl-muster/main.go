@@ -41,7 +41,7 @@ func main() {
 	}
 	if !errors.Is(err, errReported) {
 		for line := range strings.Lines("kubectl muster: " + err.Error()) {
-			fmt.Fprintln(os.Stderr, terminal.OneLine(strings.TrimSuffix(line, "\n")))
+			fmt.Fprintln(os.Stderr, terminal.OneLine(strings.TrimSpace(line)))
 		}
 	}
 	os.Exit(1)

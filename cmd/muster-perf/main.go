@@ -63,7 +63,7 @@ func parse(args []string) (c command, err error) {
 	flags.StringSliceVar(&sizes, "sizes", sizes, "the clusters: `names`, or SERVICES/ENDPOINTS")
 	flags.StringSliceVar(&c.Peers, "peers", perf.Peers(), "the cluster scenario's peers, by their `names`; may be empty. Other scenarios use only coredns")
 	flags.StringVar(&c.Muster, "muster", "", "the server's `path` (default: beside this program, or on PATH)")
-	flags.StringVar(&c.Baseline, "baseline", "", "the `path` of another Muster, such as the last release, to compare with in cluster and miss")
+	flags.StringVar(&c.Baseline, "baseline", "", "the `path` of another Muster, such as the last release, to compare with in cluster, miss and diagnostics")
 	paths := map[string]*string{}
 	for _, name := range perf.Programs() {
 		paths[name] = flags.String(name, "", "that peer's `path` (default: on PATH)")
