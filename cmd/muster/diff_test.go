@@ -2,6 +2,7 @@ package main_test
 
 import (
 	"net/netip"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -54,4 +55,32 @@ func TestDiff(t *testing.T) {
 
 	old.Close()
 	diff(old.Addr.String(), 1, `^(\[WARNING.*\n)*muster: .* does not answer`)
+}
+
+func TestDiffSaysWhomTenancyAndPoliciesAffect(t *testing.T) {
+	const tenants = `apiVersion: v1
+kind: List
+items:
+- {apiVersion: v1, kind: Namespace, metadata: {name: a, labels: {musterdns.io/tenant: a}}}
+- {apiVersion: v1, kind: Namespace, metadata: {name: b, labels: {musterdns.io/tenant: b}}}
+- {apiVersion: v1, kind: Service, metadata: {name: web, namespace: a}}
+- {apiVersion: v1, kind: Pod, metadata: {name: own, namespace: a}, status: {podIP: 10.244.0.1}}
+- {apiVersion: v1, kind: Pod, metadata: {name: other, namespace: b}, status: {podIP: 10.244.0.2}}
+`
+	const policy = "- {apiVersion: musterdns.io/v1alpha1, kind: DNSPolicy, metadata: {name: p, namespace: a}, spec: {blocked: [example.test]}}\n"
+	dir, log := t.TempDir(), ""
+	for _, client := range []string{"10.244.0.1", "10.244.0.2"} {
+		for _, name := range []string{"web.a.svc.cluster.local.", "www.example.test."} {
+			log += `{"client":"` + client + `","name":"` + name + `","type":"A","rcode":"NOERROR"}` + "\n"
+		}
+	}
+	upstream := testdns.Start(t, testdns.Address("192.0.2.1", 60)).Addr.String()
+	running := testmuster.Start(t, "--manifests", writeFile(t, filepath.Join(dir, "now.yaml"), tenants), "--upstream", upstream)
+	out, status := execute(t, nil, "diff", "--against", running.Addr, "--upstream", upstream, "--tenancy", "enforce", "--pod-cidr", "10.244.0.0/16",
+		"--manifests", writeFile(t, filepath.Join(dir, "next.yaml"), tenants+policy), "--queries", writeFile(t, filepath.Join(dir, "log"), log))
+	for _, want := range []string{`hides the name.*\n.*: 1, from b/other \(1\)\n  web.a.svc.cluster.local. A`, `DNS policy.*\n.*: 1, from a/own \(1\)\n  www.example.test. A`} {
+		if !regexp.MustCompile(want).MatchString(out) || status != 0 {
+			t.Errorf("want status 0 and %s, got status %d:\n%s", want, status, out)
+		}
+	}
 }

@@ -117,7 +117,7 @@ func TestMistakesGiveOneClearLine(t *testing.T) {
 		"--domain a..b":                         `--domain: "a..b" is not a domain name`,
 		"--allow-from 10.0.0.0/33":              `--allow-from: "10.0.0.0/33" is not an address range`,
 		"--upstream 127.0.0.256":                `--upstream: "127.0.0.256" is not an IP address`,
-		"--upstream https://127.0.0.1":          "not https://",
+		"--upstream quic://127.0.0.1":           "not quic://",
 		"--stub-domain corp.test":               "--stub-domain: it takes DOMAIN=ADDRS",
 		"--stub-domain svc.cluster.local=::1":   "would hide the cluster's own names",
 		"--serve-stale 2h":                      "--serve-stale: 2h is more than the limit",
