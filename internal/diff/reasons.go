@@ -126,7 +126,9 @@ func (e *explainer) explain(q *question, ours prediction, theirs answer) reason 
 	case ours.how.Source == "kubernetes":
 		known = e.explainCluster(q, ours.answer, theirs)
 	}
-	rewritten := slices.ContainsFunc(ours.how.Steps, func(step string) bool { return strings.HasPrefix(step, "rewritten to ") })
+	rewritten := slices.ContainsFunc(ours.how.Steps, func(step string) bool {
+		return strings.HasPrefix(step, "rewritten to ") && !strings.HasPrefix(step, "rewritten to the EDNS options")
+	})
 	switch {
 	case known != same:
 		return known
