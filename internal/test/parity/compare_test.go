@@ -94,7 +94,7 @@ func (r *reply) deniedByCluster() bool { return len(r.answer) == 0 && r.authorit
 // ownRecords reports whether the reply begins with the server's own data, and not an upstream's.
 func (r *reply) ownRecords() bool {
 	all := slices.Concat(r.answer, r.authority)
-	return slices.ContainsFunc([]string{"cluster.local.", "ns.dns.", "ext.test.", "hosts.test.", "zone.test.", "made.test.", "in.test.", "apps.test.", "shop.example.test.", "10.96.", "10.244."}, all.mentions)
+	return slices.ContainsFunc([]string{"cluster.local.", "clusterset.local.", "10.245.", "ns.dns.", "ext.test.", "hosts.test.", "zone.test.", "made.test.", "in.test.", "apps.test.", "shop.example.test.", "10.96.", "10.244."}, all.mentions)
 }
 
 func (s section) holds(rtype string) bool {

@@ -27,7 +27,8 @@ var differences = []struct {
 	}},
 	{"nodata", func(p *pair) {
 		exists := p.under("arpa.") || strings.HasPrefix(p.q.name(), "_tcp.") || strings.HasPrefix(p.q.name(), "_udp.") ||
-			p.q.qtype() == "TXT" && p.about("cluster.local.", "k8s.example.test.") || strings.HasPrefix(p.q.name(), "ns.dns.")
+			p.q.qtype() == "TXT" && p.about("cluster.local.", "k8s.example.test.", "clusterset.local.") || strings.HasPrefix(p.q.name(), "ns.dns.") ||
+			p.uses("multicluster") && sourceCluster.MatchString(p.q.name()) || p.uses("zonal") && aboveZonal.MatchString(p.q.name())
 		if exists && p.theirs.code == "NXDOMAIN" && p.ours.code == "NOERROR" && len(p.ours.answer) == 0 && !p.theirs.authority.mentions("ns.test.") {
 			p.theirs.code = p.ours.code
 		}
@@ -45,6 +46,18 @@ var differences = []struct {
 	}},
 	{"pod-addresses", func(p *pair) {
 		p.allowAll(p.uses("pods verified") && p.under("fd00-10-244--10.shop.pod.cluster.local.") && len(p.theirs.answer) == 0 && p.ours.code == "NOERROR")
+	}},
+	{"clusterset-version", func(p *pair) {
+		p.allowAll(p.about("dns-version.clusterset.local.") && p.theirs.answer.mentions("1.1.0") && p.ours.answer.mentions("1.0.0"))
+	}},
+	{"cluster-labels", func(p *pair) {
+		p.allowAll(p.about("db-0.a.b.far.shop.svc.clusterset.local.") && len(p.theirs.answer) == 0 && p.ours.code == "NOERROR")
+	}},
+	{"import-without-address", func(p *pair) {
+		p.allowAll(p.about("pending.shop.svc.clusterset.local.") && p.q.qtype() == "TXT" && len(p.theirs.answer) == 0 && p.ours.deniedByCluster())
+	}},
+	{"orphan-ptr", func(p *pair) {
+		p.allowAll(p.under("245.10.in-addr.arpa.") && p.theirs.answer.mentions(".derived.shop.svc.") && !p.ours.answer.mentions("cluster.local."))
 	}},
 	{"classes", func(p *pair) {
 		chaos := p.about("version.bind.") && p.uses("chaos")
@@ -86,7 +99,7 @@ var differences = []struct {
 		p.allowAll(p.uses("cache") && p.uses("(edns-") && p.uses("next SERVFAIL") && p.theirs.has("aa") && p.theirs.has("ra") && p.ours.has("ra") && p.ours.code != "SERVFAIL")
 	}},
 	{"autopath-failure", func(p *pair) {
-		searched := p.uses("autopath") && (p.under("shop.svc.cluster.local.") || p.under("apps.test.") || p.under("in.test.") || p.about("shop.example.test."))
+		searched := p.uses("autopath") && (p.under("shop.svc.cluster.local.") || p.under("shop.svc.clusterset.local.") || p.under("apps.test.") || p.under("in.test.") || p.about("shop.example.test."))
 		p.allowAll(searched && p.theirs.lacksAnAnswer() && len(p.theirs.answer) == 0 && (len(p.ours.answer) == 0 || p.uses("hosts")))
 		p.allowAll(searched && p.uses(".Meta") && p.about("shop.svc.cluster.local.") && p.theirs.code == "SERVFAIL") // it searches for an empty label
 	}},
@@ -287,6 +300,12 @@ var differences = []struct {
 		}
 	}},
 }
+
+// These names have only names below them.
+var (
+	sourceCluster = regexp.MustCompile(`^((east|west)\.db|east\.web|(a\.)?b\.far)\.shop\.svc\.clusterset\.local\.$`)
+	aboveZonal    = regexp.MustCompile(`^(pin\.|prefer\.)?_zone\.`)
+)
 
 // eastNSID is the flag for the option that "nsid east" gives.
 const eastNSID = "65617374-nsid"

@@ -108,10 +108,24 @@ func (g *generator) kubernetes() string {
 		10-244-1-10.shop.pod.@ 10-244-9-9.shop.pod.@ 10-244-1-10.nope.pod.@ fd00-10-244--10.shop.pod.@/AAAA
 		10.96.1.10 fd00:10:96::12 10.244.1.10 10.244.1.20 10.244.1.22 10.244.2.7 10.96.9.9 198.51.100.7 192.0.2.1 96.10.in-addr.arpa/PTR`)
 	pods := g.maybe(80, "pods insecure", "pods insecure", "pods verified", "pods disabled")
-	text := braces("kubernetes cluster.local "+g.one("in-addr.arpa ip6.arpa", "in-addr.arpa ip6.arpa", "10.96.0.0/12", "k8s.example.test in-addr.arpa", ""),
+	clusterset, multicluster, endpoints := "", "", g.maybe(5, "noendpoints")
+	if g.chance(30) {
+		clusterset, multicluster = "clusterset.local ", "multicluster clusterset.local"
+		in("shop.svc.clusterset.local", `web.@ web.@/AAAA web.@/SRV _http._tcp.web.@/SRV _tcp.web.@/SRV http.tcp.web.@/SRV 10-245-1-9.east.web.@ pending.@ idle.@ empty.@ nope.@ @`)
+		in("shop.svc.clusterset.local", `db.@ db.@/AAAA db.@/SRV _sql._tcp.db.@/SRV db-0.east.db.@ db-0.west.db.@ db-0.west.db.@/SRV db-2.west.db.@ 10-245-2-2.west.db.@
+			db-0.db.@ east.db.@ db-0.south.db.@ db-0.a.b.far.@ east.pin._zone.db.@`)
+		in("clusterset.local", `@/SOA svc.@ dns-version.@/TXT 10-244-1-10.shop.pod.@ api.back.svc.@ db-0.east.db.shop.svc.cluster.local 10.97.1.10 10.245.2.1`)
+	}
+	if endpoints == "" && g.chance(30) {
+		endpoints = "zonal"
+		in("shop.svc.cluster.local", `east.pin._zone.db.@ east.pin._zone.db.@/AAAA east.pin._zone.db.@/SRV east.pin._zone.db.@/TXT west.1.pin._zone.db.@ north.pin._zone.db.@
+			west.1.prefer._zone.db.@ west.1.prefer._zone.db.@/AAAA north.prefer._zone.db.@ north.prefer._zone.db.@/SRV east.near._zone.db.@ pin._zone.db.@
+			east.pin._zone.web.@ east.prefer._zone.empty.@ east.prefer._zone.named.@ east.prefer._zone.out.@`)
+	}
+	text := braces("kubernetes cluster.local "+clusterset+g.one("in-addr.arpa ip6.arpa", "in-addr.arpa ip6.arpa", "10.96.0.0/12", "k8s.example.test in-addr.arpa", ""),
 		"$CLUSTER", pods, g.maybe(80, "fallthrough in-addr.arpa ip6.arpa", "fallthrough in-addr.arpa ip6.arpa", "fallthrough"),
 		g.maybe(60, "ttl 30", "ttl 30", "ttl 0", "ttl 300"), g.maybe(12, "namespaces shop", "namespace_labels tier=front", "labels app=web"),
-		g.maybe(12, "endpoint_pod_names"), g.maybe(5, "noendpoints"), g.maybe(12, "ignore empty_service"))
+		g.maybe(12, "endpoint_pod_names"), endpoints, multicluster, g.maybe(12, "ignore empty_service"))
 	if g.chance(25) {
 		in("shop.svc.cluster.local", `www.example.test.@ www.example.test.@/AAAA api.back.@ web.shop.@ db.@ db.corp.test.@ nope.example.test.@
 			v4.example.test.@/AAAA cname.example.test.@ servfail.example.test.@ aaaa-fails.example.test.@/AAAA out.shop.@ many.example.test.@`)

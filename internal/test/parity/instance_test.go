@@ -34,7 +34,6 @@ type instance struct {
 	addr       netip.AddrPort
 	dir        string
 	kubeconfig string
-	imports    string // more objects, which the API server has too
 }
 
 var (
@@ -92,7 +91,7 @@ const serviceRanges = "- {apiVersion: networking.k8s.io/v1, kind: ServiceCIDR, m
 func (s *instance) startMuster(t *testing.T, args ...string) {
 	args = append(args, "-conf", filepath.Join(s.dir, "Corefile"))
 	if s.kubeconfig == "" {
-		args = append(args, "--manifests", s.write(t, "objects.yaml", objects(t)+s.imports+serviceRanges))
+		args = append(args, "--manifests", s.write(t, "objects.yaml", objects(t)+serviceRanges))
 	}
 	testmuster.Run(t, args...).AwaitStatus("/ready", 200)
 }
@@ -135,18 +134,16 @@ func objects(t *testing.T) string {
 }
 
 // startCluster returns the kubeconfig of an API server that has the objects, and any ServiceImports.
-func startCluster(t *testing.T, imports ...string) string {
+func startCluster(t *testing.T) string {
 	c, err := testcluster.Start(t.Context(), testcluster.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(c.Stop)
-	if len(imports) > 0 {
-		if err := c.InstallMultiCluster(t.Context()); err != nil {
-			t.Fatal(err)
-		}
+	if err := c.InstallMultiCluster(t.Context()); err != nil {
+		t.Fatal(err)
 	}
-	if err := c.Apply(t.Context(), []byte(objects(t)+strings.Join(imports, ""))); err != nil {
+	if err := c.Apply(t.Context(), []byte(objects(t))); err != nil {
 		t.Fatal(err)
 	}
 	return c.Kubeconfig

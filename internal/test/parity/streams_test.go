@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -31,11 +32,11 @@ func coreDNSLines(t *testing.T, name string, observe func() []string) []string {
 	return lines
 }
 
-func kubeconfigIfLive(t *testing.T, imports ...string) string {
+func kubeconfigIfLive(t *testing.T) string {
 	if *coreDNS == "" {
 		return ""
 	}
-	return startCluster(t, imports...)
+	return startCluster(t)
 }
 
 func checkLines(t *testing.T, theirs, ours []string) {
@@ -71,14 +72,6 @@ transfer {
   to 127.0.0.9
 }
 }`
-
-const transferImports = `- {apiVersion: multicluster.x-k8s.io/v1alpha1, kind: ServiceImport, metadata: {name: wide, namespace: shop},
-   spec: {type: ClusterSetIP, ips: [10.112.0.1], ports: [{name: http, port: 80, protocol: TCP}]}}
-- {apiVersion: multicluster.x-k8s.io/v1alpha1, kind: ServiceImport, metadata: {name: ring, namespace: shop},
-   spec: {type: Headless, ports: [{name: peer, port: 7000, protocol: TCP}]}}
-- {apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4, ports: [{name: peer, port: 7000}], endpoints: [{addresses: [10.113.0.1], hostname: ring-0}],
-   metadata: {name: ring-west, namespace: shop, labels: {multicluster.kubernetes.io/service-name: ring, multicluster.kubernetes.io/source-cluster: west}}}
-`
 
 // recordLine leaves out a serial, which is a time, and an SRV's weight (transfer-records).
 func recordLine(rr dns.RR) string {
@@ -116,9 +109,8 @@ func transfers(t *testing.T, addr string, zones ...string) (records []dns.RR, li
 
 // Muster must transfer all that CoreDNS does. Whatever else it transfers, CoreDNS must give to a query (transfer-records).
 func TestParityOfTransfers(t *testing.T) {
-	kubeconfig, zones := kubeconfigIfLive(t, transferImports), []string{"cluster.local.", "clusterset.local.", "ext.test.", "zone.test."}
+	kubeconfig, zones := kubeconfigIfLive(t), []string{"cluster.local.", "clusterset.local.", "ext.test.", "zone.test."}
 	muster := newInstance(t, transferCorefile, kubeconfig)
-	muster.imports = transferImports
 	muster.startMuster(t)
 	records, ours := transfers(t, muster.addr.String(), zones...)
 	reverse, err := testdns.Transfer(muster.addr.String(), "127.0.0.9", new(dns.Msg).SetAxfr("10.in-addr.arpa."))
@@ -149,6 +141,8 @@ func TestParityOfTransfers(t *testing.T) {
 	checkLines(t, slices.DeleteFunc(theirs, isListedInTransfers), slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(ours))), isListedInTransfers))
 }
 
+var withoutCluster = regexp.MustCompile(`(^| )(db-0|10-245-2-2)\.(db|far)\.shop\.svc\.clusterset\.`)
+
 // isListedInTransfers reports whether a line is of a record that a listed difference is about.
 func isListedInTransfers(line string) bool {
 	// On loopback CoreDNS has no address of its own (name-server).
@@ -156,8 +150,10 @@ func isListedInTransfers(line string) bool {
 	// CoreDNS puts these beside a CNAME, or gives them a target that its queries do not (transfer-records).
 	ofHostName := strings.Contains(line, " in srv ") && (strings.Contains(line, "named.shop.") || strings.HasPrefix(line, "elb.shop.ext.") || strings.HasSuffix(line, " 80 test."))
 	// CoreDNS leaves the cluster out of an imported endpoint's name, unlike in its answers (transfer-records).
-	imported := strings.Contains(line, "ring-0.ring.")
-	return nameServer || ofHostName || imported || strings.HasPrefix(line, "dns-version.clusterset.") // that differs in queries too
+	imported := withoutCluster.MatchString(line)
+	// These differ in queries too (clusterset-version, cluster-labels).
+	inQueries := strings.HasPrefix(line, "dns-version.clusterset.") || strings.HasPrefix(line, "db-0.a.b.far.")
+	return nameServer || ofHostName || imported || inQueries
 }
 
 const dnstapCorefile = `.:$PORT {

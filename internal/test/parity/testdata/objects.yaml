@@ -35,16 +35,16 @@ items:
   addressType: IPv4
   ports: [{name: sql, port: 5432}]
   endpoints:
-  - {addresses: [10.244.1.20], hostname: db-0, conditions: {ready: true}}
-  - {addresses: [10.244.1.21], hostname: db-1}
-  - {addresses: [10.244.1.22], hostname: db-2, conditions: {ready: false}}
+  - {addresses: [10.244.1.20], hostname: db-0, zone: east, conditions: {ready: true}}
+  - {addresses: [10.244.1.21], hostname: db-1, zone: West.1}
+  - {addresses: [10.244.1.22], hostname: db-2, zone: north, conditions: {ready: false}}
   - {addresses: [10.244.1.10], conditions: {ready: true}, targetRef: {kind: Pod, name: web-x1, namespace: shop}}
 - apiVersion: discovery.k8s.io/v1
   kind: EndpointSlice
   metadata: {name: db-b, namespace: shop, labels: {kubernetes.io/service-name: db, endpointslice.kubernetes.io/managed-by: endpointslice-controller.k8s.io}}
   addressType: IPv6
   ports: [{name: sql, port: 5432}]
-  endpoints: [{addresses: ["fd00:10:244::20"], hostname: db-0, conditions: {ready: true}}]
+  endpoints: [{addresses: ["fd00:10:244::20"], hostname: db-0, zone: east, conditions: {ready: true}}]
 - {apiVersion: v1, kind: Service, metadata: {name: empty, namespace: shop}, spec: {clusterIP: None, ports: [{name: sql, port: 5432}]}}
 - {apiVersion: v1, kind: Service, metadata: {name: big, namespace: shop}, spec: {selector: {app: big}, clusterIP: None, ports: [{name: http, port: 80}]}}
 - {apiVersion: v1, kind: Service, metadata: {name: huge, namespace: shop}, spec: {selector: {app: huge}, clusterIP: None, ports: [{name: http, port: 80}]}}
@@ -69,3 +69,14 @@ items:
 - {apiVersion: v1, kind: Service, metadata: {name: out-renamed, namespace: shop}, spec: {type: ExternalName, externalName: renamed.example.test}}
 - {apiVersion: v1, kind: Service, metadata: {name: pay, namespace: shop}, spec: {type: ExternalName, externalName: aaaa-fails.example.test}}
 - {apiVersion: v1, kind: Service, metadata: {name: literal, namespace: shop}, spec: {type: ExternalName, externalName: 192.0.2.44}}
+
+# Imports. Their slices name a Service too, as those of Cilium do.
+- {apiVersion: multicluster.x-k8s.io/v1beta1, kind: ServiceImport, metadata: {name: web, namespace: shop, labels: {tier: front}}, spec: {type: ClusterSetIP, ips: [10.97.1.10, "fd00:10:97::10"], ports: [{name: http, port: 80, protocol: TCP}, {name: quic, port: 80, protocol: UDP}]}}
+- {apiVersion: multicluster.x-k8s.io/v1beta1, kind: ServiceImport, metadata: {name: pending, namespace: shop, labels: {tier: front}}, spec: {type: ClusterSetIP, ports: [{name: http, port: 80}]}}
+- {apiVersion: multicluster.x-k8s.io/v1beta1, kind: ServiceImport, metadata: {name: db, namespace: shop, labels: {tier: front}}, spec: {type: Headless, ports: [{name: sql, port: 5432}]}}
+- {apiVersion: multicluster.x-k8s.io/v1beta1, kind: ServiceImport, metadata: {name: empty, namespace: shop, labels: {tier: front}}, spec: {type: Headless, ports: []}}
+- {apiVersion: multicluster.x-k8s.io/v1beta1, kind: ServiceImport, metadata: {name: far, namespace: shop, labels: {tier: front}}, spec: {type: Headless, ports: []}}
+- {apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: web-east, namespace: shop, labels: {kubernetes.io/service-name: derived, multicluster.kubernetes.io/service-name: web, multicluster.kubernetes.io/source-cluster: east}}, addressType: IPv4, ports: [{name: http, port: 8080}], endpoints: [{addresses: [10.245.1.9]}]}
+- {apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: db-east, namespace: shop, labels: {kubernetes.io/service-name: derived, multicluster.kubernetes.io/service-name: db, multicluster.kubernetes.io/source-cluster: east}}, addressType: IPv4, ports: [{name: sql, port: 5432}], endpoints: [{addresses: [10.245.1.1], hostname: db-0, zone: east}]}
+- {apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: db-west, namespace: shop, labels: {kubernetes.io/service-name: derived, multicluster.kubernetes.io/service-name: db, multicluster.kubernetes.io/source-cluster: west}}, addressType: IPv4, ports: [{name: sql, port: 5432}], endpoints: [{addresses: [10.245.2.1], hostname: db-0}, {addresses: [10.245.2.2]}, {addresses: [10.245.2.3], hostname: db-2, conditions: {ready: false}}]}
+- {apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: far-a, namespace: shop, labels: {kubernetes.io/service-name: derived, multicluster.kubernetes.io/service-name: far, multicluster.kubernetes.io/source-cluster: a.b}}, addressType: IPv4, ports: [{name: sql, port: 5432}], endpoints: [{addresses: [10.245.3.1], hostname: db-0}]}
