@@ -48,6 +48,7 @@ var scenarios = []scenario{
 	{"fresh", freshScenario, stubAPI},
 	{"tenfold", tenfoldScenario, stubAPI},
 	{"tenancy", tenancyScenario, stubAPI},
+	{"policies", policiesScenario, stubAPI},
 	{"features", featuresScenario, stubAPI},
 	{"diagnostics", diagnosticsScenario, stubAPI},
 	{"mirror", mirrorScenario, stubAPI},

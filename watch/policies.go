@@ -31,7 +31,10 @@ func (a *apiFeed) addPolicyTasks(tasks map[string]func(context.Context)) error {
 			stop := background(ctx, a.presumeNoPolicies)
 			defer stop()
 		}
-		a.followPolicies(ctx, client, "clusterdnspolicies", zone.UnreadCluster, a.zone.ReplaceClusterPolicies)
+		a.followPolicies(ctx, client, "clusterdnspolicies", zone.UnreadCluster, func(all []zone.Policy) {
+			pods.prepareFor(ctx, all)
+			a.zone.ReplaceClusterPolicies(all)
+		})
 	}
 	tasks["dnspolicies"] = func(ctx context.Context) {
 		if !a.source.Pods {
@@ -39,9 +42,7 @@ func (a *apiFeed) addPolicyTasks(tasks map[string]func(context.Context)) error {
 			defer stop()
 		}
 		a.followPolicies(ctx, client, "dnspolicies", zone.UnreadNamespaces, func(all []zone.Policy) {
-			for _, p := range all {
-				pods.note(p)
-			}
+			pods.prepareFor(ctx, all)
 			a.zone.ReplaceNamespacePolicies(all)
 		})
 	}

@@ -2,6 +2,7 @@ package watch
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,7 +18,7 @@ var podsForbidden = prometheus.NewGauge(prometheus.GaugeOpts{
 })
 
 // podWatch watches Pods for a source that can do without them: from the first
-// DNSPolicy with a rule on, or from the start for [Source.Identities].
+// policy that needs them on, or from the start for [Source.Identities].
 type podWatch struct {
 	*apiFeed
 	pods *resource[*corev1.Pod, zone.Pod]
@@ -32,10 +33,24 @@ func newPodWatch(a *apiFeed) *podWatch {
 	return &podWatch{apiFeed: a, pods: pods, needed: make(chan struct{})}
 }
 
-// note is told of each DNSPolicy before the zone is. If the first sync is still
+// prepareFor comes before the zone is given policies. On a running server the first allow-list waits
+// for the list of Pods, since until then every client might be under it, and would get SERVFAIL.
+func (w *podWatch) prepareFor(ctx context.Context, all []zone.Policy) {
+	for _, p := range all {
+		w.note(p)
+	}
+	if isClosed(w.needed) && !isClosed(w.unread.podsSettled) && w.zone.Synced() && slices.ContainsFunc(all, zone.Policy.HasAllowList) {
+		select {
+		case <-w.unread.podsSettled:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// note is told of each policy before the zone is. If the first sync is still
 // to come, it will wait for Pods: a new replica must not answer without the policy.
 func (w *podWatch) note(p zone.Policy) {
-	if isClosed(w.needed) || p.Namespace == "" || !policy.HasRules(p.Spec) {
+	if isClosed(w.needed) || !policy.NeedsPods(p) {
 		return
 	}
 	w.once.Do(func() {
@@ -43,7 +58,7 @@ func (w *podWatch) note(p zone.Policy) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		if _, listed := w.current[w.pods.name]; !listed && !w.source.Pods && !w.zone.Synced() {
-			w.waiting[w.pods.need] = "not listed yet, and a DNSPolicy needs them"
+			w.waiting[w.pods.need] = "not listed yet, and a policy needs them"
 		}
 		close(w.needed)
 	})

@@ -20,11 +20,18 @@ type unreadParts struct {
 	// presumed is set while the kinds that are unread are taken to have no objects.
 	presumed              bool
 	podsNeeded, podsKnown bool
+	// kindsRead are those of policies that this feed has read.
+	kindsRead zone.Unread
+
+	// podsSettled is closed by settlePods, once Pods have been listed, or that has failed.
+	podsSettled chan struct{}
+	settlePods  func()
 }
 
 // start reports whether the zone has no snapshot behind it. One that has was told what is missing, if only its Pods.
 func (u *unreadParts) start(z *zone.Zone) (bare bool) {
-	u.zone, u.parts = z, z.Unread()
+	u.zone, u.parts, u.podsSettled = z, z.Unread(), make(chan struct{})
+	u.settlePods = sync.OnceFunc(func() { close(u.podsSettled) })
 	if bare = u.parts == 0; bare {
 		u.edit(func() { u.parts = zone.UnreadAll })
 	}
@@ -45,8 +52,8 @@ func (u *unreadParts) edit(change func()) {
 // read records that the zone has all policies of a kind, or that it is to have none.
 func (u *unreadParts) read(kind zone.Unread) {
 	u.edit(func() {
-		if kind == zone.UnreadNamespaces && !u.podsNeeded {
-			kind |= zone.UnreadPods
+		if u.kindsRead |= kind; u.kindsRead == zone.UnreadPolicies && !u.podsNeeded {
+			u.parts &^= zone.UnreadPods
 		}
 		u.parts &^= kind
 	})
@@ -56,9 +63,13 @@ func (u *unreadParts) needPods() { u.edit(func() { u.podsNeeded = true }) }
 
 func (u *unreadParts) podsListed() {
 	u.edit(func() { u.parts, u.podsKnown = u.parts&^zone.UnreadPods, true })
+	u.settlePods()
 }
 
-func (u *unreadParts) podsAreDenied() { u.edit(func() { u.parts |= zone.UnreadPods }) }
+func (u *unreadParts) podsAreDenied() {
+	u.edit(func() { u.parts |= zone.UnreadPods })
+	u.settlePods()
+}
 
 func (u *unreadParts) podsAreLate() {
 	u.edit(func() {
@@ -66,6 +77,7 @@ func (u *unreadParts) podsAreLate() {
 			u.parts |= zone.UnreadPods
 		}
 	})
+	u.settlePods()
 }
 
 // presumeNoPolicies lets outside names through while the API server cannot be reached at the start. A server

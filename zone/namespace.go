@@ -12,6 +12,8 @@ type Namespace struct {
 	Tenant string
 	// Shared shows its names to every tenant.
 	Shared bool
+	// Labels are for the selectors of policies.
+	Labels NamespaceLabels
 }
 
 // namespace exists while it is declared or has a Service. A feed that may not
@@ -20,7 +22,8 @@ type Namespace struct {
 // Under tenancy a query reads two of these. They seldom change, so they and their
 // names stay together in memory, where the CPU's cache can keep them.
 type namespace struct {
-	tenant   unique.Handle[string] // zero for none
+	tenant   unique.Handle[string]          // zero for none
+	labels   unique.Handle[NamespaceLabels] // zero if they are not known
 	shared   bool
 	declared bool
 	// served is set while it has a Service, and sharing while it has one that every tenant sees.
@@ -44,7 +47,11 @@ func (ns namespace) spec(name string) Namespace {
 	if !ns.declared {
 		return Namespace{}
 	}
-	return Namespace{Name: name, Tenant: ns.tenantName(), Shared: ns.shared}
+	spec := Namespace{Name: name, Tenant: ns.tenantName(), Shared: ns.shared}
+	if ns.labels != (unique.Handle[NamespaceLabels]{}) {
+		spec.Labels = ns.labels.Value()
+	}
+	return spec
 }
 
 // SetNamespace declares a namespace.
@@ -89,6 +96,9 @@ func (z *Zone) declare(spec Namespace, declared bool) {
 	ns := namespace{shared: spec.Shared, declared: declared, served: old.served, sharing: old.sharing}
 	if spec.Tenant != "" {
 		ns.tenant = unique.Make(spec.Tenant)
+	}
+	if spec.Labels != "" {
+		ns.labels = unique.Make(spec.Labels)
 	}
 	if ns != old {
 		z.storeNamespace(name, ns)

@@ -38,15 +38,16 @@ func (z *Zone) SetUnread(u Unread) {
 // relevantUnread leaves out Pods that no policy needs.
 func (z *Zone) relevantUnread() Unread {
 	u := z.Unread()
-	if u&UnreadNamespaces == 0 && !z.hasNamespacePolicies() {
+	if u&(UnreadNamespaces|UnreadPods) == UnreadPods && !z.hasNamespacePolicies() {
 		return u &^ UnreadPods
 	}
 	return u
 }
 
+// hasNamespacePolicies reports whether a policy is a namespace's own, or selects some.
 func (z *Zone) hasNamespacePolicies() bool {
 	all := z.Policies()
-	return len(all) > 0 && all[len(all)-1].Namespace != ""
+	return len(all) > 0 && all[len(all)-1].Namespace != "" || slices.ContainsFunc(all, Policy.HasSelector)
 }
 
 // LastPolicies is what an earlier process knew of policies.
@@ -55,6 +56,7 @@ type LastPolicies struct {
 	Hosts    IngressHosts
 	Unread   Unread
 	pods     *ownersByAddr
+	labels   map[string]NamespaceLabels
 }
 
 // SetAddrOwners records which Pods had an address.
@@ -67,6 +69,7 @@ func (l *LastPolicies) SetAddrOwners(addr netip.Addr, addrOwners []AddrOwner) er
 
 // Assume gives a zone an earlier process's policies, which hold until they are replaced. No client is known from them.
 func (z *Zone) Assume(last LastPolicies) {
+	z.assumeLabels(last)
 	z.editPolicies(func(Policy) bool { return true }, last.Policies...)
 	z.SetIngressHosts(last.Hosts)
 	z.lastPods.Store(last.pods)

@@ -21,8 +21,9 @@ type Zone struct {
 	dropped       atomic.Pointer[droppedList]
 	serviceRanges atomic.Pointer[ptr.Ranges]
 	policies      atomic.Pointer[[]Policy]
-	unread        atomic.Uint32                // an [Unread]
-	lastPods      atomic.Pointer[ownersByAddr] // from [Zone.Assume], until Pods are read
+	unread        atomic.Uint32                              // an [Unread]
+	lastPods      atomic.Pointer[ownersByAddr]               // from [Zone.Assume], until Pods are read
+	lastLabels    atomic.Pointer[map[string]NamespaceLabels] // from [Zone.Assume], until the first sync
 	subscribers   atomic.Pointer[[]*Subscriber]
 
 	synced     atomic.Bool

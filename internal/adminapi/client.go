@@ -84,7 +84,7 @@ type RequestError string
 
 func (e RequestError) Error() string { return string(e) }
 
-func fetch[T Status | Top | Explanation](ctx context.Context, c *Client, path string, parameters url.Values) (*T, error) {
+func fetch[T Status | Top | Explanation | Audit](ctx context.Context, c *Client, path string, parameters url.Values) (*T, error) {
 	body, err := c.get(ctx, path, parameters)
 	if err != nil {
 		return nil, err

@@ -57,13 +57,12 @@ func (d *decoder) read(k kind, f *fields) (act func()) {
 		}
 		return func() { store.End(); d.resyncing, d.endpoints = false, nil }
 	case kindNamespace:
-		ns := zone.Namespace{Name: f.text(), Tenant: f.text()}
-		f.flags(&ns.Shared)
+		ns := f.namespace()
 		return func() { store.SetNamespace(ns) }
 	case kindServiceRanges:
 		all := readList(f, nil, (*fields).prefix)
 		return func() { store.SetServiceRanges(all) }
-	case kindPolicy:
+	case kindPolicy, kindLimitedPolicy:
 		p := f.policy()
 		return func() { store.SetPolicy(p) }
 	case kindIngressHosts:

@@ -36,7 +36,7 @@ func (e *encoder) whole(s Settings, p *zone.Snapshot) {
 }
 
 func (e *encoder) SetNamespace(ns zone.Namespace) {
-	e.put(kindNamespace, e.body.text(ns.Name).text(ns.Tenant).flags(ns.Shared))
+	e.put(kindNamespace, e.body.namespace(ns))
 }
 
 func (e *encoder) DeleteNamespace(name string) { e.put(kindDeleteNamespace, e.body.text(name)) }
@@ -89,7 +89,7 @@ func (e *encoder) SetServiceRanges(all []netip.Prefix) {
 }
 
 func (e *encoder) SetPolicy(p zone.Policy) {
-	e.put(kindPolicy, e.body.text(p.Namespace).text(p.Name).spec(p.Spec))
+	e.put(policyKind(p), e.body.text(p.Namespace).text(p.Name).spec(p.Spec))
 }
 
 func (e *encoder) DeletePolicy(namespace, name string) {

@@ -49,7 +49,9 @@ func readLastPolicies(path string) (last zone.LastPolicies, err error) {
 			return last, err
 		}
 		switch k {
-		case kindPolicy:
+		case kindNamespace:
+			last.SetNamespace(f.namespace())
+		case kindPolicy, kindLimitedPolicy:
 			last.Policies = append(last.Policies, f.policy())
 		case kindIngressHosts:
 			last.Hosts.Change(f.ingressHosts())

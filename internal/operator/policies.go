@@ -63,6 +63,7 @@ func (r *policyReporter) Reconcile(ctx context.Context, _ reconcile.Request) (re
 	if err != nil {
 		return retry(ctx, err)
 	}
+	options.Labels = r.targets.labels
 	held, refused := policy.Admit(all)
 	policy.Fit(held)
 	changing, err := r.complete(ctx, held, briefs)

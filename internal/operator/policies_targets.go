@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"musterdns.io/muster/api/v1alpha1"
+	"musterdns.io/muster/zone"
 )
 
 const (
@@ -27,11 +28,15 @@ type target struct {
 	metav1.PartialObjectMetadata
 	tenant string
 	shared bool
+	labels zone.NamespaceLabels // of a Namespace
 }
 
 func shrinkTarget(whole *metav1.PartialObjectMetadata) *target {
 	t := &target{tenant: whole.Labels[tenantLabel], shared: strings.EqualFold(whole.Labels[sharedLabel], "true")}
 	t.Namespace, t.Name, t.ResourceVersion = whole.Namespace, whole.Name, whole.ResourceVersion
+	if t.Namespace == "" {
+		t.labels = zone.NewNamespaceLabels(whole.Labels)
+	}
 	return t
 }
 
@@ -59,7 +64,8 @@ func (t *targets) String() string { return "the Services of policies" }
 func (t *targets) Start(ctx context.Context, q queue) error {
 	changed := func(object any) {
 		key, _ := toolscache.DeletionHandlingMetaNamespaceKeyFunc(object) // a target has one
-		if _, asked := t.asked.Load(key); asked {
+		_, askedForAll := t.asked.Load(allNamespaces)
+		if _, asked := t.asked.Load(key); asked || askedForAll && !strings.Contains(key, "/") {
 			enqueue(q)
 		}
 	}
@@ -79,6 +85,20 @@ func (t *targets) get(informer toolscache.SharedIndexInformer, key string) (foun
 		return *object.(*target), true
 	}
 	return found, false
+}
+
+// allNamespaces stands in asked for the key of each.
+const allNamespaces = "*"
+
+// labels returns those of every Namespace.
+func (t *targets) labels() map[string]zone.NamespaceLabels {
+	t.asked.Store(allNamespaces, true)
+	all := map[string]zone.NamespaceLabels{}
+	for _, object := range t.namespaces.GetStore().List() {
+		ns := object.(*target)
+		all[ns.Name] = ns.labels
+	}
+	return all
 }
 
 // finds is a [policy.ServiceFinder]. Another tenant's Service counts as missing, or a status would tell that it exists.

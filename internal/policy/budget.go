@@ -26,6 +26,8 @@ const (
 	surplus    = "(too many)"
 )
 
+var standIns = []string{oversized, overBudget, awaited, surplus}
+
 func weigh(specJSON string) int {
 	weight := objectWeight + byteWeight*len(specJSON)
 	var given spec

@@ -11,7 +11,7 @@ import (
 )
 
 func weighing(namespace, name string, created int64, weight int) Dated {
-	return Dated{zone.Policy{Namespace: namespace, Name: name, Spec: `{"blocked": ["` + name + `.test"]}`}, created, weight}
+	return Dated{zone.Policy{Namespace: namespace, Name: name, Spec: `{"blocked": ["` + name + `.test"]}`}, false, created, weight}
 }
 
 func TestTheHeaviestNamespacesLoseTheirHeaviestPolicies(t *testing.T) {

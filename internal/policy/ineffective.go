@@ -24,39 +24,60 @@ func (s *Set) Ineffective(finds ServiceFinder) (problems []Problem) {
 				if rule == nil || rule.Action == Fail {
 					continue
 				}
-				if reason, message := s.whyIneffective(rule, finds); reason != "" {
+				if reason, message := s.whyIneffective(sc, rule, finds); reason != "" {
 					problems = append(problems, Problem{rule.Origin, reason, message})
 				}
 			}
 		}
 	}
 	check(s.cluster)
+	for _, sc := range s.selected {
+		check(sc)
+	}
 	for _, sc := range s.namespaces {
 		check(sc)
 	}
+	problems = append(problems, s.beyondTheCluster()...)
 	slices.SortFunc(problems, func(a, b Problem) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Field, b.Field))
 	})
 	return problems
 }
 
-func (s *Set) whyIneffective(rule *Rule, finds ServiceFinder) (reason, message string) {
+func (s *Set) whyIneffective(sc *scope, rule *Rule, finds ServiceFinder) (reason, message string) {
+	own, cluster := sc, s.selectionOf(rule.Namespace)
+	if rule.Namespace == "" {
+		own, cluster = &noRules, &selection{sure: []*scope{sc, s.cluster}}
+	}
+	decide := func(name wire.Name) *Rule {
+		if s.options.inDomain([]byte(name)) {
+			return nil
+		}
+		return s.decide(own, cluster, []byte(name))
+	}
+	// A rule of the cluster has no lists here, since they differ from one client to the next.
+	lists := Lists{cluster: cluster.lists, own: own.lists}
 	// A block takes all below its name too, so a name below tells of both. No rule has the label "*".
 	name := rule.name
 	if rule.below {
 		name = anyOwner[:2] + name
 	}
-	if first := s.Decide(rule.Namespace, []byte(name)); first != nil && first.Action == Block {
+	if first := decide(name); first != nil && first.Action == Block {
 		return Blocked, fmt.Sprintf("%s blocks it", first)
+	}
+	if refusal := lists.Refusal([]byte(name)); refusal != nil && !rule.below { // a list may have some of the names below
+		return NotAllowed, fmt.Sprintf("%s lacks its name", refusal)
 	}
 	last := rule
 	for length := 1; last.target != ""; length++ {
-		next := s.Decide(rule.Namespace, []byte(last.target))
+		next, refusal := decide(last.target), lists.Refusal([]byte(last.target))
 		switch namespace, service, isService := s.options.serviceOf(last.target); {
 		case length > maxChain:
 			return Loop, fmt.Sprintf("its CNAMEs lead round in a circle, or are more than %d", maxChain)
 		case isService && !finds(rule.Namespace, namespace, service):
 			return ServiceNotFound, fmt.Sprintf("there is no Service %s/%s that its pods may see", namespace, service)
+		case refusal != nil && !s.options.inDomain([]byte(last.target)) && !s.InRange([]byte(last.target)):
+			return NotAllowed, fmt.Sprintf("%s lacks its target %s", refusal, last.target)
 		case next == nil:
 			return "", ""
 		case next.Action == Block:

@@ -32,6 +32,8 @@ func (o *object) origin(field string) Origin { return Origin{o.Namespace, o.Name
 
 func (o *object) compile(lastBlocks []*Rule) {
 	known := o.readSpec()
+	o.addSelector()
+	o.addAllowList()
 	var blocks []*Rule
 	whole := each(o, "blocked", maxBlocked, func(field, name string) error {
 		p, err := parsePattern(name)
@@ -44,13 +46,15 @@ func (o *object) compile(lastBlocks []*Rule) {
 	case known && whole:
 		lastBlocks = blocks
 	case o.Namespace == "":
-	case o.Spec == overBudget || o.Spec == awaited || o.set.earlierBlocks+len(lastBlocks) > maxEarlierBlocks:
+	case strings.HasPrefix(o.Spec, overBudget) || strings.HasPrefix(o.Spec, awaited) || o.set.earlierBlocks+len(lastBlocks) > maxEarlierBlocks:
 		lastBlocks = nil
 	default:
 		o.set.earlierBlocks += len(lastBlocks)
 		o.scope.earlierBlocks += len(lastBlocks)
 	}
-	o.scope.lastBlocks[o.Name] = lastBlocks
+	if len(lastBlocks) > 0 {
+		o.scope.lastBlocks[o.Name] = lastBlocks
+	}
 	for _, block := range slices.Concat(blocks, lastBlocks) {
 		o.scope.blocks.add(block)
 	}
@@ -165,7 +169,7 @@ func (o *object) appendServer(servers []netip.AddrPort, field string, text v1alp
 	switch {
 	case err != nil:
 		o.problem(field, Invalid, "%v", err)
-	case o.Namespace != "" && !o.set.cluster.allows(server):
+	case o.Namespace != "" && !o.set.selectionOf(o.Namespace).allows(server):
 		o.problem(field, ServerNotAllowed, "no ClusterDNSPolicy has %s in its allowedServers", server)
 	case !slices.Contains(servers, server):
 		return append(servers, server)

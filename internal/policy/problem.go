@@ -13,6 +13,7 @@ const (
 	TooMany = "TooMany"
 	// These are from [Set.Ineffective].
 	Blocked         = "Blocked"
+	NotAllowed      = "NotAllowed"
 	Loop            = "Loop"
 	ServiceNotFound = "ServiceNotFound"
 )

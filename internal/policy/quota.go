@@ -19,16 +19,19 @@ const (
 // Dated is a policy with the time of its creation, which only the API server sets.
 type Dated struct {
 	zone.Policy
-	created int64 // in Unix seconds
-	weight  int   // against the budget, which outlasts the text
+	// Enforces is set if it has an allow-list that is not in Audit. That outlasts the text, so that no list is lifted by being left out.
+	Enforces bool
+	created  int64 // in Unix seconds
+	weight   int   // against the budget, which outlasts the text
 }
 
 // NewDated returns a policy as it should be kept: one that is too large without its text, which [Compile] then reports.
 func NewDated(p zone.Policy, created int64) Dated {
+	enforces := enforcesList(p)
 	if len(p.Spec) > specLimit(p) {
 		p.Spec = oversized
 	}
-	return Dated{p, created, weigh(p.Spec)}
+	return Dated{p, enforces, created, weigh(p.Spec)}
 }
 
 func byAge(a, b Dated) int {
@@ -39,7 +42,9 @@ func byAge(a, b Dated) int {
 func Undated(all []Dated) []zone.Policy {
 	policies := make([]zone.Policy, len(all))
 	for i, p := range all {
-		policies[i] = p.Policy
+		if policies[i] = p.Policy; p.Enforces && slices.Contains(standIns, p.Spec) {
+			policies[i].Spec += listMark
+		}
 	}
 	return policies
 }

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"log/slog"
+	"strings"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -64,7 +65,7 @@ func (r *Reporter) Collect(ch chan<- prometheus.Metric) {
 	objects, problems := map[string]float64{}, map[[2]string]float64{}
 	if s != nil {
 		for _, p := range s.policies {
-			if p.Spec != surplus {
+			if !strings.HasPrefix(p.Spec, surplus) {
 				objects[Origin{Namespace: p.Namespace}.Kind()]++
 			}
 		}

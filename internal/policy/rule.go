@@ -17,16 +17,17 @@ type Action uint8
 
 // The actions.
 const (
-	Block   Action = iota + 1 // the name does not exist
-	Records                   // static records
-	Alias                     // a CNAME to a Service
-	Forward                   // the rule's Group is asked
-	Fail                      // SERVFAIL, for a rule that cannot be used: its names must not leak
-	Unread                    // SERVFAIL, since policies have not been read
+	Block    Action = iota + 1 // the name does not exist
+	Records                    // static records
+	Alias                      // a CNAME to a Service
+	Forward                    // the rule's Group is asked
+	Fail                       // SERVFAIL, for a rule that cannot be used: its names must not leak
+	Unread                     // SERVFAIL, since policies have not been read
+	Unlisted                   // the name does not exist, since an allow-list lacks it
 )
 
 func (a Action) String() string {
-	return [...]string{"none", "block", "records", "alias", "forward", "fail", "unread"}[a]
+	return [...]string{"none", "block", "records", "alias", "forward", "fail", "unread", "unlisted"}[a]
 }
 
 // Rule is one entry of a policy, or all of its records for one name.
@@ -34,6 +35,7 @@ type Rule struct {
 	Action Action
 	// Fallback marks a rule that stands in only for the server's default upstreams.
 	Fallback bool
+	selected bool // its policy has a selector
 	// Group is set for [Forward], unless the set was compiled without a forwarder.
 	Group *forward.Group
 	Origin
@@ -43,6 +45,9 @@ type Rule struct {
 	target wire.Name // of a CNAME
 	ttl    uint32    // likewise
 }
+
+// ForSome reports whether the rule is only for some namespaces. It must not be followed for a client that has no identity.
+func (r *Rule) ForSome() bool { return r.Namespace != "" || r.selected }
 
 type recordSet struct {
 	rrtype  uint16
@@ -78,6 +83,7 @@ func (o Origin) String() string { return o.Kind() + " " + o.Object() + " " + o.F
 var (
 	explainUnread   = wire.NewExplanation(dns.ExtendedErrorCodeNotReady, "DNS policies have not been read")
 	explainUnusable = wire.NewExplanation(dns.ExtendedErrorCodeOther, "a DNS policy that may cover this name cannot be used")
+	explainUnlisted = wire.NewExplanation(dns.ExtendedErrorCodeBlocked, "the name is not on the allow-list of the client's DNS policy")
 )
 
 // Answer completes a reply that spells name at owner, for any action but
@@ -105,8 +111,11 @@ func (r *Rule) Answer(reply *wire.Reply, name []byte, owner wire.Owner, qtype ui
 		reply.AddRecords(&r.sets[i].records, owner, wire.Render{})
 		return 0, false
 	}
-	if r.Action == Block {
+	if r.Action == Block || r.Action == Unlisted {
 		reply.Rcode = dns.RcodeNameError
+	}
+	if r.Action == Unlisted {
+		reply.Explain(explainUnlisted)
 	}
 	reply.AddSOA(wire.Authority, name[len(name)-len(r.name):], 1, defaultTTL)
 	return 0, false

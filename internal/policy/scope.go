@@ -9,13 +9,16 @@ import (
 	"musterdns.io/muster/zone"
 )
 
-// scope is the merged policies of one namespace, or those of the cluster.
+// scope is the merged policies of one namespace, those of the cluster that have no selector, or one that has.
 type scope struct {
 	blocks, names, fallbacks ruleIndex
 	// leftOut fails every name, if a part of a policy is left out whose names are not known.
 	leftOut ruleIndex
+	lists   []*allowList
+	// selector is nil unless the scope is only for the namespaces that it selects.
+	selector *selector
 
-	// indexed is what a namespace adds to [Set.DecideForAny].
+	// indexed is what a namespace or a selector adds to [Set.DecideForAny].
 	indexed []*Rule
 
 	sources  []zone.Policy
@@ -32,6 +35,29 @@ type scope struct {
 	earlierBlocks int
 }
 
+// tier is one of a scope's indexes. They are in the order in which they decide.
+type tier int
+
+const (
+	blockTier tier = iota
+	nameTier
+	leftOutTier
+	fallbackTier
+	tiers
+)
+
+func (sc *scope) index(t tier) *ruleIndex {
+	switch t {
+	case blockTier:
+		return &sc.blocks
+	case nameTier:
+		return &sc.names
+	case leftOutTier:
+		return &sc.leftOut
+	}
+	return &sc.fallbacks
+}
+
 // grant allows namespaces to forward to one port in a range.
 type grant struct {
 	prefix netip.Prefix
@@ -43,7 +69,7 @@ func (sc *scope) isOf(policies []zone.Policy) bool {
 }
 
 func (sc *scope) empty() bool {
-	return len(sc.blocks.nodes)+len(sc.names.nodes)+len(sc.fallbacks.nodes)+len(sc.leftOut.nodes) == 0
+	return len(sc.blocks.nodes)+len(sc.names.nodes)+len(sc.fallbacks.nodes)+len(sc.leftOut.nodes)+len(sc.lists) == 0
 }
 
 // compileScope merges policies, which are in order. A namespace's come after the cluster's.
@@ -73,12 +99,11 @@ func (s *Set) compileScope(namespace string, policies []zone.Policy, old *scope)
 			sc.names.add(failure)
 		}
 	}
-	if namespace != "" {
+	if sc.selector != nil {
+		sc.markSelected()
+	}
+	if namespace != "" || sc.selector != nil {
 		sc.indexed = sc.named()
 	}
 	return sc
-}
-
-func (sc *scope) allows(server netip.AddrPort) bool {
-	return slices.ContainsFunc(sc.grants, func(g grant) bool { return g.port == server.Port() && g.prefix.Contains(server.Addr()) })
 }

@@ -22,6 +22,8 @@ type Options struct {
 	Forwarder *forward.Forwarder
 	// Cache says how long forwarded answers are kept. With nil they are not.
 	Cache *config.Cache
+	// Labels returns those of each namespace for which they are known. It is called only if a policy has a selector.
+	Labels func() map[string]zone.NamespaceLabels
 }
 
 func (o *Options) equal(other *Options) bool {
@@ -55,16 +57,29 @@ type Set struct {
 	earlierBlocks int
 	anyNamespace  ruleIndex
 	unread        zone.Unread // from [Set.Lacking]
+
+	// ofCluster are the cluster's policies. Those with a selector are not in cluster, and each have a scope in selected.
+	ofCluster []zone.Policy
+	selected  []*scope
+	// selections has one for each namespace whose labels are known, if there is a selector. The others have unlabelled.
+	// unselected is for a client that is no pod, and anyPod for one that may be any.
+	selections                     map[string]*selection
+	unlabelled, unselected, anyPod *selection
+
+	hasLists bool
+	inAudit  []Origin
+	// ownLists has the allow-lists of each namespace that has any.
+	ownLists [][]*allowList
 }
 
 // Compile returns the set of these policies. It takes over each namespace of
-// previous, which may be nil, that no change affects. If none does, it returns previous.
+// previous, which may be nil, that no change affects. If none does, and there is no selector, it returns previous.
 func Compile(policies []zone.Policy, options Options, previous *Set) *Set {
 	byName := func(a, b zone.Policy) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	}
 	sameOptions := previous != nil && options.equal(&previous.options)
-	if sameOptions && slices.Equal(policies, previous.policies) {
+	if sameOptions && len(previous.selected) == 0 && slices.Equal(policies, previous.policies) {
 		return previous
 	}
 	previous = cmp.Or(previous, &Set{})
@@ -80,25 +95,22 @@ func Compile(policies []zone.Policy, options Options, previous *Set) *Set {
 		own, policies = policies[:n], policies[n:]
 		return own
 	}
-	own := take("")
-	if s.cluster = previous.cluster; !sameOptions || !s.cluster.isOf(own) {
-		s.cluster = s.compileScope("", own, previous.cluster)
-	}
+	s.compileCluster(take(""), previous, sameOptions)
+	s.selectNamespaces()
 	s.problems = slices.Clone(s.cluster.problems)
+	s.noteLists(s.cluster)
+	for _, sc := range s.selected {
+		s.addForSome(sc)
+	}
 
-	sameGrants := sameOptions && slices.Equal(s.cluster.grants, previous.cluster.grants)
 	for len(policies) > 0 {
 		namespace := policies[0].Namespace
 		own, compiled := take(namespace), previous.namespaces[namespace]
-		if !sameOptions || !compiled.isOf(own) || compiled.forwards && !sameGrants {
+		if !sameOptions || !compiled.isOf(own) || compiled.forwards && !slices.Equal(s.selectionOf(namespace).grants, previous.selectionOf(namespace).grants) {
 			compiled = s.compileScope(namespace, own, compiled)
 		}
 		s.namespaces[namespace] = compiled
-		for _, rule := range compiled.indexed {
-			s.anyNamespace.add(rule)
-		}
-		s.namespaced = s.namespaced || !compiled.empty()
-		s.problems = append(s.problems, compiled.problems...)
+		s.addForSome(compiled)
 	}
 	for namespace, old := range previous.namespaces {
 		if old.earlierBlocks > 0 && s.namespaces[namespace] == nil {
@@ -108,12 +120,25 @@ func Compile(policies []zone.Policy, options Options, previous *Set) *Set {
 	return s
 }
 
+// addForSome takes in a scope that is not for every client.
+func (s *Set) addForSome(sc *scope) {
+	for _, rule := range sc.indexed {
+		s.anyNamespace.add(rule)
+	}
+	s.noteLists(sc)
+	s.namespaced = s.namespaced || !sc.empty()
+	s.problems = append(s.problems, sc.problems...)
+}
+
+// InRange reports whether a name is the reverse name of an address in the cluster's ranges.
+func (s *Set) InRange(name []byte) bool { return s.options.inRange(name) }
+
 // Empty reports whether no client has a rule.
 func (s *Set) Empty() bool {
 	return s == nil || !s.namespaced && s.cluster.empty() && s.unread&zone.UnreadPolicies == 0
 }
 
-// Namespaced reports whether a namespace has a rule, so that it matters who asks.
+// Namespaced reports whether a rule is only for some namespaces, so that it matters who asks.
 func (s *Set) Namespaced() bool { return s != nil && s.namespaced }
 
 // Problems returns what is wrong with the policies, object by object. The caller must not change them.
@@ -138,11 +163,18 @@ func (s *Set) Decide(namespace string, name []byte) *Rule {
 	if s.unread&zone.UnreadPolicies != 0 && s.cluster.blocks.find(name) == nil && !s.options.inRange(name) {
 		return unreadRule
 	}
-	own := cmp.Or(s.namespaces[namespace], &noRules)
-	for _, t := range [...]*ruleIndex{
-		&s.cluster.blocks, &own.blocks, &own.names, &s.cluster.names, &own.leftOut, &s.cluster.leftOut, &own.fallbacks, &s.cluster.fallbacks,
-	} {
-		if rule := t.find(name); rule != nil {
+	return s.decide(cmp.Or(s.namespaces[namespace], &noRules), s.selectionOf(namespace), name)
+}
+
+func (s *Set) decide(own *scope, cluster *selection, name []byte) *Rule {
+	for t := range tiers {
+		rule := own.index(t).find(name)
+		if rule == nil {
+			rule = cluster.find(t, name)
+		} else if t == blockTier {
+			rule = cmp.Or(cluster.find(t, name), rule)
+		}
+		if rule != nil {
 			if s.options.inRange(name) {
 				return nil
 			}

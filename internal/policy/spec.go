@@ -13,6 +13,7 @@ import (
 // The limits on a policy. A test holds the CRDs to the same.
 const (
 	maxBlocked     = 4096
+	maxListed      = 4096
 	maxRecords     = 256
 	maxValues      = 32
 	maxValueChars  = 1024
@@ -38,19 +39,19 @@ const (
 // so that a bad one takes no other with it.
 type spec map[string]json.RawMessage
 
-var fields = []string{"blocked", "records", "aliases", "stubDomains", "upstreams"}
+var fields = []string{"blocked", "allowed", "mode", "records", "aliases", "stubDomains", "upstreams"}
 
 // readSpec reports whether every field is one that it knows.
 func (o *object) readSpec() (known bool) {
 	var given spec
-	switch err := decode([]byte(o.Spec), &given); {
-	case o.Spec == oversized || len(o.Spec) > specLimit(o.Policy):
+	switch standIn, err := strings.TrimSuffix(o.Spec, listMark), decode([]byte(o.Spec), &given); {
+	case standIn == oversized || len(o.Spec) > specLimit(o.Policy):
 		o.problem("spec", TooLarge, "it has more than %d KiB", specLimit(o.Policy)>>10)
-	case o.Spec == overBudget:
+	case standIn == overBudget:
 		o.problem("spec", TooLarge, "all DNSPolicies together may weigh %d MiB, and this namespace has more than its share: shorten or delete some", budget>>20)
-	case o.Spec == awaited:
+	case standIn == awaited:
 		o.problem("spec", TooLarge, "it was past the budget of all DNSPolicies, and counts once it has been read again")
-	case o.Spec == surplus: // [Admit] has told of it
+	case standIn == surplus: // [Admit] has told of it
 	case o.Spec != "" && err != nil:
 		o.problem("spec", Invalid, "%v", err)
 		o.withhold("spec", json.RawMessage(o.Spec), true)
@@ -63,11 +64,11 @@ func (o *object) readSpec() (known bool) {
 }
 
 func (o *object) readFields(given spec) (known bool) {
-	own := "client"
+	own := []string{"client"}
 	if o.Namespace == "" {
-		own = "allowedServers"
+		own = []string{"namespaceSelector", "allowedServers"}
 	}
-	names := append(slices.Clone(fields), own)
+	names := slices.Concat(fields, own)
 	o.spec, known = spec{}, true
 	for _, key := range slices.Sorted(maps.Keys(given)) {
 		i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, key) })
@@ -93,7 +94,7 @@ func each[T any](o *object, list string, limit int, add func(field string, entry
 	raw, path := o.spec[list], "spec."+list
 	withhold := func(field string, parts ...json.RawMessage) {
 		for _, part := range parts {
-			if list != "upstreams" && list != "allowedServers" { // which name no names
+			if list != "upstreams" && list != "allowedServers" && list != "allowed" { // two name no names, and an allow-list refuses what it lacks
 				o.withhold(field, part, list == "blocked" || list == "stubDomains")
 			}
 		}

@@ -19,7 +19,7 @@ func (s *Set) Lacking(parts zone.Unread) *Set {
 	return &lacking
 }
 
-// named returns a namespace's rules that are for names of its own choice, and not for nearly all.
+// named returns a scope's rules that are for names of its own choice, and not for nearly all.
 func (sc *scope) named() (rules []*Rule) {
 	for _, t := range [...]*ruleIndex{&sc.blocks, &sc.names, &sc.fallbacks} {
 		for name, n := range t.nodes {
@@ -56,8 +56,16 @@ func (s *Set) Unread() zone.Unread {
 	return s.unread
 }
 
-// DecideForAny is [Set.Decide] for a client that may be in any namespace. A namespace's
-// rule that it returns is one that may apply, and must not be followed. It returns none for a namespace's upstreams,
+// UnreadRule returns the rule for any name that would leave the server while policies are missing, or nil.
+func (s *Set) UnreadRule() *Rule {
+	if s.Unread()&zone.UnreadPolicies == 0 {
+		return nil
+	}
+	return unreadRule
+}
+
+// DecideForAny is [Set.Decide] for a client that may be in any namespace. A rule
+// for some that it returns is one that may apply, and must not be followed. It returns none for a namespace's upstreams,
 // or for a rule on a whole public suffix: with those, one tenant would fail the names of all.
 func (s *Set) DecideForAny(name []byte) *Rule {
 	rule := s.Decide("", name)

@@ -28,6 +28,7 @@ type Backend interface {
 	Addrs() []netip.AddrPort
 	Explain(ctx context.Context, name, qtype, from string) (*adminapi.Explanation, error)
 	Status() *adminapi.Status
+	Audit(namespace string) (*adminapi.Audit, error)
 }
 
 // Server is all HTTP addresses. Its caller makes one call at a time.

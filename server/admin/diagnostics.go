@@ -20,6 +20,7 @@ func (s *Server) handleDiagnostics(mux *http.ServeMux) {
 	mux.HandleFunc("GET "+adminapi.TopPath, serveDocument(func(r *http.Request) (*adminapi.Top, error) {
 		return s.traffic.Top(cmp.Or(r.FormValue("by"), adminapi.ByClient))
 	}))
+	mux.HandleFunc("GET "+adminapi.AuditPath, serveDocument(func(r *http.Request) (*adminapi.Audit, error) { return s.backend.Audit(r.FormValue("namespace")) }))
 	mux.HandleFunc("GET "+adminapi.ExplainPath, serveDocument(func(r *http.Request) (*adminapi.Explanation, error) {
 		return s.backend.Explain(r.Context(), r.FormValue("name"), cmp.Or(r.FormValue("type"), "A"), r.FormValue("from"))
 	}))
@@ -28,7 +29,7 @@ func (s *Server) handleDiagnostics(mux *http.ServeMux) {
 // maxDocuments bounds those of one route that are in memory at a time. Other requests wait.
 const maxDocuments = 4
 
-func serveDocument[T adminapi.Status | adminapi.Top | adminapi.Explanation](build func(*http.Request) (*T, error)) http.HandlerFunc {
+func serveDocument[T adminapi.Status | adminapi.Top | adminapi.Explanation | adminapi.Audit](build func(*http.Request) (*T, error)) http.HandlerFunc {
 	inFlight := make(chan struct{}, maxDocuments)
 	return func(w http.ResponseWriter, r *http.Request) {
 		select {

@@ -20,7 +20,7 @@ func Path(kind config.EndpointKind) string { return endpointPaths[kind] }
 var endpointPaths = map[config.EndpointKind]string{
 	config.Health: "/health", config.Ready: "/ready", config.Metrics: "/metrics", config.Pprof: "/debug/pprof/",
 	config.KubeDNSReady: "/readiness", config.Sidecar: "/healthcheck/,/healthz",
-	config.Explain: strings.Join([]string{adminapi.ExplainPath, adminapi.StatusPath, adminapi.TopPath, adminapi.QueriesPath}, ","),
+	config.Explain: strings.Join([]string{adminapi.ExplainPath, adminapi.StatusPath, adminapi.TopPath, adminapi.QueriesPath, adminapi.AuditPath}, ","),
 }
 
 func kindsAt(addr string, endpoints []config.Endpoint) (kinds []config.EndpointKind) {

@@ -190,7 +190,7 @@ func (q *Question) failedItself() bool {
 func (c *cnameChain) end(q *Question, cnames *wire.Reply) {
 	reply, rcode := q.Reply, q.Reply.Rcode
 	switch {
-	case q.source == fromPolicy || q.failedItself():
+	case q.source == fromPolicy || q.unlisted || q.failedItself():
 		return
 	case c.internal && reply.Count(wire.Answer) <= cnames.Count(wire.Answer) && !reply.Truncated():
 		c.deny(q)

@@ -36,6 +36,8 @@ func (q *Question) FailedHere(r *Response) bool {
 	switch r.Rcode {
 	case dns.RcodeServerFailure:
 		return r.ownFailure || req.Err != nil || q.primary && (req.Source == fromPolicy || req.Source.Has(FailsIfMissing))
+	case dns.RcodeNameError:
+		return r.unlisted
 	case dns.RcodeRefused:
 		return req.Err != nil
 	}

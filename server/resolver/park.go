@@ -26,8 +26,8 @@ type parked struct {
 func (h *Handler) park(req *Request, to transport.ResponseWriter) {
 	h.resolver.parked.Add(1)
 	p := &parked{*req, h, to}
-	p.Scratch, p.ownOptions = nil, nil // their memory stays with the loop
-	p.Message = nil                    // the loop reads the next query over it
+	p.Scratch, p.ownOptions, p.audited = nil, nil, nil // their memory stays with the loop
+	p.Message = nil                                    // the loop reads the next query over it
 	if h.keepsMessages {
 		p.Message = bytes.Clone(req.Message)
 	}

@@ -57,7 +57,9 @@ type Handler struct {
 	// cluster is the first that the address serves, if any. Its Pods are who asks.
 	cluster  *zone.Authority
 	policies *livePolicies // nil without a cluster
-	queryLog *traffic.Log  // nil without --query-log
+	// listsFrom is the handler whose allow-lists apply: this one or, if it serves no cluster, the main one. It is nil if none does.
+	listsFrom *Handler
+	queryLog  *traffic.Log // nil without --query-log
 }
 
 // admits reports whether --allow-from lets a client in.

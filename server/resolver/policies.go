@@ -37,14 +37,20 @@ func (r *Resolver) compilePolicies(pipeline *Pipeline) {
 		if at < 0 {
 			at, pipeline.policies = len(pipeline.policies), append(pipeline.policies, r.newPolicies(pipeline, h))
 		}
-		h.policies = pipeline.policies[at]
+		h.policies, h.listsFrom = pipeline.policies[at], h
+	}
+	for _, h := range pipeline.handlers {
+		if h.cluster == nil {
+			h.listsFrom = pipeline.main.listsFrom
+		}
 	}
 }
 
 func (r *Resolver) newPolicies(pipeline *Pipeline, h *Handler) *livePolicies {
 	p := &livePolicies{zone: h.cluster.Zone, options: policy.Options{
 		Forwarder: r.forwarder, Domains: slices.Clone(h.cluster.Domains), Ranges: slices.Concat(h.cluster.ServiceRanges, h.cluster.PodRanges),
-		Cache: h.blocks[len(h.blocks)-1].Cache, // that of the shortest zone, which has the default upstreams
+		Labels: h.cluster.Zone.NamespaceLabels,
+		Cache:  h.blocks[len(h.blocks)-1].Cache, // that of the shortest zone, which has the default upstreams
 	}}
 	for _, a := range pipeline.Authorities {
 		if a != h.cluster {
@@ -88,12 +94,15 @@ func (r *Resolver) followPolicies(pipeline *Pipeline) {
 	ctx, stop := context.WithCancel(r.ctx)
 	pipeline.closers = append(pipeline.closers, stop)
 	for i, p := range pipeline.policies {
-		changes := zone.Subscribe(zone.PolicyChange|zone.SettingChange, p.zone)
+		changes := zone.Subscribe(zone.PolicyChange|zone.SettingChange|zone.NamespaceChange|zone.NoKeys, p.zone)
 		r.running.Go(func() {
 			defer changes.Close()
 			for ctx.Err() == nil {
 				if set := p.compile(r); i == 0 && ctx.Err() == nil {
 					r.policyReport.Report(set)
+					if p.complete.Load() {
+						r.audit.follow(set)
+					}
 				}
 				select {
 				case <-changes.Wake():

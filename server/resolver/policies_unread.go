@@ -11,6 +11,7 @@ import (
 	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/internal/sleep"
 	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/zone"
 )
 
 // policyTimeout is how long after a start queries wait for policies. It outlasts the 5 s
@@ -27,16 +28,24 @@ func (h *Handler) ruleWithoutPods(req *Request, name []byte) *policy.Rule {
 	return req.policies.DecideForAny(name)
 }
 
-var explainNoPods = wire.NewExplanation(dns.ExtendedErrorCodeNotReady, "Pods have not been read, so the client's DNS policy is not known")
+var (
+	explainNewPod = wire.NewExplanation(dns.ExtendedErrorCodeNotReady, "the client is no known Pod, and may be under an allow-list")
+	explainNoPods = wire.NewExplanation(dns.ExtendedErrorCodeNotReady, "Pods have not been read, so the client's DNS policy is not known")
+)
 
+// failWithoutPods is for a rule that may be for the client, which has no identity.
 func (q *Question) failWithoutPods() Result {
-	q.Request.Note(func() string {
-		return fmt.Sprintf("%s may apply, but Pods have not been read, so the client's namespace is not known", q.rule)
+	req, why, explanation := q.Request, "Pods have not been read", explainNoPods
+	if req.policies.Unread()&zone.UnreadPods == 0 && (!req.lists.exist || !req.lists.podsUnread) {
+		why, explanation = "the client may be a Pod that is not known yet", explainNewPod
+	}
+	req.Note(func() string {
+		return fmt.Sprintf("%s may apply, but %s, so the client's namespace is not known", q.rule, why)
 	})
 	q.Attribute(fromPolicy)
 	q.Reply.Fail(dns.RcodeServerFailure)
 	q.Reply.RA = true
-	q.Reply.Explain(explainNoPods)
+	q.Reply.Explain(explanation)
 	return Answered
 }
 

@@ -40,8 +40,13 @@ func (h *Handler) ruleFor(req *Request, name []byte) (*policy.Rule, bool) {
 	} else {
 		rule = policies.Decide(namespace, name)
 	}
-	if rule != nil && policies.Unread() != 0 && (rule.Action == policy.Unread || rule.Namespace != "" && namespace == "") {
+	if rule != nil && policies.Unread() != 0 && (rule.Action == policy.Unread || rule.ForSome() && namespace == "") {
 		return rule, !h.awaitPolicies(req)
+	}
+	if policies.HasLists() && (rule == nil || rule.Action != policy.Block) && !policies.InRange(name) {
+		if refusal, decided := h.refusalFor(req, name); refusal != nil || !decided {
+			return refusal, decided
+		}
 	}
 	return rule, true
 }
@@ -57,7 +62,7 @@ func (h *Handler) mayBeNewPod(req *Request, name []byte) bool {
 	if len(h.cluster.PodRanges) > 0 {
 		return h.cluster.PodRanges.Contains(req.Client)
 	}
-	if rule := req.policies.DecideForAny(name); rule == nil || rule.Namespace == "" {
+	if rule := req.policies.DecideForAny(name); rule == nil || !rule.ForSome() {
 		return false
 	}
 	_, known := h.cluster.Zone.LastNamespaceAt(req.Client)
@@ -69,11 +74,16 @@ func answerFromOutside(q *Question) Result {
 	if !q.decide() {
 		return Waiting
 	}
-	req, b, rule := q.Request, q.block, q.rule
-	if rule == nil || rule.Fallback && b.hasStubFor(q.Name) {
-		return q.answerFromUpstreams(b.forwards)
+	if q.rule == nil || q.rule.Fallback && q.block.hasStubFor(q.Name) {
+		return q.answerFromUpstreams(q.block.forwards)
 	}
-	if rule.Namespace != "" && req.Identity.Namespace(b.handler.cluster.Zone) == "" {
+	return q.answerByRule()
+}
+
+// answerByRule does what the Question's rule says.
+func (q *Question) answerByRule() Result {
+	req, h, rule := q.Request, q.block.handler, q.rule
+	if rule.ForSome() && req.Identity.Namespace(h.listsFrom.cluster.Zone) == "" {
 		return q.failWithoutPods()
 	}
 	req.Note(q.describeRule)
@@ -92,6 +102,14 @@ func answerFromOutside(q *Question) Result {
 		q.Reply.Fail(dns.RcodeRefused)
 		return Answered
 	}
+	if rule.Action == policy.Unlisted {
+		if q.notSynced { // the name may yet be the cluster's
+			q.Reply.Fail(dns.RcodeServerFailure)
+			return Answered
+		}
+		q.unlisted, req.Origin.Cause = true, "the name is not on the client's allow-list"
+		req.Count(h.resolver.audit.refused)
+	}
 	if target, aliased := rule.Answer(q.Reply, q.Name, q.Owner, q.Type); aliased {
 		return q.Redirect(target)
 	}
@@ -106,6 +124,10 @@ func (b *block) hasStubFor(name []byte) bool {
 
 func (q *Question) describeRule() string {
 	switch {
+	case q.rule.Action == policy.Unlisted:
+		return fmt.Sprintf("%s applies, and lacks %s", q.rule, wire.Name(q.Name))
+	case q.rule.Field == policy.SelectorField:
+		return fmt.Sprintf("%s may select the client's namespace: it is invalid, or the namespace's labels are not known", q.rule)
 	case q.rule.Action == policy.Fail:
 		return fmt.Sprintf("%s may cover the name, and cannot be used: the log and the policy's status say why", q.rule)
 	case q.rule.Action != policy.Unread:

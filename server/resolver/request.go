@@ -68,6 +68,9 @@ type Request struct {
 	// ownOptions stand in for the client's EDNS options if hasOwnOptions is set. They keep their memory as Scratch does.
 	ownOptions    wire.Options
 	hasOwnOptions bool
+	lists         clientLists
+	// audited are the names that an allow-list in Audit would have refused. They keep their memory too.
+	audited []auditedName
 }
 
 // read starts a request from a message, and reports whether it gets a reply.
@@ -85,6 +88,7 @@ func (req *Request) beginRun(h *Handler) {
 	req.Source, req.Err, req.Timeout, req.NoRecursion, req.WholeSets = core, nil, 0, false, false
 	req.block, req.policies, req.subqueries, req.counted, req.hasOwnOptions = h.noBlock, nil, 0, 0, false
 	req.Origin = traffic.Origin{}
+	req.lists.found, req.lists.exist, req.audited = false, false, req.audited[:0]
 	waited, notes := req.Identity.Waited, req.Identity.Notes
 	req.Identity = zone.Client{}
 	req.Identity.Addr, req.Identity.Waited, req.Identity.Notes = req.Client, waited, notes

@@ -41,6 +41,7 @@ type Resolver struct {
 	options      Options
 	report       *telemetry.Reporter
 	policyReport *policy.Reporter
+	audit        *listAudit
 	forwarder    *forward.Forwarder
 	podWaiters   podWaiters
 	// parked counts the requests that wait for an upstream or the Pod watch.
@@ -58,13 +59,13 @@ type Resolver struct {
 
 // New returns a resolver that answers nothing until [Resolver.Apply] is called.
 func New(options Options, report *telemetry.Reporter) *Resolver {
-	r := &Resolver{options: options, report: report, policyReport: policy.NewReporter(options.Log)}
+	r := &Resolver{options: options, report: report, policyReport: policy.NewReporter(options.Log), audit: newListAudit()}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.forwarder = forward.New(forward.Options{
 		CacheBytes: options.CacheBytes, Log: options.Log, OnPanic: report.Panics.Inc, Resolve: r.resolveHost, NoLoopProbes: options.NoLoopProbes,
 	})
 	r.pipeline.Store(new(Pipeline))
-	options.Registry.MustRegister(r.policyReport, r.forwarder, telemetry.Collector(r.collect))
+	options.Registry.MustRegister(r.policyReport, r.audit.queries, r.forwarder, telemetry.Collector(r.collect))
 	return r
 }
 

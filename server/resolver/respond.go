@@ -95,6 +95,9 @@ func (h *Handler) observe(req *Request, reply *wire.Reply, msg []byte) {
 	if c := &req.Identity; c.Outside || c.Hidden || c.Unidentified {
 		h.resolver.report.Tenancy.Add(h.cluster, c, req.Name(), req.Type)
 	}
+	if len(req.audited) > 0 {
+		h.resolver.audit.add(req, reply)
+	}
 	h.record(req, reply, msg)
 }
 

@@ -57,6 +57,8 @@ type Question struct {
 	// rule is the policy's rule for the name, once that is decided.
 	rule    *policy.Rule
 	decided bool
+	// unlisted is set once an allow-list has refused the name, or one that it led to. No CNAME before it may hide that.
+	unlisted bool
 	// scope is set only if the Handler has views or metadata.
 	scope labelScope
 }
@@ -64,7 +66,7 @@ type Question struct {
 // start prepares a Question for the name that a reply has in its question section.
 func (q *Question) start(req *Request, reply *wire.Reply, query *wire.Query) {
 	q.Request, q.Reply, q.Name, q.Owner, q.Type, q.Class = req, reply, query.Name(), wire.Asked, query.Type, query.Class
-	q.Depth, q.source, q.primary, q.notSynced, q.decided = 0, core, true, false, false
+	q.Depth, q.source, q.primary, q.notSynced, q.decided, q.unlisted = 0, core, true, false, false, false
 }
 
 // Next gives the name to the block's remaining stages, until one does not pass. A stage

@@ -22,6 +22,8 @@ type Response struct {
 	shuffled bool
 	// ownFailure is set for a SERVFAIL of Muster's own, which no CNAME before it may hide.
 	ownFailure bool
+	// unlisted is as in a Question.
+	unlisted bool
 }
 
 // maxSubqueries bounds the work of one run, since stages can lead back to themselves in more than one way.
@@ -104,12 +106,13 @@ func (q *Question) response() *Response {
 	}
 	return &Response{
 		Sections: sections, Rcode: reply.Rcode, AA: reply.AA, RA: reply.RA, AD: reply.AD, Truncated: reply.Truncated(),
-		Explanation: reply.Explanation(), shuffled: reply.Rotated(), ownFailure: q.failedItself(),
+		Explanation: reply.Explanation(), shuffled: reply.Rotated(), ownFailure: q.failedItself(), unlisted: q.unlisted,
 	}
 }
 
 // Extend follows one of a response's answers, if it is a CNAME, and puts the target's answers behind it. A target that
 // is missing or fails leaves the code alone, as in CoreDNS: musl drops a good A answer beside a failed AAAA.
+// One that an allow-list refuses gives NXDOMAIN, for every type alike.
 func (q *Question) Extend(r *Response, at int) Result {
 	answers := r.Sections[wire.Answer]
 	if at >= len(answers) || answers[at].Type != dns.TypeCNAME || r.Rcode != dns.RcodeSuccess || q.Type == dns.TypeCNAME || q.Type == dns.TypeANY {
@@ -127,6 +130,10 @@ func (q *Question) Extend(r *Response, at int) Result {
 	case rest.ownFailure:
 		*r = Response{Rcode: rest.Rcode, Explanation: rest.Explanation, ownFailure: true}
 	default:
+		if rest.unlisted {
+			r.Rcode, r.Explanation, r.unlisted = rest.Rcode, rest.Explanation, true
+			r.Sections[wire.Authority] = rest.Sections[wire.Authority]
+		}
 		r.Sections[wire.Answer] = slices.Concat(answers[:at+1], rest.Sections[wire.Answer], answers[at+1:])
 		r.Truncated, r.RA, r.shuffled = r.Truncated || rest.Truncated, r.RA || rest.RA, r.shuffled || rest.shuffled
 	}
@@ -151,7 +158,7 @@ func (q *Question) FixOrder(r *Response) {
 func (q *Question) Respond(r *Response) Result {
 	reply, rotate := q.Reply, r.Rotate || r.shuffled
 	q.FixOrder(r)
-	q.notSynced = q.notSynced || r.ownFailure
+	q.notSynced, q.unlisted = q.notSynced || r.ownFailure, r.unlisted
 	isEmpty := !slices.ContainsFunc(r.Sections[:], func(section []wire.Record) bool { return len(section) > 0 })
 	if r.Rcode != dns.RcodeSuccess && r.Rcode != dns.RcodeNameError && isEmpty {
 		reply.Fail(r.Rcode)

@@ -84,8 +84,12 @@ type fetch struct {
 
 func (f *fetch) wait(ctx context.Context) { f.result = f.pending.Wait(ctx) }
 
-// fetch asks a group of upstreams. If it returns false, the request has to wait.
-func (q *Question) fetch(group *forward.Group, qtype uint16) (forward.Result, bool) {
+// fetch asks a group of upstreams, and returns Passed with their result. Otherwise the request has to wait, or the name
+// may not leave and has been answered. No client's name reaches an upstream, the cache or a prefetch in any other way.
+func (q *Question) fetch(group *forward.Group, qtype uint16) (forward.Result, Result) {
+	if stopped := q.mayLeave(); stopped != Passed {
+		return forward.Result{}, stopped
+	}
 	req := q.Request
 	// A policy's upstreams may be a tenant's, and the options of a rewrite are not meant for those.
 	var options wire.Options
@@ -95,12 +99,12 @@ func (q *Question) fetch(group *forward.Group, qtype uint16) (forward.Result, bo
 	}
 	for _, f := range req.fetched {
 		if f.group == group && f.qtype == qtype && f.name == string(q.Name) && f.options == string(options) {
-			return f.result, true
+			return f.result, Passed
 		}
 	}
 	var question forward.Question
 	question.Name, question.Type, question.Class, question.Spelled = q.Name, qtype, q.Class, req.Spelled()
-	question.DO, question.CD, question.AD, question.EDNS, question.Options = req.DO, req.CD, req.AD, req.EDNS, req.Options
+	question.DO, question.CD, question.AD, question.EDNS, question.Options = req.DO, req.CD, req.AD, req.EDNS, req.clientOptions()
 	question.TCP, question.NoRecursion, question.View = req.OverTCP(), req.NoRecursion, q.block.viewKey
 	if rewritten {
 		question.EDNS, question.Options, question.OwnOptions = true, "", options
@@ -109,8 +113,9 @@ func (q *Question) fetch(group *forward.Group, qtype uint16) (forward.Result, bo
 	if pending != nil {
 		f := &fetch{group: group, name: string(q.Name), qtype: qtype, options: string(options), pending: pending}
 		req.fetched, req.pending = append(req.fetched, f), f
+		return result, Waiting
 	}
-	return result, pending == nil
+	return result, Passed
 }
 
 func (q *Question) answerFromUpstreams(forwards []forwardLine) Result {
@@ -125,17 +130,21 @@ func (q *Question) answerFromUpstreams(forwards []forwardLine) Result {
 	found := false
 	for i := range forwards {
 		if line := &forwards[i]; line.takes(q.Name) {
-			result, found = q.fetch(line.group, qtype)
-			if !found {
-				return Waiting
+			var stopped Result
+			if result, stopped = q.fetch(line.group, qtype); stopped != Passed {
+				return stopped
 			}
-			if !line.passesOn(&result) {
+			if found = true; !line.passesOn(&result) {
 				break
 			}
 		}
 	}
 	if !found || q.notSynced && !hasAnswers(&result) {
 		return Passed
+	}
+
+	if audited := req.findAudited(q.Name); audited != nil {
+		audited.missing = result.Rcode == dns.RcodeNameError && !hasAnswers(&result)
 	}
 
 	reply := q.Reply

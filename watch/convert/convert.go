@@ -232,7 +232,7 @@ func (c *Converter) Pod(p *corev1.Pod) (zone.Pod, bool, error) {
 
 // Namespace converts a Namespace.
 func Namespace(ns *corev1.Namespace) (zone.Namespace, bool, error) {
-	return zone.Namespace{Name: ns.Name, Tenant: ns.Labels[TenantLabel], Shared: isShared(ns.Labels)}, true, nil
+	return zone.Namespace{Name: ns.Name, Tenant: ns.Labels[TenantLabel], Shared: isShared(ns.Labels), Labels: zone.NewNamespaceLabels(ns.Labels)}, true, nil
 }
 
 func isShared(labels map[string]string) bool { return strings.EqualFold(labels[SharedLabel], "true") }

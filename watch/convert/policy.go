@@ -20,25 +20,28 @@ const several = "(several)"
 // AdmitPolicies applies the limits on their number to policies and earlier surplus, and reports each that it refuses.
 // The surplus stands for the refused policies that have rules, with one entry for a namespace.
 func AdmitPolicies(all []policy.Dated, report func(object string, err error)) (held, surplus []policy.Dated) {
-	byNamespace, specs := map[string]policy.Dated{}, map[policy.Origin]string{}
-	note := func(namespace, name string) {
-		if _, ok := byNamespace[namespace]; ok {
-			name = several
+	byNamespace, byName := map[string]policy.Dated{}, map[policy.Origin]policy.Dated{}
+	note := func(p policy.Dated) {
+		earlier, ok := byNamespace[p.Namespace]
+		if ok {
+			p.Name = several
 		}
-		byNamespace[namespace] = policy.Surplus(namespace, name)
+		standIn := policy.Surplus(p.Namespace, p.Name)
+		standIn.Enforces = earlier.Enforces || p.Enforces
+		byNamespace[p.Namespace] = standIn
 	}
 	for _, p := range all {
 		if p.IsSurplus() {
-			note(p.Namespace, p.Name)
+			note(p)
 		} else {
-			specs[policy.Origin{Namespace: p.Namespace, Name: p.Name}] = p.Spec
+			byName[policy.Origin{Namespace: p.Namespace, Name: p.Name}] = p
 		}
 	}
 	held, refused := policy.Admit(slices.DeleteFunc(all, policy.Dated.IsSurplus))
 	for _, p := range refused {
 		report(p.Object(), errors.New(p.Message))
-		if policy.HasRules(specs[policy.Origin{Namespace: p.Namespace, Name: p.Name}]) {
-			note(p.Namespace, p.Name)
+		if dated := byName[policy.Origin{Namespace: p.Namespace, Name: p.Name}]; policy.HasRules(dated.Spec) {
+			note(dated)
 		}
 	}
 	return held, slices.Collect(maps.Values(byNamespace))

@@ -162,12 +162,12 @@ func (l *Loader) load(files []manifestFile) error {
 	}
 	l.zone.ReplaceServiceRanges(converted(l, "servicecidrs", selected(l, all.ranges, ""), convert.ServiceCIDR))
 	namespaces := converted(l, "namespaces", selected(l, all.namespaces, src.NamespaceLabels), convert.Namespace)
-	if src.Tenants && src.NamespaceLabels == "" {
+	if (src.Tenants || all.hasClusterPolicy(zone.Policy.HasSelector)) && src.NamespaceLabels == "" {
 		namespaces = append(namespaces, all.impliedNamespaces()...)
 	}
 	l.zone.ReplaceNamespaces(namespaces)
 	var pods []zone.Pod
-	if src.Pods || src.Identities || len(all.policies) > 0 {
+	if src.Pods || src.Identities || len(all.policies) > 0 || all.hasClusterPolicy(policy.NeedsPods) {
 		pods = converted(l, "pods", selected(l, all.pods, src.Labels), c.Pod)
 	}
 	if len(pods) > 0 || l.zone.Stats().Pods > 0 {
@@ -192,7 +192,11 @@ func (l *Loader) loadPolicies(resource string, all []located[*convert.CustomObje
 	publish(policy.Undated(slices.Concat(held, surplus)))
 }
 
-// impliedNamespaces returns the namespaces that only a Service, an import or a Pod names. They belong to no tenant.
+func (all *objects) hasClusterPolicy(that func(zone.Policy) bool) bool {
+	return slices.ContainsFunc(all.clusterPolicies, func(p located[*convert.CustomObject]) bool { return that(zone.Policy{Spec: string(p.object.Spec)}) })
+}
+
+// impliedNamespaces returns the namespaces that only a Service, an import or a Pod names. They have no labels.
 func (all *objects) impliedNamespaces() (implied []zone.Namespace) {
 	seen := map[string]bool{}
 	for _, ns := range all.namespaces {
@@ -200,7 +204,7 @@ func (all *objects) impliedNamespaces() (implied []zone.Namespace) {
 	}
 	imply := func(name string) {
 		if !seen[name] {
-			seen[name], implied = true, append(implied, zone.Namespace{Name: name})
+			seen[name], implied = true, append(implied, zone.Namespace{Name: name, Labels: zone.NewNamespaceLabels(nil)})
 		}
 	}
 	for _, s := range all.services {

@@ -26,7 +26,7 @@ func (f *Flags) defineTenancy() {
 	scalar(fs, &t.mode, "tenancy", "MODE", "off",
 		"keep namespaces with different musterdns.io/tenant labels from each other's names: off, audit (only log and count) "+
 			"or enforce; watches all Pods, and wants --pod-cidr", parse.Choice(tenancyModes))
-	list(fs, &t.trusted, "trusted-cidr", "CIDRS", "clients that see every tenant's names, such as the nodes", parse.Range)
+	list(fs, &t.trusted, "trusted-cidr", "CIDRS", "clients that see every tenant's names, and that no allow-list takes for new pods, such as the nodes", parse.Range)
 	toggle(fs, &t.logs, "query-log", "", "write a line of JSON for each query, with its pod and namespace; watches all Pods if it may")
 	fs.add("query-log-filter", "TERMS", "", "log only these, as in namespace=shop,rcode=NXDOMAIN; the keys are "+parse.FilterKeys,
 		func(text string) error { return parse.QueryFilter(&t.log.QueryFilter, text) })
@@ -49,7 +49,7 @@ func (f *Flags) tenancyWarnings(c *config.Config) (warnings []string) {
 	t := &f.tenancy
 	switch {
 	case t.mode == zone.TenancyOff && len(t.trusted) > 0:
-		return []string{"--trusted-cidr has no effect while --tenancy is off"}
+		return []string{"--trusted-cidr matters only to allow-lists while --tenancy is off"}
 	case t.mode == zone.TenancyOff:
 		return nil
 	case len(c.Clusters()) == 0:
