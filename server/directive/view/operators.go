@@ -138,6 +138,7 @@ func (p *parser) match(subject text, pattern *string) (value, error) {
 
 func (p *parser) membership(item, all value) (value, error) {
 	if all.bounds != nil {
+		p.steps += item.steps
 		return shortCircuit(comparison(">=", item, value{number: all.bounds[0]}).condition, comparison("<=", item, value{number: all.bounds[1]}).condition, false), nil
 	}
 	if item.text != nil && !slices.ContainsFunc(all.list, func(v value) bool { return v.constant == nil }) {
@@ -148,6 +149,7 @@ func (p *parser) membership(item, all value) (value, error) {
 		return item.text.test(func(text []byte) (bool, bool) { return set[string(text)], true }), nil
 	}
 	found := truth(false)
+	p.steps += item.steps * max(len(all.list)-1, 0)
 	for _, v := range all.list {
 		equal, err := p.binary("==", item, v)
 		if err != nil {

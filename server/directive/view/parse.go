@@ -18,6 +18,7 @@ import (
 const (
 	maxBytes   = 256 << 10
 	maxNesting = 100
+	maxSteps   = 1_000_000
 )
 
 // parser compiles tokens as it reads them, by precedence climbing.
@@ -26,6 +27,8 @@ type parser struct {
 	// tokens are those to come. The last is the end, which is never taken off.
 	tokens  []lexer.Token
 	nesting int
+	// steps counts the operands so far, each as often as one query may work it out.
+	steps int
 }
 
 func compile(b *syntax.ServerBlock, source string) (condition, error) {
@@ -98,8 +101,13 @@ func (p *parser) expression(precedence int) (value, error) {
 	if p.nesting > maxNesting {
 		return value{}, fmt.Errorf("the expression nests deeper than the limit of %d", maxNesting)
 	}
+	before := p.steps
 	left, err := p.operand()
 	for err == nil {
+		if p.steps > maxSteps {
+			return value{}, fmt.Errorf("the expression takes more than the limit of %d steps", maxSteps)
+		}
+		left.steps = p.steps - before
 		at := 0
 		if p.tokens[0].Is(lexer.Operator, "not") && operator.AllowedNegateSuffix(p.tokens[1].Value) {
 			at = 1
@@ -115,10 +123,11 @@ func (p *parser) expression(precedence int) (value, error) {
 			left, err = unary("not", left)
 		}
 	}
-	if err != nil || precedence > 0 || !p.accept("?") {
-		return left, err
+	if err == nil && precedence == 0 && p.accept("?") {
+		left, err = p.branches(left)
+		left.steps = p.steps - before
 	}
-	return p.branches(left)
+	return left, err
 }
 
 // operation reads what follows a binary operator. In a chain such as a < b <= c, each pair must hold.
@@ -130,6 +139,7 @@ func (p *parser) operation(op string, left value, precedence int) (value, error)
 	all, err := p.binary(op, left, right)
 	for err == nil && operator.IsComparison(op) && p.tokens[0].Kind == lexer.Operator && operator.IsComparison(p.tokens[0].Value) {
 		op, left = p.next().Value, right
+		p.steps += left.steps
 		if right, err = p.expression(precedence + 1); err != nil {
 			return value{}, err
 		}
@@ -153,6 +163,7 @@ func (p *parser) branches(test value) (value, error) {
 }
 
 func (p *parser) operand() (value, error) {
+	p.steps++
 	t := p.next()
 	op, isUnary := operator.Unary[t.Value]
 	switch {

@@ -23,6 +23,7 @@ type value struct {
 	bounds    []number  // the two ends of a range
 	constant  *string   // the text, if it is the same for all queries
 	addr      addrOfRun // the address that the text spells, if it is one
+	steps     int       // its share of the parser's
 }
 
 type addrOfRun func(q *resolver.Question) netip.Addr

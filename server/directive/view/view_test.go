@@ -145,7 +145,14 @@ func TestTheLimitsOfAnExpression(t *testing.T) {
 	if got, err := takes(strings.Join(ranges, " || ")); err != nil || !got {
 		t.Errorf("4000 ranges give %t, %v", got, err)
 	}
+	// Each level works the one inside it out twice.
+	doubled := func(before, after string) string {
+		return strings.Repeat(before, 30) + "id()" + strings.Repeat(after, 30) + " == 7"
+	}
 	for source, want := range map[string]string{
+		doubled("(", " in [1, 7] ? 7 : 0)"):                          "1000000 steps",
+		doubled("(", " in 1..7 ? 7 : 0)"):                            "1000000 steps",
+		doubled("(1 < ", " < 9 ? 7 : 0)"):                            "1000000 steps",
 		strings.Repeat("(", 101) + "do()" + strings.Repeat(")", 101): "limit of 100",
 		strings.Repeat("!", 200) + "do()":                            "limit of 100",
 		strings.Repeat("do() || ", 40_000) + "do()":                  "may have 262144",
