@@ -63,16 +63,12 @@ func (w *podWaiters) leave(addr netip.Addr, timedOut bool) {
 }
 
 // timedOutLately reports whether a wait for an address has just timed out, as a node's bridge always will.
-// That lasts while the address goes on asking, so a client that is no Pod waits only once.
+// Queries do not prolong that: they may come from one new Pod after another at the address, of which none would wait.
 func (w *podWaiters) timedOutLately(addr netip.Addr, now time.Time) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	last, ok := w.timedOut[addr]
-	lately := ok && now.Sub(last) < timeoutMemory
-	if lately {
-		w.timedOut[addr] = now
-	}
-	return lately
+	return ok && now.Sub(last) < timeoutMemory
 }
 
 // podWait is a query's place among the podWaiters.
