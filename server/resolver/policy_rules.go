@@ -119,7 +119,13 @@ func (q *Question) answerByRule() Result {
 // hasStubFor reports whether the configuration forwards a name to servers of its domain's own.
 func (b *block) hasStubFor(name []byte) bool {
 	at := slices.IndexFunc(b.forwards, func(f forwardLine) bool { return f.takes(name) })
-	return at >= 0 && (b.Zone != wire.Root && b.Authority == nil || len(b.forwards[at].From) > len(b.Zone))
+	return at >= 0 && (b.Zone != wire.Root && !b.servesCluster() || len(b.forwards[at].From) > len(b.Zone))
+}
+
+// servesCluster reports whether the cluster has names in the block's zone. A block may have kubernetes only for its metadata.
+func (b *block) servesCluster() bool {
+	overlaps := func(name wire.Name) bool { return name.Covers([]byte(b.Zone)) || b.Zone.Covers([]byte(name)) }
+	return b.Authority != nil && (slices.ContainsFunc(b.Authority.Domains, overlaps) || slices.ContainsFunc(b.Authority.Reverse, overlaps))
 }
 
 func (q *Question) describeRule() string {

@@ -81,9 +81,29 @@ func (h *Handler) firstBlock(q *Question) *block {
 		return h.match(q.Name, q.Type)
 	}
 	q.scope, q.Request.metadata = labelScope{}, runMetadata{}
+	if b := h.blockForProbe(q); b != nil {
+		return b
+	}
 	b := h.choose(q)
 	q.Request.metadata.scope = q.scope
 	return b
+}
+
+// blockForProbe returns the cluster's block for an agent's check of a replica, and nil for any other query. No view is
+// asked: were the agent's address in none that has the cluster, it would find no replica, and never give up an old zone.
+func (h *Handler) blockForProbe(q *Question) *block {
+	if h.cluster == nil || !q.Request.IsReplicaProbe(h.cluster.Domains[0]) {
+		return nil
+	}
+	if q.Type != dns.TypeTXT && q.Type != dns.TypeA && q.Type != dns.TypeSOA { // anyone can set the option, and ask for a transfer
+		return nil
+	}
+	for _, b := range h.blocks {
+		if b.Authority == h.cluster && b.Zone.Covers(q.Name) {
+			return b
+		}
+	}
+	return nil
 }
 
 // choose is [Handler.match] with views, and gives the Question its metadata. Where

@@ -2,6 +2,7 @@ package resolver_test
 
 import (
 	"fmt"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"musterdns.io/muster/internal/test/testdns"
 	"musterdns.io/muster/internal/test/testserver"
+	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/zone"
 )
 
@@ -18,6 +20,7 @@ var byNamespace = "example.test:0 {\nbind 127.0.0.1\nmetadata\nkubernetes cluste
 	"view red {\nexpr name() != 'new.example.test.' && metadata('kubernetes/client-namespace') == 'red'\n}\n" +
 	"template IN A {\nanswer \"{{.Name}} A 192.0.2.77\"\n}\n}\n" +
 	tenantBlock("metadata\ntemplate IN A alias.test {\nanswer \"{{.Name}} CNAME www.example.test.\"\n}\n"+
+		"template IN TXT label.test {\nanswer \"{{.Name}} TXT x{{.Meta `kubernetes/client-label/app`}}\"\n}\n"+
 		"template IN TXT who.test {\nanswer \"{{.Name}} TXT x{{.Meta `kubernetes/client-pod-name`}}\"\n}")
 
 const unknownClients = "muster_metadata_unknown_client_total"
@@ -72,7 +75,8 @@ func TestNoViewIsGuessedWithoutThePod(t *testing.T) {
 		www.example.test A RED => NOERROR 192.0.2.77
 		www.example.test A BLUE => NOERROR 192.0.2.1
 		www.example.test A NEW => NOERROR 192.0.2.1
-		who.test TXT RED => SERVFAIL`)
+		who.test TXT RED => SERVFAIL
+		label.test TXT RED => SERVFAIL`)
 	s.CheckMetric(1, unknownClients, "unlabelled")
 }
 
@@ -91,4 +95,39 @@ func TestAPolicysUpstreamGetsNoRewrittenOption(t *testing.T) {
 	s.allowLoopback(own)
 	s.setPolicy("red", fmt.Sprintf(`{"upstreams":[%q]}`, own.Addr))
 	s.Await("out.red.svc.Z A RED => NOERROR www.example.test. 192.0.2.50")
+}
+
+func TestAnAgentsProbeNeedsNoView(t *testing.T) {
+	s := tenantStart(t, 0, tenantBlock("view pods {\nexpr incidr(client_ip(), '127.0.1.0/24')\n}"))
+	for _, c := range []struct {
+		name  string
+		qtype uint16
+		rcode int
+	}{
+		{"dns-version.cluster.local.", dns.TypeTXT, dns.RcodeSuccess},
+		{"dns-version.cluster.local.", dns.TypeA, dns.RcodeNameError},
+		{"cluster.local.", dns.TypeSOA, dns.RcodeSuccess},
+		{"cluster.local.", dns.TypeNS, dns.RcodeRefused},
+		{"web.red.svc.cluster.local.", dns.TypeA, dns.RcodeRefused},
+	} {
+		query := new(dns.Msg).SetQuestion(c.name, c.qtype).SetEdns0(wire.MinUDP, false)
+		query.IsEdns0().Option = []dns.EDNS0{&dns.EDNS0_LOCAL{Code: wire.ProbeOption}}
+		msg, _ := s.Query(t.Context(), testdns.Pack(query), netip.MustParseAddrPort("127.0.2.1:1"))
+		var reply dns.Msg
+		if err := reply.Unpack(msg); err != nil || reply.Rcode != c.rcode {
+			t.Errorf("%s %s gives %s, %v", c.name, dns.Type(c.qtype), wire.RcodeName(reply.Rcode), err)
+		}
+	}
+	s.Check("dns-version.Z TXT NODE => REFUSED")
+}
+
+// Its block has kubernetes only for the labels.
+func TestAViewsStubDomainComesBeforeAPolicysUpstreams(t *testing.T) {
+	own := testdns.Start(t, testdns.Address("192.0.2.50", 60))
+	s := tenantStart(t, 0, "corp.test:0 {\nbind 127.0.0.1\nmetadata\nkubernetes cluster.local {\npods verified\n}\n"+
+		"view red {\nexpr metadata('kubernetes/client-namespace') == 'red'\n}\nforward . UPSTREAM\n}\n"+tenantBlock(""))
+	s.allowLoopback(own)
+	s.setPolicy("red", fmt.Sprintf(`{"upstreams":[%q]}`, own.Addr))
+	s.Await("www.example.test A RED => NOERROR 192.0.2.50")
+	s.Check("api.corp.test A RED => NOERROR 192.0.2.3")
 }
