@@ -13,6 +13,7 @@ type AddrOwner struct {
 	Namespace   string
 	HostNetwork bool
 	Terminating bool
+	Labels      PodLabels
 }
 
 // ownersByAddr holds each AddrOwner as a Pod with one address and no name, in the shard of that address.
@@ -31,7 +32,7 @@ func (t *ownersByAddr) set(addr netip.Addr, addrOwners []AddrOwner) error {
 		}
 	}
 	for _, h := range addrOwners {
-		p, err := NewPod(PodSpec{Namespace: h.Namespace, Addrs: []netip.Addr{addr}, HostNetwork: h.HostNetwork, Terminating: h.Terminating})
+		p, err := NewPod(PodSpec{Namespace: h.Namespace, Addrs: []netip.Addr{addr}, HostNetwork: h.HostNetwork, Terminating: h.Terminating, Labels: h.Labels})
 		if err != nil {
 			return err
 		}
@@ -55,9 +56,10 @@ func (z *Zone) withOwners(found []Pod, addr []byte) []Pod {
 		}
 	}
 	for _, own := range found[:named] {
-		at := slices.IndexFunc(found[named:], func(p Pod) bool { return p.addrOwner() == own.addrOwner() })
+		alike := func(p Pod) bool { return p.namespace() == own.namespace() && p.hostNetwork() == own.hostNetwork() }
+		at := slices.IndexFunc(found[named:], func(p Pod) bool { return alike(p) && p.terminating() == own.terminating() })
 		if at < 0 { // a Pod's termination arrives in two records, and it must keep its identity in between
-			at = slices.IndexFunc(found[named:], func(p Pod) bool { return p.namespace() == own.namespace() && p.hostNetwork() == own.hostNetwork() })
+			at = slices.IndexFunc(found[named:], alike)
 		}
 		if at >= 0 {
 			found = slices.Delete(found, named+at, named+at+1)
@@ -66,4 +68,6 @@ func (z *Zone) withOwners(found []Pod, addr []byte) []Pod {
 	return found
 }
 
-func (p Pod) addrOwner() AddrOwner { return AddrOwner{p.namespace(), p.hostNetwork(), p.terminating()} }
+func (p Pod) addrOwner() AddrOwner {
+	return AddrOwner{p.namespace(), p.hostNetwork(), p.terminating(), p.labels()}
+}

@@ -55,7 +55,7 @@ const (
 	PodNone
 	// PodMissing means that no one Pod has the address. The watch may be about to report one.
 	PodMissing
-	// PodUnnamed has only the namespace: the Pod is on another node than this agent, or the zone is a snapshot.
+	// PodUnnamed lacks the name: the Pod is on another node than this agent, or the zone is a snapshot.
 	PodUnnamed
 	// PodsNotSynced means that the zone has not synced.
 	PodsNotSynced
@@ -73,7 +73,7 @@ func (z *Zone) ClientPod(addr netip.Addr) ClientPod {
 	case len(pods) != 1:
 		return ClientPod{State: PodMissing}
 	case pods[0].name() == "":
-		return ClientPod{State: PodUnnamed, Namespace: pods[0].namespace()}
+		return ClientPod{State: PodUnnamed, Namespace: pods[0].namespace(), Labels: pods[0].labels()}
 	default:
 		return ClientPod{PodKnown, pods[0].namespace(), pods[0].name(), pods[0].labels()}
 	}

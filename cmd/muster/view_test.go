@@ -45,7 +45,7 @@ func TestViewsByPodLabelOnAReplicaAndItsAgents(t *testing.T) {
 	awaitBoth(inside("red"))
 
 	elsewhere := testmuster.Start(t, append(asAgent(dir, replica), "-conf", agents, "--node-name", "n2")...)
-	cases.Check(t, elsewhere.Addr, "web.shop.svc.cluster.local A => SERVFAIL")
+	await(t, elsewhere.Addr, inside("red"))
 	viewless := testmuster.Launch(t, asAgent(dir, replica)...)
 	testmuster.Eventually(t, func() error {
 		if status, body := viewless.Get("/ready"); status == http.StatusOK || !strings.Contains(body, `the replicas have the view "red"`) {
@@ -57,6 +57,7 @@ func TestViewsByPodLabelOnAReplicaAndItsAgents(t *testing.T) {
 
 	c.apply(t, self("team: blue, tier: front"))
 	awaitBoth(outside)
+	await(t, elsewhere.Addr, outside)
 
 	// An agent that is ahead reads a label that the replica does not keep yet.
 	writeFile(t, agents, viewByLabel("red", "tier", "front"))

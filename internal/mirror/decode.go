@@ -94,6 +94,7 @@ func (d *decoder) read(k kind, f *fields) (act func()) {
 		return func() { store.SetDropped(all) }
 	case kindOwners:
 		addr, addrOwners := f.addr(), readList(f, nil, (*fields).addrOwner)
+		f.ownerLabels(addrOwners)
 		return func() { store.SetAddrOwners(addr, addrOwners) }
 	case kindDeleteNamespace:
 		name := f.text()

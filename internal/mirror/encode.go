@@ -101,7 +101,7 @@ func (e *encoder) SetUnread(u zone.Unread) {
 }
 
 func (e *encoder) SetAddrOwners(addr netip.Addr, addrOwners []zone.AddrOwner) {
-	e.put(kindOwners, e.body.addrOwners(addr, addrOwners))
+	e.put(kindOwners, e.body.addrOwners(addr, addrOwners).ownerLabels(addrOwners))
 }
 
 func (b body) addrOwners(addr netip.Addr, all []zone.AddrOwner) body {

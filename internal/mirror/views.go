@@ -47,15 +47,34 @@ func (b body) podLabels(pods []zone.PodSpec) body {
 
 // podLabels gives each Pod its labels, unless the replica sends none.
 func (f *fields) podLabels(pods []zone.PodSpec) {
-	if len(f.rest) == 0 {
-		return
-	}
-	all := readList(f, nil, (*fields).text)
-	if len(all) != len(pods) {
-		f.fail(fmt.Errorf("it has %d Pods, and the labels of %d", len(pods), len(all)))
-		return
-	}
-	for i, labels := range all {
+	for i, labels := range f.labelsOf(len(pods)) {
 		pods[i].Labels = zone.PodLabels(labels)
 	}
+}
+
+// ownerLabels ends a record of owners with the labels of each. The list is empty if none has any.
+func (b body) ownerLabels(all []zone.AddrOwner) body {
+	if !slices.ContainsFunc(all, func(h zone.AddrOwner) bool { return h.Labels != "" }) {
+		all = nil
+	}
+	return appendList(b, all, func(b body, h zone.AddrOwner) body { return b.text(string(h.Labels)) })
+}
+
+func (f *fields) ownerLabels(all []zone.AddrOwner) {
+	for i, labels := range f.labelsOf(len(all)) {
+		all[i].Labels = zone.PodLabels(labels)
+	}
+}
+
+// labelsOf reads the labels of so many Pods, which a record may end with.
+func (f *fields) labelsOf(pods int) []string {
+	if len(f.rest) == 0 {
+		return nil
+	}
+	all := readList(f, nil, (*fields).text)
+	if len(all) > 0 && len(all) != pods {
+		f.fail(fmt.Errorf("it has %d Pods, and the labels of %d", pods, len(all)))
+		return nil
+	}
+	return all
 }

@@ -102,6 +102,9 @@ func (req *Request) clientLabel(b *block, label config.MetadataLabel) (string, b
 		}
 	}
 	pod := a.Zone.ClientPod(req.Client)
+	if pod.State == zone.PodUnnamed && label.Kind == config.ClientPodLabel && !a.Zone.Restored() { // a snapshot may be of other keys
+		pod.State = zone.PodKnown
+	}
 	switch {
 	case pod.State == zone.PodNone:
 		return "", false
@@ -161,8 +164,8 @@ func (q *Question) judgeClient() bool {
 
 var (
 	errPodsNotSynced = errors.New("the answer depends on the client's Pod, and the cluster has not synced")
-	errPodUnnamed    = errors.New("the answer depends on the name or labels of the client's Pod, which an agent has only for its own node, and a snapshot for none")
-	errLabelNotKept  = errors.New("the answer depends on a label of the client's Pod that the replicas do not keep: give them the agent's Corefile")
+	errPodUnnamed    = errors.New("the answer depends on the name or labels of the client's Pod: an agent has the names only of its own node's Pods, and a snapshot gives neither")
+	errLabelNotKept  = errors.New("the answer depends on a label of the client's Pod that is not kept: write its key out, in the replicas' Corefile too")
 
 	explainUnknownPod = wire.NewExplanation(dns.ExtendedErrorCodeNotReady, "the answer depends on the client's Pod, which is not known")
 )
