@@ -22,7 +22,7 @@ const (
 	manyClients = 150_000
 	heaviest    = 10
 	// countedTime must be less than the minute for which a server's counts are sure to last.
-	countedTime = 5 * time.Second
+	countedTime = 50 * time.Second
 )
 
 // diagnosticsScenario sets what is always recorded beside a baseline that records nothing, and beside a tail that nobody reads.
@@ -38,6 +38,10 @@ func diagnosticsScenario(ctx context.Context, b *bench) (report.Result, error) {
 		return report.Result{}, err
 	}
 	muster := b.stockMuster(api.Config)
+	counted, err := b.countHeaviest(ctx, muster, mix, queries)
+	if err != nil {
+		return report.Result{}, err
+	}
 	programs, targets := []program{muster, muster}, []target{{nil, mix, "150,000 clients"}, {nil, mix, "with a tail that nobody reads"}}
 	if b.Baseline != "" {
 		programs, targets = append(programs, b.asBaseline(muster)), append(targets, targets[0])
@@ -47,10 +51,6 @@ func diagnosticsScenario(ctx context.Context, b *bench) (report.Result, error) {
 			return report.Result{}, err
 		}
 		defer targets[i].server.Kill()
-	}
-	counted, err := countHeaviest(ctx, targets[0], queries)
-	if err != nil {
-		return report.Result{}, targets[0].server.wrapError(err)
 	}
 	unread, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+targets[1].server.admin.String()+adminapi.QueriesPath+"?follow=true", nil)
 	if err != nil {
@@ -66,12 +66,6 @@ func diagnosticsScenario(ctx context.Context, b *bench) (report.Result, error) {
 	}
 	if err := warmUp(ctx, targets...); err != nil {
 		return report.Result{}, err
-	}
-	// The others do as the first has done, so that their memory compares. The tail's socket fills meanwhile.
-	for _, c := range targets[1:] {
-		if _, _, err := loadAndCountAllocations(ctx, c); err != nil {
-			return report.Result{}, c.server.wrapError(err)
-		}
 	}
 	rows, err := b.compare(ctx, targets...)
 	if err != nil {
@@ -101,17 +95,29 @@ func fromManyClients(queries []load.Query) []load.Query {
 	return queries
 }
 
-// countHeaviest loads a server that has had no query yet, and compares its counts with what was sent.
-func countHeaviest(ctx context.Context, c target, queries []load.Query) ([]report.Figure, error) {
-	tally, allocations, err := loadAndCountAllocations(ctx, c)
+// countHeaviest sends every query to a server of its own, and compares its counts with what was sent.
+func (b *bench) countHeaviest(ctx context.Context, muster program, mix load.Workload, queries []load.Query) ([]report.Figure, error) {
+	s, err := b.start(ctx, muster)
 	if err != nil {
 		return nil, err
+	}
+	defer s.Kill()
+	before, err := allocations(ctx, s)
+	var tally load.Tally
+	for err == nil && tally.Sent < len(queries) && tally.Elapsed < countedTime {
+		var turn load.Tally
+		turn, err = load.Saturate(ctx, s.dns, mix.After(tally.Sent), 2*time.Second)
+		tally.Add(turn)
+	}
+	after, afterErr := allocations(ctx, s)
+	if err := errors.Join(err, afterErr); err != nil {
+		return nil, s.wrapError(err)
 	}
 	sent := map[netip.Addr]float64{}
 	for i := range tally.Sent {
 		sent[queries[i%len(queries)].From]++
 	}
-	dial, err := adminapi.Direct(c.server.admin.String())
+	dial, err := adminapi.Direct(s.admin.String())
 	if err != nil {
 		return nil, err
 	}
@@ -132,15 +138,8 @@ func countHeaviest(ctx context.Context, c target, queries []load.Query) ([]repor
 	return []report.Figure{
 		report.AtLeast("Clients that asked", float64(len(sent)), manyClients),
 		report.AtMost("Largest error in the counts of the ten heaviest, %", worst, 5),
-		report.Under("Allocations per 100 queries, with those of one scrape", 100*allocations/float64(tally.Answered), 5),
+		report.Under("Allocations per 100 queries, with those of one scrape", 100*(after-before)/float64(tally.Answered), 5),
 	}, nil
-}
-
-func loadAndCountAllocations(ctx context.Context, c target) (load.Tally, float64, error) {
-	before, beforeErr := allocations(ctx, c.server)
-	loaded, err := c.measure(ctx, countedTime)
-	after, afterErr := allocations(ctx, c.server)
-	return loaded.Tally, after - before, errors.Join(err, beforeErr, afterErr)
 }
 
 var mallocsLine = regexp.MustCompile(`(?m)^go_memstats_mallocs_total (\S+)`)
