@@ -23,6 +23,8 @@ const (
 	heaviest    = 10
 	// countedTime must be less than the minute for which a server's counts are sure to last.
 	countedTime = 50 * time.Second
+	// tailFillTime is enough for a tail's buffers, which take its queries as if they were read.
+	tailFillTime = 5 * time.Second
 )
 
 // diagnosticsScenario sets what is always recorded beside a baseline that records nothing, and beside a tail that nobody reads.
@@ -66,6 +68,9 @@ func diagnosticsScenario(ctx context.Context, b *bench) (report.Result, error) {
 	}
 	if err := warmUp(ctx, targets...); err != nil {
 		return report.Result{}, err
+	}
+	if _, err := targets[1].measure(ctx, tailFillTime); err != nil {
+		return report.Result{}, targets[1].server.wrapError(err)
 	}
 	rows, err := b.compare(ctx, targets...)
 	if err != nil {

@@ -79,6 +79,8 @@ func (a *Authority) WhyMissing(name []byte) (_ Miss, dots int) {
 		return SearchMiss, 0
 	case l.count < 3 || tree != "svc" && tree != "pod":
 		return SearchMiss, 0
+	case l.count > 3 && isUsualEnding(l.label(2)) && !z.hasNamespace(l.label(2)): // most misses, for a lookup that the CPU has cached
+		return SearchMiss, 0
 	case !z.hasNamespace(l.label(1)):
 		if l.count == 3 && !likeTopLevel(l.label(1)) {
 			return NoNamespace, 0
@@ -100,6 +102,10 @@ func (a *Authority) WhyMissing(name []byte) (_ Miss, dots int) {
 		return NoEndpointOrPort, 0
 	}
 	return OtherMiss, 0
+}
+
+func isUsualEnding(label string) bool {
+	return label == "com" || label == "net" || label == "org" || label == "local"
 }
 
 // likeTopLevel reports whether a label more likely ends an outside name than is a mistyped namespace.

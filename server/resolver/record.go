@@ -3,21 +3,19 @@ package resolver
 import (
 	"github.com/miekg/dns"
 
-	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/server/telemetry"
 	"musterdns.io/muster/server/traffic"
 	"musterdns.io/muster/zone"
 )
 
 // record gives a request to the Recorder and the query log, after its last run.
-func (h *Handler) record(req *Request, reply *wire.Reply, msg []byte) {
+func (h *Handler) record(req *Request, w *workspace, msg []byte) {
 	var q traffic.Query
-	h.summarize(&q, req, reply.Rcode, reply.Cause(), msg)
-	shard := req.shard % traffic.SharedShard
-	if req.shard == telemetry.SharedShard {
-		shard = traffic.SharedShard
+	h.summarize(&q, req, w.reply.Rcode, w.reply.Cause(), msg)
+	if w.traffic != nil {
+		w.traffic.Add(h.cluster, &q)
+	} else {
+		h.resolver.report.Traffic.Add(h.cluster, &q)
 	}
-	h.resolver.report.Traffic.Add(shard, h.cluster, &q)
 	if h.queryLog != nil {
 		h.queryLog.Add(h.cluster, &q)
 	}
@@ -27,7 +25,7 @@ func (h *Handler) record(req *Request, reply *wire.Reply, msg []byte) {
 func (h *Handler) summarize(q *traffic.Query, req *Request, rcode int, why string, msg []byte) {
 	q.Client, q.Start, q.TCP, q.Name, q.Type = req.Client, req.Start, req.TCP, req.Name(), req.Type
 	q.Reply, q.Rcode, q.Source, q.Err, q.Origin, q.Hidden = msg, rcode, req.Source.plugin.String(), req.Err, req.Origin, req.Identity.Hidden
-	if req.shard == telemetry.SharedShard { // in a socket's loop nothing waits
+	if req.now != req.Start { //nolint:staticcheck // unless it has waited, the one is a copy of the other
 		q.Waited = req.now.Sub(req.Start)
 	}
 	switch {

@@ -31,7 +31,6 @@ type Request struct {
 
 	rcode int // what parsing made of it
 	now   time.Time
-	shard int // where it is counted
 	// fetched holds what upstreams have said for this request so far. Not all
 	// of it may be cached, so the next run could not find it again otherwise.
 	fetched []*fetch

@@ -10,18 +10,19 @@ import (
 
 	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/server/telemetry"
+	"musterdns.io/muster/server/traffic"
 )
 
 // workspace is what one run of a request needs. It is not on the stack, since what a Stage is given escapes.
 type workspace struct {
 	question Question
 	reply    wire.Reply
+	traffic  *traffic.Batch // nil outside the sockets' loops
 }
 
 // respond writes the reply to a request over buf, which has room for the largest message, and returns where
 // the request's duration is to be recorded. There is no msg if the request gets none, or must wait, which req.pending then says.
 func (h *Handler) respond(req *Request, w *workspace, buf []byte, shard int) (msg []byte, counted *telemetry.Counters) {
-	req.shard = shard
 	msg = h.runSafely(req, w, buf)
 	if msg == nil || req.traced() || req.IsStatusProbe() {
 		return msg, nil
@@ -53,6 +54,7 @@ func (h *Handler) runSafely(req *Request, w *workspace, buf []byte) (msg []byte)
 	}
 	if !req.traced() && !h.isProbe(req) {
 		h.observe(req, &w.reply, msg)
+		h.record(req, w, msg)
 	}
 	return msg
 }
@@ -98,7 +100,6 @@ func (h *Handler) observe(req *Request, reply *wire.Reply, msg []byte) {
 	if len(req.audited) > 0 {
 		h.resolver.audit.add(req, reply)
 	}
-	h.record(req, reply, msg)
 }
 
 // spare is a workspace with a buffer of its own, for a subquery or for a run outside the sockets' loops.

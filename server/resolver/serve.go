@@ -13,7 +13,7 @@ import (
 // prefetchFrom is the smallest batch whose cache misses are worth overlapping.
 const prefetchFrom = 4
 
-// worker answers the batches of one UDP socket, with no channel, lock or allocation.
+// worker answers the batches of one UDP socket, with no channel or allocation, and no lock but its own.
 type worker struct {
 	*Handler
 	workspace
@@ -27,7 +27,7 @@ type worker struct {
 
 // NewWorker returns what answers the datagrams of one of the address's sockets.
 func (h *Handler) NewWorker(socket int) transport.Worker {
-	return &worker{Handler: h, shard: socket % telemetry.SharedShard}
+	return &worker{Handler: h, workspace: workspace{traffic: h.resolver.report.Traffic.NewBatch(socket)}, shard: socket % telemetry.SharedShard}
 }
 
 func (w *worker) ServeBatch(batch *transport.Batch, now time.Time) {
@@ -45,6 +45,7 @@ func (w *worker) ServeBatch(batch *transport.Batch, now time.Time) {
 			w.park(req, batch.ReplyLater(w.places[i]))
 		}
 	}
+	w.traffic.Flush()
 	batch.Flush()
 	telemetry.AllTook(w.counted[:len(reqs)], time.Since(now))
 }

@@ -82,8 +82,12 @@ func newHeaviest[K comparable](rows int) heaviest[K] {
 	return heaviest[K]{make([]bucket, rows/ways), make([]row[K], rows)}
 }
 
+func (t *heaviest[K]) bucketOf(hash uint32) int {
+	return int(uint64(hash) * uint64(len(t.buckets)) >> 32)
+}
+
 func (t *heaviest[K]) add(key *K, hash uint32, c *counts, random *rand.PCG) {
-	at := int(uint64(hash) * uint64(len(t.buckets)) >> 32)
+	at := t.bucketOf(hash)
 	b, rows, rank := &t.buckets[at], t.rows[at*ways:][:ways], c.rank()
 	for i := range ways {
 		if b.hashes[i] == hash && b.ranks[i] != 0 && rows[i].key == *key {

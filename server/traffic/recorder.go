@@ -36,7 +36,9 @@ type Recorder struct {
 	dots          [2]atomic.Pointer[dotsByClient] // the present period's first
 	tails         atomic.Pointer[[]*Tail]         // nil if there are none
 	_             [64]byte                        // all above is only read by queries
-	shards        [SharedShard + 1]shard
+	shards        [sharedShard + 1]shard
+
+	batches atomic.Uint64
 
 	mu     sync.Mutex
 	random rand.PCG
@@ -96,6 +98,7 @@ func (r *Recorder) collect(now time.Time) {
 		s.mu.Lock()
 		if s.second != nil && s.second.total.queries > 0 {
 			s.second, r.spare = r.spare, s.second
+			s.samples.Store(0)
 		}
 		s.mu.Unlock()
 		if full := r.spare; full.total.queries > 0 {
@@ -103,7 +106,6 @@ func (r *Recorder) collect(now time.Time) {
 			for class := range classes {
 				r.kept[class].take(&full.kept[class], identify)
 			}
-			full.samples = 0
 		}
 	}
 	for class := range classes {

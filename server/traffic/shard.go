@@ -6,29 +6,31 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 
 	"musterdns.io/muster/zone"
 )
 
-// SharedShard takes every query that is not answered in a socket's loop. The shards before it are the sockets'.
-const SharedShard = 8
+// sharedShard takes every query that is not answered in a socket's loop. The shards before it are the sockets'.
+const sharedShard = 8
 
 // samplesPerStep is how many names a shard counts in a second before it halves the share that it counts.
-const samplesPerStep = 1024
+const samplesPerStep = 512
 
 // shard is locked by its own worker, and by the Recorder only for the swap of a pointer.
 type shard struct {
 	mu     sync.Mutex
 	second *second // nil until the first query
 	random rand.PCG
-	_      [96]byte // keeps shards off each other's cache lines
+	// samples counts the names of this second. It is read without the lock.
+	samples atomic.Uint32
+	_       [96]byte // keeps shards off each other's cache lines
 }
 
 // second is what a shard has seen since it was last collected.
 type second struct {
 	tables
-	kept    [classes]kept
-	samples uint32
+	kept [classes]kept
 }
 
 func newSecond() *second {
@@ -43,48 +45,77 @@ func (r *Recorder) hashClient(key *clientKey) uint32 {
 // oddMultiplier spreads a small number over a word.
 const oddMultiplier = 0x9e3779b97f4a7c15
 
-// Add records a query in a shard. The cluster, which may be nil, knows its names.
-func (r *Recorder) Add(number int, cluster *zone.Authority, q *Query) {
-	key := q.Client.As16()
-	client := r.hashClient(&key)
-	if dots := r.classify(cluster, q); dots > 0 {
-		r.dots[0].Load().add(client, dots)
-	}
-	s := &r.shards[number]
+// lock returns the tables, which the caller must unlock.
+func (s *shard) lock() *second {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	if s.second == nil {
 		s.second = newSecond()
 	}
-	t := s.second
+	return s.second
+}
+
+// sample returns how many queries this one stands for among the names, which is mostly none at a high rate.
+func (s *shard) sample(random *rand.PCG) uint32 {
+	if weight := uint32(1) << min(s.samples.Load()/samplesPerStep, 20); uint32(random.Uint64())&(weight-1) == 0 {
+		return weight
+	}
+	return 0
+}
+
+// client is who asks, as the tables know it.
+type client struct {
+	key  clientKey
+	hash uint32
+}
+
+// identify fills a query's client in, and notes what the name says of its search list.
+func (r *Recorder) identify(c *client, cluster *zone.Authority, q *Query) {
+	c.key = q.Client.As16()
+	c.hash = r.hashClient(&c.key)
+	if dots := r.classify(cluster, q); dots > 0 {
+		r.dots[0].Load().add(c.hash, dots)
+	}
+}
+
+// Add records a query that is not in a [Batch]. The cluster, which may be nil, knows its names.
+func (r *Recorder) Add(cluster *zone.Authority, q *Query) {
+	var c client
+	r.identify(&c, cluster, q)
+	s := &r.shards[sharedShard]
+	t := s.lock()
+	defer s.mu.Unlock()
+	r.count(s, t, &c, q, s.sample(&s.random))
+	if tails := r.tails.Load(); tails != nil {
+		for _, tail := range *tails {
+			if tail.filter.matches(cluster, q) {
+				tail.offer(sharedShard, q, c.hash)
+			}
+		}
+	}
+}
+
+// count puts a query in each table that it belongs in. The caller holds the shard's lock.
+func (r *Recorder) count(s *shard, t *second, c *client, q *Query, weight uint32) {
 	var one counts
 	one.set(&q.Facts, 1)
 	t.total.add(&one)
-	t.clients.add(&key, client, &one, &s.random)
+	t.clients.add(&c.key, c.hash, &one, &s.random)
 	if q.Upstream != "" {
 		key := upstreamKey{upstream: q.Upstream}
 		hash := maphash.Bytes(r.nameSeed, key.domain.set(domainOf(q.Name))) ^ maphash.String(r.nameSeed, q.Upstream)
 		t.upstreams.add(&key, uint32(hash), &one, &s.random)
 	}
-
-	weight := uint32(1) << min(t.samples/samplesPerStep, 20)
-	sampled := uint32(s.random.Uint64())&(weight-1) == 0
-	if sampled && len(q.Name) > 0 {
+	if weight > 0 && len(q.Name) > 0 {
 		var key nameKey
 		one.set(&q.Facts, weight)
 		t.names.add(&key, uint32(maphash.Bytes(r.nameSeed, key.set(q.Name))), &one, &s.random)
-		t.samples++
+		s.samples.Add(1)
 	}
 	switch class := q.class(); {
 	case class < searched:
-		r.keep(&t.kept[class], q, client, 1)
-	case class == searched && sampled:
-		r.keep(&t.kept[class], q, client, weight)
-	}
-	if tails := r.tails.Load(); tails != nil {
-		for _, tail := range *tails {
-			tail.offer(number, cluster, q, client)
-		}
+		r.keep(&t.kept[class], q, c.hash, 1)
+	case class == searched && weight > 0:
+		r.keep(&t.kept[class], q, c.hash, weight)
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 	"musterdns.io/muster/internal/adminapi"
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/sleep"
-	"musterdns.io/muster/zone"
 )
 
 const (
@@ -30,7 +29,7 @@ type Tail struct {
 	recorder *Recorder
 	filter   filter
 	queue    chan record
-	shards   [SharedShard + 1]struct {
+	shards   [sharedShard + 1]struct {
 		dropped atomic.Uint64
 		limiter limiter // under the shard's lock
 	}
@@ -64,12 +63,12 @@ func (t *Tail) Close() {
 	}
 }
 
-func (t *Tail) offer(shard int, cluster *zone.Authority, q *Query, client uint32) {
-	if !t.filter.matches(cluster, q) {
-		return
-	}
+func (t *Tail) isFull() bool { return len(t.queue) == tailQueue }
+
+// offer takes a query that matches. The caller holds the shard's lock.
+func (t *Tail) offer(shard int, q *Query, client uint32) {
 	own := &t.shards[shard]
-	if len(t.queue) < tailQueue && own.limiter.allow(tailRate, q, client) {
+	if !t.isFull() && own.limiter.allow(tailRate, q, client) {
 		var rec record
 		rec.set(q)
 		select {

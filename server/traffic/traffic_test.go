@@ -68,16 +68,23 @@ func TestTheTenHeaviestOf150000ClientsAreCountedWithin5Percent(t *testing.T) {
 		}},
 	} {
 		r, random, q := newRecorder(uint64(i)), rand.New(rand.NewPCG(uint64(i), 1)), query(0, "example.test", 0)
+		var batches []*Batch
+		for socket := range c.shards {
+			batches = append(batches, r.NewBatch(socket))
+		}
 		truth := map[netip.Addr]uint64{}
 		for n := range queries {
 			client := c.pick(random, float64(n)/queries)
 			if q.Client = clientAt(client); client < 100 {
 				truth[q.Client]++
 			}
-			r.Add(random.IntN(c.shards), nil, q)
+			batches[random.IntN(c.shards)].Add(nil, q)
 			if n%c.perSecond == 0 {
 				r.collect(q.Start)
 			}
+		}
+		for _, b := range batches {
+			b.Flush()
 		}
 		got := top(t, r, adminapi.ByClient)
 		for client := range 10 {
@@ -99,7 +106,7 @@ func TestCountsAreExactAtLowRatesAndLastTwoPeriods(t *testing.T) {
 	r := newRecorder(1)
 	for client := range 300 {
 		for n := range 1 + client%3 {
-			r.Add(n, nil, query(client, fmt.Sprint("n", client%20, ".test"), []int{0, dns.RcodeNameError, dns.RcodeServerFailure}[n]))
+			r.NewBatch(n).Add(nil, query(client, fmt.Sprint("n", client%20, ".test"), []int{0, dns.RcodeNameError, dns.RcodeServerFailure}[n]))
 		}
 	}
 	for minutes := range 2 {
@@ -121,11 +128,11 @@ func TestAFloodPushesOutOnlyItsOwnFailures(t *testing.T) {
 	const flood, victim = 1, 2
 	r := newRecorder(1)
 	for n := range 30_000 {
-		r.Add(0, nil, query(flood, fmt.Sprint("x", n, ".test"), []int{dns.RcodeNameError, dns.RcodeServerFailure}[n%2]))
-		r.Add(0, nil, query(victim, fmt.Sprint("x", n, ".example.ec2.internal"), dns.RcodeNameError)) // its own search-list misses
+		r.Add(nil, query(flood, fmt.Sprint("x", n, ".test"), []int{dns.RcodeNameError, dns.RcodeServerFailure}[n%2]))
+		r.Add(nil, query(victim, fmt.Sprint("x", n, ".example.ec2.internal"), dns.RcodeNameError)) // its own search-list misses
 		if n%200 == 0 && n < 20_000 {
-			r.Add(0, nil, query(victim, fmt.Sprint("typo", n/400, ".test"), []int{dns.RcodeNameError, dns.RcodeServerFailure}[n/200%2]))
-			r.Add(0, nil, query(victim, "again.test", dns.RcodeRefused))
+			r.Add(nil, query(victim, fmt.Sprint("typo", n/400, ".test"), []int{dns.RcodeNameError, dns.RcodeServerFailure}[n/200%2]))
+			r.Add(nil, query(victim, "again.test", dns.RcodeRefused))
 		}
 		if n%2000 == 0 {
 			r.collect(time.Now())
@@ -190,10 +197,12 @@ func TestATailThatNobodyReadsSaysWhatItDropped(t *testing.T) {
 	}
 	matching, other := query(1, "a.test", dns.RcodeServerFailure), query(1, "b.test", 0)
 	matching.Upstream = "192.0.2.1:53"
+	b := r.NewBatch(0)
 	if allocs := testing.AllocsPerRun(9999, func() {
 		matching.Start = matching.Start.Add(10 * time.Millisecond)
-		r.Add(0, nil, matching)
-		r.Add(0, nil, other)
+		b.Add(nil, matching)
+		b.Add(nil, other)
+		b.Flush()
 	}); allocs > 0 {
 		t.Errorf("%v allocations", allocs)
 	}
