@@ -34,6 +34,7 @@ patches:
 		run  func(*testing.T)
 	}{
 		{"local", testLocalAnswers},
+		{"ingress", testIngressHosts},
 		{"failover", testFailover},
 		{"not local", testNotLocal},
 		{"killed", testKilledEndpoint},

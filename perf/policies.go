@@ -12,8 +12,8 @@ import (
 	"musterdns.io/muster/perf/synth"
 )
 
-// policiesScenario sets a server with a thousand allow-lists beside one with no policy, which reads no Pods either. The queries
-// are cache hits, which are the cheapest that a list has a say in. Each list is first seen to refuse a name.
+// policiesScenario sets a server with a thousand allow-lists and ten thousand Ingress hosts beside one with no policy, which reads no Pods either. The queries
+// are cache hits, which are the cheapest that a list has a say in, and then the hosts. Each list is first seen to refuse a name.
 func policiesScenario(ctx context.Context, b *bench) (report.Result, error) {
 	hosts := outsideQueries()
 	outside, err := startUpstream(hosts)
@@ -23,15 +23,18 @@ func policiesScenario(ctx context.Context, b *bench) (report.Result, error) {
 	defer outside.stop()
 	allowed, allowedErr := load.NewWorkload(synth.ListedQueries(hosts, mixSize))
 	refused, refusedErr := load.NewWorkload(synth.UnlistedQueries(hosts))
-	if err := errors.Join(allowedErr, refusedErr); err != nil {
+	inside, insideErr := load.NewWorkload(synth.HostQueries(mixSize))
+	if err := errors.Join(allowedErr, refusedErr, insideErr); err != nil {
 		return report.Result{}, err
 	}
 
 	// With the stock cache the entries would expire during the run.
 	corefile := strings.Replace(forwardingCorefile(outside.address.String()), "cache 30", "cache 3600", 1)
-	targets := []target{{nil, allowed, "cache hits, with 1,000 allow-lists"}, {nil, allowed, "cache hits, with no policy"}}
+	targets := []target{{nil, allowed, "cache hits, with 1,000 allow-lists and 10,000 hosts"}, {nil, allowed, "cache hits, with no policy"}}
 	for i, loadPolicies := range []func(*stub.Server) error{
-		func(api *stub.Server) error { return synth.LoadLists(api, hosts) },
+		func(api *stub.Server) error {
+			return errors.Join(synth.LoadLists(api, hosts, synth.HostsDomain), synth.LoadHosts(api))
+		},
 		func(*stub.Server) error { return nil },
 	} {
 		api, err := b.startStub(b.model)
@@ -51,6 +54,7 @@ func policiesScenario(ctx context.Context, b *bench) (report.Result, error) {
 	if err := load.Verify(ctx, targets[0].server.dns, refused, synth.ListedNamespaces); err != nil {
 		return report.Result{}, targets[0].server.wrapError(fmt.Errorf("a list is not in force: %w", err))
 	}
+	targets = append(targets, target{targets[0].server, inside, "Ingress hosts, with the same policies"})
 	if err := warmUp(ctx, targets...); err != nil {
 		return report.Result{}, err
 	}
@@ -60,6 +64,7 @@ func policiesScenario(ctx context.Context, b *bench) (report.Result, error) {
 	}
 	return report.Result{Rows: rows, Figures: []report.Figure{
 		report.AtMost("CPU per query, with the policies / without", cpuRatio(rows[0], rows[1]), 1.1),
+		report.AtMost("CPU per query, an Ingress host / a cache hit without policies", cpuRatio(rows[2], rows[1]), 1.1),
 		report.AtMost("Steady RSS, with the policies - without, MB", rows[0].SteadyRSSMegabytes-rows[1].SteadyRSSMegabytes, 5),
 		report.Under("Queries lost with the policies, %", rows[0].LossPercent, maxLossPercent),
 	}}, b.profile(ctx, "policies", targets[0])

@@ -153,13 +153,13 @@ func (f *Feed) skip(resource, object string, err error) {
 }
 
 // Current returns the last moment at which all of the zone was known to be up to date.
-// Imports do not count: their age must not make a replica or a snapshot unfit for the cluster's own names.
+// Imports and hosts do not count: their age must not make a replica or a snapshot unfit for the cluster's own names.
 func (f *Feed) Current() time.Time {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	oldest := time.Now()
 	for resource, confirmed := range f.current {
-		if confirmed.Before(oldest) && resource != importsName && resource != importedSlicesName {
+		if confirmed.Before(oldest) && resource != importsName && resource != importedSlicesName && !isHostResource(resource) {
 			oldest = confirmed
 		}
 	}

@@ -2,6 +2,7 @@ package watch
 
 import (
 	"bytes"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"musterdns.io/muster/watch/convert"
+	"musterdns.io/muster/watch/ingress"
 )
 
 // usedFields returns, for each kind that is numerous, the fields that this package
@@ -28,7 +30,7 @@ func usedFields(source Source) map[string]*keep {
 		6:  whole, // resourceVersion
 		9:  whole, // deletionTimestamp
 		11: entries(append(source.PodLabelKeys(), discoveryv1.LabelServiceName, discoveryv1.LabelManagedBy, convert.ImportLabel, convert.ClusterLabel, convert.SharedLabel)...),
-		12: entries(metav1.InitialEventsAnnotationKey, corev1.EndpointsLastChangeTriggerTime, convert.TolerateUnreadyAnnotation),
+		12: entries(metav1.InitialEventsAnnotationKey, corev1.EndpointsLastChangeTriggerTime, convert.TolerateUnreadyAnnotation, ingress.ClassAnnotation),
 	})
 	port := only(fields{1: whole, 2: whole, 3: whole}) // name, protocol and number
 	serviceSpec := only(fields{
@@ -49,12 +51,17 @@ func usedFields(source Source) map[string]*keep {
 	})
 	podSpec := only(fields{10: when(source.Nodes, whole), 11: whole}) // nodeName and hostNetwork
 	podStatus := only(fields{1: whole, 6: whole, 12: whole})          // phase, podIP and podIPs
+	// The age of an Ingress decides which are left out of the budget.
+	datedMetadata := only(slices.Clone(metadata.fields))
+	datedMetadata.fields[8] = whole                                  // creationTimestamp
+	ingressSpec := only(fields{3: only(fields{1: whole}), 4: whole}) // rules.host and ingressClassName
 
 	kinds := map[string]*keep{}
 	for kind, object := range map[string]fields{
 		"Service":       {1: metadata, 2: serviceSpec, 3: when(source.ExternalAddrs, whole)}, // 3 is status
 		"EndpointSlice": {1: metadata, 2: endpoint, 3: port, 4: whole},                       // 4 is addressType
 		"Endpoints":     {1: metadata, 2: whole},
+		"Ingress":       {1: datedMetadata, 2: ingressSpec},
 		"Pod":           {1: metadata, 2: podSpec, 3: podStatus},
 	} {
 		kinds[kind], kinds[kind+"List"] = only(object), only(fields{1: whole, 2: only(object)})

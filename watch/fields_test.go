@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -18,6 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"musterdns.io/muster/watch/convert"
+	"musterdns.io/muster/watch/ingress"
 	"musterdns.io/muster/zone"
 )
 
@@ -54,6 +56,8 @@ endpoints:
 	{"Pod", "spec: {nodeName: node, hostNetwork: true, containers: [{name: unused}]}\nstatus: {podIP: 10.1.0.1, message: unused}"},
 	{"Pod", `status: {phase: Running, podIPs: [{ip: 10.1.0.1}, {ip: "fd00::1"}]}`},
 	{"Pod", `status: {phase: Failed, podIP: 10.1.0.1}`},
+	{"Ingress", "  creationTimestamp: '2026-01-01T00:00:00Z'\nspec: {ingressClassName: c, rules: [{host: a.test, http: {paths: [{path: unused}]}}], tls: [{secretName: unused}]}"},
+	{"Ingress", "spec: {rules: [{host: a.test}]}"},
 }
 
 var everySetting = []Source{{}, {ExternalAddrs: true}, {PodHostnames: true}, {Topology: true}, {Nodes: true}}
@@ -71,11 +75,16 @@ func encodedObjects(t testing.TB) (all [][]byte) {
 		version := corev1.SchemeGroupVersion
 		if o.kind == "EndpointSlice" {
 			version = discoveryv1.SchemeGroupVersion
+		} else if o.kind == "Ingress" {
+			version = networkingv1.SchemeGroupVersion
 		}
 		object, objectErr := newScheme().New(version.WithKind(o.kind))
 		list, listErr := newScheme().New(version.WithKind(o.kind + "List"))
 		if err := errors.Join(objectErr, listErr, yaml.UnmarshalStrict([]byte(fullMetadata+o.body), object), meta.SetList(list, []runtime.Object{object, object})); err != nil {
 			t.Fatal(err)
+		}
+		if i, ok := object.(*networkingv1.Ingress); ok && i.Spec.IngressClassName == nil {
+			i.Annotations[ingress.ClassAnnotation] = "old"
 		}
 		list.(metav1.ListInterface).SetContinue("more")
 		for _, each := range []runtime.Object{object, list} {
@@ -106,6 +115,8 @@ func outcome(source Source, decoded runtime.Object) (facts []any) {
 		note(c.Endpoints(o))
 	case *corev1.Pod:
 		note(c.Pod(o))
+	case *networkingv1.Ingress:
+		note(ingress.FromIngress(o))
 	default:
 		return []any{decoded}
 	}

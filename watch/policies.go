@@ -31,8 +31,11 @@ func (a *apiFeed) addPolicyTasks(tasks map[string]func(context.Context)) error {
 			stop := background(ctx, a.presumeNoPolicies)
 			defer stop()
 		}
+		noteHosts, stopHosts := a.followHosts(ctx)
+		defer stopHosts()
 		a.followPolicies(ctx, client, "clusterdnspolicies", zone.UnreadCluster, func(all []zone.Policy) {
 			pods.prepareFor(ctx, all)
+			noteHosts(all)
 			a.zone.ReplaceClusterPolicies(all)
 		})
 	}

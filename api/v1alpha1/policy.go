@@ -73,6 +73,12 @@ type ClusterDNSPolicySpec struct {
 	// NamespaceSelector limits all of the policy's rules to the pods of the namespaces whose labels match.
 	// An empty selector matches every namespace. With none, the rules are for every client, pod or not.
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
+	// Ingresses answer A and AAAA for the hosts of a class's Ingresses with the cluster IPs of its controller. Other types go upstream.
+	// +kubebuilder:validation:MaxItems=64
+	Ingresses []IngressNames `json:"ingresses,omitempty"`
+	// Gateways do the same for the HTTPRoutes, GRPCRoutes and TLSRoutes that a Gateway has accepted.
+	// +kubebuilder:validation:MaxItems=64
+	Gateways []GatewayNames `json:"gateways,omitempty"`
 	// AllowedServers are where a DNSPolicy may forward. With none in any
 	// ClusterDNSPolicy, no namespace may forward.
 	// +kubebuilder:validation:MaxItems=64

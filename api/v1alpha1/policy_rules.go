@@ -83,7 +83,7 @@ type Record struct {
 	TTL *int32 `json:"ttl,omitempty"`
 }
 
-// Alias answers a name with a CNAME to a Service.
+// Alias answers a name with a CNAME to a Service, or with its addresses.
 type Alias struct {
 	// Name is a full domain name. With a leading "*." it is every name below one.
 	Name NamePattern `json:"name"`
@@ -93,6 +93,8 @@ type Alias struct {
 	// ServiceNamespace is the Service's namespace. In a DNSPolicy the default is the policy's own. A ClusterDNSPolicy must give it.
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`
 	ServiceNamespace string `json:"serviceNamespace,omitempty"`
+	// AddressesOnly answers A and AAAA with the Service's addresses, and no CNAME. Other types go upstream, as DNS-01 challenges need.
+	AddressesOnly bool `json:"addressesOnly,omitempty"`
 }
 
 // StubDomain is a domain with its own servers.

@@ -21,6 +21,7 @@ import (
 	"musterdns.io/muster/api/v1alpha1"
 	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/zone"
 )
 
 // policyReporter writes the status of every policy. It has one key, since policies bear on each other.
@@ -32,12 +33,13 @@ type policyReporter struct {
 	namespaced, cluster toolscache.SharedIndexInformer
 	targets             *targets
 	recorder            events.EventRecorder
-	// poll is for the admission policy of spec.client, whose kind may not be served, and so is not watched.
+	// poll is for the admission policy of spec.client, whose kind may not be served, and so is not watched, and for what hosts need.
 	poll time.Duration
 	// specs has the texts that briefs lack, of those policies that are within the servers' limits.
 	specs map[edition]string
 	// compiled spares the work on namespaces that no change affects.
 	compiled *policy.Set
+	hosts    hostsCheck
 }
 
 func (r *policyReporter) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
@@ -71,8 +73,9 @@ func (r *policyReporter) Reconcile(ctx context.Context, _ reconcile.Request) (re
 		return retry(ctx, err)
 	}
 	r.compiled = policy.Compile(policy.Undated(held), options, r.compiled)
+	unread, err := r.unreadHosts(ctx) // a failure holds up no status, and is returned below
 	problems := map[client.ObjectKey][]policy.Problem{}
-	for _, p := range slices.Concat(refused, r.compiled.Problems(), r.compiled.Ineffective(r.targets.finds), r.clientProblems(ctx, withClient)) {
+	for _, p := range slices.Concat(refused, r.compiled.WithHosts(zone.IngressHosts{Unread: unread}).Problems(), r.compiled.Ineffective(r.targets.finds), r.clientProblems(ctx, withClient)) {
 		key := client.ObjectKey{Namespace: p.Namespace, Name: p.Name}
 		problems[key] = append(problems[key], p)
 	}
@@ -85,7 +88,7 @@ func (r *policyReporter) Reconcile(ctx context.Context, _ reconcile.Request) (re
 	if err != nil {
 		return retry(ctx, err)
 	}
-	if len(withClient) > 0 {
+	if len(withClient) > 0 || unread != nil {
 		return reconcile.Result{RequeueAfter: r.poll}, nil
 	}
 	return reconcile.Result{RequeueAfter: resyncPeriod}, nil // ServiceCIDRs are not watched.
@@ -168,8 +171,7 @@ func (r *policyReporter) writeStatus(ctx context.Context, b *brief, problems []p
 		if err := r.cache.Get(ctx, client.ObjectKey{Name: b.Namespace}, namespaceMetadata()); client.IgnoreNotFound(err) != nil {
 			return err
 		} else if err != nil {
-			problems = slices.Insert(problems, 0, policy.Problem{Origin: policy.Origin{Field: "spec.client.mode"}, Reason: "ReplaceNotAllowed",
-				Message: fmt.Sprintf("Replace needs an administrator to label the namespace %s=true", v1alpha1.AllowReplaceLabel)})
+			problems = slices.Insert(problems, 0, policy.ReplaceNotAllowed(b.Namespace, b.Name))
 		}
 	}
 	var verdict report

@@ -6,7 +6,7 @@
 //  1. a block of the cluster, then one of the client's namespace;
 //  2. an allow-list that lacks the name, which [Lists] says and [Set.Decide] does not;
 //  3. the namespace's records, aliases and stub domains, the closest name first;
-//  4. the cluster's, likewise;
+//  4. the cluster's, likewise, and among them the hosts of Ingresses and routes;
 //  5. the namespace's upstreams, then the cluster's.
 //
 // Where two objects of one scope claim a name, the first by name has it. No rule

@@ -19,14 +19,18 @@ type ServiceFinder func(from, namespace, name string) bool
 // objects, and a server need do nothing about them, so they are not among [Set.Problems].
 func (s *Set) Ineffective(finds ServiceFinder) (problems []Problem) {
 	check := func(sc *scope) {
+		rules := slices.Collect(sc.addresses.all)
 		for _, n := range sc.names.nodes {
-			for _, rule := range slices.Compact([]*Rule{n.self, n.below}) {
-				if rule == nil || rule.Action == Fail {
-					continue
-				}
-				if reason, message := s.whyIneffective(sc, rule, finds); reason != "" {
-					problems = append(problems, Problem{rule.Origin, reason, message})
-				}
+			rules = append(rules, slices.Compact([]*Rule{n.self, n.below})...)
+		}
+		for _, rule := range rules {
+			if rule == nil || rule.Action == Fail {
+				continue
+			}
+			// An entry of ingresses or gateways has a rule for each domain.
+			reason, message := s.whyIneffective(sc, rule, finds)
+			if p := (Problem{rule.Origin, reason, message}); reason != "" && (len(problems) == 0 || problems[len(problems)-1] != p) {
+				problems = append(problems, p)
 			}
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"musterdns.io/muster/api/v1alpha1"
-	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/zone"
 )
 
@@ -61,6 +60,7 @@ func (o *object) compile(lastBlocks []*Rule) {
 
 	each(o, "records", maxRecords, o.addRecord)
 	each(o, "aliases", maxAliases, o.addAlias)
+	o.addControllers()
 	each(o, "stubDomains", maxStubDomains, o.addStubDomain)
 	o.addUpstreams()
 	if known {
@@ -92,19 +92,17 @@ func (o *object) addAlias(field string, alias v1alpha1.Alias) error {
 	if err != nil {
 		return err
 	}
-	namespace, domains := cmp.Or(alias.ServiceNamespace, o.Namespace), o.set.options.Domains
-	switch {
-	case namespace == "":
+	namespace := cmp.Or(alias.ServiceNamespace, o.Namespace)
+	if namespace == "" {
 		return errors.New("an alias of the cluster needs a serviceNamespace")
-	case !isLabel(alias.Service) || !isLabel(namespace):
-		return fmt.Errorf("%.64q in %.64q is not the name of a Service in a namespace", alias.Service, namespace)
-	case len(domains) == 0:
-		return errors.New("the server has no cluster domain")
 	}
-	target, err := wire.ParseName(alias.Service + "." + namespace + ".svc." + domains[0].String())
-	r := &Rule{Action: Alias, Origin: o.origin(field), pattern: p, target: target, ttl: defaultTTL}
+	target, err := o.serviceName(alias.Service, namespace)
+	r, index := &Rule{Action: Alias, Origin: o.origin(field), pattern: p, target: target, ttl: defaultTTL}, &o.scope.names
+	if alias.AddressesOnly {
+		r.Action, r.selected, index = Addresses, o.scope.selector != nil, &o.scope.addresses.aliases
+	}
 	if err == nil && o.outside(field, p) && o.claim(r) {
-		o.scope.names.add(r)
+		index.add(r)
 	}
 	return err
 }

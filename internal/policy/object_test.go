@@ -142,8 +142,13 @@ func TestLimitsAreThoseOfTheCRD(t *testing.T) {
 		spec["aliases"].MaxItems, spec["stubDomains"].MaxItems, spec["stubDomains"].Items.Properties["servers"].MaxItems, spec["upstreams"].MaxItems,
 		spec["allowedServers"].MaxItems, spec["allowedServers"].Items.Properties["ports"].MaxItems,
 	}
-	if want := [...]int{len(fields) + 1, maxBlocked, maxRecords, maxValues, maxValueChars, maxTTL, maxAliases, maxStubDomains, maxServers, maxServers, maxAllowed, maxPorts}; got != want {
+	if want := [...]int{len(fields) + 4, maxBlocked, maxRecords, maxValues, maxValueChars, maxTTL, maxAliases, maxStubDomains, maxServers, maxServers, maxAllowed, maxPorts}; got != want {
 		t.Errorf("got %v, want %v", got, want)
+	}
+	for _, list := range []*schema{spec["ingresses"], spec["gateways"]} {
+		if domains := list.Items.Properties["domains"]; list.MaxItems != maxControllers || domains.MaxItems != maxDomains {
+			t.Errorf("the CRD takes %d controllers with %d domains", list.MaxItems, domains.MaxItems)
+		}
 	}
 }
 

@@ -1,6 +1,10 @@
 package policy
 
-import "fmt"
+import (
+	"fmt"
+
+	"musterdns.io/muster/api/v1alpha1"
+)
 
 // The reasons for a problem. They appear in conditions and metrics, and so do not change.
 const (
@@ -9,6 +13,10 @@ const (
 	CoversCluster    = "CoversCluster"
 	ServerNotAllowed = "ServerNotAllowed"
 	Conflict         = "Conflict"
+	// These are of a resource that hosts come from.
+	NotInstalled = "NotInstalled"
+	Forbidden    = "Forbidden"
+	Unreadable   = "Unreadable"
 	// TooMany is of an object that a server never holds, and so is not among the reasons that a Set counts.
 	TooMany = "TooMany"
 	// These are from [Set.Ineffective].
@@ -18,7 +26,7 @@ const (
 	ServiceNotFound = "ServiceNotFound"
 )
 
-var reasons = []string{Invalid, TooLarge, CoversCluster, ServerNotAllowed, Conflict}
+var reasons = []string{Invalid, TooLarge, CoversCluster, ServerNotAllowed, Conflict, NotInstalled, Forbidden, Unreadable}
 
 // maxProblems is how many are told of one object.
 const maxProblems = 16
@@ -30,6 +38,12 @@ type Problem struct {
 }
 
 func (p Problem) String() string { return p.Field + ": " + p.Message }
+
+// ReplaceNotAllowed is the problem of a DNSPolicy whose client settings need a label that its Namespace lacks.
+func ReplaceNotAllowed(namespace, name string) Problem {
+	return Problem{Origin{namespace, name, "spec.client.mode"}, "ReplaceNotAllowed",
+		fmt.Sprintf("Replace needs an administrator to label the namespace %s=true", v1alpha1.AllowReplaceLabel)}
+}
 
 func (o *object) problem(field, reason, format string, args ...any) {
 	if o.problems++; o.problems <= maxProblems {

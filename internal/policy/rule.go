@@ -17,17 +17,19 @@ type Action uint8
 
 // The actions.
 const (
-	Block    Action = iota + 1 // the name does not exist
-	Records                    // static records
-	Alias                      // a CNAME to a Service
-	Forward                    // the rule's Group is asked
-	Fail                       // SERVFAIL, for a rule that cannot be used: its names must not leak
-	Unread                     // SERVFAIL, since policies have not been read
-	Unlisted                   // the name does not exist, since an allow-list lacks it
+	Block     Action = iota + 1 // the name does not exist
+	Records                     // static records
+	Alias                       // a CNAME to a Service
+	Forward                     // the rule's Group is asked
+	Fail                        // SERVFAIL, for a rule that cannot be used: its names must not leak
+	Unread                      // SERVFAIL, since policies have not been read
+	Unlisted                    // the name does not exist, since an allow-list lacks it
+	Addresses                   // A and AAAA are those of a Service
+	Hosts                       // likewise, for the hosts of Ingresses or routes
 )
 
 func (a Action) String() string {
-	return [...]string{"none", "block", "records", "alias", "forward", "fail", "unread", "unlisted"}[a]
+	return [...]string{"none", "block", "records", "alias", "forward", "fail", "unread", "unlisted", "addresses", "hosts"}[a]
 }
 
 // Rule is one entry of a policy, or all of its records for one name.
@@ -42,8 +44,8 @@ type Rule struct {
 
 	pattern
 	sets   []recordSet
-	target wire.Name // of a CNAME
-	ttl    uint32    // likewise
+	target wire.Name // of a CNAME, or the Service that has the addresses
+	ttl    uint32    // of a CNAME
 }
 
 // ForSome reports whether the rule is only for some namespaces. It must not be followed for a client that has no identity.
@@ -86,8 +88,8 @@ var (
 	explainUnlisted = wire.NewExplanation(dns.ExtendedErrorCodeBlocked, "the name is not on the allow-list of the client's DNS policy")
 )
 
-// Answer completes a reply that spells name at owner, for any action but
-// [Forward]. If it added a CNAME that is still to be followed, it returns the target.
+// Answer completes a reply that spells name at owner, for any action but [Forward],
+// [Addresses] and [Hosts]. If it added a CNAME that is still to be followed, it returns the target.
 func (r *Rule) Answer(reply *wire.Reply, name []byte, owner wire.Owner, qtype uint16) (target wire.Owner, aliased bool) {
 	// Without RA or AA, some resolvers take a denial for a lame server's.
 	reply.RA = true

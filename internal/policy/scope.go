@@ -13,8 +13,9 @@ import (
 type scope struct {
 	blocks, names, fallbacks ruleIndex
 	// leftOut fails every name, if a part of a policy is left out whose names are not known.
-	leftOut ruleIndex
-	lists   []*allowList
+	leftOut   ruleIndex
+	lists     []*allowList
+	addresses addressRules
 	// selector is nil unless the scope is only for the namespaces that it selects.
 	selector *selector
 
@@ -69,7 +70,7 @@ func (sc *scope) isOf(policies []zone.Policy) bool {
 }
 
 func (sc *scope) empty() bool {
-	return len(sc.blocks.nodes)+len(sc.names.nodes)+len(sc.fallbacks.nodes)+len(sc.leftOut.nodes)+len(sc.lists) == 0
+	return len(sc.blocks.nodes)+len(sc.names.nodes)+len(sc.fallbacks.nodes)+len(sc.leftOut.nodes)+len(sc.lists) == 0 && sc.addresses.empty()
 }
 
 // compileScope merges policies, which are in order. A namespace's come after the cluster's.

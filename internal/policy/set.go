@@ -66,6 +66,9 @@ type Set struct {
 	selections                     map[string]*selection
 	unlabelled, unselected, anyPod *selection
 
+	hasAddressRules bool
+	hosts           zone.IngressHosts // from [Set.WithHosts]
+
 	hasLists bool
 	inAudit  []Origin
 	// ownLists has the allow-lists of each namespace that has any.
@@ -99,6 +102,7 @@ func Compile(policies []zone.Policy, options Options, previous *Set) *Set {
 	s.selectNamespaces()
 	s.problems = slices.Clone(s.cluster.problems)
 	s.noteLists(s.cluster)
+	s.hasAddressRules = !s.cluster.addresses.empty()
 	for _, sc := range s.selected {
 		s.addForSome(sc)
 	}
@@ -126,6 +130,7 @@ func (s *Set) addForSome(sc *scope) {
 		s.anyNamespace.add(rule)
 	}
 	s.noteLists(sc)
+	s.hasAddressRules = s.hasAddressRules || !sc.addresses.empty()
 	s.namespaced = s.namespaced || !sc.empty()
 	s.problems = append(s.problems, sc.problems...)
 }

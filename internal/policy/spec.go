@@ -66,7 +66,7 @@ func (o *object) readSpec() (known bool) {
 func (o *object) readFields(given spec) (known bool) {
 	own := []string{"client"}
 	if o.Namespace == "" {
-		own = []string{"namespaceSelector", "allowedServers"}
+		own = []string{"namespaceSelector", "ingresses", "gateways", "allowedServers"}
 	}
 	names := slices.Concat(fields, own)
 	o.spec, known = spec{}, true
@@ -94,7 +94,8 @@ func each[T any](o *object, list string, limit int, add func(field string, entry
 	raw, path := o.spec[list], "spec."+list
 	withhold := func(field string, parts ...json.RawMessage) {
 		for _, part := range parts {
-			if list != "upstreams" && list != "allowedServers" && list != "allowed" { // two name no names, and an allow-list refuses what it lacks
+			// The other lists name no names, or refuse what they lack, or have domains whose names go upstream anyway.
+			if list == "blocked" || list == "records" || list == "aliases" || list == "stubDomains" {
 				o.withhold(field, part, list == "blocked" || list == "stubDomains")
 			}
 		}

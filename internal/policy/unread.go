@@ -21,7 +21,7 @@ func (s *Set) Lacking(parts zone.Unread) *Set {
 
 // named returns a scope's rules that are for names of its own choice, and not for nearly all.
 func (sc *scope) named() (rules []*Rule) {
-	for _, t := range [...]*ruleIndex{&sc.blocks, &sc.names, &sc.fallbacks} {
+	for _, t := range [...]*ruleIndex{&sc.blocks, &sc.names, &sc.addresses.aliases, &sc.fallbacks} {
 		for name, n := range t.nodes {
 			if isPublicSuffix(name) {
 				continue

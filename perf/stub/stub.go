@@ -75,6 +75,8 @@ func Start() *Server {
 		{kind: schema.FromAPIVersionAndKind("v1", "Pod"), plural: "pods"},
 		{kind: schema.FromAPIVersionAndKind("discovery.k8s.io/v1", "EndpointSlice"), plural: "endpointslices", imported: new(resource)},
 		{kind: schema.FromAPIVersionAndKind("networking.k8s.io/v1", "ServiceCIDR"), plural: "servicecidrs"},
+		{kind: schema.FromAPIVersionAndKind("networking.k8s.io/v1", "Ingress"), plural: "ingresses"},
+		{kind: schema.FromAPIVersionAndKind("networking.k8s.io/v1", "IngressClass"), plural: "ingressclasses"},
 		{kind: schema.FromAPIVersionAndKind("musterdns.io/v1alpha1", "DNSPolicy"), plural: "dnspolicies", custom: true},
 		{kind: schema.FromAPIVersionAndKind("musterdns.io/v1alpha1", "ClusterDNSPolicy"), plural: "clusterdnspolicies", custom: true},
 		{kind: schema.FromAPIVersionAndKind("multicluster.x-k8s.io/v1beta1", "ServiceImport"), plural: "serviceimports", custom: true},

@@ -77,7 +77,7 @@ func (p *livePolicies) compile(r *Resolver) (set *policy.Set) {
 		if cause := recover(); cause != nil {
 			r.report.Panicked(cause, debug.Stack())
 		}
-		set = p.compiled.Load().Lacking(unread)
+		set = p.compiled.Load().WithHosts(p.zone.IngressHosts()).Lacking(unread)
 		if set.Empty() {
 			p.inForce.Store(nil)
 		} else {

@@ -15,6 +15,9 @@ import (
 func (q *Question) decide() bool {
 	if !q.decided {
 		q.rule, q.decided = q.block.handler.ruleFor(q.Request, q.Name)
+		if q.decided && q.Request.policies.HasAddressRules() {
+			q.decideAddresses()
+		}
 	}
 	return q.decided
 }
@@ -109,6 +112,9 @@ func (q *Question) answerByRule() Result {
 		}
 		q.unlisted, req.Origin.Cause = true, "the name is not on the client's allow-list"
 		req.Count(h.resolver.audit.refused)
+	}
+	if rule.Action == policy.Addresses || rule.Action == policy.Hosts {
+		return q.answerWithService()
 	}
 	if target, aliased := rule.Answer(q.Reply, q.Name, q.Owner, q.Type); aliased {
 		return q.Redirect(target)

@@ -136,6 +136,10 @@ func (l *Loader) load(files []manifestFile) error {
 			return err
 		}
 	}
+	hosts, err := l.ingressHosts(&all)
+	if err != nil {
+		return err
+	}
 	if len(all.skipped) > 0 {
 		l.log.Info("the manifests have kinds that DNS does not read", "kinds", strings.Join(all.skipped, " "))
 	}
@@ -173,6 +177,7 @@ func (l *Loader) load(files []manifestFile) error {
 	if len(pods) > 0 || l.zone.Stats().Pods > 0 {
 		l.zone.ReplacePods(pods)
 	}
+	l.zone.SetIngressHosts(hosts)
 	l.loadPolicies("clusterdnspolicies", all.clusterPolicies, l.zone.ReplaceClusterPolicies)
 	l.loadPolicies("dnspolicies", all.policies, l.zone.ReplaceNamespacePolicies)
 	l.zone.ReplaceSlices(zoneSlices)

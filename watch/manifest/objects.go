@@ -44,6 +44,8 @@ type objects struct {
 
 	policies, clusterPolicies []located[*convert.CustomObject]
 
+	hosts hostObjects
+
 	// imports are skipped like any other kind unless readImports is set.
 	imports     []located[*convert.CustomObject]
 	readImports bool
@@ -157,6 +159,9 @@ func (all *objects) addObject(value json.RawMessage, at place, given metav1.Type
 	}
 	if all.readImports && given.Kind == "ServiceImport" && slices.Contains(convert.ImportVersions[:], given.GroupVersionKind().GroupVersion()) {
 		return into(&all.imports, namespaced, subdomain)(value, at)
+	}
+	if all.hosts.add(value, at, given) {
+		return nil
 	}
 	if isWorkload(given) {
 		all.addWorkload(value, at, given)

@@ -64,8 +64,14 @@ spec:
               aliases:
                 description: Aliases make names stand for Services.
                 items:
-                  description: Alias answers a name with a CNAME to a Service.
+                  description: Alias answers a name with a CNAME to a Service, or
+                    with its addresses.
                   properties:
+                    addressesOnly:
+                      description: AddressesOnly answers A and AAAA with the Service's
+                        addresses, and no CNAME. Other types go upstream, as DNS-01
+                        challenges need.
+                      type: boolean
                     name:
                       description: Name is a full domain name. With a leading "*."
                         it is every name below one.
@@ -146,6 +152,96 @@ spec:
                   pattern: ^(\*\.)?[-\w]{1,63}(\.[-\w]{1,63})*\.?$
                   type: string
                 maxItems: 4096
+                type: array
+              gateways:
+                description: Gateways do the same for the HTTPRoutes, GRPCRoutes and
+                  TLSRoutes that a Gateway has accepted.
+                items:
+                  description: GatewayNames answers the hostnames of the routes that
+                    one Gateway has accepted with the addresses of its proxy.
+                  properties:
+                    domains:
+                      description: Domains hold the hosts that count. Each covers
+                        itself and the names below it, or with a leading "*." only
+                        those below.
+                      items:
+                        description: NamePattern is a domain name or, with a leading
+                          "*.", all the names below one.
+                        maxLength: 253
+                        pattern: ^(\*\.)?[-\w]{1,63}(\.[-\w]{1,63})*\.?$
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                    name:
+                      description: Name is the name of the Gateway.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    namespace:
+                      description: Namespace is the Gateway's namespace.
+                      pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                      type: string
+                    service:
+                      description: Service is the name of the Service whose cluster
+                        IPs the hosts resolve to.
+                      pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                      type: string
+                    serviceNamespace:
+                      description: ServiceNamespace is the Service's namespace.
+                      pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                      type: string
+                  required:
+                  - domains
+                  - name
+                  - namespace
+                  - service
+                  - serviceNamespace
+                  type: object
+                maxItems: 64
+                type: array
+              ingresses:
+                description: Ingresses answer A and AAAA for the hosts of a class's
+                  Ingresses with the cluster IPs of its controller. Other types go
+                  upstream.
+                items:
+                  description: IngressNames answers the hosts of one class's Ingresses
+                    with the addresses of its controller.
+                  properties:
+                    className:
+                      description: ClassName is the class of the Ingresses.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    domains:
+                      description: Domains hold the hosts that count. Each covers
+                        itself and the names below it, or with a leading "*." only
+                        those below.
+                      items:
+                        description: NamePattern is a domain name or, with a leading
+                          "*.", all the names below one.
+                        maxLength: 253
+                        pattern: ^(\*\.)?[-\w]{1,63}(\.[-\w]{1,63})*\.?$
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                    service:
+                      description: Service is the name of the Service whose cluster
+                        IPs the hosts resolve to.
+                      pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                      type: string
+                    serviceNamespace:
+                      description: ServiceNamespace is the Service's namespace.
+                      pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                      type: string
+                  required:
+                  - className
+                  - domains
+                  - service
+                  - serviceNamespace
+                  type: object
+                maxItems: 64
                 type: array
               mode:
                 description: |-

@@ -66,8 +66,14 @@ spec:
               aliases:
                 description: Aliases make names stand for Services.
                 items:
-                  description: Alias answers a name with a CNAME to a Service.
+                  description: Alias answers a name with a CNAME to a Service, or
+                    with its addresses.
                   properties:
+                    addressesOnly:
+                      description: AddressesOnly answers A and AAAA with the Service's
+                        addresses, and no CNAME. Other types go upstream, as DNS-01
+                        challenges need.
+                      type: boolean
                     name:
                       description: Name is a full domain name. With a leading "*."
                         it is every name below one.

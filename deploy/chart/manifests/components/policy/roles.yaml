@@ -22,3 +22,15 @@ rules:
 - apiGroups: [musterdns.io]
   resources: [dnspolicies]
   verbs: [get, list, watch]
+---
+# Bind this to the teams that may see the cluster's rules, as in kubectl muster policy. It shows those for every namespace, so nobody has it by default.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-cluster-policy-view
+  labels:
+    app.kubernetes.io/name: muster
+rules:
+- apiGroups: [musterdns.io]
+  resources: [clusterdnspolicies]
+  verbs: [get, list, watch]
