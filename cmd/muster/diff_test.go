@@ -74,6 +74,9 @@ items:
 			log += `{"client":"` + client + `","name":"` + name + `","type":"A","rcode":"NOERROR"}` + "\n"
 		}
 	}
+	// This client's Pod has gone.
+	log += `{"client":"10.244.0.3","name":"web.a.svc.cluster.local.","type":"A","rcode":"NOERROR"}` + "\n" +
+		`{"client":"10.244.0.3","name":"typo.a.svc.cluster.local.","type":"A","rcode":"NXDOMAIN"}` + "\n"
 	upstream := testdns.Start(t, testdns.Address("192.0.2.1", 60)).Addr.String()
 	running := testmuster.Start(t, "--manifests", writeFile(t, filepath.Join(dir, "now.yaml"), tenants), "--upstream", upstream)
 	out, status := execute(t, nil, "diff", "--against", running.Addr, "--upstream", upstream, "--tenancy", "enforce", "--pod-cidr", "10.244.0.0/16",
@@ -82,5 +85,25 @@ items:
 		if !regexp.MustCompile(want).MatchString(out) || status != 0 {
 			t.Errorf("want status 0 and %s, got status %d:\n%s", want, status, out)
 		}
+	}
+
+	// A server that enforces tenancy already hides the same names.
+	same := []string{"--manifests", filepath.Join(dir, "now.yaml"), "--upstream", upstream, "--tenancy", "enforce", "--pod-cidr", "10.244.0.0/16"}
+	out, status = execute(t, nil, append([]string{"diff", "--against", testmuster.Start(t, same...).Addr, "--queries", filepath.Join(dir, "log")}, same...)...)
+	if !strings.Contains(out, " 0 different on purpose, 0 unexpected") || status != 0 {
+		t.Errorf("status %d:\n%s", status, out)
+	}
+}
+
+func TestDiffOfMultiClusterServices(t *testing.T) {
+	t.Parallel()
+	serve := func(ip string) []string {
+		return []string{"--clusterset-domain", "clusterset.local", "--manifests", writeFile(t, filepath.Join(t.TempDir(), "imports.yaml"),
+			"---\n{apiVersion: multicluster.x-k8s.io/v1beta1, kind: ServiceImport, metadata: {name: web}, spec: {type: ClusterSetIP, ips: ["+ip+"], ports: [{name: http, port: 80}]}}")}
+	}
+	running := testmuster.Start(t, serve("10.97.0.1")...)
+	out, status := execute(t, nil, append([]string{"diff", "--against", running.Addr}, serve("10.97.0.2")...)...)
+	if !regexp.MustCompile(`web.default.svc.clusterset.local. A\n.* A 10.97.0.1\n.* A 10.97.0.2\n(?s:.*) 1 unexpected`).MatchString(out) || status != 1 {
+		t.Errorf("status %d:\n%s", status, out)
 	}
 }

@@ -30,21 +30,25 @@ type answer struct {
 	logged bool
 }
 
-// record is a record without its TTL, in lower case. An SRV's data is its port and target.
+// record is a record without its TTL, in lower case but for a TXT's data. An SRV's data is its port and target.
 type record struct{ owner, rrtype, data string }
 
 func newAnswer(reply *dns.Msg) answer {
 	a := answer{rcode: reply.Rcode, partial: reply.Truncated, ttl: math.MaxUint32}
 	for _, rr := range reply.Answer {
-		data := strings.TrimPrefix(rr.String(), rr.Header().String())
+		data := strings.ToLower(strings.TrimPrefix(rr.String(), rr.Header().String()))
 		switch rr := rr.(type) {
 		case *dns.SRV:
-			data = fmt.Sprint(rr.Port, " ", rr.Target)
+			data = fmt.Sprint(rr.Port, " ", strings.ToLower(rr.Target))
 		case *dns.SOA:
-			data, a.refresh = rr.Ns, rr.Refresh
+			data, a.refresh = strings.ToLower(rr.Ns), rr.Refresh
+		case *dns.TXT:
+			data = strings.TrimPrefix(rr.String(), rr.Header().String())
+		case *dns.RFC3597: // its text has another header, with the TTL
+			data = rr.Rdata
 		}
 		a.ttl = min(a.ttl, rr.Header().Ttl)
-		a.records = append(a.records, record{strings.ToLower(rr.Header().Name), dns.Type(rr.Header().Rrtype).String(), strings.ToLower(data)})
+		a.records = append(a.records, record{strings.ToLower(rr.Header().Name), dns.Type(rr.Header().Rrtype).String(), data})
 	}
 	slices.SortFunc(a.records, compareRecords)
 	a.records = slices.Compact(a.records)

@@ -140,7 +140,23 @@ func (c *comparison) askBoth(ctx context.Context, q *question) (ours prediction,
 		}
 		c.silence.Store(0)
 	}
-	return ours, theirs, nil
+	// The other server may enforce tenancy or an allow-list too, and keep the name from this machine.
+	if !ours.equals(theirs) && c.ours.limitsClients() {
+		limited := predict(ctx, c.ours.cached, q.Question, c.from)
+		if (ownSetting(limited) != same || limited.how.Unidentified) && limited.equals(theirs) {
+			ours = limited
+		}
+		err = c.paceAfter(ctx, limited)
+	}
+	return ours, theirs, err
+}
+
+// paceAfter keeps to the outside rate after a question that the cache may have answered.
+func (c *comparison) paceAfter(ctx context.Context, p prediction) error {
+	if p.how.Forwarded && p.how.Source != "cache" {
+		return c.outsideLimit.Wait(ctx)
+	}
+	return nil
 }
 
 func (c *comparison) compare(ctx context.Context, o *outcome, perClient bool) error {
@@ -192,20 +208,19 @@ func (c *comparison) compareFor(ctx context.Context, o *outcome, general differe
 	d := difference{ours: ours, theirs: general.theirs}
 	logged, inLog := dns.StringToRcode[asker.Rcode]
 	switch own := ownSetting(ours); {
+	case ours.how.Unidentified: // its Pod has gone since, so what it would get is not known
+		d = general
 	case own == ownSetting(general.ours) && (ours.equals(general.ours.answer) || ours.how.Forwarded && general.ours.how.Forwarded && ours.rcode == general.ours.rcode):
 		d = general
 	case own != same && !ours.equals(general.theirs):
 		d.reason = own
 	case own != same:
-	case ownSetting(general.ours) != same: // it is this machine that Muster treats apart
+	case ownSetting(general.ours) != same && general.reason != same: // it is this machine that Muster treats apart
 		d.reason = c.explain(o.question, ours, general.theirs)
 	case inLog && logged != ours.rcode:
 		d.theirs, d.reason = answer{rcode: logged, logged: true}, loggedCode
 	}
-	if ours.how.Forwarded && ours.how.Source != "cache" {
-		return d, c.outsideLimit.Wait(ctx)
-	}
-	return d, nil
+	return d, c.paceAfter(ctx, ours)
 }
 
 // mayRotate reports whether two answers differ only in which records of the type asked an upstream gave.

@@ -130,11 +130,10 @@ func (c *implied) addHosts() {
 	if !ok {
 		return
 	}
-	own := *h
-	if own.File == ownHosts {
-		own.File = ""
-	}
-	c.noteUnread(own.EachHost(func(name wire.Name, addr netip.Addr) {
+	c.noteUnread(h.EachHost(func(name wire.Name, addr netip.Addr) {
+		if name == localhost { // see isolate
+			return
+		}
 		c.askOwn("hosts", name, dns.TypeA, dns.TypeAAAA)
 		// A list of blocked names gives them all one such address.
 		if !h.NoReverse && !addr.IsUnspecified() && !addr.IsLoopback() && !strings.HasPrefix(string(name), "\x01*") {

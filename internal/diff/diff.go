@@ -90,6 +90,9 @@ func run(ctx context.Context, o Options) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
+	if ours.uses("acl", "view") {
+		list.notes = append(list.notes, fmt.Sprintf("Records were compared only as acl and view treat %s. A wrong line that only other clients reach is found only if it changes a code in --queries.", c.from))
+	}
 	report := newReport(o, ours, outcomes)
 	for _, note := range append(ours.notes, list.notes...) {
 		report.Notes = append(report.Notes, o.Flags.Machine().Shown(note))

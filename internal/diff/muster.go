@@ -35,7 +35,8 @@ const (
 
 // muster is the pipeline that a server would run on the address that pods ask.
 type muster struct {
-	// fresh has no cache, so that a second look reaches the upstream. cached has one, for a question that is asked as each of many clients.
+	// fresh has no cache, so that a second look reaches the upstream, and it trusts every client, so that every name is compared.
+	// cached is for a question that is asked as each of many clients.
 	fresh, cached *resolver.Resolver
 
 	blocks   []*config.Block
@@ -81,7 +82,7 @@ func newMuster(ctx context.Context, o Options, theirs *client) (_ *muster, err e
 	}
 	m.awaitImports(ctx, zones)
 	nowhere := func(*resolver.Pipeline) error { return nil }
-	if err := m.fresh.Apply(c, zones, nowhere); err != nil {
+	if err := m.fresh.Apply(trustingAll(*c), zones, nowhere); err != nil {
 		return nil, err
 	}
 	m.clusters = m.fresh.Pipeline().Authorities
@@ -94,10 +95,26 @@ func newResolver() *resolver.Resolver {
 	return resolver.New(options, telemetry.New(registry, log, nil, io.Discard))
 }
 
-// withCache keeps each forwarded answer for a minute, and fetches nothing ahead.
+// trustingAll puts every client in --trusted-cidr.
+func trustingAll(c config.Config) *config.Config {
+	copies := map[*config.Cluster]*config.Cluster{}
+	for _, cluster := range c.Clusters() {
+		own := *cluster
+		own.Authority.Trusted = ptr.Ranges{netip.PrefixFrom(netip.IPv4Unspecified(), 0), netip.PrefixFrom(netip.IPv6Unspecified(), 0)}
+		copies[cluster] = &own
+	}
+	c.Blocks = slices.Clone(c.Blocks)
+	for i, b := range c.Blocks {
+		own := *b
+		own.Cluster, c.Blocks[i] = copies[b.Cluster], &own
+	}
+	return &c
+}
+
+// withCache keeps each forwarded answer for a minute, and fetches nothing ahead. A failure is gone by the second look.
 func withCache(c config.Config) *config.Config {
 	kept := config.Retention{MinTTL: time.Minute, MaxTTL: time.Minute}
-	cache := &config.Cache{Zones: []wire.Name{wire.Root}, Success: kept, Denial: kept, ServFail: time.Minute}
+	cache := &config.Cache{Zones: []wire.Name{wire.Root}, Success: kept, Denial: kept, ServFail: secondLook / 2}
 	c.Blocks = slices.Clone(c.Blocks)
 	for i, b := range c.Blocks {
 		own := *b
@@ -148,6 +165,9 @@ func blocksThatPodsAsk(c *config.Config, against Server) (blocks []*config.Block
 // ownHosts is the default file of the hosts directive. It is this machine's, and not the server's.
 const ownHosts = "/etc/hosts"
 
+// localhost is the name that a pod's own hosts file has too.
+const localhost wire.Name = "\x09localhost\x00"
+
 // isolate leaves a block what decides its answers.
 func (m *muster) isolate(b *config.Block, namePods bool) {
 	for _, name := range []string{"dnstap", "errors", "log", "transfer"} {
@@ -165,9 +185,10 @@ func (m *muster) isolate(b *config.Block, namePods bool) {
 			f.ForceTCP, f.Failover, f.FailoverOn, f.MaxAttempts, f.Timeout = true, false, nil, 1, (tries+1)*tryTimeout
 		}
 	}
-	if h, ok := config.Find[*hosts.Settings](b); ok && h.File == ownHosts && m.relay != nil {
-		inline := *h
+	if h, ok := config.Find[*hosts.Settings](b); ok && h.File == ownHosts {
+		inline, names := *h, []wire.Name{localhost}
 		inline.File = ""
+		inline.Inline = append(slices.Clone(h.Inline), hosts.Host{Addr: netip.AddrFrom4([4]byte{127, 0, 0, 1}), Names: names}, hosts.Host{Addr: netip.IPv6Loopback(), Names: names})
 		b.Set(&inline)
 	}
 }
@@ -245,11 +266,26 @@ func (m *muster) askAs(ctx context.Context, q zone.Question, client netip.Addr) 
 
 // tellsClientsApart reports whether an answer can depend on who asks.
 func (m *muster) tellsClientsApart() bool {
-	return len(m.allowFrom) > 0 ||
-		slices.ContainsFunc(m.clusters, func(a *zone.Authority) bool { return a.Tenancy == zone.TenancyEnforce || len(a.Zone.Policies()) > 0 }) ||
-		slices.ContainsFunc(m.blocks, func(b *config.Block) bool {
-			return slices.ContainsFunc([]string{"acl", "autopath", "metadata", "view"}, func(name string) bool { return slices.Contains(b.Features, name) })
-		})
+	return len(m.allowFrom) > 0 || m.limitsClients() || m.uses("acl", "autopath", "metadata", "view")
+}
+
+// limitsClients reports whether tenancy or a DNS policy may keep names from a client that is not trusted.
+func (m *muster) limitsClients() bool {
+	return slices.ContainsFunc(m.clusters, func(a *zone.Authority) bool { return a.Tenancy == zone.TenancyEnforce || len(a.Zone.Policies()) > 0 })
+}
+
+// uses reports whether a block has one of some directives.
+func (m *muster) uses(directives ...string) bool {
+	return slices.ContainsFunc(m.blocks, func(b *config.Block) bool {
+		return slices.ContainsFunc(directives, func(name string) bool { return slices.Contains(b.Features, name) })
+	})
+}
+
+// servesReverse reports whether a cluster is asked for a reverse name.
+func (m *muster) servesReverse(name wire.Name) bool {
+	return slices.ContainsFunc(m.blocks, func(b *config.Block) bool {
+		return b.Cluster != nil && b.Zone.Covers([]byte(name)) && wire.Within(b.Cluster.Authority.Reverse, []byte(name))
+	})
 }
 
 // inCluster reports whether a name lies in a cluster domain.

@@ -49,13 +49,7 @@ type questionList struct {
 func listQuestions(m *muster, traffic *replay.Traffic) *questionList {
 	l := &questionList{index: map[questionKey]*question{}, kinds: map[wire.Name]zone.NameKind{}}
 	for _, a := range m.clusters {
-		for _, q := range a.Questions() {
-			l.kinds[q.Name] = q.Kind
-			// A tenant chooses an ExternalName's target, so an outside one is looked up only if a client did.
-			if q.Kind != zone.AliasName || q.Type == dns.TypeCNAME || !leadsOutside(a, q.Name) {
-				l.add(q.Name, q.Type, FromCluster)
-			}
-		}
+		l.addCluster(m, a)
 	}
 	l.addCorefile(m)
 	if traffic != nil {
@@ -64,6 +58,31 @@ func listQuestions(m *muster, traffic *replay.Traffic) *questionList {
 		}
 	}
 	return l
+}
+
+// addCluster adds the questions that a cluster implies, without those that would take its outside names or all of its addresses to an upstream.
+func (l *questionList) addCluster(m *muster, a *zone.Authority) {
+	for _, domain := range a.Domains { // only the first one's are asked, but a log may have the others'
+		l.kinds[domain], l.kinds["\x0bdns-version"+domain] = zone.FixedName, zone.FixedName
+	}
+	var service wire.Name // its other names follow it
+	outside, probed := false, map[int]bool{}
+	for _, q := range a.Questions() {
+		l.kinds[q.Name] = q.Kind
+		if (q.Kind == zone.AliasName || q.Kind == zone.ServiceName) && q.Name != service {
+			service, outside = q.Name, leadsOutside(a, q.Name)
+		}
+		switch {
+		case outside && q.Type != dns.TypeCNAME && service.Covers([]byte(q.Name)):
+			continue // a tenant chooses the target, so it is looked up only if a client did
+		case q.Kind != zone.ReverseName || m.servesReverse(q.Name):
+		case probed[q.Addr.BitLen()]:
+			continue
+		default: // one address of each family shows whether a reverse zone was forgotten
+			probed[q.Addr.BitLen()] = true
+		}
+		l.add(q.Name, q.Type, FromCluster)
+	}
 }
 
 func (l *questionList) add(name wire.Name, qtype uint16, origin Origin) *question {

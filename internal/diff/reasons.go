@@ -36,12 +36,12 @@ var (
 	hijack       = reason{"ptr-guard-taken", "The PTR guard refuses a claim to an address that belongs to a Service range or to somebody else.", true}
 	fewerPTRs    = reason{"orphan-ptr", "A slice with no Service gives no PTR.", true}
 	givenRanges  = reason{"given-ranges", "An unknown address in --service-cidr or --pod-cidr is NXDOMAIN, and is not forwarded.", true}
-	reverseTypes = reason{"reverse-soa", "At a reverse name, SOA is NXDOMAIN, unless the name is a known range's zone.", true}
+	reverseTypes = reason{"reverse-soa", "At a reverse name, SOA is NXDOMAIN or falls through, unless the name is a known range's zone.", true}
 	emptyName    = reason{"nodata", "A name that has names below it, or records of other types, is NODATA, and not NXDOMAIN.", true}
 	oneAlias     = reason{"fqdn-endpoints", "A name has one CNAME: of the endpoints in slices of type FQDN the first counts, and none beside addresses.", true}
 	nameServer   = reason{"name-server", "The zone's NS is always ns.dns, which has the addresses of the Services that select the server.", true}
 	recovered    = reason{"failover", "The lookup fails on the other server, and Muster gets an answer from an upstream.", true}
-	version      = reason{"schema-version", "The schema version is 1.1.0.", true}
+	version      = reason{"schema-version", "The schema version is 1.1.0, and 1.0.0 in a multicluster zone.", true}
 	hidden       = reason{"tenancy", "--tenancy enforce hides the name from this client.", true}
 	byPolicy     = reason{"policy", "A DNS policy has a rule for the name.", true}
 	filtered     = reason{"filter-aaaa", "--filter-aaaa withholds IPv6 addresses.", true}
@@ -179,6 +179,8 @@ func (e *explainer) explainReverse(q *question, predicted prediction, theirs ans
 	ofCluster := func(r record) bool { return inCluster(e.clusters, r.data) }
 	ours, fromCluster := predicted.only(ofCluster), predicted.how.Source == "kubernetes"
 	losesNames := theirs.holds(ours) && !ours.holds(theirs.only(ofCluster))
+	fellThrough := predicted.how.Forwarded && !predicted.fails() && q.directive == "" &&
+		slices.ContainsFunc(e.clusters, func(a *zone.Authority) bool { return wire.Within(a.Reverse, []byte(q.Name)) })
 	verdict, refused := e.refused[q.Addr]
 	switch {
 	case losesNames && refused && verdict == ptr.Unproven:
@@ -189,9 +191,9 @@ func (e *explainer) explainReverse(q *question, predicted prediction, theirs ans
 		return fewerPTRs
 	case len(ours.records) > 0 && e.kubeDNS && ours.holds(theirs):
 		return morePTRs
-	case !fromCluster:
-	case q.Type == dns.TypeSOA && theirs.denies():
+	case q.Type == dns.TypeSOA && theirs.denies() && (fromCluster || fellThrough && theirs.rcode == dns.RcodeSuccess):
 		return reverseTypes
+	case !fromCluster:
 	case predicted.rcode == dns.RcodeSuccess && predicted.denies() && theirs.denies():
 		return emptyName
 	case predicted.denies() && !theirs.has(ofCluster) && slices.ContainsFunc(e.clusters, func(a *zone.Authority) bool {

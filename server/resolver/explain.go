@@ -46,17 +46,7 @@ func (r *Resolver) Explain(ctx context.Context, nameText, typeText, from string)
 
 	var req Request
 	var e adminapi.Explanation
-	req.read(query, netip.AddrPortFrom(client, 0), true, time.Now())
-	req.Identity.Notes = &e.Steps
-	msg := h.respondApart(&req)
-	for req.pending != nil {
-		r.await(ctx, &req)
-		e.Steps = nil // each run starts from the top
-		if req.Identity.Waited {
-			e.Steps = []string{"the client was no known Pod, so the query waited for the watch, for at most " + r.options.PodTimeout.String()}
-		}
-		msg = h.respondApart(&req)
-	}
+	msg := h.trace(ctx, &req, query, client, &e.Steps)
 	if req.Err != nil {
 		e.Steps = append(e.Steps, "failed: "+req.Err.Error())
 	}
@@ -65,6 +55,22 @@ func (r *Resolver) Explain(ctx context.Context, nameText, typeText, from string)
 		e.Client = fmt.Sprintf("%v, so %s asks in its place; only --allow-from, views, ACLs and templates tell the two apart", errNoPods, client)
 	}
 	return &e, h.describeReply(&e, &req, msg)
+}
+
+// trace answers a query, with all of its waits, and notes the steps of the last run. The reply is nil if there would be none.
+func (h *Handler) trace(ctx context.Context, req *Request, query []byte, client netip.Addr, steps *[]string) []byte {
+	req.read(query, netip.AddrPortFrom(client, 0), true, time.Now())
+	req.Identity.Notes = steps
+	msg := h.respondApart(req)
+	for req.pending != nil {
+		h.resolver.await(ctx, req)
+		*steps = nil // each run starts from the top
+		if req.Identity.Waited {
+			*steps = []string{"the client was no known Pod, so the query waited for the watch, for at most " + h.resolver.options.PodTimeout.String()}
+		}
+		msg = h.respondApart(req)
+	}
+	return msg
 }
 
 func (h *Handler) describeReply(e *adminapi.Explanation, req *Request, msg []byte) error {

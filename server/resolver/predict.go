@@ -3,11 +3,12 @@ package resolver
 import (
 	"context"
 	"net/netip"
-	"time"
 
 	"github.com/miekg/dns"
 
+	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/zone"
 )
 
 // Prediction is what a client would be answered, for muster diff.
@@ -17,8 +18,10 @@ type Prediction struct {
 	// Source names what wrote the last part of it, and Forwarded is set if an upstream or the cache had a part.
 	Source    string
 	Forwarded bool
-	// Hidden is set if tenancy hid the name, and Policy if a DNS policy has a rule for it.
-	Hidden, Policy bool
+	// Hidden is set if tenancy hid the name, and Unidentified if it had to know the client's Pod, and did not.
+	Hidden, Unidentified bool
+	// Policy is set if a DNS policy's rule was followed.
+	Policy bool
 	// Err is why the lookup failed.
 	Err   error
 	Steps []string
@@ -32,17 +35,12 @@ func (r *Resolver) Predict(ctx context.Context, name wire.Name, qtype uint16, cl
 		return Prediction{Err: err}
 	}
 	var req Request
-	req.read(query, netip.AddrPortFrom(client, 0), true, time.Now())
-	req.Identity.Notes = &p.Steps
-	for p.Reply = h.respondApart(&req); req.pending != nil; p.Reply = h.respondApart(&req) {
-		r.await(ctx, &req)
-		p.Steps = nil // each run starts from the top
+	p.Reply = h.trace(ctx, &req, query, client, &p.Steps)
+	p.Source, p.Forwarded, p.Err = req.Source.plugin.String(), len(req.fetched) > 0 || req.Source == fromCache, req.Err
+	if h.cluster != nil && h.cluster.Tenancy == zone.TenancyEnforce {
+		p.Hidden, p.Unidentified = req.Identity.Hidden, req.Identity.Unidentified
 	}
-	p.Source, p.Forwarded = req.Source.plugin.String(), len(req.fetched) > 0 || req.Source == fromCache
-	p.Hidden, p.Err = req.Identity.Hidden, req.Err
-	if req.policies != nil {
-		namespace, _ := h.cluster.Zone.PodAt(client)
-		p.Policy = req.Source == fromPolicy || req.policies.Decide(namespace, req.Name()) != nil
-	}
+	_, byRule := req.Origin.Rule.(*policy.Origin)
+	p.Policy = byRule || req.Source == fromPolicy
 	return p
 }

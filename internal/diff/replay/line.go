@@ -97,9 +97,11 @@ func parseJSON(text []byte) (q query, ok bool) {
 	q, ok = newQuery(line.Name, line.Type)
 	q.setClient(line.Client, line.Rcode)
 	q.Queries = max(1, int(line.Count))
-	const longestPod = 63 + 253
-	if line.Namespace != "" && line.Pod != "" && len(line.Namespace)+len(line.Pod) <= longestPod {
-		q.Pod = line.Namespace + "/" + line.Pod
+	const longestPod = 63 + 1 + 253
+	pod := line.Namespace + "/" + line.Pod
+	inNoName := func(c rune) bool { return c <= ' ' || c > '~' } // JSON output would not escape them all
+	if line.Namespace != "" && line.Pod != "" && len(pod) <= longestPod && !strings.ContainsFunc(pod, inNoName) {
+		q.Pod = pod
 	}
 	return q, ok
 }

@@ -48,6 +48,8 @@ var forms = func() map[string]string {
 		"[pod/muster-1/muster] " + stamp + queryLog + "\n" + noise + queryLog: web + "[{10.244.1.7 shop/a NOERROR 2}]",
 		strings.Replace(queryLog, `"answers"`, `"count"`, 1) + "\n" + common:  web + "[{10.244.1.7  NOERROR 2}]",
 
+		strings.Replace(queryLog, `"pod":"a"`, `"pod":"\u009b2J"`, 1): once,
+
 		"; names\nb.test\tmx\r\n# c\n\nA.test TYPE65 ; why\na.test. HTTPS\nz.test AXFR\n": "a.test. HTTPS [{invalid IP   2}]\nb.test. MX [{invalid IP   1}]",
 	}
 }()
