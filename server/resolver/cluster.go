@@ -60,7 +60,7 @@ func (q *Question) FromZone(stage Stage, source *Source, outcome zone.Outcome, t
 
 func (q *Question) noteDenial() {
 	switch req := q.Request; {
-	case q.Reply.Rcode == dns.RcodeServerFailure && !req.Identity.Unidentified:
+	case q.Reply.Rcode == dns.RcodeServerFailure && !req.Identity.Unidentified && !q.block.Authority.Zone.Synced():
 		req.Note(func() string { return "the cluster has not synced" })
 	case q.Reply.Rcode == dns.RcodeNameError:
 		req.Note(func() string { return "the cluster has no such name for this client" })
