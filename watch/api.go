@@ -30,7 +30,7 @@ type timing struct {
 	revoked time.Duration
 	// recheck is the longest pause between probes of a resource that we do without.
 	recheck time.Duration
-	// policyTimeout is how long the first sync waits for policies that fail to be read, while Services can be.
+	// policyTimeout is how long the first sync waits for policies that fail to be read, and for imports, while Services can be read.
 	policyTimeout time.Duration
 }
 

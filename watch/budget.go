@@ -21,6 +21,8 @@ func budgetFor(memory int64) int64 { return max(memory/2, limit.LeastSpare) }
 // It knows the weight of every Service and slice, also of those that the zone lacks. So which namespaces
 // are too heavy depends on the cluster's state alone, and not on the order of events. A namespace that
 // fits again stays dropped until its objects have been listed anew.
+//
+// A namespace's imports have an account of their own, and get only the room that the cluster's own objects leave.
 type budget struct {
 	zone  *zone.Zone
 	log   *slog.Logger
@@ -30,11 +32,11 @@ type budget struct {
 	wanted [weighedKinds]chan struct{}
 
 	mu       sync.Mutex // held while the zone is written, so that the two stay in step
-	accounts map[string]*account
-	dropped  map[string]*account
-	// fitting is the weight of the namespaces that are not too heavy. None of them is heavier than heaviest.
-	fitting  int64
-	heaviest rank
+	accounts map[accountKey]*account
+	dropped  map[accountKey]*account
+	// fitting is the weight of the accounts that are not too heavy. None of them is heavier than heaviest.
+	fitting  [origins]int64
+	heaviest [origins]rank
 	lists    [weighedKinds]uint16 // how many have begun
 	// discard is set when a list under way may hold objects of a namespace that has since been dropped.
 	discard [weighedKinds]bool
@@ -50,17 +52,38 @@ const (
 	weighedKinds
 )
 
-// rank orders namespaces by weight, and then by name.
-type rank struct {
-	weight    int64
+// origin says whose objects are, in the order in which they get room.
+type origin int
+
+const (
+	ofCluster origin = iota
+	ofClusterset
+	origins
+)
+
+type accountKey struct {
+	origin    origin
 	namespace string
 }
 
-func (r rank) compare(other rank) int {
-	return cmp.Or(cmp.Compare(r.weight, other.weight), strings.Compare(r.namespace, other.namespace))
+func (k weighedKind) keyIn(namespace string) accountKey {
+	if k == weighedImports || k == weighedImportedSlices {
+		return accountKey{ofClusterset, namespace}
+	}
+	return accountKey{ofCluster, namespace}
 }
 
-// account is what one namespace has.
+// rank orders accounts by origin, by weight, and then by name.
+type rank struct {
+	accountKey
+	weight int64
+}
+
+func (r rank) compare(other rank) int {
+	return cmp.Or(cmp.Compare(r.origin, other.origin), cmp.Compare(r.weight, other.weight), strings.Compare(r.namespace, other.namespace))
+}
+
+// account is what one namespace has of one origin.
 type account struct {
 	rank
 	objects  [weighedKinds]map[uint64]weighed // by a hash of their names
@@ -78,7 +101,7 @@ type weighed struct {
 }
 
 func newBudget(z *zone.Zone, log *slog.Logger, bytes int64) *budget {
-	b := &budget{zone: z, log: log, limit: bytes, seed: maphash.MakeSeed(), accounts: map[string]*account{}, dropped: map[string]*account{}}
+	b := &budget{zone: z, log: log, limit: bytes, seed: maphash.MakeSeed(), accounts: map[accountKey]*account{}, dropped: map[accountKey]*account{}}
 	for kind := range b.wanted {
 		b.wanted[kind] = make(chan struct{}, 1)
 	}
@@ -115,7 +138,7 @@ func budgeted[V weighable](b *budget, kind weighedKind, inner store[V], shared f
 		return b.update(kind, v.Namespace(), v.Name(), weighed{uint32(v.Weight()), b.lists[kind], shared(v)})
 	}
 	unlisted := func(v V) bool {
-		a := b.accounts[v.Namespace()]
+		a := b.accounts[kind.keyIn(v.Namespace())]
 		return a == nil || a.unlisted[kind]
 	}
 	return store[V]{
@@ -202,16 +225,16 @@ func (b *budget) stopAwaiting(kind weighedKind) {
 
 // update weighs or forgets an object, and drops the namespaces that then have to be.
 func (b *budget) update(kind weighedKind, namespace, name string, object weighed) *account {
-	a := b.accounts[namespace]
+	a := b.accounts[kind.keyIn(namespace)]
 	if a == nil {
-		a = &account{rank: rank{namespace: strings.Clone(namespace)}}
-		b.accounts[a.namespace] = a
+		a = &account{rank: rank{accountKey: kind.keyIn(strings.Clone(namespace))}}
+		b.accounts[a.accountKey] = a
 	}
 	b.enter(a, kind, maphash.String(b.seed, name), object)
 	if !b.chosen() {
 		b.choose()
 		b.publish()
-	} else if b.dropped[namespace] != nil {
+	} else if b.dropped[a.accountKey] != nil {
 		b.publish()
 	}
 	return a
@@ -236,33 +259,41 @@ func (b *budget) enter(a *account, kind weighedKind, name uint64, object weighed
 	growth := int64(object.weight) - int64(old.weight)
 	a.weight += growth
 	if !a.tooHeavy {
-		b.fitting += growth
-		if a.compare(b.heaviest) > 0 {
-			b.heaviest = a.rank
+		b.fitting[a.origin] += growth
+		if a.compare(b.heaviest[a.origin]) > 0 {
+			b.heaviest[a.origin] = a.rank
 		}
 	}
-	if a.weight == 0 && b.dropped[a.namespace] == nil {
-		delete(b.accounts, a.namespace)
+	if a.weight == 0 && b.dropped[a.accountKey] == nil {
+		delete(b.accounts, a.accountKey)
 	}
+}
+
+// taken returns the room that an account of an origin cannot have.
+func (b *budget) taken(o origin) (weight int64) {
+	for _, fitting := range b.fitting[:o+1] {
+		weight += fitting
+	}
+	return weight
 }
 
 // chosen reports whether choose would surely change nothing.
 func (b *budget) chosen() bool {
 	for _, a := range b.dropped {
-		if a.tooHeavy && (b.fitting+a.weight <= b.limit || a.compare(b.heaviest) < 0) {
+		if a.tooHeavy && (b.taken(a.origin)+a.weight <= b.limit || a.compare(b.heaviest[a.origin]) < 0) {
 			return false
 		}
 	}
-	return b.fitting <= b.limit
+	return b.taken(ofClusterset) <= b.limit
 }
 
 // choose admits namespaces from the lightest up, while they fit, and takes the others out of the zone.
 func (b *budget) choose() {
-	b.fitting, b.heaviest = 0, rank{}
+	b.fitting, b.heaviest = [origins]int64{}, [origins]rank{}
 	var newly []*account
 	for _, a := range slices.SortedFunc(maps.Values(b.accounts), func(x, y *account) int { return x.compare(y.rank) }) {
-		if a.tooHeavy = b.fitting+a.weight > b.limit; !a.tooHeavy {
-			b.fitting, b.heaviest = b.fitting+a.weight, a.rank
+		if a.tooHeavy = b.taken(a.origin)+a.weight > b.limit; !a.tooHeavy {
+			b.fitting[a.origin], b.heaviest[a.origin] = b.fitting[a.origin]+a.weight, a.rank
 			continue
 		}
 		all := [weighedKinds]bool{true, true, true, true}
@@ -272,17 +303,27 @@ func (b *budget) choose() {
 		}
 	}
 	for _, a := range newly {
-		if b.dropped[a.namespace] == nil {
-			b.log.Error("the zone would not fit in memory, so the names of its heaviest namespace get SERVFAIL",
-				"namespace", a.namespace, "services", len(a.objects[weighedServices]), "slices", len(a.objects[weighedSlices]),
-				"imports", len(a.objects[weighedImports]), "imported_slices", len(a.objects[weighedImportedSlices]),
-				"namespace_kib", a.weight>>10, "others_kib", b.fitting>>10, "budget_kib", b.limit>>10,
-				"fix", "delete some of its Services or EndpointSlices, or raise the memory limit")
+		if b.dropped[a.accountKey] == nil {
+			b.logDropped(a)
 		}
-		b.dropped[a.namespace] = a
+		b.dropped[a.accountKey] = a
 		b.publish()
-		b.zone.DeleteServicesIn(a.namespace)
+		if a.origin == ofClusterset {
+			b.zone.DeleteImportsIn(a.namespace)
+		} else {
+			b.zone.DeleteServicesIn(a.namespace)
+		}
 	}
+}
+
+func (b *budget) logDropped(a *account) {
+	names, services, endpoints, fix := "names", weighedServices, weighedSlices, "delete some of its Services or EndpointSlices"
+	if a.origin == ofClusterset {
+		names, services, endpoints, fix = "clusterset names", weighedImports, weighedImportedSlices, "import fewer Services into it"
+	}
+	b.log.Error("the zone would not fit in memory, so the "+names+" of its heaviest namespace get SERVFAIL",
+		"namespace", a.namespace, "services", len(a.objects[services]), "slices", len(a.objects[endpoints]),
+		"namespace_kib", a.weight>>10, "others_kib", b.taken(a.origin)>>10, "budget_kib", b.limit>>10, "fix", fix+", or raise the memory limit")
 }
 
 // publish tells the zone which namespaces are dropped, and asks for the lists that would bring one back.
@@ -302,13 +343,13 @@ func (b *budget) publish() {
 			}
 		}
 		if slices.Contains(a.lacking[:], true) {
-			all = append(all, zone.Dropped{Namespace: a.namespace, Sharing: a.shared > 0})
+			all = append(all, zone.Dropped{Namespace: a.namespace, Sharing: a.shared > 0, Imports: a.origin == ofClusterset})
 			continue
 		}
-		b.log.Info("a namespace fits in memory again, and is served", "namespace", a.namespace)
-		delete(b.dropped, a.namespace)
+		b.log.Info("a namespace fits in memory again, and is served", "namespace", a.namespace, "imports", a.origin == ofClusterset)
+		delete(b.dropped, a.accountKey)
 		if a.weight == 0 {
-			delete(b.accounts, a.namespace)
+			delete(b.accounts, a.accountKey)
 		}
 	}
 	b.zone.SetDropped(all)

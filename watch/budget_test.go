@@ -218,3 +218,57 @@ func TestWhatIsDroppedDependsOnTheStateAlone(t *testing.T) {
 		t.Errorf("the history dropped only these numbers of namespaces: %v", outcomes)
 	}
 }
+
+func TestImportsGetOnlyTheRoomThatIsLeft(t *testing.T) {
+	const bytes = 12000
+	random, z, without := rand.New(rand.NewPCG(3, 4)), zone.New(), zone.New()
+	b := newBudget(z, slog.New(slog.DiscardHandler), bytes)
+	own, imported := history[*zone.Slice]{b.slices(), map[string]*zone.Slice{}}, history[*zone.Slice]{b.importedSlices(), map[string]*zone.Slice{}}
+	alone := history[*zone.Slice]{newBudget(without, slog.New(slog.DiscardHandler), bytes).slices(), own.objects}
+	outcomes := map[[2]bool]bool{}
+	for step := range 2000 {
+		namespace, name := fmt.Sprint("n", random.IntN(4)), fmt.Sprint("o", random.IntN(2))
+		if random.IntN(2) == 0 {
+			own.change(random, sliceOf(t, namespace, name, netip.MustParseAddr("10.0.0.0"), 20*random.IntN(3)))
+		} else {
+			group := zone.Group{Endpoints: slices.Repeat([]zone.EndpointSpec{{Addr: netip.MustParseAddr("10.0.0.1")}}, 10*random.IntN(3))}
+			s, err := zone.NewSlice(zone.SliceSpec{Namespace: namespace, Name: name, Service: name, Imported: true, Groups: []zone.Group{group}})
+			if err != nil {
+				t.Fatal(err)
+			}
+			imported.change(random, s)
+		}
+		own.listIfWanted(random)
+		imported.listIfWanted(random)
+		alone.list(random)
+		alone.listIfWanted(random)
+
+		want, weights, room := slices.Clone(without.Dropped()), map[string]int64{}, int64(bytes)
+		wantSlices := own.held(want, weights)
+		for namespace, weight := range weights {
+			if !slices.Contains(want, zone.Dropped{Namespace: namespace}) {
+				room -= weight
+			}
+		}
+		clear(weights)
+		imported.held(nil, weights)
+		var tooHeavy []zone.Dropped
+		for _, namespace := range slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(weights))), func(a, b string) int { return int(weights[a] - weights[b]) }) {
+			if room -= weights[namespace]; room < 0 {
+				tooHeavy = append(tooHeavy, zone.Dropped{Namespace: namespace})
+			}
+		}
+		wantSlices += imported.held(tooHeavy, weights)
+		slices.SortFunc(tooHeavy, func(a, b zone.Dropped) int { return strings.Compare(a.Namespace, b.Namespace) })
+		for _, d := range tooHeavy {
+			want = append(want, zone.Dropped{Namespace: d.Namespace, Imports: true})
+		}
+		if got := z.Stats().Slices; !slices.Equal(z.Dropped(), want) || got != wantSlices {
+			t.Fatalf("step %d: %v are dropped, want %v; the zone has %d slices, want %d", step, z.Dropped(), want, got, wantSlices)
+		}
+		outcomes[[2]bool{len(without.Dropped()) > 0, len(tooHeavy) > 0}] = true
+	}
+	if len(outcomes) < 4 {
+		t.Errorf("the history had only these outcomes: %v", outcomes)
+	}
+}

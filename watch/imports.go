@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"musterdns.io/muster/internal/sleep"
 	"musterdns.io/muster/watch/convert"
 	"musterdns.io/muster/zone"
 )
@@ -47,9 +48,25 @@ func (a *apiFeed) addImportTasks(tasks map[string]func(context.Context)) error {
 		versions[i].optional, versions[i].dispensable, versions[i].custom = true, true, true
 		versions[i].pageSize = 25 // a page is decoded whole
 	}
-	tasks[importsName] = func(ctx context.Context) { a.followImports(ctx, versions[0], versions[1], progress) }
+	tasks[importsName] = func(ctx context.Context) {
+		defer background(ctx, a.limitWaitForImports)()
+		a.followImports(ctx, versions[0], versions[1], progress)
+	}
 	tasks[importedSlicesName] = func(ctx context.Context) { a.followImportedSlices(ctx, progress) }
 	return nil
+}
+
+// limitWaitForImports lets the first sync go on without lists that neither end nor fail.
+func (a *apiFeed) limitWaitForImports(ctx context.Context) {
+	if a.awaitAuthorized(ctx); !sleep.For(ctx, a.policyTimeout) {
+		return
+	}
+	for _, need := range []string{importsName, importedSlicesName} {
+		if a.awaits(need) {
+			a.log.Warn("a list is slow, so clusterset names get SERVFAIL until it ends", "resource", need)
+			a.met(need)
+		}
+	}
 }
 
 // followImports reads the newer version if that is served, and otherwise the older.

@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/mcs-api/config/crd"
 
 	"musterdns.io/muster/internal/test/testcluster"
@@ -54,7 +57,7 @@ func TestImportsThroughTheLifeOfTheirCRDAndPermission(t *testing.T) {
 		// Without a CRD there are no imports, whatever the role.
 		f := start(t, importsRole(t, c))
 		f.Until("synced", f.zone.Synced)
-		f.Check(ownNames + "db.mesh.svc.clusterset.local A => NXDOMAIN")
+		f.Await(ownNames + "db.mesh.svc.clusterset.local A => NXDOMAIN")
 
 		serveImports(t, c, "v1alpha1")
 		apply(t, c, serviceImport, "v1alpha1", "db", "type: Headless")
@@ -92,7 +95,53 @@ func TestFailingImportsHoldUpNoOtherName(t *testing.T) {
 	f.Check("nope.default.svc.cluster.local A => NXDOMAIN\nnope.default.svc.clusterset.local A => SERVFAIL")
 }
 
-func TestImportedSlicesCountAgainstTheBudget(t *testing.T) {
+// silentImports has a CRD, and never sends a list of it.
+func silentImports(t *testing.T) *proxy {
+	p := newProxy(t, paging(t))
+	p.fail(func(w http.ResponseWriter, r *http.Request) bool {
+		switch {
+		case !strings.HasSuffix(r.URL.Path, "/serviceimports"):
+			return false
+		case r.URL.Query().Get("limit") == "1":
+			w.Header().Set("Content-Type", "application/json")
+			_, _ = w.Write([]byte("{}")) // the test would time out
+		default:
+			select {
+			case <-r.Context().Done():
+			case <-t.Context().Done():
+			}
+		}
+		return true
+	})
+	return p
+}
+
+func TestASilentListOfImportsDoesNotHoldUpTheSync(t *testing.T) {
+	periods := quickTiming
+	periods.grace, periods.policyTimeout = time.Hour, time.Millisecond
+	f := startTimed(t, Source{Server: silentImports(t).URL, Imports: true}, periods)
+	f.Until("synced", f.zone.Synced)
+	f.Check("nope.default.svc.cluster.local A => NXDOMAIN\nnope.default.svc.clusterset.local A => SERVFAIL")
+}
+
+func TestSilenceAboutImportsCutsNoOtherWatch(t *testing.T) {
+	c, err := newClient(Source{Server: silentImports(t).URL}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.closeConnections()
+	closed := false
+	c.closeConnections = func() { closed = true }
+	for _, dispensable := range []bool{true, false} {
+		r := (&apiFeed{client: c}).newRequester(c.core, importsName, "")
+		r.dispensable = dispensable
+		if _, _, err := r.get(t.Context(), r.request(metav1.ListOptions{}), time.Millisecond); err == nil || closed == dispensable {
+			t.Errorf("dispensable: %t, closed: %t, error: %v", dispensable, closed, err)
+		}
+	}
+}
+
+func TestHeavyImportsLeaveTheClusterDomainAlone(t *testing.T) {
 	c := streaming(t)
 	var addrs []string
 	for i := range 100 {
@@ -106,8 +155,10 @@ func TestImportedSlicesCountAgainstTheBudget(t *testing.T) {
 	periods := quickTiming
 	periods.zoneBudget = 1 << 20
 	f := startTimed(t, Source{Kubeconfig: c.Kubeconfig, Imports: true}, periods)
-	f.AwaitLog("imported_slices=")
-	f.Await("derived.mesh.svc.cluster.local A => SERVFAIL\nnope.default.svc.cluster.local A => NXDOMAIN")
+	f.AwaitLog("the clusterset names of its heaviest namespace")
+	f.Until("synced", f.zone.Synced)
+	f.Await("db.mesh.svc.clusterset.local A => SERVFAIL\nnope.default.svc.clusterset.local A => NXDOMAIN")
+	f.Check(ownNames)
 	remove(t, c, importedSlice, "west", "10.7.0.2")
-	f.Await(ownNames)
+	f.Await(ownNames + "db.mesh.svc.clusterset.local A => NXDOMAIN")
 }

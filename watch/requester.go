@@ -51,6 +51,14 @@ func (a *apiFeed) newRequester(client *rest.RESTClient, name, labels string) *re
 	return &requester{apiFeed: a, rest: client, plural: name, name: name, need: name, labels: labels, pageSize: 500}
 }
 
+// closeConnections is for when the server is silent. Silence about a dispensable resource must not cut the watches of
+// the others, which notice a dead connection themselves.
+func (r *requester) closeConnections() {
+	if !r.dispensable {
+		r.client.closeConnections()
+	}
+}
+
 // request makes no tries of its own. By default client-go makes ten after a 429 or a timeout, and a server that
 // is only busy would then seem silent: that would cut every watch, and have it list everything again.
 func (r *requester) request(options metav1.ListOptions) *rest.Request {

@@ -1,8 +1,8 @@
 package zone
 
 import (
+	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/miekg/dns"
 
@@ -15,9 +15,22 @@ type Dropped struct {
 	Namespace string
 	// Sharing is set if it has a Service that every tenant sees, so that it is no secret.
 	Sharing bool
+	// Imports is set if it is the imports and their slices that the zone lacks. A namespace that lacks both is listed twice.
+	Imports bool
 }
 
-// droppedList is ordered by namespace. It is immutable, and nil when it would be empty.
+// compareDropped orders by namespace, with all imports last.
+func compareDropped(a, b Dropped) int {
+	switch {
+	case a.Imports == b.Imports:
+		return cmp.Compare(a.Namespace, b.Namespace)
+	case a.Imports:
+		return 1
+	}
+	return -1
+}
+
+// droppedList is in the order of compareDropped. It is immutable, and nil when it would be empty.
 type droppedList struct{ all []Dropped }
 
 func (l *droppedList) list() []Dropped {
@@ -27,8 +40,8 @@ func (l *droppedList) list() []Dropped {
 	return l.all
 }
 
-func (l *droppedList) find(namespace string) (Dropped, bool) {
-	at, found := slices.BinarySearchFunc(l.list(), namespace, func(d Dropped, name string) int { return strings.Compare(d.Namespace, name) })
+func (l *droppedList) find(namespace string, imports bool) (Dropped, bool) {
+	at, found := slices.BinarySearchFunc(l.list(), Dropped{Namespace: namespace, Imports: imports}, compareDropped)
 	if !found {
 		return Dropped{}, false
 	}
@@ -38,8 +51,8 @@ func (l *droppedList) find(namespace string) (Dropped, bool) {
 // orderDropped sorts a copy. Of two that name one namespace, the earlier stands.
 func orderDropped(lists ...[]Dropped) []Dropped {
 	all := slices.Concat(lists...)
-	slices.SortStableFunc(all, func(a, b Dropped) int { return strings.Compare(a.Namespace, b.Namespace) })
-	return slices.CompactFunc(all, func(a, b Dropped) bool { return a.Namespace == b.Namespace })
+	slices.SortStableFunc(all, compareDropped)
+	return slices.CompactFunc(all, func(a, b Dropped) bool { return compareDropped(a, b) == 0 })
 }
 
 // Dropped returns the namespaces that are dropped, in order. The list must not be changed.
@@ -61,13 +74,18 @@ func (z *Zone) SetDropped(all []Dropped) {
 	z.notify(change{kind: SettingChange})
 }
 
-// DeleteServicesIn removes the Services and slices of a namespace.
-func (z *Zone) DeleteServicesIn(namespace string) {
+// DeleteServicesIn removes the Services and slices of a namespace. Its imports stay.
+func (z *Zone) DeleteServicesIn(namespace string) { z.deleteIn(namespace, false) }
+
+// DeleteImportsIn removes the imports of a namespace, and their slices.
+func (z *Zone) DeleteImportsIn(namespace string) { z.deleteIn(namespace, true) }
+
+func (z *Zone) deleteIn(namespace string, imported bool) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
 	var changes []replacement
 	for key, e := range z.services.All() {
-		if Key(key).Namespace() == namespace {
+		if Key(key).Namespace() == namespace && isImport(key) == imported {
 			for _, s := range e.slices {
 				delete(z.slices, s.id)
 			}
@@ -109,9 +127,9 @@ func (q *question) droppedLists() [2]*droppedList {
 
 func (q *question) anyDropped() bool { return q.dropped != nil || q.Zone.dropped.Load() != nil }
 
-// mayKnow reports whether the client may learn that a namespace is dropped. To others it is as missing as ever.
+// mayKnow reports whether what is dropped concerns the question, and the client may learn of it. To others it is as missing as ever.
 func (q *question) mayKnow(d Dropped) bool {
-	return q.admits(d.Namespace) && (d.Sharing || !q.withholds(d.Namespace, false))
+	return d.Imports == q.imported && q.admits(d.Namespace) && (d.Sharing || !q.withholds(d.Namespace, false))
 }
 
 // lacksName reports whether a name that was not found may be a dropped namespace's.
@@ -123,7 +141,7 @@ func (q *question) lacksName(suffix string) bool {
 			continue
 		}
 		for _, list := range q.droppedLists() {
-			if d, found := list.find(borrow(label)); found && q.mayKnow(d) {
+			if d, found := list.find(borrow(label), q.imported); found && q.mayKnow(d) {
 				return true
 			}
 		}
@@ -164,7 +182,7 @@ var droppedState = &State{Kind: KindDropped}
 
 // dropsName reports whether a name lies in a dropped namespace, and its view may know that.
 func (a *Authority) dropsName(name Selector) bool {
-	d, found := a.Zone.dropped.Load().find(name.Service.Namespace())
+	d, found := a.Zone.dropped.Load().find(name.Service.Namespace(), isImport(string(name.Service)))
 	if !found || !a.admits(d.Namespace) {
 		return false
 	}

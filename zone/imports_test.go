@@ -126,6 +126,28 @@ func TestUnreadImportsDenyNothing(t *testing.T) {
 	}
 }
 
+func TestImportsAndServicesAreDroppedApart(t *testing.T) {
+	for _, imports := range []bool{false, true} {
+		a := newClusterset()
+		a.Fallthrough = nil
+		a.Zone.SetDropped([]Dropped{{Namespace: "shop", Imports: imports}})
+		if imports {
+			a.Zone.DeleteImportsIn("shop")
+			check(t, a, strings.ReplaceAll(ownAnswers, "PASSED", "NXDOMAIN")+"\nweb.shop.svc.clusterset.local A => SERVFAIL\nweb.other.svc.clusterset.local A => NXDOMAIN")
+		} else {
+			a.Zone.DeleteServicesIn("shop")
+			check(t, a, clustersetAnswers+"\nweb.shop.svc.cluster.local A => SERVFAIL")
+		}
+		for domain, dropped := range map[string]bool{"cluster.local": !imports, "clusterset.local": imports} {
+			selector, _ := a.Select(wire.MustName("web.shop.svc." + domain))
+			kind, err := a.State(selector, nil).Kind, a.NewTransfer(nil, Client{}, wire.MustName(domain)).Check()
+			if (kind == KindDropped) != dropped || (err != nil) != dropped {
+				t.Errorf("imports dropped: %t; in %s the state is of kind %d, and a transfer gives %v", imports, domain, kind, err)
+			}
+		}
+	}
+}
+
 func TestTheStateOfAnImport(t *testing.T) {
 	a := newClusterset()
 	for name, want := range map[string]string{

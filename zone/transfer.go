@@ -64,7 +64,7 @@ var (
 // Check says why the client would not get the whole zone, if so. A secondary would deny the names that it lacks.
 func (t *Transfer) Check() error {
 	a := t.authority
-	q := question{Authority: a, client: &t.client, dropped: t.dropped}
+	q := question{Authority: a, client: &t.client, dropped: t.dropped, imported: t.imported}
 	switch {
 	case t.err != nil:
 		return t.err

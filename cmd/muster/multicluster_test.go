@@ -117,7 +117,7 @@ func TestAServiceOfOneClusterIsFoundInAnother(t *testing.T) {
 	replica := testmuster.Run(t, asReplica(dir, "-conf", writeFile(t, filepath.Join(t.TempDir(), "Corefile"), ciliumCorefile), "--kubeconfig", west.Kubeconfig, "--grpc", "127.0.0.1:0")...)
 	agentFlags := append(asAgent(dir, replica), "--snapshot", snapshot)
 	agent := testmuster.Start(t, agentFlags...)
-	cases.Check(t, agent.Addr, "rpc.default.svc.clusterset.local A => NXDOMAIN")
+	await(t, agent.Addr, "rpc.default.svc.clusterset.local A => NXDOMAIN") // the first list of a new CRD may be turned away
 
 	east.apply(t, "{apiVersion: v1, kind: Service, metadata: {name: rpc}, spec: {clusterIP: None}}")
 	east.apply(t, "{apiVersion: multicluster.x-k8s.io/v1beta1, kind: ServiceExport, metadata: {name: rpc}}")

@@ -90,7 +90,7 @@ func (d *decoder) read(k kind, f *fields) (act func()) {
 		dropped := readList(f, nil, (*fields).text)
 		return func() { store.SetService(s, whole, dropped) }
 	case kindDropped:
-		all := readList(f, nil, (*fields).dropped)
+		all := f.dropped()
 		return func() { store.SetDropped(all) }
 	case kindOwners:
 		addr, addrOwners := f.addr(), readList(f, nil, (*fields).addrOwner)

@@ -3,6 +3,7 @@ package mirror
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"testing"
 
 	"musterdns.io/muster/internal/config"
@@ -44,6 +45,23 @@ func TestTheFirstReleaseIsToldNothingOfImports(t *testing.T) {
 		if !bytes.HasPrefix(records[1][i], want) {
 			t.Errorf("it reads %q in place of %q", records[1][i], want)
 		}
+	}
+}
+
+func TestDroppedImportsDropNoNamespaceOfAnOlderReader(t *testing.T) {
+	all := []zone.Dropped{{Namespace: "a"}, {Namespace: "b", Sharing: true, Imports: true}}
+	var e encoder
+	e.SetDropped(all)
+	_, f, err := recordsOf(e.out).next()
+	if err != nil {
+		t.Fatal(err)
+	}
+	older := body(nil).count(1).text("a").flags(false)
+	if !bytes.HasPrefix(f.rest, older) {
+		t.Errorf("the record is %q", f.rest)
+	}
+	if got, old := f.dropped(), (&fields{rest: older}).dropped(); !slices.Equal(got, all) || !slices.Equal(old, all[:1]) {
+		t.Errorf("it is read as %v, and an older one as %v", got, old)
 	}
 }
 

@@ -113,7 +113,7 @@ func (t dice) change(z *zone.Zone) {
 		func() { z.DeleteSlice(t.namespace(), pick(t, "x", "y", "z")) },
 		func() { z.DeletePod(t.namespace(), t.name()) },
 		func() {
-			z.SetDropped(some(t, 2, []zone.Dropped{{Namespace: namespacePool[0]}, {Namespace: namespacePool[1], Sharing: true}}))
+			z.SetDropped(some(t, 2, []zone.Dropped{{Namespace: namespacePool[0]}, {Namespace: namespacePool[1], Sharing: true}, {Namespace: namespacePool[0], Imports: true}}))
 		},
 		func() { z.DeleteNamespace(t.namespace()) },
 		func() { z.ReplaceSlices(nil); z.SetSlice(t.slice()) },
