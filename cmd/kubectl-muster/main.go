@@ -89,7 +89,7 @@ func newRoot() *cobra.Command {
 	flags.StringVar(&s.dnsSelector, "dns-selector", "", "the `LABELS` of its pods, if they are not the usual ones")
 	flags.StringVar(&s.node, "node", "", "of the agents, ask only the one on this `NODE`")
 	flags.IntVar(&s.maxAgents, "max-agents", 100, "ask at most `N` agents, or with 0 all")
-	root.AddCommand(s.statusCommand(), s.topCommand(), s.tailCommand(), s.explainCommand(), s.policyCommand(), s.checkCommand(), s.diffCommand())
+	root.AddCommand(s.statusCommand(), s.topCommand(), s.tailCommand(), s.explainCommand(), s.suggestCommand(), s.policyCommand(), s.checkCommand(), s.diffCommand())
 	return root
 }
 

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 
@@ -155,14 +154,14 @@ func (s *Set) DecideAddresses(namespace string, name []byte, rule *Rule) *Rule {
 	if best.rule != nil && best.rule.Namespace != "" {
 		own = best
 	}
-	if own = cmp.Or(s.namespaces[namespace], &noRules).addresses.improve(own, s.hosts, name); own.rule != nil {
+	of := s.subjectOf(namespace)
+	if own = of.own.addresses.improve(own, s.hosts, name); own.rule != nil {
 		best = own
 	} else {
-		cluster := s.selectionOf(namespace)
-		for _, sc := range cluster.sure {
+		for _, sc := range of.cluster.sure {
 			best = sc.addresses.improve(best, s.hosts, name)
 		}
-		for _, sc := range cluster.unsure {
+		for _, sc := range of.cluster.unsure {
 			if sc.addresses.improve(best, s.hosts, name) != best {
 				best.rule = &sc.selector.doubt
 			}

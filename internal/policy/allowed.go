@@ -120,12 +120,8 @@ type Lists struct {
 
 // ListsOf returns the lists of a namespace's pods or, given "", of a client that is no pod.
 func (s *Set) ListsOf(namespace string) Lists {
-	sel := s.selectionOf(namespace)
-	lists := Lists{cluster: sel.lists, unsure: sel.unsure, audits: len(s.inAudit) > 0}
-	if own := s.namespaces[namespace]; own != nil {
-		lists.own = own.lists
-	}
-	return lists
+	of := s.subjectOf(namespace)
+	return Lists{cluster: of.cluster.lists, own: of.lists, unsure: of.cluster.unsure, audits: len(s.inAudit) > 0}
 }
 
 // ListsOfAnyPod returns the lists of a client that may be in any namespace, or in none. They allow what all allow.

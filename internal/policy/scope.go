@@ -69,8 +69,11 @@ func (sc *scope) isOf(policies []zone.Policy) bool {
 	return sc != nil && slices.Equal(sc.sources, policies)
 }
 
-func (sc *scope) empty() bool {
-	return len(sc.blocks.nodes)+len(sc.names.nodes)+len(sc.fallbacks.nodes)+len(sc.leftOut.nodes)+len(sc.lists) == 0 && sc.addresses.empty()
+func (sc *scope) empty() bool { return !sc.hasRules() && len(sc.lists) == 0 && sc.addresses.empty() }
+
+// hasRules reports whether any tier has a rule.
+func (sc *scope) hasRules() bool {
+	return len(sc.blocks.nodes)+len(sc.names.nodes)+len(sc.fallbacks.nodes)+len(sc.leftOut.nodes) > 0
 }
 
 // compileScope merges policies, which are in order. A namespace's come after the cluster's.

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -110,6 +109,8 @@ type selection struct {
 	// These are of all that are sure.
 	lists  []*allowList
 	grants []grant
+	// hasRules is set if a scope of either kind has.
+	hasRules bool
 }
 
 func (s *Set) newSelection(matches []match) *selection {
@@ -126,6 +127,7 @@ func (s *Set) newSelection(matches []match) *selection {
 	for _, sc := range sel.sure {
 		sel.lists, sel.grants = append(sel.lists, sc.lists...), append(sel.grants, sc.grants...)
 	}
+	sel.hasRules = slices.ContainsFunc(slices.Concat(sel.sure, sel.unsure), (*scope).hasRules)
 	return sel
 }
 
@@ -173,6 +175,7 @@ func (sc *scope) markSelected() {
 func (s *Set) selectNamespaces() {
 	s.unselected = s.newSelection(nil)
 	s.anyPod = s.newSelection(slices.Repeat([]match{maybeSelected}, len(s.selected)))
+	s.unlabelled, s.subjects = s.unselected, map[string]subject{}
 	if len(s.selected) == 0 {
 		return
 	}
@@ -188,19 +191,10 @@ func (s *Set) selectNamespaces() {
 	}
 	s.unlabelled = selectionOf(new(labelled))
 	if s.options.Labels != nil {
-		all := s.options.Labels()
-		s.selections = make(map[string]*selection, len(all))
-		for name, labels := range all {
-			s.selections[name] = selectionOf(&labelled{name, labels})
+		for name, labels := range s.options.Labels() {
+			s.subjects[name] = subject{own: &noRules, cluster: selectionOf(&labelled{name, labels})}
 		}
 	}
-}
-
-func (s *Set) selectionOf(namespace string) *selection {
-	if namespace == "" || len(s.selected) == 0 {
-		return s.unselected
-	}
-	return cmp.Or(s.selections[namespace], s.unlabelled)
 }
 
 // find returns the cluster's rule of one tier. The closest name wins, and then a policy with a selector.

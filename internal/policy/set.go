@@ -61,9 +61,9 @@ type Set struct {
 	// ofCluster are the cluster's policies. Those with a selector are not in cluster, and each have a scope in selected.
 	ofCluster []zone.Policy
 	selected  []*scope
-	// selections has one for each namespace whose labels are known, if there is a selector. The others have unlabelled.
-	// unselected is for a client that is no pod, and anyPod for one that may be any.
-	selections                     map[string]*selection
+	// subjects has each namespace that has a policy and, if there is a selector, each whose labels are known.
+	subjects map[string]subject
+	// unlabelled is for the namespaces whose labels are not known, unselected for a client that is no pod, and anyPod for one that may be any.
 	unlabelled, unselected, anyPod *selection
 
 	hasAddressRules bool
@@ -114,6 +114,7 @@ func Compile(policies []zone.Policy, options Options, previous *Set) *Set {
 			compiled = s.compileScope(namespace, own, compiled)
 		}
 		s.namespaces[namespace] = compiled
+		s.addSubject(namespace, compiled)
 		s.addForSome(compiled)
 	}
 	for namespace, old := range previous.namespaces {
@@ -168,7 +169,11 @@ func (s *Set) Decide(namespace string, name []byte) *Rule {
 	if s.unread&zone.UnreadPolicies != 0 && s.cluster.blocks.find(name) == nil && !s.options.inRange(name) {
 		return unreadRule
 	}
-	return s.decide(cmp.Or(s.namespaces[namespace], &noRules), s.selectionOf(namespace), name)
+	of := s.subjectOf(namespace)
+	if of.own == &noRules && !of.cluster.hasRules {
+		return nil
+	}
+	return s.decide(of.own, of.cluster, name)
 }
 
 func (s *Set) decide(own *scope, cluster *selection, name []byte) *Rule {
