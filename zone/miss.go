@@ -63,6 +63,11 @@ func (l *ownLabels) service(z *Zone, namespace int) *entry {
 	return z.service(borrow(l.name[l.starts[l.count-2-namespace]:l.starts[l.count-namespace]]))
 }
 
+// foundLater reports whether a later step of a search finds a name of the cluster, if this is its first.
+func (l *ownLabels) foundLater(z *Zone) bool {
+	return l.service(z, 2) != nil || l.label(2) == "svc" && l.service(z, 3) != nil || l.label(2) == "pod" && l.count > 4
+}
+
 // WhyMissing tells why a name got NXDOMAIN. It goes by the name alone, since the steps of one search reach different
 // servers. If a later step of the search will find a name of the cluster, it also returns the dots in what is searched for.
 func (a *Authority) WhyMissing(name []byte) (_ Miss, dots int) {
@@ -85,10 +90,14 @@ func (a *Authority) WhyMissing(name []byte) (_ Miss, dots int) {
 		if l.count == 3 && !likeTopLevel(l.label(1)) {
 			return NoNamespace, 0
 		}
+		// The client's own namespace is not known if it has no Service, and Namespaces are not watched.
+		if !isUsualEnding(l.label(1)) && l.foundLater(z) {
+			return SearchMiss, l.count - 3
+		}
 		return SearchMiss, 0
 	case tree == "pod":
 		return OtherMiss, 0
-	case l.service(z, 2) != nil, l.label(2) == "svc" && l.service(z, 3) != nil, l.label(2) == "pod" && l.count > 4:
+	case l.foundLater(z):
 		return SearchMiss, l.count - 3
 	}
 	switch e := l.service(z, 1); {
@@ -119,13 +128,17 @@ func likeTopLevel(label string) bool {
 }
 
 // ShortDots returns the dots in the shortest form by which a search list finds a name, and whether that lies in a cluster domain.
-func (a *Authority) ShortDots(name []byte) (dots int, inCluster bool) {
+// FromZone says that the zone has answered it, and no rewrite or other source.
+func (a *Authority) ShortDots(name []byte, fromZone bool) (dots int, inCluster bool) {
 	var l ownLabels
 	if !l.read(a, name) {
 		return 0, false
 	}
-	if l.label(0) == "svc" {
-		return max(l.count-3, 0), true
+	switch {
+	case l.label(0) != "svc":
+		return max(l.count-1, 0), true
+	case !fromZone && l.service(a.Zone, 1) == nil: // WhyMissing could not tell that a search from another namespace would find it
+		return max(l.count-2, 0), true
 	}
-	return max(l.count-1, 0), true
+	return max(l.count-3, 0), true
 }

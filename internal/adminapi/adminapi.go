@@ -101,6 +101,8 @@ const (
 	ByClient   = "client"
 	ByName     = "name"
 	ByUpstream = "upstream"
+	// BySearch gives only the SearchDots of the addresses in the parameter clients, which need not have asked lately.
+	BySearch = "search"
 )
 
 // Top is what /top returns: the queries of the last Seconds, the heaviest row first. Total also counts what is in no row.

@@ -10,7 +10,9 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 )
@@ -109,6 +111,25 @@ func (c *Client) Status(ctx context.Context) (*Status, error) {
 // Top asks for /top.
 func (c *Client) Top(ctx context.Context, by string) (*Top, error) {
 	return fetch[Top](ctx, c, TopPath, url.Values{"by": {by}})
+}
+
+// clientsAtOnce are as many addresses of IPv6 as fit in a request.
+const clientsAtOnce = 100
+
+// SearchDots asks /top for those of some clients.
+func (c *Client) SearchDots(ctx context.Context, clients []netip.Addr) (rows []Row, err error) {
+	for some := range slices.Chunk(clients, clientsAtOnce) {
+		var texts []string
+		for _, client := range some {
+			texts = append(texts, client.String())
+		}
+		top, err := fetch[Top](ctx, c, TopPath, url.Values{"by": {BySearch}, "clients": {strings.Join(texts, ",")}})
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, top.Rows...)
+	}
+	return rows, nil
 }
 
 // Explain asks for /explain.

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -13,10 +14,12 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/miekg/dns"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -196,12 +199,12 @@ func TestVerbs(t *testing.T) {
 		serving
 		muster-node-2 agent n2 - no answer
 		90 queries in the last
-		68% search-list misses, 3 NXDOMAIN, 0 errors, 5 slow.
+		68% search-list misses, 3 NXDOMAIN, 0 errors,
 		No answer from coredns-old: it is an older release
 		Problem: It could not be asked: the node of muster-node-2 is gone.
 		is slow for corp.test (`)
 	for by, want := range map[string]string{
-		ByPod:       "shop web-abc-1 44\nshop web-abc-2 40\npay ledger 5\n- 127.0.9.9 1",
+		ByPod:       "shop web-abc-1 44\nshop web-abc-2 40\npay ledger 5\n0% 0 0 5\n- 127.0.9.9 1",
 		ByWorkload:  "shop deployment/web 2 84\npay pod/ledger 1 5",
 		ByNamespace: "shop 2 84\npay 1 5\n(127.0.9.9) 1 1",
 		ByName:      "api.example.test.cluster.local 20\n100%\n" + `a\027[2j.test 1`,
@@ -231,9 +234,59 @@ func TestVerbs(t *testing.T) {
 		}
 	}
 
+	testSafeNdots(r)
 	testTail(r)
+	testTailOfANewPod(r)
 	testLiveTop(r)
 	testPermissions(r)
+}
+
+func testSafeNdots(r *rig) {
+	in, o := r.inspector(r.api.Kubeconfig), TopOptions{By: BySearch}
+	report, err := in.Top(r.Context(), o)
+	r.must(err)
+	// As if the pod that needs its search list for cart.shop had been silent for two minutes.
+	report.Rows[0].members = nil
+	in.addSearch(r.Context(), report, []answer[*adminapi.Top]{{server: in.servers[0]}, {server: in.servers[2]}})
+	r.check(printed(report, nil), "shop deployment/web 84 73% 5 2 -")
+
+	in.Node = "n2" // so that the agent of these pods is not asked
+	text := printed(in.Top(r.Context(), o))
+	if r.check(text, "shop deployment/web 2 50% 5 unknown"); strings.Contains(text, "dnsConfig") {
+		r.Errorf("there is advice without the agent's queries:\n%s", text)
+	}
+
+	// On musl, this pod's ndots of 1 is too low for the name.
+	r.ask(r.replica, "127.0.1.3", "cart.shop.pay.svc.cluster.local")
+	r.check(printed(in.Top(r.Context(), o)), "pay pod/ledger 6 17% 1 2 cart.shop")
+}
+
+func testTailOfANewPod(r *rig) {
+	in, o := r.inspector(r.api.Kubeconfig), &TailOptions{Scope: Scope{Namespace: "pay"}, Follow: true}
+	plan, err := in.planTail(r.Context(), o, new(Coverage))
+	r.must(err)
+	r.must(r.api.Apply(r.Context(), []byte(pod("pay", "late", "n3", "127.0.1.4", "", "", ""))))
+	r.ask(r.replica, "127.0.1.4", "early.test")
+	var shown atomic.Bool
+	f := newFollower(in, o, new(Coverage), func(lines []TailLine) {
+		for _, line := range lines {
+			if line.Query != nil && line.Name == "early.test." && line.Count > 0 { // a live query has no count
+				shown.Store(true)
+			}
+		}
+	})
+	f.period = 200 * time.Millisecond
+	ctx, stop := context.WithCancel(r.Context())
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	running.Go(func() { f.run(ctx, plan) })
+	testmuster.Eventually(r, func() error {
+		if r.ask(r.replica, "127.0.1.4", "early.test"); !shown.Load() {
+			return errors.New("the failures of a pod from before it was found are not shown")
+		}
+		return nil
+	})
 }
 
 func testTail(r *rig) {
@@ -292,5 +345,29 @@ func testPermissions(r *rig) {
 		in := r.inspector(kubeconfig)
 		in.Reach = in.Cluster.Admin
 		testmuster.Eventually(r, func() error { return lacks(printed(in.Status(r.Context())), want) })
+	}
+}
+
+func TestServersThatHaveCountedForDifferentTimesAreComparedByRate(t *testing.T) {
+	top := func(name string, seconds float64, perSecond uint64) answer[*adminapi.Top] {
+		n := perSecond * uint64(seconds)
+		counts := adminapi.Counts{Queries: 2 * n, Errors: n, SearchMisses: n, WaitSeconds: float64(n)}
+		return answer[*adminapi.Top]{value: &adminapi.Top{Seconds: seconds, Rows: []adminapi.Row{{Name: name, Counts: counts}}}}
+	}
+	for _, order := range Orders {
+		if first := sortRows(mergeRows([]answer[*adminapi.Top]{top("light", 119, 60), top("heavy", 61, 100)}), order)[0]; first.Name != "heavy" || first.PerSecond != 200 {
+			t.Errorf("by %s, the first is %s: %v", order, first.Name, first)
+		}
+	}
+}
+
+func TestStatusNotesAnAdminPortOnTheHostsNetwork(t *testing.T) {
+	for args, want := range map[string]int{"": 1, "--mirror=x --admin=:9154": 1, "--mirror=x": 0, "--admin=/run/admin": 0} {
+		pod := &corev1.Pod{Spec: corev1.PodSpec{HostNetwork: true, Containers: []corev1.Container{{Args: strings.Fields(args)}}}}
+		var report Status
+		report.addServer(answer[serverAnswer]{server: &server{Server: cluster.NewServer(pod)}, value: serverAnswer{Status: new(adminapi.Status)}})
+		if len(report.Notes) != want {
+			t.Errorf("%q: got %q", args, report.Notes)
+		}
 	}
 }

@@ -121,6 +121,9 @@ func (r *Status) addServer(a answer[serverAnswer]) {
 			row.State = "not ready"
 		}
 		r.addAnswer(s.name, a.value)
+		if s.Pod != nil && s.Spec.HostNetwork && !adminapi.IsSocket(s.AdminAddr()) {
+			r.note("Some servers have their admin port on the host's network, where every such pod can read all queries. Give them --admin %s.", adminapi.AgentSocket)
+		}
 	case !s.IsReady():
 		row.State = "not ready"
 		r.addProblem(s.name, "pod-unready", "Its pod is not ready.", fmt.Sprintf("Read kubectl -n %s describe pod %s, and its log.", s.Namespace, s.name))

@@ -19,6 +19,8 @@ type follower struct {
 	options  *TailOptions
 	coverage *Coverage
 	show     func([]TailLine)
+	// period is the time between plans.
+	period time.Duration
 
 	lines   chan TailLine
 	opening chan struct{} // has a place for each stream that is being opened
@@ -40,7 +42,7 @@ const linesAtOnce = 512
 
 func newFollower(in *Inspector, o *TailOptions, coverage *Coverage, show func([]TailLine)) *follower {
 	return &follower{
-		in: in, options: o, coverage: coverage, show: show,
+		in: in, options: o, coverage: coverage, show: show, period: findPeriod,
 		lines: make(chan TailLine, linesAtOnce), opening: make(chan struct{}, atOnce), streams: map[string]*stream{},
 	}
 }
@@ -49,7 +51,7 @@ func (f *follower) run(ctx context.Context, plan tailPlan) {
 	defer f.running.Wait()
 	f.follow(ctx, plan, nil)
 	for {
-		for due := time.After(findPeriod); due != nil; {
+		for due := time.After(f.period); due != nil; {
 			select {
 			case line := <-f.lines:
 				f.showWaiting(ctx, line)
@@ -60,7 +62,7 @@ func (f *follower) run(ctx context.Context, plan tailPlan) {
 			}
 		}
 		if next, err := f.in.planTail(ctx, f.options, new(Coverage)); err == nil { // without the API server, open streams go on
-			f.follow(ctx, next, &plan)
+			f.follow(ctx, next, new(plan)) // a copy, which its streams go on reading
 			plan = next
 		}
 	}

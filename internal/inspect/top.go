@@ -91,10 +91,10 @@ func mergeRows(tops []answer[*adminapi.Top]) (rows []*TopRow) {
 
 func sortRows(rows []*TopRow, order string) []*TopRow {
 	weight := map[string]func(*TopRow) float64{
-		ByQueries:  func(r *TopRow) float64 { return float64(r.Queries) },
-		ByFailures: func(r *TopRow) float64 { return float64(r.Errors + r.NXDomain) },
-		ByWait:     func(r *TopRow) float64 { return r.WaitSeconds },
-		ByMisses:   func(r *TopRow) float64 { return float64(r.SearchMisses) },
+		ByQueries:  func(r *TopRow) float64 { return r.PerSecond },
+		ByFailures: func(r *TopRow) float64 { return r.failures },
+		ByWait:     func(r *TopRow) float64 { return r.wait },
+		ByMisses:   func(r *TopRow) float64 { return r.misses },
 	}[order]
 	slices.SortFunc(rows, func(a, b *TopRow) int {
 		return cmp.Or(cmp.Compare(weight(b), weight(a)), cmp.Compare(b.Queries, a.Queries), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), a.Client.Compare(b.Client))

@@ -74,6 +74,40 @@ func TestALongHTTPHeaderIsRefused(t *testing.T) {
 	}
 }
 
+func TestAWebPageCannotReadTheRecords(t *testing.T) {
+	f := testserver.StartFlags(t, "")
+	c := f.Configure()
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	free.Close()
+	f.Addr = free.Addr().String()
+	c.Endpoints = []config.Endpoint{{Kind: config.Explain, Addr: f.Addr}}
+	f.Use(c)
+	check := func(host, path string, want int) {
+		conn := f.Dial("tcp")
+		if _, err := fmt.Fprintf(conn.Conn, "GET %s HTTP/1.0\r\nHost: %s\r\n\r\n", path, host); err != nil {
+			t.Fatal(err)
+		}
+		response, err := http.ReadResponse(bufio.NewReader(conn.Conn), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if response.Body.Close(); response.StatusCode != want {
+			t.Errorf("%s%s: got %s", host, path, response.Status)
+		}
+	}
+	for _, path := range []string{"/queries", "/top", "/status", "/audit"} {
+		check("page.example.test:9154", path, http.StatusForbidden)
+	}
+	for _, host := range []string{"localhost:9154", "127.0.0.1:9154", "[::1]:9154", "muster"} {
+		check(host, "/queries", http.StatusOK)
+	}
+	check("proxy.example.test", "/explain?name=web.shop.svc.cluster.local&from=127.0.0.1", http.StatusOK)
+	check("localhost", "/top?by=search&clients=web", http.StatusBadRequest)
+}
+
 func TestTheBlockProfileFollowsTheConfiguration(t *testing.T) {
 	f := testserver.StartFlags(t, "")
 	c := f.Configure()

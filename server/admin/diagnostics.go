@@ -4,8 +4,12 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
+	"net/netip"
+	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"musterdns.io/muster/internal/adminapi"
@@ -15,15 +19,44 @@ import (
 
 // These routes tell all about every tenant, and so are only on the admin port.
 func (s *Server) handleDiagnostics(mux *http.ServeMux) {
-	mux.HandleFunc("GET "+adminapi.QueriesPath, s.serveQueries)
-	mux.HandleFunc("GET "+adminapi.StatusPath, serveDocument(func(*http.Request) (*adminapi.Status, error) { return s.backend.Status(), nil }))
-	mux.HandleFunc("GET "+adminapi.TopPath, serveDocument(func(r *http.Request) (*adminapi.Top, error) {
-		return s.traffic.Top(cmp.Or(r.FormValue("by"), adminapi.ByClient))
-	}))
-	mux.HandleFunc("GET "+adminapi.AuditPath, serveDocument(func(r *http.Request) (*adminapi.Audit, error) { return s.backend.Audit(r.FormValue("namespace")) }))
+	handle := func(path string, serve http.HandlerFunc) { mux.HandleFunc("GET "+path, refuseWebPages(serve)) }
+	handle(adminapi.QueriesPath, s.serveQueries)
+	handle(adminapi.StatusPath, serveDocument(func(*http.Request) (*adminapi.Status, error) { return s.backend.Status(), nil }))
+	handle(adminapi.TopPath, serveDocument(s.top))
+	handle(adminapi.AuditPath, serveDocument(func(r *http.Request) (*adminapi.Audit, error) { return s.backend.Audit(r.FormValue("namespace")) }))
+	// This route is promised under any host name, as behind a proxy in the pod.
 	mux.HandleFunc("GET "+adminapi.ExplainPath, serveDocument(func(r *http.Request) (*adminapi.Explanation, error) {
 		return s.backend.Explain(r.Context(), r.FormValue("name"), cmp.Or(r.FormValue("type"), "A"), r.FormValue("from"))
 	}))
+}
+
+// refuseWebPages keeps a page from reading a port-forward, by giving its own domain the address 127.0.0.1 (DNS rebinding).
+func refuseWebPages(serve http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		local, isTCP := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+		host := (&url.URL{Host: r.Host}).Hostname()
+		if isTCP && local.IP.IsLoopback() && strings.Contains(host, ".") && net.ParseIP(host) == nil {
+			http.Error(w, fmt.Sprintf("the host %.100q may be a web page's: use localhost or an address", host), http.StatusForbidden)
+			return
+		}
+		serve(w, r)
+	}
+}
+
+func (s *Server) top(r *http.Request) (*adminapi.Top, error) {
+	by := cmp.Or(r.FormValue("by"), adminapi.ByClient)
+	if by != adminapi.BySearch {
+		return s.traffic.Top(by)
+	}
+	top := &adminapi.Top{Rows: []adminapi.Row{}}
+	for _, text := range parse.SplitList(r.FormValue("clients")) {
+		client, err := netip.ParseAddr(text)
+		if err != nil {
+			return nil, fmt.Errorf("clients: %.60q is not an address", text)
+		}
+		top.Rows = append(top.Rows, adminapi.Row{Client: client, SearchDots: s.traffic.SearchDots(client)})
+	}
+	return top, nil
 }
 
 // maxDocuments bounds those of one route that are in memory at a time. Other requests wait.

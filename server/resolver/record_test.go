@@ -2,6 +2,7 @@ package resolver_test
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"musterdns.io/muster/internal/test/testserver"
 	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/server"
+	"musterdns.io/muster/zone"
 )
 
 const unreadyServices = `
@@ -89,13 +91,14 @@ func TestARecordSaysWhereAnAnswerCameFromAndWhyItFailed(t *testing.T) {
 }
 
 func TestTheDotsThatASearchListIsNeededFor(t *testing.T) {
-	s := startRecording(t, "")
+	s := startRecording(t, "rewrite name exact old.blue.svc.cluster.local db.blue.svc.cluster.local")
 	for i, c := range []struct {
 		name string
 		dots int
 	}{
 		{"web.red.svc.Z", 0}, {"example.com.red.svc.Z", 0}, {"web.red.svc.cluster.local.red.svc.Z", 0}, {"www.example.test", 0},
 		{"db.blue.red.svc.Z", 1}, {"bank.trap.red.svc.Z", 1}, {"db.blue.svc.red.svc.Z", 2}, {"bank.trap.red.blue.svc.Z", 2}, {"_sql._tcp.db.blue.red.svc.Z", 3},
+		{"db.blue.unwatched.svc.Z", 1}, {"old.blue.svc.Z", 1},
 	} {
 		client := fmt.Sprint("127.0.5.", 1+i)
 		s.Ask(tenantWords.Replace(c.name) + " A " + client)
@@ -104,6 +107,23 @@ func TestTheDotsThatASearchListIsNeededFor(t *testing.T) {
 		if row := top.Rows[i]; row.Client.String() != client || row.SearchDots != c.dots {
 			t.Errorf("%s: got %+v", c.name, row)
 		}
+	}
+}
+
+func TestTheDotsThatAutopathIsNeededFor(t *testing.T) {
+	s := startRecording(t, "autopath @kubernetes")
+	s.Upstream.Handle(testdns.Zone("www.example.test. 60 A 192.0.2.1", "db.corp.test. 60 A 192.0.2.2"))
+	dots := func() int { return s.Traffic.SearchDots(netip.MustParseAddr(tenantWords.Replace("RED"))) }
+	s.Check("www.example.test.red.svc.Z A RED => NOERROR www.example.test. 192.0.2.1")
+	if got := dots(); got != 0 {
+		t.Errorf("a name that is found with no search domain needs %d dots", got)
+	}
+	service, err := zone.NewService(zone.ServiceSpec{Namespace: "infra", Name: "rds", ExternalName: "db.corp.test"})
+	s.must(err)
+	s.zone().SetService(service)
+	s.Check("rds.infra.red.svc.Z A RED => NOERROR rds.infra.svc.Z db.corp.test. 192.0.2.2")
+	if got := dots(); got < 1 {
+		t.Errorf("rds.infra needs %d dots", got)
 	}
 }
 

@@ -50,6 +50,8 @@ type Origin struct {
 	// Cause is why the query failed, if no error says so.
 	Cause string
 	Cache Cache
+	// Bare is set if autopath has found the name with no search domain.
+	Bare bool
 }
 
 // Cache says what the cache had for a name that is forwarded.

@@ -140,31 +140,32 @@ func (r *Recorder) Top(by string) (*adminapi.Top, error) {
 	switch by {
 	case adminapi.ByClient:
 		cluster := r.cluster()
-		top.Rows = exportRows(&latest.clients, &before.clients, func(key *clientKey, hash uint32) adminapi.Row {
-			row := adminapi.Row{Client: netip.AddrFrom16(*key).Unmap(), SearchDots: max(r.dots[0].Load().most(hash), r.dots[1].Load().most(hash))}
+		top.Rows = exportRows(&latest.clients, &before.clients, func(key *clientKey) adminapi.Row {
+			row := adminapi.Row{Client: netip.AddrFrom16(*key).Unmap()}
+			row.SearchDots = r.SearchDots(row.Client)
 			row.Namespace, row.Pod = podAt(cluster, row.Client)
 			return row
 		})
 	case adminapi.ByName:
-		top.Rows = exportRows(&latest.names, &before.names, func(key *nameKey, _ uint32) adminapi.Row { return adminapi.Row{Name: key.String()} })
+		top.Rows = exportRows(&latest.names, &before.names, func(key *nameKey) adminapi.Row { return adminapi.Row{Name: key.String()} })
 	case adminapi.ByUpstream:
-		top.Rows = exportRows(&latest.upstreams, &before.upstreams, func(key *upstreamKey, _ uint32) adminapi.Row {
+		top.Rows = exportRows(&latest.upstreams, &before.upstreams, func(key *upstreamKey) adminapi.Row {
 			return adminapi.Row{Upstream: key.upstream, Name: key.domain.String()}
 		})
 	default:
-		return nil, fmt.Errorf("by=%.40q: it takes %s, %s or %s", by, adminapi.ByClient, adminapi.ByName, adminapi.ByUpstream)
+		return nil, fmt.Errorf("by=%.40q: it takes %s, %s, %s or %s", by, adminapi.ByClient, adminapi.ByName, adminapi.ByUpstream, adminapi.BySearch)
 	}
 	return top, nil
 }
 
-func exportRows[K comparable](latest, before *heaviest[K], describe func(key *K, hash uint32) adminapi.Row) []adminapi.Row {
+func exportRows[K comparable](latest, before *heaviest[K], describe func(key *K) adminapi.Row) []adminapi.Row {
 	rows, places := []adminapi.Row{}, map[K]int{}
 	for _, table := range [...]*heaviest[K]{latest, before} {
-		for hash, r := range table.all() {
+		for _, r := range table.all() {
 			at, ok := places[r.key]
 			if !ok {
 				at, places[r.key] = len(rows), len(rows)
-				rows = append(rows, describe(&r.key, hash))
+				rows = append(rows, describe(&r.key))
 			}
 			rows[at].Add(r.export())
 		}

@@ -2,6 +2,7 @@ package traffic
 
 import (
 	"math/bits"
+	"net/netip"
 	"sync/atomic"
 
 	"github.com/miekg/dns"
@@ -13,7 +14,7 @@ import (
 // classify notes why a name is missing. It returns the dots of the short name that the client
 // may have been looking for, if its search list will find that, or has just done so.
 func (r *Recorder) classify(cluster *zone.Authority, q *Query) (dots int) {
-	if q.isError() {
+	if q.isError() || q.Bare {
 		return 0
 	}
 	inCluster := false
@@ -22,8 +23,8 @@ func (r *Recorder) classify(cluster *zone.Authority, q *Query) (dots int) {
 	case q.Rcode == dns.RcodeNameError:
 		q.miss, dots = cluster.WhyMissing(q.Name)
 		inCluster = q.miss != zone.NotInCluster
-	case q.Cache == 0: // autopath gives outside answers under the cluster's names
-		dots, inCluster = cluster.ShortDots(q.Name)
+	default:
+		dots, inCluster = cluster.ShortDots(q.Name, q.Rule == nil && q.Source == "kubernetes")
 	}
 	if inCluster {
 		return dots
@@ -45,6 +46,13 @@ func (r *Recorder) classify(cluster *zone.Authority, q *Query) (dots int) {
 		break
 	}
 	return 0
+}
+
+// SearchDots returns the most dots in a name that a client may have found through its search list. It outlasts the client's row.
+func (r *Recorder) SearchDots(client netip.Addr) int {
+	key := client.As16()
+	hash := r.hashClient(&key)
+	return max(r.dots[0].Load().most(hash), r.dots[1].Load().most(hash))
 }
 
 // dotsByClient remembers the most dots in a name that each client has found through its search list. A client has two bytes, which

@@ -230,3 +230,13 @@ func TestKeysOfNames(t *testing.T) {
 		t.Errorf("a long name is %s", &key)
 	}
 }
+
+func TestAClientsDotsOutlastItsRow(t *testing.T) {
+	r := newRecorder(1)
+	r.Add(nil, query(1, "db.corp.ec2.internal", 0))
+	r.collect(time.Now().Add(countPeriod))
+	r.collect(time.Now().Add(dotsPeriod))
+	if rows, dots := top(t, r, adminapi.ByClient).Rows, r.SearchDots(clientAt(1)); len(rows) > 0 || dots != 1 || r.SearchDots(clientAt(2)) != 0 {
+		t.Errorf("the client has %d dots, and the rows are %+v", dots, rows)
+	}
+}

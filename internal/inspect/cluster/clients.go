@@ -97,6 +97,8 @@ type Directory struct {
 	since   time.Time
 	// listed is set once all Pods have been read.
 	listed bool
+	// byNamespace has what [Directory.In] has read.
+	byNamespace map[string][]*Client
 }
 
 const (
@@ -107,6 +109,19 @@ const (
 
 // At returns the Pod at an address that was looked up or added, or nil.
 func (d *Directory) At(addr netip.Addr) *Client { return d.clients[addr] }
+
+// In returns the Pods of a namespace, which it reads unless it has done so lately. It comes after an Add or a LookUp.
+func (d *Directory) In(ctx context.Context, namespace string) (clients []*Client, err error) {
+	clients, known := d.byNamespace[namespace]
+	if known || d.Cluster == nil {
+		return clients, nil
+	}
+	if clients, err = d.Cluster.Clients(ctx, namespace, ""); err != nil {
+		return nil, err
+	}
+	d.byNamespace[namespace] = clients
+	return clients, nil
+}
 
 // Add takes Pods that the caller has read.
 func (d *Directory) Add(clients []*Client) {
@@ -123,6 +138,7 @@ func (d *Directory) Add(clients []*Client) {
 func (d *Directory) expire() {
 	if time.Since(d.since) > directoryAge {
 		d.clients, d.since, d.listed = map[netip.Addr]*Client{}, time.Now(), false
+		d.byNamespace = map[string][]*Client{}
 	}
 }
 

@@ -114,14 +114,20 @@ func (s Server) ContainerStatus() corev1.ContainerStatus {
 // ErrNoAdmin means that a pod runs, and has no admin port.
 var ErrNoAdmin = errors.New("it has no admin port")
 
+// AdminAddr returns its --admin, given or not.
+func (s Server) AdminAddr() string {
+	if addr, given := s.Flag("admin"); given {
+		return addr
+	}
+	if value, sameNode := s.Flag("same-node"); s.IsAgent() && (!sameNode || value == "false") {
+		return adminapi.AgentSocket
+	}
+	return adminapi.DefaultAddr
+}
+
 // Admin returns the way to a server's admin port: by port-forward, or for a Unix socket by exec.
 func (c *Cluster) Admin(s Server) adminapi.Dial {
-	addr, given := s.Flag("admin")
-	if value, sameNode := s.Flag("same-node"); !given && s.IsAgent() && (!sameNode || value == "false") {
-		addr = adminapi.AgentSocket
-	} else if !given {
-		addr = adminapi.DefaultAddr
-	}
+	addr := s.AdminAddr()
 	return func(context.Context) (net.Conn, error) {
 		if waiting := s.ContainerStatus().State.Waiting; waiting != nil {
 			return nil, fmt.Errorf("its container is not running: %s", waiting.Reason)

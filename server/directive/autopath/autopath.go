@@ -96,6 +96,7 @@ func (s *stage) search(q *resolver.Question, later []wire.Name) resolver.Result 
 		return result
 	case found != first:
 		found.AD = false
+		req.Origin.Bare = len(later) == 0 && found.Rcode == dns.RcodeSuccess
 		// With no answers there is no CNAME either: glibc would take one for the end of its search.
 		if answers := found.Sections[wire.Answer]; len(answers) > 0 {
 			cname := wire.Record{Owner: wire.Name(q.Name), Type: dns.TypeCNAME, Class: dns.ClassINET, TTL: answers[0].TTL, Data: string(answers[0].Owner)}
