@@ -82,7 +82,7 @@ func (s *hostStore[V]) replace(all []V) {
 	slices.SortFunc(all, func(a, b V) int { return strings.Compare(a.Key(), b.Key()) })
 	s.watch.lock.Lock()
 	defer s.watch.lock.Unlock()
-	s.all = all
+	s.all = ingress.Compact(all)
 }
 
 // fitted returns the objects that are within the budget. The caller holds the lock.

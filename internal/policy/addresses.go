@@ -133,12 +133,20 @@ func (r *Rule) closeness(name []byte) int {
 	return len(r.name)
 }
 
-// HasAddressRules reports whether [Set.DecideAddresses] can change anything.
-func (s *Set) HasAddressRules() bool { return s != nil && s.hasAddressRules }
+func (s *Set) noteAddressRules(sc *scope) {
+	for r := range sc.addresses.all {
+		s.anyAddresses.add(r)
+	}
+}
+
+// MayHaveAddressRule reports whether [Set.DecideAddresses] can change the rule for a name, for any client.
+func (s *Set) MayHaveAddressRule(name []byte) bool {
+	return s != nil && s.anyAddresses.find(name) != nil && !s.options.inDomain(name)
+}
 
 // DecideAddresses returns the rule for a query of type A or AAAA, given the client's rule for every type, which may be nil.
 func (s *Set) DecideAddresses(namespace string, name []byte, rule *Rule) *Rule {
-	if !s.hasAddressRules || s.options.inDomain(name) {
+	if !s.MayHaveAddressRule(name) {
 		return rule
 	}
 	var best candidate

@@ -66,8 +66,9 @@ type Set struct {
 	// unlabelled is for the namespaces whose labels are not known, unselected for a client that is no pod, and anyPod for one that may be any.
 	unlabelled, unselected, anyPod *selection
 
-	hasAddressRules bool
-	hosts           zone.IngressHosts // from [Set.WithHosts]
+	// anyAddresses has the names of all scopes' rules for A and AAAA, which spares other names the search.
+	anyAddresses ruleIndex
+	hosts        zone.IngressHosts // from [Set.WithHosts]
 
 	hasLists bool
 	inAudit  []Origin
@@ -102,7 +103,7 @@ func Compile(policies []zone.Policy, options Options, previous *Set) *Set {
 	s.selectNamespaces()
 	s.problems = slices.Clone(s.cluster.problems)
 	s.noteLists(s.cluster)
-	s.hasAddressRules = !s.cluster.addresses.empty()
+	s.noteAddressRules(s.cluster)
 	for _, sc := range s.selected {
 		s.addForSome(sc)
 	}
@@ -131,7 +132,7 @@ func (s *Set) addForSome(sc *scope) {
 		s.anyNamespace.add(rule)
 	}
 	s.noteLists(sc)
-	s.hasAddressRules = s.hasAddressRules || !sc.addresses.empty()
+	s.noteAddressRules(sc)
 	s.namespaced = s.namespaced || !sc.empty()
 	s.problems = append(s.problems, sc.problems...)
 }

@@ -4,14 +4,13 @@ import (
 	"github.com/miekg/dns"
 
 	"musterdns.io/muster/internal/policy"
-	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/zone"
 )
 
 // decideAddresses lets the rules for A and AAAA alone take the place of the Question's rule for every type.
 func (q *Question) decideAddresses() {
 	req, h := q.Request, q.block.handler
-	if q.Type != dns.TypeA && q.Type != dns.TypeAAAA || wire.Within(h.policies.options.Domains, q.Name) {
+	if q.Type != dns.TypeA && q.Type != dns.TypeAAAA {
 		return
 	}
 	namespace := ""

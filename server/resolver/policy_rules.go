@@ -15,7 +15,7 @@ import (
 func (q *Question) decide() bool {
 	if !q.decided {
 		q.rule, q.decided = q.block.handler.ruleFor(q.Request, q.Name)
-		if q.decided && q.Request.policies.HasAddressRules() {
+		if q.decided && q.Request.policies.MayHaveAddressRule(q.Name) {
 			q.decideAddresses()
 		}
 	}

@@ -25,26 +25,49 @@ type Object[V any] interface {
 	Weight() int
 	Equal(V) bool
 	identity() object
+	withText(string) V
 }
 
 // Key returns what tells the objects of one kind apart.
 func Key(namespace, name string) string { return namespace + "/" + name }
 
+// object is what all kinds have.
 type object struct {
-	key     string
-	created int64 // in Unix seconds
+	// text is the key, and then any hosts.
+	text    string
+	keyLen  uint32
+	created uint32 // in Unix seconds
 }
 
-func newObject(o metav1.Object) object {
-	return object{Key(o.GetNamespace(), o.GetName()), o.GetCreationTimestamp().Unix()}
+func newObject(o metav1.Object, hosts hostList) object {
+	key := Key(o.GetNamespace(), o.GetName())
+	return object{key + string(hosts), uint32(len(key)), uint32(max(o.GetCreationTimestamp().Unix(), 0))}
 }
 
 // Key is part of [Object].
-func (o object) Key() string       { return o.key }
+func (o object) Key() string       { return o.text[:o.keyLen] }
+func (o object) hosts() hostList   { return hostList(o.text[o.keyLen:]) }
 func (o object) identity() object  { return o }
-func (o object) namespace() string { return o.key[:strings.IndexByte(o.key, '/')] }
-func (o object) name() string      { return o.key[strings.IndexByte(o.key, '/')+1:] }
-func (o object) weight() int       { return objectWeight + len(o.key) }
+func (o object) namespace() string { return o.text[:strings.IndexByte(o.text, '/')] }
+func (o object) name() string      { return o.Key()[len(o.namespace())+1:] }
+func (o object) weight() int       { return objectWeight + int(o.keyLen) + o.hosts().weight() }
+
+// Compact returns a copy of a list whose texts lie in one piece of memory. Apart, they would keep the pages of the decoder's garbage in use.
+func Compact[V Object[V]](all []V) []V {
+	size := 0
+	for _, v := range all {
+		size += len(v.identity().text)
+	}
+	var texts strings.Builder
+	texts.Grow(size)
+	compact := make([]V, len(all))
+	for i, v := range all {
+		start := texts.Len()
+		texts.WriteString(v.identity().text)
+		compact[i] = v.withText(texts.String()[start:])
+	}
+	return compact
+}
 
 var errOverBudget = fmt.Errorf("the objects of its kind may weigh %d MiB, and its namespace has more than its share, so its hosts are not answered", Budget>>20)
 
@@ -67,16 +90,16 @@ func Fit[V Object[V]](all []V, report func(object string, err error)) []V {
 	for i, v := range all {
 		order[i] = ranked{object: v.identity(), weight: v.Weight()}
 	}
-	slices.SortFunc(order, func(a, b ranked) int { return cmp.Or(cmp.Compare(a.created, b.created), cmp.Compare(a.key, b.key)) })
+	slices.SortFunc(order, func(a, b ranked) int { return cmp.Or(cmp.Compare(a.created, b.created), cmp.Compare(a.Key(), b.Key())) })
 	for i := range order {
 		sums[order[i].namespace()] += order[i].weight
 		order[i].level = sums[order[i].namespace()]
 	}
-	slices.SortFunc(order, func(a, b ranked) int { return cmp.Or(cmp.Compare(b.level, a.level), cmp.Compare(b.key, a.key)) })
+	slices.SortFunc(order, func(a, b ranked) int { return cmp.Or(cmp.Compare(b.level, a.level), cmp.Compare(b.Key(), a.Key())) })
 	over := map[string]bool{}
 	for ; total > Budget; order = order[1:] {
-		over[order[0].key], total = true, total-order[0].weight
-		report(order[0].key, errOverBudget)
+		over[order[0].Key()], total = true, total-order[0].weight
+		report(order[0].Key(), errOverBudget)
 	}
 	return slices.DeleteFunc(all, func(v V) bool { return over[v.Key()] })
 }

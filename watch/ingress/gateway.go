@@ -76,6 +76,11 @@ func (g Gateway) Equal(other Gateway) bool {
 	return g.object == other.object && slices.Equal(g.listeners, other.listeners)
 }
 
+func (g Gateway) withText(text string) Gateway {
+	g.text = text
+	return g
+}
+
 type groupKind struct {
 	Group *string `json:"group"`
 	Kind  string  `json:"kind"`
@@ -110,7 +115,7 @@ func decode[T gatewaySpec | routeSpec | routeStatus](field string, raw json.RawM
 
 // FromGateway converts a Gateway.
 func FromGateway(o *convert.CustomObject) (_ Gateway, held bool, invalid error) {
-	g := Gateway{object: newObject(o)}
+	g := Gateway{object: newObject(o, "")}
 	spec, err := decode[gatewaySpec]("spec", o.Spec)
 	if err != nil {
 		return g, false, err
@@ -133,11 +138,9 @@ func FromGateway(o *convert.CustomObject) (_ Gateway, held bool, invalid error) 
 	return g, true, invalid
 }
 
-// Route is what DNS needs of an HTTPRoute, a GRPCRoute or a TLSRoute.
+// Route is what DNS needs of an HTTPRoute, a GRPCRoute or a TLSRoute. Without hosts it has those of its listeners.
 type Route struct {
 	object
-	// hosts is empty if it has those of its listeners.
-	hosts hostList
 	// parents are those that have accepted it.
 	parents []unique.Handle[attachment]
 }
@@ -151,7 +154,7 @@ type attachment struct {
 
 // Weight is part of [Object].
 func (r Route) Weight() int {
-	weight := r.weight() + r.hosts.weight()
+	weight := r.weight()
 	for _, p := range r.parents {
 		weight += refWeight + len(p.Value().gateway) + len(p.Value().section)
 	}
@@ -160,7 +163,12 @@ func (r Route) Weight() int {
 
 // Equal is part of [Object].
 func (r Route) Equal(other Route) bool {
-	return r.object == other.object && r.hosts == other.hosts && slices.Equal(r.parents, other.parents)
+	return r.object == other.object && slices.Equal(r.parents, other.parents)
+}
+
+func (r Route) withText(text string) Route {
+	r.text = text
+	return r
 }
 
 type parentRef struct {
@@ -218,7 +226,7 @@ func FromNewRoute(o *convert.CustomObject) (Route, bool, error) {
 }
 
 func fromRoute(o *convert.CustomObject, accepted func(attachment) bool) (Route, bool, error) {
-	r := Route{object: newObject(o)}
+	var r Route
 	spec, err := decode[routeSpec]("spec", o.Spec)
 	if err != nil {
 		return r, false, err
@@ -228,8 +236,9 @@ func fromRoute(o *convert.CustomObject, accepted func(attachment) bool) (Route, 
 			r.parents = append(r.parents, unique.Make(a))
 		}
 	}
-	r.hosts, err = packHosts(spec.Hostnames)
-	return r, len(r.parents) > 0 && (r.hosts != "" || err == nil), err
+	hosts, err := packHosts(spec.Hostnames)
+	r.object = newObject(o, hosts)
+	return r, len(r.parents) > 0 && (hosts != "" || err == nil), err
 }
 
 // RouteHosts yields, for the Gateways that are wanted, the names that a route and one of its listeners both match.
@@ -258,10 +267,10 @@ func (g Gateway) yieldHosts(r Route, kind int, a attachment, yield func(zone.Par
 		if !l.kinds[kind] || a.section != "" && a.section != l.name || a.port != 0 && a.port != l.port || !l.foreign && r.namespace() != g.namespace() {
 			continue
 		}
-		if r.hosts == "" && l.hostname != "" && !yield(a.gateway, l.hostname) {
+		if r.hosts() == "" && l.hostname != "" && !yield(a.gateway, l.hostname) {
 			return false
 		}
-		for host := range r.hosts.all {
+		for host := range r.hosts().all {
 			if common := intersect(l.hostname, host); common != "" && !yield(a.gateway, common) {
 				return false
 			}

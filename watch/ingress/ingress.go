@@ -26,18 +26,23 @@ type Ingress struct {
 	object
 	// class is zero for the default one.
 	class unique.Handle[zone.Parent]
-	hosts hostList
 }
 
 // Weight is part of [Object].
-func (i Ingress) Weight() int { return i.weight() + i.hosts.weight() }
+func (i Ingress) Weight() int { return i.weight() }
 
 // Equal is part of [Object].
 func (i Ingress) Equal(other Ingress) bool { return i == other }
 
+func (i Ingress) withText(text string) Ingress {
+	i.text = text
+	return i
+}
+
 // FromIngress converts an Ingress. One without a host is not held.
 func FromIngress(o *networkingv1.Ingress) (Ingress, bool, error) {
-	i, class := Ingress{object: newObject(o)}, o.Annotations[ClassAnnotation]
+	var i Ingress
+	class := o.Annotations[ClassAnnotation]
 	if class == "" && o.Spec.IngressClassName != nil {
 		class = *o.Spec.IngressClassName
 	}
@@ -52,9 +57,9 @@ func FromIngress(o *networkingv1.Ingress) (Ingress, bool, error) {
 			hosts = append(hosts, rule.Host)
 		}
 	}
-	var err error
-	i.hosts, err = packHosts(hosts)
-	return i, i.hosts != "", err
+	packed, err := packHosts(hosts)
+	i.object = newObject(o, packed)
+	return i, packed != "", err
 }
 
 // DefaultClass is an IngressClass that is marked as the default.
@@ -66,9 +71,14 @@ func (c DefaultClass) Weight() int { return c.weight() }
 // Equal is part of [Object].
 func (c DefaultClass) Equal(other DefaultClass) bool { return c == other }
 
+func (c DefaultClass) withText(text string) DefaultClass {
+	c.text = text
+	return c
+}
+
 // FromClass converts an IngressClass. Only a default one is held.
 func FromClass(o *networkingv1.IngressClass) (DefaultClass, bool, error) {
-	return DefaultClass{newObject(o)}, o.Annotations[networkingv1.AnnotationIsDefaultIngressClass] == "true", nil
+	return DefaultClass{newObject(o, "")}, o.Annotations[networkingv1.AnnotationIsDefaultIngressClass] == "true", nil
 }
 
 // IngressHosts yields the hosts of Ingresses with their classes. Of several default classes the newest counts, as in the API server.
@@ -76,7 +86,7 @@ func IngressHosts(all []Ingress, defaults []DefaultClass) iter.Seq2[zone.Parent,
 	var defaultClass zone.Parent
 	if len(defaults) > 0 {
 		newest := slices.MinFunc(defaults, func(a, b DefaultClass) int {
-			return cmp.Or(cmp.Compare(b.created, a.created), cmp.Compare(a.key, b.key))
+			return cmp.Or(cmp.Compare(b.created, a.created), cmp.Compare(a.Key(), b.Key()))
 		})
 		defaultClass = zone.ClassParent(newest.name())
 	}
@@ -86,7 +96,7 @@ func IngressHosts(all []Ingress, defaults []DefaultClass) iter.Seq2[zone.Parent,
 			if i.class != (unique.Handle[zone.Parent]{}) {
 				class = i.class.Value()
 			}
-			for host := range i.hosts.all {
+			for host := range i.hosts().all {
 				if !yield(class, host) {
 					return
 				}

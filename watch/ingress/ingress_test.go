@@ -104,11 +104,11 @@ func TestANamespaceCannotUseUpTheBudget(t *testing.T) {
 		}
 	}
 	reported, weight, kept := 0, 0, map[string]int{}
-	for _, v := range Fit(all, func(string, error) { reported++ }) {
+	for _, v := range Fit(Compact(all), func(string, error) { reported++ }) {
 		weight += v.Weight()
 		kept[v.namespace()]++
 		if v.namespace() == "greedy" && v.created > 40_000 {
-			t.Fatalf("%s is kept, and older ones are not", v.key)
+			t.Fatalf("%s is kept, and older ones are not", v.Key())
 		}
 	}
 	if weight > Budget || weight < Budget-1000 || kept["shop"] != 10_000 || kept["greedy"]+reported != 50_000 {
