@@ -72,6 +72,7 @@ type ClusterDNSPolicySpec struct {
 	Rules `json:",inline"`
 	// NamespaceSelector limits all of the policy's rules to the pods of the namespaces whose labels match.
 	// An empty selector matches every namespace. With none, the rules are for every client, pod or not.
+	// +kubebuilder:validation:XValidation:rule="!has(self.matchExpressions) || self.matchExpressions.all(e, e.operator in (has(e.values) && size(e.values) > 0 ? ['In', 'NotIn'] : ['Exists', 'DoesNotExist']))",message="an operator is In or NotIn with values, or Exists or DoesNotExist without"
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 	// Ingresses answer A and AAAA for the hosts of a class's Ingresses with the cluster IPs of its controller. Other types go upstream.
 	// +kubebuilder:validation:MaxItems=64

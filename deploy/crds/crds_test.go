@@ -109,6 +109,10 @@ func TestValidation(t *testing.T) {
 		`{blocked: [A.Test., "*.b.test", _x.test]}`:                            "",
 		`{upstreams: [10.0.0.1, "10.0.0.1:65535", "fd00::1", "[fd00::1]:53"]}`: "",
 
+		"{allowed: [], mode: Audit}":                                       "",
+		"{allowed: [a..test]}":                                             "should match",
+		"{allowed: [], mode: Watch}":                                       "Unsupported",
+		"{allowed: " + list(4097, "n#") + "}":                              "at most 4096",
 		"{blocked: [a..test]}":                                             "should match",
 		"{blocked: [a.*.test]}":                                            "should match",
 		`{blocked: ["https://a.test"]}`:                                    "should match",
@@ -134,11 +138,14 @@ func TestValidation(t *testing.T) {
 		check(apply(t, general, spec), spec, want)
 	}
 	for spec, want := range map[string]string{
-		`{allowedServers: [{cidr: 10.0.0.0/8}, {cidr: "fd00::53/128", ports: [5353]}]}`: "",
-		"{allowedServers: [{cidr: 10.0.0.53/8}]}":                                       "no host bits",
-		"{allowedServers: [{cidr: 10.0.0.53}]}":                                         "no host bits",
-		"{allowedServers: [{cidr: 10.0.0.0/8, ports: [0]}]}":                            "greater than",
-		"{aliases: [{name: a.test, service: web}]}":                                     "needs a serviceNamespace",
+		`{allowedServers: [{cidr: 10.0.0.0/8}, {cidr: "fd00::53/128", ports: [5353]}]}`:                              "",
+		"{allowedServers: [{cidr: 10.0.0.53/8}]}":                                                                    "no host bits",
+		"{allowedServers: [{cidr: 10.0.0.53}]}":                                                                      "no host bits",
+		"{allowedServers: [{cidr: 10.0.0.0/8, ports: [0]}]}":                                                         "greater than",
+		"{aliases: [{name: a.test, service: web}]}":                                                                  "needs a serviceNamespace",
+		"{namespaceSelector: {matchExpressions: [{key: a, operator: In, values: [b]}, {key: c, operator: Exists}]}}": "",
+		"{namespaceSelector: {matchExpressions: [{key: a, operator: in, values: [b]}]}}":                             "an operator is",
+		"{namespaceSelector: {matchExpressions: [{key: a, operator: NotIn}]}}":                                       "an operator is",
 		"{client: {}}": "not declared",
 	} {
 		check(apply(t, general, spec), spec, want)

@@ -299,6 +299,12 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - message: an operator is In or NotIn with values, or Exists or DoesNotExist
+                    without
+                  rule: '!has(self.matchExpressions) || self.matchExpressions.all(e,
+                    e.operator in (has(e.values) && size(e.values) > 0 ? [''In'',
+                    ''NotIn''] : [''Exists'', ''DoesNotExist'']))'
               records:
                 description: Records are answered by the server itself. A name that
                   has records here has no others, of any type.
