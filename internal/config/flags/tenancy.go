@@ -49,7 +49,7 @@ func (f *Flags) tenancyWarnings(c *config.Config) (warnings []string) {
 	t := &f.tenancy
 	switch {
 	case t.mode == zone.TenancyOff && len(t.trusted) > 0:
-		return []string{"--trusted-cidr matters only to allow-lists while --tenancy is off"}
+		return []string{"--trusted-cidr has no effect while --tenancy is off, except on allow-lists"}
 	case t.mode == zone.TenancyOff:
 		return nil
 	case len(c.Clusters()) == 0:
