@@ -45,6 +45,12 @@ func (z *Zone) NamespaceLabels() map[string]NamespaceLabels {
 	return all
 }
 
+// HasNamespaceObject reports whether the zone's feed has declared a namespace. One that may not read Namespaces declares none.
+func (z *Zone) HasNamespaceObject(name string) bool {
+	ns, _ := z.namespaces.Load(name)
+	return ns.declared
+}
+
 // SetNamespace records the labels that a namespace had.
 func (l *LastPolicies) SetNamespace(ns Namespace) {
 	if l.labels == nil {

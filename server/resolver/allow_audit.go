@@ -77,6 +77,8 @@ type listAudit struct {
 type auditRecord struct {
 	names   map[wire.Name]*adminapi.SeenName
 	dropped uint64
+	// declared is set if the zone had the Namespace when the record began, and so can tell that it has been deleted.
+	declared bool
 }
 
 func newListAudit() *listAudit {
@@ -109,7 +111,8 @@ func (a *listAudit) add(req *Request, reply *wire.Reply) {
 	}
 	record := a.byNamespace[req.lists.namespace]
 	if record == nil {
-		record = &auditRecord{names: map[wire.Name]*adminapi.SeenName{}}
+		z := req.block.handler.listsFrom.cluster.Zone
+		record = &auditRecord{names: map[wire.Name]*adminapi.SeenName{}, declared: z.HasNamespaceObject(req.lists.namespace)}
 		a.byNamespace[strings.Clone(req.lists.namespace)] = record
 	}
 	for i := range names {
@@ -136,8 +139,8 @@ func (a *listAudit) count(record *auditRecord, name []byte, missing bool) {
 	seen.Missing = seen.Missing && missing
 }
 
-// follow takes the policies of a synced zone, and forgets the namespaces whose audit has ended.
-func (a *listAudit) follow(set *policy.Set) {
+// follow takes the policies of a synced zone, and forgets the namespaces whose audit has ended, or that are gone.
+func (a *listAudit) follow(set *policy.Set, z *zone.Zone) {
 	if set.Unread()&zone.UnreadPolicies != 0 {
 		return
 	}
@@ -153,7 +156,7 @@ func (a *listAudit) follow(set *policy.Set) {
 		a.unidentified = 0
 	}
 	maps.DeleteFunc(a.byNamespace, func(namespace string, record *auditRecord) bool {
-		ended := !set.Audits(namespace)
+		ended := !set.Audits(namespace) || record.declared && !z.HasNamespaceObject(namespace)
 		if ended {
 			a.names -= len(record.names)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/miekg/dns"
 
+	"musterdns.io/muster/internal/test/testmuster"
 	"musterdns.io/muster/internal/test/testserver"
 	"musterdns.io/muster/server"
 	"musterdns.io/muster/zone"
@@ -108,13 +109,13 @@ func TestANewPodDoesNotSlipThroughAnAllowList(t *testing.T) {
 			s.Flags = flags
 			s.Use(tenantBlock(""))
 			s.setPolicy("red", `{"allowed":[]}`)
-			s.Await("www.example.test A RED => NXDOMAIN")
+			s.Await("new.example.test A RED => NXDOMAIN") // which reaches the upstream until the policy is compiled
 			ofRed, ofBlue := s.send("www.example.test A", "NEW"), s.send("new.example.test A", "127.0.1.10")
 			s.awaitParked(2)
 			s.Check("web.red.svc.Z A NEW => NOERROR 10.96.1.1\nnew.example.test A NODE => NOERROR 192.0.2.2\nnew.example.test A 127.0.0.1 => NOERROR 192.0.2.2")
 			s.addPod("red", "first", "NEW")
 			s.addPod("blue", "first", "127.0.1.10")
-			if red, blue := ofRed(), ofBlue(); red != "NXDOMAIN" || blue != "NOERROR 192.0.2.2" || len(s.leaked()) != 1 {
+			if red, blue := ofRed(), ofBlue(); red != "NXDOMAIN" || blue != "NOERROR 192.0.2.2" || !slices.Equal(s.leaked(), []string{"new.example.test."}) {
 				t.Errorf("red got %s, blue %s, and the upstream %q", red, blue, s.leaked())
 			}
 		})
@@ -155,10 +156,30 @@ func TestAllowListsFromASnapshot(t *testing.T) {
 		new.example.test A NEW => NOERROR 192.0.2.2`)
 }
 
+func TestAnAuditForgetsADeletedNamespace(t *testing.T) {
+	s := tenantStart(t, 0, tenantBlock(""))
+	s.setPolicy("", `{"mode":"Audit","allowed":[],"blocked":["three.example.test"]}`)
+	s.Await("three.example.test A RED => NXDOMAIN")
+	s.addPod("undeclared", "app", "NEW")
+	s.Check("www.example.test A RED => NOERROR 192.0.2.1\nwww.example.test A BLUE => NOERROR 192.0.2.1\nwww.example.test A NEW => NOERROR 192.0.2.1")
+	hasNames := func(namespace string, want int) error {
+		audit, err := s.Audit(namespace)
+		if err == nil && len(audit.Names) != want {
+			return fmt.Errorf("the record of %s has %v, want %d names", namespace, audit.Names, want)
+		}
+		return err
+	}
+	s.must(hasNames("red", 1))
+	s.zone().DeleteNamespace("red")
+	testmuster.Eventually(t, func() error { return hasNames("red", 0) })
+	s.must(hasNames("blue", 1))
+	s.must(hasNames("undeclared", 1))
+}
+
 func TestAnAuditRecordsWhatWouldBeRefused(t *testing.T) {
 	s := tenantStart(t, time.Millisecond, tenantBlock("autopath @kubernetes"))
-	s.setPolicy("red", `{"mode":"Audit","allowed":["new.example.test"],"blocked":["bad.test"]}`)
-	s.Await("bad.test A RED => NXDOMAIN")
+	s.setPolicy("red", `{"mode":"Audit","allowed":["new.example.test"],"blocked":["three.example.test"]}`)
+	s.Await("three.example.test A RED => NXDOMAIN")
 	s.Check(`
 		new.example.test A RED => NOERROR 192.0.2.2
 		www.example.test A RED => NOERROR 192.0.2.1

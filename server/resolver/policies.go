@@ -101,7 +101,7 @@ func (r *Resolver) followPolicies(pipeline *Pipeline) {
 				if set := p.compile(r); i == 0 && ctx.Err() == nil {
 					r.policyReport.Report(set)
 					if p.complete.Load() {
-						r.audit.follow(set)
+						r.audit.follow(set, p.zone)
 					}
 				}
 				select {
