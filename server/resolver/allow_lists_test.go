@@ -12,6 +12,7 @@ import (
 
 	"musterdns.io/muster/internal/test/testmuster"
 	"musterdns.io/muster/internal/test/testserver"
+	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/server"
 	"musterdns.io/muster/zone"
 )
@@ -154,6 +155,29 @@ func TestAllowListsFromASnapshot(t *testing.T) {
 		www.example.test A 127.0.1.22 => NOERROR 192.0.2.1
 		www.example.test A NEW => SERVFAIL
 		new.example.test A NEW => NOERROR 192.0.2.2`)
+}
+
+func TestListsFromASnapshotComeBeforeOwnRecordsAndHosts(t *testing.T) {
+	s := tenantStart(t, 0, tenantBlock("hosts {\n192.0.2.7 host.test\nfallthrough\n}"))
+	upstreams := fmt.Sprintf(`"upstreams":[%q]`, s.Upstream.Addr)
+	last := zone.LastPolicies{Policies: []zone.Policy{
+		{Name: "p", Spec: fmt.Sprintf(`{"allowedServers":[{"cidr":"127.0.0.1/32","ports":[%d]}],
+			"ingresses":[{"className":"c","service":"logs","serviceNamespace":"infra","domains":["example.test"]}]}`, s.Upstream.Addr.Port())},
+		{Namespace: "blue", Name: "p", Spec: `{` + upstreams + `}`},
+		{Namespace: "red", Name: "p", Spec: `{` + upstreams + `,"allowed":["ok.example.test"]}`},
+	}}
+	last.Hosts.Change(zone.ClassParent("c"), []wire.Name{wire.MustName("ok.example.test"), wire.MustName("new.example.test")}, nil)
+	for addr, namespace := range map[string]string{"127.0.1.21": "red", "127.0.1.22": "blue"} {
+		s.must(last.SetAddrOwners(netip.MustParseAddr(addr), []zone.AddrOwner{{Namespace: namespace}}))
+	}
+	s.zone().Assume(last)
+	s.Await("www.example.test A 127.0.1.22 => SERVFAIL")
+	s.Check(`
+		host.test A 127.0.1.21 => SERVFAIL
+		new.example.test A 127.0.1.21 => SERVFAIL
+		ok.example.test A 127.0.1.21 => NOERROR 10.96.3.1
+		host.test A 127.0.1.22 => NOERROR 192.0.2.7
+		new.example.test A 127.0.1.22 => NOERROR 10.96.3.1`)
 }
 
 func TestAnAuditForgetsADeletedNamespace(t *testing.T) {

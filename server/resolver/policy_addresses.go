@@ -19,10 +19,6 @@ func (q *Question) decideAddresses() {
 			namespace, _ = h.cluster.Zone.LastNamespaceAt(req.Client) // its rules may apply, and are not followed
 		}
 	}
-	// Such a rule has not met the allow-lists, since it is not followed.
-	if q.rule != nil && q.rule.ForSome() && req.policies.HasLists() && req.Identity.Namespace(h.cluster.Zone) == "" {
-		return
-	}
 	q.rule = req.policies.DecideAddresses(namespace, q.Name, q.rule)
 	if req.traced() {
 		*req.Identity.Notes = append(*req.Identity.Notes, req.policies.DescribeHosts(namespace, q.Name, q.rule)...)

@@ -44,7 +44,10 @@ func (h *Handler) ruleFor(req *Request, name []byte) (*policy.Rule, bool) {
 		rule = policies.Decide(namespace, name)
 	}
 	if rule != nil && policies.Unread() != 0 && (rule.Action == policy.Unread || rule.ForSome() && namespace == "") {
-		return rule, !h.awaitPolicies(req)
+		// A rule that is not followed still meets the lists, since a hosts file or an Ingress's host may come before it.
+		if waits := h.awaitPolicies(req); waits || rule.Action == policy.Unread {
+			return rule, !waits
+		}
 	}
 	if policies.HasLists() && (rule == nil || rule.Action != policy.Block) && !policies.InRange(name) {
 		if refusal, decided := h.refusalFor(req, name); refusal != nil || !decided {
