@@ -160,6 +160,15 @@ func checkStarts(t *testing.T, m manifest) {
 		if object.GetKind() != "ClusterRole" || !strings.Contains(m.text(t, key), "clusterdnspolicies") {
 			continue
 		}
+		// This one is for people, who must not see every Pod. No server may be given it.
+		if name := "muster-cluster-policy-view"; object.GetName() == name {
+			for other := range m {
+				if other != key && strings.Contains(m.text(t, other), name) {
+					t.Errorf("%s names %s, which only an administrator should bind", other, key)
+				}
+			}
+			continue
+		}
 		if !slices.ContainsFunc(decode[rbacv1.ClusterRole](t, m, key).Rules, func(r rbacv1.PolicyRule) bool {
 			return slices.Contains(r.Resources, "pods") && slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "watch")
 		}) {
