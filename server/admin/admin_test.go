@@ -98,13 +98,13 @@ func TestAWebPageCannotReadTheRecords(t *testing.T) {
 			t.Errorf("%s%s: got %s", host, path, response.Status)
 		}
 	}
-	for _, path := range []string{"/queries", "/top", "/status", "/audit"} {
+	for _, path := range []string{"/queries", "/top", "/status", "/audit", "/explain"} {
 		check("page.example.test:9154", path, http.StatusForbidden)
 	}
 	for _, host := range []string{"localhost:9154", "127.0.0.1:9154", "[::1]:9154", "muster"} {
 		check(host, "/queries", http.StatusOK)
 	}
-	check("proxy.example.test", "/explain?name=web.shop.svc.cluster.local&from=127.0.0.1", http.StatusOK)
+	check("localhost", "/explain?name=web.shop.svc.cluster.local&from=127.0.0.1", http.StatusOK)
 	check("localhost", "/top?by=search&clients=web", http.StatusBadRequest)
 }
 

@@ -24,8 +24,7 @@ func (s *Server) handleDiagnostics(mux *http.ServeMux) {
 	handle(adminapi.StatusPath, serveDocument(func(*http.Request) (*adminapi.Status, error) { return s.backend.Status(), nil }))
 	handle(adminapi.TopPath, serveDocument(s.top))
 	handle(adminapi.AuditPath, serveDocument(func(r *http.Request) (*adminapi.Audit, error) { return s.backend.Audit(r.FormValue("namespace")) }))
-	// This route is promised under any host name, as behind a proxy in the pod.
-	mux.HandleFunc("GET "+adminapi.ExplainPath, serveDocument(func(r *http.Request) (*adminapi.Explanation, error) {
+	handle(adminapi.ExplainPath, serveDocument(func(r *http.Request) (*adminapi.Explanation, error) {
 		return s.backend.Explain(r.Context(), r.FormValue("name"), cmp.Or(r.FormValue("type"), "A"), r.FormValue("from"))
 	}))
 }

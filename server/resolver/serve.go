@@ -63,7 +63,7 @@ func (w *worker) read(batch *transport.Batch, now time.Time) []Request {
 
 // prefetch brings what the requests will read into the CPU's cache.
 func (w *worker) prefetch(reqs []Request) {
-	if w.cluster != nil && w.cluster.Tenancy != zone.TenancyOff {
+	if w.cluster != nil && (w.cluster.Tenancy != zone.TenancyOff || w.policies.inForce.Load().Namespaced()) {
 		var clients [transport.BatchSize]netip.Addr
 		for i := range reqs {
 			clients[i] = reqs[i].Client
