@@ -40,7 +40,7 @@ func diagnosticsScenario(ctx context.Context, b *bench) (report.Result, error) {
 		return report.Result{}, err
 	}
 	muster := b.stockMuster(api.Config)
-	counted, err := b.countHeaviest(ctx, muster, mix, queries)
+	figures, err := b.countHeaviest(ctx, muster, mix, queries)
 	if err != nil {
 		return report.Result{}, err
 	}
@@ -76,7 +76,7 @@ func diagnosticsScenario(ctx context.Context, b *bench) (report.Result, error) {
 	if err != nil {
 		return report.Result{}, err
 	}
-	figures := append(counted, report.AtMost("CPU per query, with a tail that nobody reads / without", cpuRatio(rows[1], rows[0]), 1.02))
+	figures = append(figures, report.AtMost("CPU per query, with a tail that nobody reads / without", cpuRatio(rows[1], rows[0]), 1.02))
 	if b.Baseline != "" {
 		figures = append(figures,
 			report.AtMost("CPU per query, Muster / "+report.Baseline, cpuRatio(rows[0], rows[2]), 1.05),

@@ -73,9 +73,10 @@ var stockCodecs = serializer.NewCodecFactory(newScheme()).WithoutConversion()
 func encodedObjects(t testing.TB) (all [][]byte) {
 	for _, o := range fullObjects {
 		version := corev1.SchemeGroupVersion
-		if o.kind == "EndpointSlice" {
+		switch o.kind {
+		case "EndpointSlice":
 			version = discoveryv1.SchemeGroupVersion
-		} else if o.kind == "Ingress" {
+		case "Ingress":
 			version = networkingv1.SchemeGroupVersion
 		}
 		object, objectErr := newScheme().New(version.WithKind(o.kind))

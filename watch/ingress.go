@@ -168,7 +168,7 @@ func (w *hostWatch) openIngresses() *hostAPI {
 	ingresses := addHostResource(w, api, "ingresses", networking, 250, ingress.FromIngress)
 	defaults := addHostResource(w, api, "ingressclasses", networking, 250, ingress.FromClass)
 	api.hosts = func() iter.Seq2[zone.Parent, wire.Name] {
-		return ingress.IngressHosts(ingresses.fitted(), defaults.fitted())
+		return ingress.Hosts(ingresses.fitted(), defaults.fitted())
 	}
 	return api
 }

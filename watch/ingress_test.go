@@ -184,7 +184,7 @@ func TestTenThousandHostsAreSmall(t *testing.T) {
 	}
 	all = ingress.Compact(all)
 	var hosts zone.IngressHosts
-	wanted.Collect(&hosts, ingress.IngressHosts(all, nil))
+	wanted.Collect(&hosts, ingress.Hosts(all, nil))
 	if took := testmuster.LiveHeap() - before; took > 1500<<10 || took > int64(weight) || len(hosts.ByParent[zone.ClassParent("nginx")]) != len(all) {
 		t.Errorf("%d Ingresses take %d bytes, and weigh %d", len(all), took, weight)
 	}

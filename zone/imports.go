@@ -69,7 +69,7 @@ func (a *Authority) ClustersetDomains() []wire.Name { return a.Domains[len(a.Dom
 // SetDomains sets the domains of both kinds. One that is in both lists is a clusterset domain.
 func (a *Authority) SetDomains(cluster, clusterset []wire.Name) {
 	cluster = slices.DeleteFunc(slices.Clone(cluster), func(domain wire.Name) bool { return slices.Contains(clusterset, domain) })
-	a.Domains, a.Clustersets = append(cluster, clusterset...), len(clusterset)
+	a.Domains, a.Clustersets = slices.Concat(cluster, clusterset), len(clusterset)
 }
 
 func (a *Authority) isClusterset(domain []byte) bool {

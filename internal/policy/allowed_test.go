@@ -88,7 +88,8 @@ func TestTheClustersListsAddUpAndANamespacesOnlyNarrow(t *testing.T) {
 		? own.test => fail by base`)
 	var got []string
 	for _, p := range s.Ineffective(nil) {
-		got = append(got, p.Object()+" "+p.Reason+" "+p.Message[strings.Index(p.Message, "lacks"):])
+		_, lacked, _ := strings.Cut(p.Message, "lacks")
+		got = append(got, p.Object()+" "+p.Reason+" lacks"+lacked)
 	}
 	if !slices.Equal(got, []string{"cell/p NotAllowed lacks own.test", "jail/1 NotAllowed lacks own.test"}) {
 		t.Errorf("got %q", got)

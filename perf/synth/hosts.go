@@ -18,6 +18,7 @@ import (
 const (
 	// IngressHosts is how many Ingresses there are, each with one host in HostsDomain.
 	IngressHosts = 10_000
+	// HostsDomain is the one that the policy gives their class.
 	HostsDomain  = "apps.example.com"
 	controllerIP = "10.111.255.250"
 )

@@ -102,7 +102,8 @@ func (q *Question) mayLeave() Result {
 		return Passed
 	}
 	// Only a name of the cluster that has fallen through gets here while policies are unread.
-	rule, decided := req.policies.UnreadRule(), true
+	rule := req.policies.UnreadRule()
+	var decided bool
 	if rule != nil {
 		decided = !h.awaitPolicies(req)
 	} else {

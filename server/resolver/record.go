@@ -25,7 +25,7 @@ func (h *Handler) record(req *Request, w *workspace, msg []byte) {
 func (h *Handler) summarize(q *traffic.Query, req *Request, rcode int, why string, msg []byte) {
 	q.Client, q.Start, q.TCP, q.Name, q.Type = req.Client, req.Start, req.TCP, req.Name(), req.Type
 	q.Reply, q.Rcode, q.Source, q.Err, q.Origin, q.Hidden = msg, rcode, req.Source.plugin.String(), req.Err, req.Origin, req.Identity.Hidden
-	if req.now != req.Start { //nolint:staticcheck // unless it has waited, the one is a copy of the other
+	if req.now != req.Start { // unless it has waited, the one is a copy of the other
 		q.Waited = req.now.Sub(req.Start)
 	}
 	switch {

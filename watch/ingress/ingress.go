@@ -81,8 +81,8 @@ func FromClass(o *networkingv1.IngressClass) (DefaultClass, bool, error) {
 	return DefaultClass{newObject(o, "")}, o.Annotations[networkingv1.AnnotationIsDefaultIngressClass] == "true", nil
 }
 
-// IngressHosts yields the hosts of Ingresses with their classes. Of several default classes the newest counts, as in the API server.
-func IngressHosts(all []Ingress, defaults []DefaultClass) iter.Seq2[zone.Parent, wire.Name] {
+// Hosts yields the hosts of Ingresses with their classes. Of several default classes the newest counts, as in the API server.
+func Hosts(all []Ingress, defaults []DefaultClass) iter.Seq2[zone.Parent, wire.Name] {
 	var defaultClass zone.Parent
 	if len(defaults) > 0 {
 		newest := slices.MinFunc(defaults, func(a, b DefaultClass) int {

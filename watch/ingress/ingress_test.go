@@ -50,7 +50,7 @@ func TestTheClassOfAnIngress(t *testing.T) {
 		`{spec: {rules: [{host: c.test}]}}`)
 	const class = `{metadata: {name: %s, creationTimestamp: "%d-01-01T00:00:00Z", annotations: {ingressclass.kubernetes.io/is-default-class: %q}}}`
 	defaults := held(t, FromClass, fmt.Sprintf(class, "a", 2020, "true"), fmt.Sprintf(class, "b", 2021, "true"), fmt.Sprintf(class, "c", 2022, "false"))
-	if got := describe(IngressHosts(all, defaults), true); got != "class b c.test. class field *.a.test. class field a.test. class old b.test." {
+	if got := describe(Hosts(all, defaults), true); got != "class b c.test. class field *.a.test. class field a.test. class old b.test." {
 		t.Errorf("got %s", got)
 	}
 }

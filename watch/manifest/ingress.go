@@ -63,7 +63,7 @@ func (l *Loader) ingressHosts(all *objects) (hosts zone.IngressHosts, err error)
 		if h.ingressErr != nil {
 			return hosts, h.ingressErr
 		}
-		wanted.Collect(&hosts, ingress.IngressHosts(fitted(l, "ingresses", h.ingresses, ingress.FromIngress), fitted(l, "ingressclasses", h.classes, ingress.FromClass)))
+		wanted.Collect(&hosts, ingress.Hosts(fitted(l, "ingresses", h.ingresses, ingress.FromIngress), fitted(l, "ingressclasses", h.classes, ingress.FromClass)))
 	}
 	if wanted.OfGateways() {
 		if h.gatewayErr != nil {

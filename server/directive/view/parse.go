@@ -3,6 +3,7 @@ package view
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -62,7 +63,7 @@ func unexpected(t lexer.Token) error {
 	switch _, binary := operator.Binary[t.Value]; {
 	case t.Kind == lexer.EOF:
 		return errors.New("the expression ends too early")
-	case t.Kind == lexer.Operator && !binary && !strings.Contains(",:=&", t.Value):
+	case t.Kind == lexer.Operator && !binary && !slices.Contains([]string{",", ":", "=", "&"}, t.Value):
 		return unsupportedOperator(t.Value)
 	}
 	return fmt.Errorf("%.100q is not expected at character %d", t.Value, t.From+1)
