@@ -105,11 +105,22 @@ func describeClientSettings(c *v1alpha1.Client) string {
 
 const inForce = "in force"
 
+// within reports whether one field is a part of another.
+func within(inner, outer string) bool {
+	return strings.HasPrefix(inner, outer+".") || strings.HasPrefix(inner, outer+"[")
+}
+
+// blames reports whether the operator's verdict has a problem with a field. Each begins with
+// its own field, and may go on to name one of another policy.
+func blames(verdict, field string) bool {
+	return slices.ContainsFunc(strings.Split(strings.TrimPrefix(verdict, "Not in force: "), "; "), func(problem string) bool {
+		blamed, _, _ := strings.Cut(problem, ": ")
+		return blamed == field || within(blamed, field) || within(field, blamed)
+	})
+}
+
 // stateOf tells a problem of a whole rule from one of a part, such as one of its servers.
 func (p *appliedPolicy) stateOf(field string, problems []policy.Problem) string {
-	within := func(inner, outer string) bool {
-		return strings.HasPrefix(inner, outer+".") || strings.HasPrefix(inner, outer+"[")
-	}
 	state := inForce
 	if p.unsure {
 		state = "if selected"
@@ -117,7 +128,7 @@ func (p *appliedPolicy) stateOf(field string, problems []policy.Problem) string 
 	for _, problem := range problems {
 		whole := problem.Field == field || within(field, problem.Field)
 		switch {
-		case problem.Field == "status" && strings.Contains(problem.Message, field):
+		case problem.Field == "status" && blames(problem.Message, field):
 			return problem.Reason
 		case !whole && !within(problem.Field, field):
 		case problem.Reason == unchecked:

@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"musterdns.io/muster/internal/inspect/cluster"
+	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/internal/test/testcluster"
 	"musterdns.io/muster/internal/test/testmuster"
 	"musterdns.io/muster/internal/wire"
@@ -118,4 +119,20 @@ servers                                    may forward to 10.20.0.0/24:53   Clus
 
 You may not read Services in ingress, so it is not checked that they exist.
 `)
+}
+
+func TestTheOperatorsVerdictMarksOnlyTheRulesThatItBlames(t *testing.T) {
+	const two = "spec.aliases[1]: ClusterDNSPolicy company spec.blocked blocks it; spec.stubDomains[0].servers[0]: it is wrong"
+	for _, c := range []struct{ message, field, want string }{
+		{two, "spec.aliases[1]", "Reason"},
+		{two, "spec.stubDomains[0]", "Reason"},
+		{two, "spec.aliases[0]", inForce},
+		{two, "spec.blocked", inForce},
+		{"spec: only the 4096 oldest DNSPolicies of the cluster count", "spec.records[0]", "Reason"},
+	} {
+		verdict := policy.Problem{Origin: policy.Origin{Field: "status"}, Reason: "Reason", Message: "Not in force: " + c.message}
+		if got := new(appliedPolicy).stateOf(c.field, []policy.Problem{verdict}); got != c.want {
+			t.Errorf("after %q, %s is %q", c.message, c.field, got)
+		}
+	}
 }
