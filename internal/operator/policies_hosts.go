@@ -25,6 +25,7 @@ type hostsCheck struct {
 }
 
 // unreadHosts finds out which of the resources that policies need for hosts the servers cannot read. It returns nil if none is needed.
+// With an error it returns the last answer, so that a failed check does not clear a problem.
 func (r *policyReporter) unreadHosts(ctx context.Context) (map[string]zone.ReadFailure, error) {
 	needed := slices.DeleteFunc(slices.Clone(policy.HostResources[:]), func(resource policy.HostResource) bool { return !r.compiled.Needs(resource) })
 	if len(needed) == 0 {
@@ -34,19 +35,19 @@ func (r *policyReporter) unreadHosts(ctx context.Context) (map[string]zone.ReadF
 	}
 	accounts, err := r.serverAccounts(ctx)
 	if err != nil {
-		return nil, err
+		return r.hosts.unread, err
 	}
 	unread := map[string]zone.ReadFailure{}
 	for _, resource := range needed {
 		served, err := r.isServed(ctx, resource)
 		if err != nil {
-			return nil, err
+			return r.hosts.unread, err
 		} else if !served {
 			unread[resource.Name] = zone.NotInstalled
 			continue
 		}
 		if allowed, err := r.anyMayRead(ctx, accounts, resource); err != nil {
-			return nil, err
+			return r.hosts.unread, err
 		} else if !allowed {
 			unread[resource.Name] = zone.Forbidden
 		}

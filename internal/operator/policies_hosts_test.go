@@ -1,14 +1,19 @@
 package operator
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"testing"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"musterdns.io/muster/api/v1alpha1"
+	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/internal/test/testcluster"
 	"musterdns.io/muster/internal/test/testmuster"
+	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/zone"
 )
 
 func TestAMissingCRDOrPermissionIsTold(t *testing.T) {
@@ -48,4 +53,22 @@ func TestAMissingCRDOrPermissionIsTold(t *testing.T) {
 		spec: {serviceAccountName: coredns, containers: [{name: c, image: i}]}}`
 	create(t, "---\n"+coredns)
 	await("gateways", "Forbidden", "gateways.gateway.networking.k8s.io")
+}
+
+type failsToList struct{ client.Client }
+
+func (failsToList) List(context.Context, client.ObjectList, ...client.ListOption) error {
+	return errors.New("the API server is busy")
+}
+
+func TestAFailedCheckKeepsAMissingPermission(t *testing.T) {
+	asking := zone.Policy{Name: "p", Spec: `{"ingresses":[{"className":"c","service":"s","serviceNamespace":"n","domains":["a.test"]}]}`}
+	r := &policyReporter{
+		client:   failsToList{},
+		compiled: policy.Compile([]zone.Policy{asking}, policy.Options{Domains: []wire.Name{wire.MustName(defaultDomain)}}, nil),
+		hosts:    hostsCheck{unread: map[string]zone.ReadFailure{"ingresses": zone.Forbidden}},
+	}
+	if unread, err := r.unreadHosts(t.Context()); err == nil || unread["ingresses"] != zone.Forbidden {
+		t.Errorf("%v are unread, and the error is %v", unread, err)
+	}
 }
