@@ -174,7 +174,7 @@ func TestMetricsAndAdmin(t *testing.T) {
 		`coredns_cache_hits_total type="success" zones="."`:                                     1,
 		`coredns_plugin_enabled name="kubernetes"`:                                              1,
 		`coredns_build_info`:                  1,
-		`muster_zone_objects kind="services"`: 14,
+		`muster_zone_objects kind="services"`: 15, // with kubernetes.default
 		`muster_zone_synced`:                  1,
 	} {
 		if fields := strings.Fields(series); m.Metric(fields[0], fields[1:]...) != want {

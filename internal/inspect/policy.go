@@ -164,7 +164,7 @@ func (r *policyReader) check(ctx context.Context, all []cluster.Policy, domain w
 		if !set.Needs(resource) {
 			continue
 		}
-		if served, err := r.cluster.Serves(ctx, resource.Group+"/v1", resource.Name); err != nil {
+		if served, err := r.cluster.Serves(ctx, resource.Group, resource.Name); err != nil {
 			return nil, err
 		} else if !served {
 			unread[resource.Name] = zone.NotInstalled

@@ -29,7 +29,12 @@ type Ingress struct {
 }
 
 // Weight is part of [Object].
-func (i Ingress) Weight() int { return i.weight() }
+func (i Ingress) Weight() int {
+	if i.class == (unique.Handle[zone.Parent]{}) {
+		return i.weight()
+	}
+	return i.weight() + len(i.class.Value()) // each may name a class of its own
+}
 
 // Equal is part of [Object].
 func (i Ingress) Equal(other Ingress) bool { return i == other }

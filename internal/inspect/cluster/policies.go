@@ -46,7 +46,7 @@ func (c *Cluster) Policies(ctx context.Context, namespace string) (all []Policy,
 			Items           []Policy `json:"items"`
 		}](ctx, c.core.Get().AbsPath(parent, resource).Param("limit", "16").Param("continue", next))
 		if apierrors.IsForbidden(err) { // the authorizer comes first, so its refusal hides that there is no CRD
-			if served, err := c.Serves(ctx, v1alpha1.GroupVersion.String(), resource); err == nil && !served {
+			if served, err := c.Serves(ctx, v1alpha1.GroupVersion.Group, resource); err == nil && !served {
 				return nil, ErrNoPolicies
 			}
 		}
@@ -61,13 +61,24 @@ func (c *Cluster) Policies(ctx context.Context, namespace string) (all []Policy,
 	}
 }
 
-// Serves reports whether the API server has a resource. Any user may ask that.
-func (c *Cluster) Serves(ctx context.Context, groupVersion, resource string) (bool, error) {
-	served, err := getJSON[metav1.APIResourceList](ctx, c.core.Get().AbsPath("/apis", groupVersion))
+// Serves reports whether the API server has a resource, in any version. Any user may ask that.
+func (c *Cluster) Serves(ctx context.Context, group, resource string) (bool, error) {
+	found, err := getJSON[metav1.APIGroup](ctx, c.core.Get().AbsPath("/apis", group))
 	if apierrors.IsNotFound(err) {
 		return false, nil
+	} else if err != nil {
+		return false, err
 	}
-	return slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == resource }), err
+	for _, version := range found.Versions {
+		served, err := getJSON[metav1.APIResourceList](ctx, c.core.Get().AbsPath("/apis", version.GroupVersion))
+		if err != nil {
+			return false, err
+		}
+		if slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == resource }) {
+			return true, nil
+		}
+	}
+	return false, nil
 }
 
 // Service returns one, or nil if it does not exist.
