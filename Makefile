@@ -14,9 +14,9 @@ RELEASED_PROTOS = internal/test/released/testdata/protos.binpb
 build:
 	CGO_ENABLED=0 go build -trimpath -tags grpcnotrace -o bin/ ./cmd/...
 
-# For one package: make test PACKAGES=./zone TESTFLAGS=-v
+# For one package: make test PACKAGES=./zone TESTFLAGS=-v. lint runs all of go vet.
 test: setup
-	go test -race -timeout 20m $(TESTFLAGS) $(PACKAGES)
+	go test -race -vet=off -timeout 20m $(TESTFLAGS) $(PACKAGES)
 
 # What the tests and muster-perf run: system programs, etcd and the API server.
 setup:

@@ -44,7 +44,7 @@ func TestAllowLists(t *testing.T) {
 	install(t, render(t, "resources: [deploy/crds, deploy/same-node]\ncomponents: [deploy/components/policy]\npatches:\n"+podRangePatch()+replicasElsewherePatch(t)), "muster")
 	logAgentsOnFailure(t)
 	system(t, "wait", "--for=condition=Established", "crd/dnspolicies.musterdns.io", "crd/clusterdnspolicies.musterdns.io", timeoutFlag)
-	create(t, fmt.Sprintf(tenantNamespace, red)+fmt.Sprintf(tenantNamespace, blue)+sandboxList+auditList+
+	create(t, testdata("host.yaml")+fmt.Sprintf(tenantNamespace, red)+fmt.Sprintf(tenantNamespace, blue)+sandboxList+auditList+
 		fmt.Sprintf(tenantPod, red, toolsImage, clientNode)+fmt.Sprintf(tenantPod, blue, toolsImage, clientNode))
 	awaitLocalAnswers(t)
 

@@ -52,6 +52,9 @@ func (o *object) compile(lastBlocks []*Rule) {
 		o.scope.earlierBlocks += len(lastBlocks)
 	}
 	if len(lastBlocks) > 0 {
+		if o.scope.lastBlocks == nil {
+			o.scope.lastBlocks = map[string][]*Rule{}
+		}
 		o.scope.lastBlocks[o.Name] = lastBlocks
 	}
 	for _, block := range slices.Concat(blocks, lastBlocks) {
@@ -155,9 +158,14 @@ func (o *object) addUpstreams() {
 }
 
 func (o *object) connect(r *Rule, servers []netip.AddrPort) {
-	if o.set.options.Forwarder != nil {
-		r.Group = o.scope.owner.Group(r.name, servers, o.set.options.Cache)
+	sc := o.scope
+	if sc.forwarder == nil {
+		return
 	}
+	if sc.owner == nil {
+		sc.owner = sc.forwarder.Owner(o.Namespace)
+	}
+	r.Group = sc.owner.Group(r.name, servers, o.set.options.Cache)
 }
 
 // appendServer appends a server, if it is one that the policy may use.

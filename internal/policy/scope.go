@@ -27,7 +27,7 @@ type scope struct {
 	problems []Problem
 	grants   []grant // of the cluster
 	forwards bool    // some rule names a server, so grants matter
-	// owner outlives edits, and with it the count of the namespace's lookups.
+	// owner is nil until a rule forwards. It outlives edits, and with it the count of the namespace's lookups.
 	owner     *forward.Owner
 	forwarder *forward.Forwarder
 	// lastBlocks holds each object's blocks as of when they could last all be read.
@@ -81,9 +81,9 @@ func (s *Set) compileScope(namespace string, policies []zone.Policy, old *scope)
 	old = cmp.Or(old, &noRules)
 	s.earlierBlocks -= old.earlierBlocks
 	// The clone lets go of the array that holds every other policy of this moment.
-	sc := &scope{sources: slices.Clone(policies), owner: old.owner, forwarder: s.options.Forwarder, lastBlocks: map[string][]*Rule{}}
-	if sc.forwarder != nil && sc.forwarder != old.forwarder {
-		sc.owner = sc.forwarder.Owner(namespace)
+	sc := &scope{sources: slices.Clone(policies), forwarder: s.options.Forwarder}
+	if sc.forwarder == old.forwarder {
+		sc.owner = old.owner
 	}
 	claims := map[pattern]*Rule{}
 	var stubs, failures []*Rule
