@@ -34,7 +34,7 @@ spec:
   nodeName: %s
   serviceAccountName: app
   terminationGracePeriodSeconds: 1
-  containers: [{name: app, image: %q, imagePullPolicy: IfNotPresent, command: [sh, -c, "podtool ask %s:53 first.other.test; exec sleep inf"]}]
+  containers: [{name: app, image: %q, imagePullPolicy: IfNotPresent, command: [busybox, sh, -c, "podtool ask %s:53 first.other.test; exec sleep inf"]}]
 `
 )
 
