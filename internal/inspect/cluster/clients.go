@@ -13,6 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"musterdns.io/muster/watch/convert"
 )
 
 // Client is what is kept of a Pod that may ask.
@@ -74,14 +76,10 @@ func workloadOf(pod *corev1.Pod) string {
 	return strings.ToLower(owner.Kind) + "/" + owner.Name
 }
 
-func hasFinished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
 // Clients returns the Pods that have an address, in one namespace or with none in all. The selector is one of fields.
 func (c *Cluster) Clients(ctx context.Context, namespace, selector string) (clients []*Client, err error) {
 	err = each(ctx, c, c.core, "pods", namespace, metav1.ListOptions{FieldSelector: selector}, func(pod *corev1.Pod) {
-		if len(pod.Status.PodIPs) > 0 && !hasFinished(pod) {
+		if len(pod.Status.PodIPs) > 0 && !convert.HasFinished(pod) {
 			clients = append(clients, NewClient(pod))
 		}
 	})

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"musterdns.io/muster/internal/adminapi"
+	"musterdns.io/muster/watch/convert"
 )
 
 // usualSelectors find Muster's own workloads however they were installed, and any DNS server whose image may have been swapped.
@@ -35,7 +36,7 @@ func (c *Cluster) Servers(ctx context.Context) (servers []Server, err error) {
 	seen := map[string]bool{}
 	for _, selector := range selectors {
 		err := each(ctx, c, c.core, "pods", c.Namespace, metav1.ListOptions{LabelSelector: selector}, func(pod *corev1.Pod) {
-			if !seen[pod.Name] && pod.DeletionTimestamp == nil && !hasFinished(pod) {
+			if !seen[pod.Name] && pod.DeletionTimestamp == nil && !convert.HasFinished(pod) {
 				seen[pod.Name], servers = true, append(servers, NewServer(pod))
 			}
 		})
