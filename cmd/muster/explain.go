@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"musterdns.io/muster/internal/adminapi"
+	"musterdns.io/muster/internal/terminal"
 )
 
 const explainUsage = `Usage: muster explain NAME [TYPE] --from NAMESPACE/POD [FLAGS]
@@ -84,17 +85,17 @@ func fetchExplanation(admin, name, qtype, from string) (*adminapi.Explanation, e
 }
 
 func printExplanation(out io.Writer, e *adminapi.Explanation) {
-	fmt.Fprintln(out, "Client:", oneLine(e.Client))
+	fmt.Fprintln(out, "Client:", terminal.OneLine(e.Client))
 	for i, step := range e.Steps {
-		fmt.Fprintf(out, "%3d. %s\n", i+1, oneLine(step))
+		fmt.Fprintf(out, "%3d. %s\n", i+1, terminal.OneLine(step))
 	}
-	fmt.Fprintln(out, "Reply:", oneLine(e.Rcode))
+	fmt.Fprintln(out, "Reply:", terminal.OneLine(e.Rcode))
 	for i, records := range [][]string{e.Answer, e.Authority, e.Additional} {
 		for _, record := range records {
-			fmt.Fprintf(out, "  %-10s %s\n", []string{"answer", "authority", "additional"}[i], oneLine(record))
+			fmt.Fprintf(out, "  %-10s %s\n", []string{"answer", "authority", "additional"}[i], terminal.OneLine(record))
 		}
 	}
 	for _, finding := range e.Findings() {
-		fmt.Fprintln(out, "Note:", oneLine(finding))
+		fmt.Fprintln(out, "Note:", terminal.OneLine(finding))
 	}
 }

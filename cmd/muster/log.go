@@ -57,7 +57,7 @@ func (h lineHandler) Handle(ctx context.Context, r slog.Record) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.line.Reset()
-	h.line.WriteString("[" + level + "] " + oneLine(r.Message) + " ")
+	h.line.WriteString("[" + level + "] " + terminal.OneLine(r.Message) + " ")
 	if err := h.Handler.Handle(ctx, r); err != nil {
 		return err
 	}
@@ -72,6 +72,3 @@ func (h lineHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
 func (h lineHandler) WithGroup(name string) slog.Handler {
 	return lineHandler{h.Handler.WithGroup(name), h.lineWriter}
 }
-
-// oneLine keeps anybody's text from forging a line or driving a terminal.
-func oneLine(text string) string { return terminal.OneLine(text) }

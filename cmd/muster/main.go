@@ -14,6 +14,7 @@ import (
 	"musterdns.io/muster/internal/build"
 	"musterdns.io/muster/internal/config/flags"
 	"musterdns.io/muster/internal/logqueue"
+	"musterdns.io/muster/internal/terminal"
 )
 
 const usage = `Muster is a DNS server for Kubernetes.
@@ -40,7 +41,7 @@ func main() {
 	debug.SetTraceback("single") // the image's file capability turns Go's default off
 	if err := run(os.Args[1:], os.Stdout); err != nil {
 		stderr := logqueue.New(os.Stderr)
-		fmt.Fprintln(stderr, "muster:", oneLine(err.Error()))
+		fmt.Fprintln(stderr, "muster:", terminal.OneLine(err.Error()))
 		stderr.Flush()
 		os.Exit(1)
 	}

@@ -20,6 +20,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"musterdns.io/muster/grpcapi/client"
+	"musterdns.io/muster/internal/terminal"
 	"musterdns.io/muster/internal/userfile"
 )
 
@@ -130,7 +131,7 @@ func watchVerb(args []string, out io.Writer) error {
 		case printer.last == nil || s.Code() == codes.InvalidArgument || s.Code() == codes.PermissionDenied:
 			return fmt.Errorf("watching at %s: %s", flags.server, s.Message())
 		default:
-			fmt.Fprintln(os.Stderr, "muster: reconnecting:", oneLine(s.Message()))
+			fmt.Fprintln(os.Stderr, "muster: reconnecting:", terminal.OneLine(s.Message()))
 		}
 	}
 	return nil

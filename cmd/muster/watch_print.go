@@ -11,6 +11,7 @@ import (
 
 	"musterdns.io/muster/grpcapi/client"
 	"musterdns.io/muster/grpcapi/musterv1"
+	"musterdns.io/muster/internal/terminal"
 	"musterdns.io/muster/ptr"
 )
 
@@ -61,7 +62,7 @@ func (p *recordPrinter) print(state *client.State) error {
 	text := fmt.Appendf(nil, "; revision %d, %s\n", now.Revision, summary)
 	for i, records := range [][]watchedRecord{now.Removed, now.Added} {
 		for _, r := range records {
-			text = fmt.Appendf(text, "%c %s %d %s %s\n", "-+"[i], oneLine(now.Name), r.TTL, r.Type, oneLine(r.Data))
+			text = fmt.Appendf(text, "%c %s %d %s %s\n", "-+"[i], terminal.OneLine(now.Name), r.TTL, r.Type, terminal.OneLine(r.Data))
 		}
 	}
 	_, err := p.out.Write(text)
