@@ -65,6 +65,13 @@ func (b *bench) open() (err error) {
 	if b.dir, err = os.MkdirTemp("", "muster-perf-"); err != nil {
 		return err
 	}
+	for _, path := range []*string{&b.Muster, &b.Baseline} {
+		if *path != "" {
+			if *path, err = b.install(*path); err != nil {
+				return err
+			}
+		}
+	}
 	b.outside, err = startUpstream(outsideQueries())
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -20,8 +21,11 @@ import (
 )
 
 const (
-	agentMegabytes = 50
-	agentLagMillis = 20
+	agentMegabytes         = 35
+	agentWithPodsMegabytes = 42
+	tenfoldAgentMegabytes  = 120
+	bytesPerChange         = 150
+	agentLagMillis         = 20
 	// lagChanges gives the p99 one change to spare.
 	lagChanges   = 100
 	mirrorProbes = 200 * time.Microsecond
@@ -33,6 +37,7 @@ const (
 type mirrorBench struct {
 	*bench
 	api            *stub.Server
+	mix            load.Workload
 	stores         []*synth.Store
 	changes        int
 	certs          string
@@ -47,28 +52,28 @@ func mirrorScenario(ctx context.Context, b *bench) (report.Result, error) {
 		return report.Result{}, err
 	}
 	defer api.Stop()
-	r := &mirrorBench{bench: b, api: api, certs: filepath.Join(b.dir, "mirror")}
-	if err := r.open(); err != nil {
+	r := &mirrorBench{bench: b, api: api, mix: b.mix}
+	defer r.kill()
+	if err := r.loadStub(); err != nil {
 		return report.Result{}, err
 	}
-	if err := r.startReplica(ctx); err != nil {
+	if err := r.startPair(ctx); err != nil {
 		return report.Result{}, err
 	}
-	defer func() { r.replica.Kill() }()
-	if r.agent, err = b.start(ctx, r.agentProgram()); err != nil {
-		return report.Result{}, err
-	}
-	defer r.agent.Kill()
 
 	var figures []report.Figure
 	for _, step := range []func(context.Context) ([]report.Figure, error){
-		func(ctx context.Context) ([]report.Figure, error) { return r.peakRSS(ctx, "after its first sync") },
+		func(ctx context.Context) ([]report.Figure, error) {
+			return r.peakRSS(ctx, "after its first sync", agentMegabytes)
+		},
 		func(ctx context.Context) ([]report.Figure, error) { return r.lag(ctx, "A change on the only agent") },
 		r.feedMany,
-		func(ctx context.Context) ([]report.Figure, error) { return r.resync(ctx, "after a resync") },
+		func(ctx context.Context) ([]report.Figure, error) {
+			return r.resync(ctx, "after a resync", agentMegabytes)
+		},
 		func(ctx context.Context) ([]report.Figure, error) {
 			// The stub's Pods have loopback addresses, so a verified guard would refuse the PTRs of the mix.
-			return r.resync(ctx, "with every Pod's address, for --pods verified", "--pods", "verified", "--ptr-guard", "standard")
+			return r.resync(ctx, "with every Pod's address, for --pods verified", agentWithPodsMegabytes, "--pods", "verified", "--ptr-guard", "standard")
 		},
 	} {
 		more, err := step(ctx)
@@ -83,7 +88,7 @@ func mirrorScenario(ctx context.Context, b *bench) (report.Result, error) {
 	return report.Result{Figures: figures}, b.saveHeapProfile(ctx, "mirror", r.agent)
 }
 
-func (r *mirrorBench) open() (err error) {
+func (r *mirrorBench) loadStub() error {
 	for number, endpoints := range []int{smallEndpoints, largeEndpoints} {
 		store, err := r.model.LoadStore(r.api, number, endpoints)
 		if err != nil {
@@ -91,7 +96,12 @@ func (r *mirrorBench) open() (err error) {
 		}
 		r.stores = append(r.stores, store)
 	}
-	if err := r.onEveryCore(func() error { _, err := r.model.LoadTenants(r.api, 0); return err }); err != nil {
+	return r.onEveryCore(func() error { _, err := r.model.LoadTenants(r.api, 0); return err })
+}
+
+// startPair starts the replica and its agent.
+func (r *mirrorBench) startPair(ctx context.Context) (err error) {
+	if r.certs, err = os.MkdirTemp(r.dir, "mirror"); err != nil {
 		return err
 	}
 	if r.address, err = freeAddress(); err != nil {
@@ -101,7 +111,33 @@ func (r *mirrorBench) open() (err error) {
 	if err != nil {
 		return err
 	}
-	return ca.WriteDir(r.certs, time.Now(), certs.PairLifetime)
+	if err := ca.WriteDir(r.certs, time.Now(), certs.PairLifetime); err != nil {
+		return err
+	}
+	if err := r.startReplica(ctx); err != nil {
+		return err
+	}
+	r.agent, err = r.start(ctx, r.agentProgram())
+	return err
+}
+
+func (r *mirrorBench) kill() {
+	for _, s := range []*server{r.replica, r.agent} {
+		if s != nil {
+			s.Kill()
+		}
+	}
+}
+
+// tenfoldAgent measures an agent in the larger cluster of the tenfold scenario.
+func (b *bench) tenfoldAgent(ctx context.Context, api *stub.Server, mix load.Workload) ([]report.Figure, error) {
+	r := &mirrorBench{bench: b, api: api, mix: mix}
+	defer r.kill()
+	if err := r.startPair(ctx); err != nil {
+		return nil, err
+	}
+	figures, err := r.resync(ctx, "at ten times the size, after a resync", tenfoldAgentMegabytes)
+	return figures, errors.Join(err, b.saveHeapProfile(ctx, "tenfold-agent", r.agent))
 }
 
 func (r *mirrorBench) program(name string, flags func(instance) ([]string, error)) program {
@@ -127,9 +163,11 @@ func (r *mirrorBench) startReplica(ctx context.Context, flags ...string) error {
 
 func (r *mirrorBench) agentProgram() program {
 	return r.program("The agent", func(s instance) ([]string, error) {
-		return []string{"--mirror", r.address.String(), "--node-name", synth.FirstNode(), "--snapshot", filepath.Join(s.dir, "snapshot")}, nil
+		return []string{"--mirror", r.address.String(), "--node-name", synth.FirstNode(), "--snapshot", snapshotPath(s)}, nil
 	})
 }
+
+func snapshotPath(agent instance) string { return filepath.Join(agent.dir, "snapshot") }
 
 // nextChange replaces an endpoint of the small Service and of the large one in turn.
 func (r *mirrorBench) nextChange() (load.Change, error) {
@@ -137,16 +175,23 @@ func (r *mirrorBench) nextChange() (load.Change, error) {
 	return r.stores[r.changes%len(r.stores)].ReplaceEndpoint()
 }
 
-func (r *mirrorBench) peakRSS(ctx context.Context, when string) ([]report.Figure, error) {
+// peakRSS waits for the agent's first snapshot, since writing one takes memory.
+func (r *mirrorBench) peakRSS(ctx context.Context, when string, most float64) ([]report.Figure, error) {
 	if err := load.Verify(ctx, r.agent.dns, r.mix, mirrorChecks); err != nil {
 		return nil, r.agent.wrapError(err)
 	}
+	if err := r.agent.Await(ctx, readyInterval, func(context.Context) error {
+		_, err := os.Stat(snapshotPath(r.agent.instance))
+		return err
+	}); err != nil {
+		return nil, err
+	}
 	peak, err := r.agent.megabytes("VmHWM")
-	return []report.Figure{report.AtMost("An agent's peak RSS "+when+", MB", peak, agentMegabytes)}, err
+	return []report.Figure{report.AtMost("An agent's peak RSS "+when+", MB", peak, most)}, err
 }
 
 // resync replaces the replica with a new process.
-func (r *mirrorBench) resync(ctx context.Context, when string, flags ...string) ([]report.Figure, error) {
+func (r *mirrorBench) resync(ctx context.Context, when string, mostMegabytes float64, flags ...string) ([]report.Figure, error) {
 	const resyncs = `muster_mirror_syncs_total{by="resync"}`
 	fmt.Fprintln(r.Progress, "Replacing the replica")
 	before, err := r.agent.metric(ctx, resyncs)
@@ -165,7 +210,7 @@ func (r *mirrorBench) resync(ctx context.Context, when string, flags ...string) 
 	}); err != nil {
 		return nil, err
 	}
-	return r.peakRSS(ctx, when)
+	return r.peakRSS(ctx, when, mostMegabytes)
 }
 
 // lag times how much later than the replica the agent answers for a new endpoint.

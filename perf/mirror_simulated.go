@@ -36,6 +36,12 @@ type discardStore struct {
 
 func (*discardStore) ChangeIngressHosts(_ zone.Parent, _, _ []wire.Name) {}
 
+func (f *discardStore) EditService(edit zone.ServiceEdit) {
+	for _, s := range edit.Slices {
+		f.StageSlice(zone.SliceSpec{Groups: s.Groups})
+	}
+}
+
 func (f *discardStore) StageSlice(s zone.SliceSpec) {
 	wanted := *f.wanted.Load()
 	for _, g := range s.Groups {
@@ -77,11 +83,11 @@ func (r *mirrorBench) awaitSimulated(ctx context.Context, count *atomic.Int64, w
 // replicaCost is what the replica has spent.
 type replicaCost struct{ cpuSeconds, megabytes, seconds float64 }
 
-func (r *mirrorBench) spentOn(ctx context.Context, work func() error) (replicaCost, error) {
+func (r *mirrorBench) spentOn(work func() error) (replicaCost, error) {
 	read := func() (replicaCost, error) {
-		sent, err := r.replica.metric(ctx, "muster_mirror_sent_bytes_total")
+		sent, err := megabytesWritten(r.replica.PID()) // with TLS and heartbeats
 		cpu, cpuErr := r.replica.cpuTime()
-		return replicaCost{cpuSeconds: cpu.Seconds(), megabytes: sent / 1e6}, errors.Join(err, cpuErr)
+		return replicaCost{cpuSeconds: cpu.Seconds(), megabytes: sent}, errors.Join(err, cpuErr)
 	}
 	before, err := read()
 	if err != nil {
@@ -108,7 +114,7 @@ func (r *mirrorBench) churn(ctx context.Context, f *discardStore) (replicaCost, 
 	if last, _, _ := strings.Cut(changes[len(changes)-1].Query.Name, "."); f != nil {
 		f.wanted.Store(&last)
 	}
-	return r.spentOn(ctx, func() error {
+	return r.spentOn(func() error {
 		start := time.Now()
 		for i, change := range changes {
 			time.Sleep(time.Until(start.Add(time.Duration(i+1) * time.Second / churnPerSecond)))
@@ -144,7 +150,7 @@ func (r *mirrorBench) feedMany(ctx context.Context) ([]report.Figure, error) {
 	defer running.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	joining, err := r.spentOn(ctx, func() error {
+	joining, err := r.spentOn(func() error {
 		for i := range simulatedAgents {
 			agent := mirror.NewClient(mirror.ClientOptions{
 				Addrs: []string{r.address.String()}, Name: fmt.Sprint("simulated-", i), Certs: side, Store: f, Log: quiet,
@@ -173,6 +179,7 @@ func (r *mirrorBench) feedMany(ctx context.Context) ([]report.Figure, error) {
 		report.NewFigure("500 agents join at once: the replica's CPU, s", joining.cpuSeconds),
 		report.NewFigure("20 slices change a second, 500 agents: the replica's added CPU, cores", cores),
 		report.NewFigure("20 slices change a second, 500 agents: MB/s", rate),
+		report.AtMost("Bytes to each agent for one changed endpoint", 1e6*(fed.megabytes-alone.megabytes)/simulatedAgents/(churnTime.Seconds()*churnPerSecond), bytesPerChange),
 		report.NewFigure("500 agents: the replica's added RSS, MB", rss-rssAlone),
 		report.AtMost("Agents dropped as slow", dropped, 0),
 		report.NewFigure("Projected to 5,000 agents: CPU of all replicas, cores", scale*cores),

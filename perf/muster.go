@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -32,6 +33,29 @@ func findMuster(given string) (string, error) {
 		return path, nil
 	}
 	return "", errors.New("muster is not beside this program or on PATH: run `make build`, or give --muster")
+}
+
+// install copies a program into the run's folder, in small writes as a container runtime unpacks an image. The kernel maps
+// a file in the pieces that it was written in, so a program that has just been linked shows 6 MB more RSS than in a pod.
+func (b *bench) install(path string) (string, error) {
+	program, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	dir, err := os.MkdirTemp(b.dir, "")
+	if err != nil {
+		return "", err
+	}
+	file, err := os.OpenFile(filepath.Join(dir, filepath.Base(path)), os.O_CREATE|os.O_WRONLY, 0o755)
+	if err != nil {
+		return "", err
+	}
+	for piece := range slices.Chunk(program, 32<<10) {
+		if _, err = file.Write(piece); err != nil {
+			break
+		}
+	}
+	return file.Name(), errors.Join(err, file.Sync(), file.Close())
 }
 
 // muster runs with its default settings, and the given flags.

@@ -19,8 +19,12 @@ func megabytes(pid int, key string) (float64, error) {
 }
 
 // megabytesRead returns what a process has read from files and TCP connections, which leaves out datagrams.
-func megabytesRead(pid int) (float64, error) {
-	value, err := procValue(fmt.Sprintf("/proc/%d/io", pid), "rchar")
+func megabytesRead(pid int) (float64, error) { return megabytesMoved(pid, "rchar") }
+
+func megabytesWritten(pid int) (float64, error) { return megabytesMoved(pid, "wchar") }
+
+func megabytesMoved(pid int, key string) (float64, error) {
+	value, err := procValue(fmt.Sprintf("/proc/%d/io", pid), key)
 	if err != nil {
 		return 0, err
 	}

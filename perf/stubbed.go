@@ -126,7 +126,7 @@ func (b *bench) followChanges(ctx context.Context, muster *server, small, large 
 		name := "From an event to its answer in " + service + ", at " + level
 		figures = append(figures,
 			report.NewFigure(name+": median, ms", percentile(millis, 50)),
-			report.Under(name+": p99, ms", percentile(millis, 99), 5),
+			report.Under(name+": p99, ms", percentile(millis, 99), 2),
 			report.NewFigure(name+": slowest, ms", percentile(millis, 100)))
 	}
 	return append(figures,
@@ -175,9 +175,13 @@ func tenfoldScenario(ctx context.Context, b *bench) (report.Result, error) {
 	}
 	one, ten := &rows[0], &rows[1]
 	one.ReadySeconds, ten.ReadySeconds = median(readyTimes[0]), median(readyTimes[1])
-	return report.Result{Rows: rows, Figures: []report.Figure{
+	agent, err := b.tenfoldAgent(ctx, apis[1], mix)
+	if err != nil {
+		return report.Result{}, err
+	}
+	return report.Result{Rows: rows, Figures: append([]report.Figure{
 		report.AtMost("CPU per query, at ten times the size / at the size", ten.CPUMicros/one.CPUMicros, 1.15),
 		report.AtMost("Peak RSS, at ten times the size / at the size", ten.PeakRSSMegabytes/one.PeakRSSMegabytes, 10),
 		report.AtMost("Time to ready, at ten times the size / at the size", ten.ReadySeconds/one.ReadySeconds, 10),
-	}}, b.profile(ctx, "tenfold", targets[1])
+	}, agent...)}, b.profile(ctx, "tenfold", targets[1])
 }

@@ -27,103 +27,120 @@ var factor = Key(rand.Uint32() | 1)
 // scattered returns the key as the index holds it.
 func (k Key) scattered() Key { return k * factor }
 
-const shards = 1 << 14
+const (
+	shardBits = 8
+	shards    = 1 << shardBits
+)
 
-// shard is taken from the top of a scattered key, so that sorted claims come shard by shard.
-func (k Key) shard() Key { return k / (1 << 32 / shards) }
-
-// Index maps addresses to the numbers of their candidates, at eight pointer-free
-// bytes a claim. Keys can collide, so a reader checks that a candidate really
-// has the address.
+// Index maps keys to the numbers of their candidates, which are never zero, at about ten pointer-free
+// bytes a claim. Keys can collide, so a reader checks that a candidate really has what it looks for.
 //
-// One goroutine writes and any may read. A shard is replaced whole, so a reader
-// sees all claims to an address as they stood at one moment.
+// One goroutine writes and any may read. A reader sees every claim that stands for as long as it reads.
 type Index struct {
-	shards [shards]atomic.Pointer[[]uint64] // sorted: the scattered key above the candidate
+	// shards are tables with linear probing. Each grows by itself, so that the whole never needs room twice.
+	shards [shards]atomic.Pointer[table]
 	claims atomic.Int64
 }
 
-// Candidates yields who may have the address with this key.
-func (x *Index) Candidates(k Key) iter.Seq[uint32] {
-	return func(yield func(uint32) bool) {
-		k := k.scattered()
-		shard := x.load(k)
-		at, _ := slices.BinarySearch(shard, uint64(k)<<32)
-		for ; at < len(shard) && Key(shard[at]>>32) == k; at++ {
-			if !yield(uint32(shard[at])) {
+// table has, in each slot, a scattered key above its candidate. Some slots are always empty.
+type table struct {
+	slots      []atomic.Uint64
+	live, used int
+}
+
+const (
+	emptySlot uint64 = 0
+	deadSlot  uint64 = 1 << 32
+)
+
+func claim(k Key, candidate uint32) uint64 { return uint64(k.scattered())<<32 | uint64(candidate) }
+
+func (x *Index) shard(claim uint64) *atomic.Pointer[table] { return &x.shards[claim>>(64-shardBits)] }
+
+// run yields the slots from where a claim's key belongs, up to and with the first empty one.
+func (t *table) run(claim uint64) iter.Seq2[*atomic.Uint64, uint64] {
+	return func(yield func(*atomic.Uint64, uint64) bool) {
+		if t == nil {
+			return
+		}
+		for at := int(uint64(uint32(claim>>32)<<shardBits) * uint64(len(t.slots)) >> 32); ; at++ {
+			if at == len(t.slots) {
+				at = 0
+			}
+			if held := t.slots[at].Load(); !yield(&t.slots[at], held) || held == emptySlot {
 				return
 			}
 		}
 	}
 }
 
-func (x *Index) load(k Key) []uint64 {
-	if shard := x.shards[k.shard()].Load(); shard != nil {
-		return *shard
-	}
-	return nil
-}
-
-// Moves are changes to an [Index] that are made together, so that no shard is copied for each claim.
-type Moves struct{ added, removed []uint64 }
-
-// Add notes that a candidate's keys change from one sorted list to another.
-func (m *Moves) Add(candidate uint32, from, to []Key) {
-	eachAbsent(to, from, func(k Key) { m.added = append(m.added, claim(k, candidate)) })
-	eachAbsent(from, to, func(k Key) { m.removed = append(m.removed, claim(k, candidate)) })
-}
-
-// Grow makes room for n new claims.
-func (m *Moves) Grow(n int) { m.added = slices.Grow(m.added, n) }
-
-func claim(k Key, candidate uint32) uint64 { return uint64(k.scattered())<<32 | uint64(candidate) }
-
-// Apply makes the moves, and uses them up. It calls publish once the new claims
-// are in and before the old ones go, so that whatever state of a candidate a
-// reader finds is wholly indexed.
-func (x *Index) Apply(m *Moves, publish func()) {
-	x.edit(m.added, func(shard, claims []uint64) []uint64 {
-		shard = slices.Concat(shard, claims)
-		slices.Sort(shard)
-		return slices.Compact(shard)
-	})
-	m.added = nil
-	publish()
-	x.edit(m.removed, func(shard, claims []uint64) []uint64 {
-		return slices.DeleteFunc(slices.Clone(shard), func(c uint64) bool {
-			_, found := slices.BinarySearch(claims, c)
-			return found
-		})
-	})
-	m.removed = nil
-}
-
-// edit replaces each shard that the claims lie in, given those of them that do, in order.
-func (x *Index) edit(claims []uint64, edited func(shard, claims []uint64) []uint64) {
-	slices.Sort(claims)
-	for len(claims) > 0 {
-		k, n := Key(claims[0]>>32), 1
-		for n < len(claims) && Key(claims[n]>>32).shard() == k.shard() {
-			n++
-		}
-		old := x.load(k)
-		shard := edited(old, claims[:n])
-		x.shards[k.shard()].Store(&shard)
-		x.claims.Add(int64(len(shard) - len(old)))
-		claims = claims[n:]
-	}
-}
-
-// eachAbsent visits the keys that others lacks.
-func eachAbsent(keys, others []Key, visit func(Key)) {
-	for _, k := range keys {
-		for len(others) > 0 && others[0] < k {
-			others = others[1:]
-		}
-		if len(others) == 0 || others[0] != k {
-			visit(k)
+// Candidates yields who may have the key.
+func (x *Index) Candidates(k Key) iter.Seq[uint32] {
+	return func(yield func(uint32) bool) {
+		wanted := claim(k, 0)
+		for _, held := range x.shard(wanted).Load().run(wanted) {
+			if held>>32 == wanted>>32 && uint32(held) != 0 && !yield(uint32(held)) {
+				return
+			}
 		}
 	}
+}
+
+// Add makes a claim. One that is made twice stands until it is removed twice.
+func (x *Index) Add(k Key, candidate uint32) {
+	added := claim(k, candidate)
+	shard := x.shard(added)
+	if t := shard.Load(); t == nil || 8*(t.used+1) > 7*len(t.slots) {
+		shard.Store(t.resized())
+	}
+	shard.Load().add(added)
+	x.claims.Add(1)
+}
+
+func (t *table) add(claim uint64) {
+	for slot, held := range t.run(claim) {
+		if uint32(held) == 0 {
+			if slot.Store(claim); held == emptySlot {
+				t.used++
+			}
+			t.live++
+			return
+		}
+	}
+}
+
+// Remove takes a claim back, if it stands.
+func (x *Index) Remove(k Key, candidate uint32) {
+	removed := claim(k, candidate)
+	shard := x.shard(removed)
+	t := shard.Load()
+	for slot, held := range t.run(removed) {
+		if held == removed {
+			slot.Store(deadSlot)
+			x.claims.Add(-1)
+			if t.live--; 4*slotsFor(t.live) < len(t.slots) {
+				shard.Store(t.resized())
+			}
+			return
+		}
+	}
+}
+
+func slotsFor(claims int) int { return 4 + claims*4/3 }
+
+// resized returns a copy without the dead slots. A reader that has the old table sees it as it stood a moment ago.
+func (t *table) resized() *table {
+	if t == nil {
+		t = new(table)
+	}
+	slots := slices.Grow([]atomic.Uint64(nil), slotsFor(t.live))
+	next := &table{slots: slots[:cap(slots)]}
+	for i := range t.slots {
+		if held := t.slots[i].Load(); uint32(held) != 0 {
+			next.add(held)
+		}
+	}
+	return next
 }
 
 // Len returns the number of claims.

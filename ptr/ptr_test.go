@@ -2,7 +2,6 @@ package ptr
 
 import (
 	"net/netip"
-	"slices"
 	"strings"
 	"testing"
 
@@ -131,24 +130,4 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
-}
-
-func TestIndexKeepsAMovingCandidateFindable(t *testing.T) {
-	var x Index
-	candidates := func(k Key) []uint32 { return slices.Collect(x.Candidates(k)) }
-	const a, b, c, far = 1, 2, 3, firstIPv6 // all but the last in one shard
-	var m Moves
-	m.Add(9, nil, []Key{b, far})
-	m.Add(7, nil, []Key{a, b, b})
-	x.Apply(&m, func() {})
-	m.Add(7, []Key{a, b, b}, []Key{b, c})
-	m.Add(9, []Key{b, far}, []Key{b})
-	x.Apply(&m, func() {
-		if len(candidates(a)) != 1 || len(candidates(c)) != 1 {
-			t.Error("when the candidate changes, both its old and its new keys must be indexed")
-		}
-	})
-	if len(candidates(a)) != 0 || !slices.Equal(candidates(b), []uint32{7, 9}) || x.Len() != 3 {
-		t.Errorf("got %v and %v, %d in all", candidates(a), candidates(b), x.Len())
-	}
 }

@@ -84,7 +84,7 @@ func BenchmarkBatchInALargeZone(b *testing.B) {
 	a.Zone.ReplaceSlices(all)
 	names := make([][]byte, len(services))
 	for i, at := range rand.New(rand.NewPCG(1, 2)).Perm(len(services)) {
-		names[i] = []byte(services[at].key + svcLabel + string(a.Domains[0]))
+		names[i] = []byte(services[at].key() + svcLabel + string(a.Domains[0]))
 	}
 	for _, prefetch := range []bool{false, true} {
 		b.Run(fmt.Sprint("prefetch=", prefetch), func(b *testing.B) {

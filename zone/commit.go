@@ -1,13 +1,13 @@
 package zone
 
 import (
-	"sync"
+	"slices"
 
 	"musterdns.io/muster/ptr"
 )
 
-// absent stands for the entry of a key that has none.
-var absent = new(entry)
+// absent stands for the entry of a key that has none. Its text is one empty field.
+var absent = allocate(entry{serviceEnd: entryHeader + 1, textEnd: entryHeader + 1})
 
 func (z *Zone) current(key string) *entry {
 	if e, ok := z.services.Load(key); ok {
@@ -16,69 +16,117 @@ func (z *Zone) current(key string) *entry {
 	return absent
 }
 
-// replacement is an entry and its successor. One of the two may be empty.
-type replacement struct{ old, next *entry }
-
-func (e *entry) empty() bool { return e.Service == nil && len(e.slices) == 0 }
-
-func (z *Zone) newReplacement(old *entry, svc *Service, all []*Slice) replacement {
-	id := old.id
-	for taken := id == 0; taken; {
-		z.lastID++
-		id = z.lastID
-		_, taken = z.byID.Load(id)
-		taken = taken || id == 0
+// serviceOr returns the entry's Service, which for [absent] is a missing one with the key.
+func (e *entry) serviceOr(key string) Service {
+	if e == absent {
+		return onlyKey(key)
 	}
-	return replacement{old, newEntry(old, id, svc, z.distrust.review(old, svc, all))}
+	return e.service()
 }
 
-// keyLists is room for the address keys of an entry and of its successor.
-var keyLists = sync.Pool{New: func() any { return new([2][]ptr.Key) }}
+// commit gives a key a Service and slices, which are in order, in place of its entry. It may write over the list.
+func (z *Zone) commit(old *entry, svc Service, all []Slice) {
+	z.distrust.review(old, svc, all)
+	z.replace(old, svc, all)
+}
 
-// commit makes changes to different keys, and keeps every index in step with them.
-func (z *Zone) commit(changes []replacement) {
-	var moves ptr.Moves
-	growth := 0
-	for _, c := range changes {
-		growth += max(len(c.next.byAddr())-len(c.old.byAddr()), 0) + 1
-	}
-	moves.Grow(growth)
-	keys := keyLists.Get().(*[2][]ptr.Key)
-	for _, c := range changes {
-		keys[0], keys[1] = c.old.addressKeys(keys[0]), c.next.addressKeys(keys[1])
-		moves.Add(c.next.id, keys[0], keys[1])
-	}
-	keyLists.Put(keys)
-	z.addrs.Apply(&moves, func() {
-		for _, c := range changes {
-			z.publish(c.old, c.next)
+// replace is commit for slices whose claims have been reviewed.
+func (z *Zone) replace(old *entry, svc Service, all []Slice) {
+	if old == absent && svc.kind == noService && len(all) == 0 {
+		return
+	} else if old.holds(svc, all) {
+		for i, s := range all {
+			old.unready(i).Store(s.unready)
 		}
-	})
+		return
+	}
+	e := absent
+	switch {
+	case svc.kind == noService && len(all) == 0:
+	case old == absent:
+		e = newEntry(old, z.services.freeID(svc.key()), svc, all)
+	default:
+		e = newEntry(old, old.id, svc, all)
+	}
+	// The new claims are in before the old ones go, so that whichever state a reader finds is wholly indexed.
+	eachClaimLacking(e, old, z.addrs.Add)
+	z.publish(svc.key(), old, e)
+	eachClaimLacking(old, e, z.addrs.Remove)
+	if !z.copied.Load() { // a slice is only ever emitted with its Service
+		eachSliceLacking(e, old, z.slices.Add)
+		eachSliceLacking(old, e, z.slices.Remove)
+	}
 }
 
-func (z *Zone) publish(old, e *entry) {
-	named := e
-	if e.empty() {
-		named = old
-	}
-	key := named.serviceKey()
+func (z *Zone) publish(key string, old, e *entry) {
 	// A Service is counted for as long as a reader can find it, so its namespace is never denied.
-	if e.Service != old.Service {
-		z.countService(e.Service, +1)
+	changed := e.service() != old.service()
+	if changed {
+		z.countService(e, +1)
 	}
-	if e.empty() {
-		z.services.Delete(key)
-		z.byID.Delete(e.id)
+	if e == absent {
+		z.services.Delete(old.id)
 	} else {
-		z.byID.Store(e.id, e)
-		z.services.Store(key, e)
+		z.services.Store(e)
 	}
-	if e.Service != old.Service {
-		z.countService(old.Service, -1)
+	if changed {
+		z.countService(old, -1)
 	}
-	z.stats.Slices += len(e.slices) - len(old.slices)
-	z.stats.Endpoints += len(e.byAddr()) - len(old.byAddr())
-	if e.Service != nil || old.Service != nil {
+	z.stats.Slices += int(e.sliceCount) - int(old.sliceCount)
+	z.stats.Endpoints += int(e.endpointCount) - int(old.endpointCount)
+	if e.served() || old.served() {
 		z.notify(change{kind: ServiceChange, service: Key(key)})
+	}
+}
+
+// ownKeys appends, in order and once each, the keys of the addresses that are the Service's own.
+func (e *entry) ownKeys(keys []ptr.Key) []ptr.Key {
+	if e.kind == clusterIP {
+		keys = e.addrs().appendKeys(keys)
+	}
+	for addr := range e.exposure().each() {
+		keys = append(keys, addrKey(addr))
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
+// eachClaimLacking visits, once each, the keys of the addresses that an entry claims and another of its key does not.
+func eachClaimLacking(e, other *entry, visit func(key ptr.Key, id uint32)) {
+	if !e.served() || isImport(e.key()) {
+		return
+	}
+	own, othersOwn := e.ownKeys(make([]ptr.Key, 0, 4)), other.ownKeys(make([]ptr.Key, 0, 4))
+	lacks := func(key ptr.Key) bool {
+		_, found := slices.BinarySearch(othersOwn, key)
+		return !found && len(other.withHash(other.byAddr(), uint32(key))) == 0
+	}
+	// Only the parts that differ can have such an address.
+	shared := make(map[part]struct{}, other.partCount)
+	for _, p := range other.parts() {
+		shared[p] = struct{}{}
+	}
+	keys := append(make([]ptr.Key, 0, 128), own...)
+	for _, p := range e.parts() {
+		if _, found := shared[p]; !found {
+			for place := range p.endpoints() {
+				keys = append(keys, addrKey(endpoint{p, place}.addr()))
+			}
+		}
+	}
+	slices.Sort(keys)
+	for _, key := range slices.Compact(keys) {
+		if lacks(key) {
+			visit(key, e.id)
+		}
+	}
+}
+
+// eachSliceLacking visits the keys of the slices that an entry has and another of its key has not.
+func eachSliceLacking(e, other *entry, visit func(key ptr.Key, id uint32)) {
+	for _, record := range e.slices() {
+		if found, _ := other.findSlice(record.name()); found == "" {
+			visit(e.sliceID(record).key(), e.id)
+		}
 	}
 }

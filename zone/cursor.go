@@ -1,6 +1,7 @@
 package zone
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -12,22 +13,34 @@ import (
 type Cursor struct {
 	zone    *Zone
 	changes *Subscriber
-	seen    *Snapshot
+	seen    *Snapshot // without its entries
+	entries map[string]*entry
+	// edits has a change that leaves its Service as it was emitted as a [ServiceEdit].
+	edits bool
 	// shards lists for each node the shard of each of its Pods.
 	shards map[string][]uint16
 	room   []EndpointSpec
 }
 
-// NewCursor starts from the zone as it is; see [Zone.Snapshot]. It must be closed.
-func (z *Zone) NewCursor(everyPod bool) *Cursor {
-	c := &Cursor{zone: z, changes: Subscribe(AnyChange, z), shards: map[string][]uint16{}}
+// NewCursor starts from the zone as it is; see [Zone.Snapshot]. It must be closed. Without edits, it emits every changed slice whole.
+func (z *Zone) NewCursor(everyPod, edits bool) *Cursor {
+	c := &Cursor{zone: z, changes: Subscribe(AnyChange, z), shards: map[string][]uint16{}, edits: edits}
 	c.seen = z.Snapshot(everyPod)
+	c.entries, c.seen.entries = byKey(c.seen.entries), nil
 	for n := range uint32(podShards) {
 		for p := range c.seen.pods.shard(n) {
 			c.index(p, n)
 		}
 	}
 	return c
+}
+
+func byKey(all []*entry) map[string]*entry {
+	entries := make(map[string]*entry, len(all))
+	for _, e := range all {
+		entries[e.key()] = e
+	}
+	return entries
 }
 
 // Close ends the following.
@@ -39,7 +52,7 @@ func (c *Cursor) Wake() <-chan struct{} { return c.changes.Wake() }
 // Snapshot returns the zone as the cursor last saw it.
 func (c *Cursor) Snapshot() *Snapshot {
 	p := *c.seen
-	p.entries, p.namespaces, p.pods = maps.Clone(p.entries), maps.Clone(p.namespaces), p.pods.copyShards()
+	p.entries, p.namespaces, p.pods = slices.AppendSeq(make([]*entry, 0, len(c.entries)), maps.Values(c.entries)), maps.Clone(p.namespaces), p.pods.copyShards()
 	return &p
 }
 
@@ -60,18 +73,19 @@ func (c *Cursor) PodsOn(node string) (pods []PodSpec) {
 
 // take returns the zone's present values of all that has changed: the zero value for what is gone. The
 // writer's lock makes them those of one moment, and is held only to look them up.
-func (c *Cursor) take() (next *Snapshot, podShards map[uint32]*string, overflow bool) {
+func (c *Cursor) take() (next *Snapshot, entries map[string]*entry, podShards map[uint32]*string, overflow bool) {
 	z := c.zone
 	z.mu.Lock()
 	defer z.mu.Unlock()
 	changes := c.changes.Take()
 	next = z.withoutKeys(c.seen.everyPod)
-	next.entries, next.namespaces, podShards = map[string]*entry{}, map[string]Namespace{}, map[uint32]*string{}
+	next.namespaces, podShards = map[string]Namespace{}, map[uint32]*string{}
 	if changes.Overflow {
 		z.copyKeys(next)
 	}
+	entries = byKey(next.entries)
 	for key := range changes.Services {
-		next.entries[string(key)] = z.service(string(key))
+		entries[string(key)] = z.service(string(key))
 	}
 	for name := range changes.Namespaces {
 		ns, _ := z.namespaces.Load(name)
@@ -80,7 +94,7 @@ func (c *Cursor) take() (next *Snapshot, podShards map[uint32]*string, overflow 
 	for n := range changes.podShards {
 		podShards[n] = z.pods.Load().shards[n].Load()
 	}
-	return next, podShards, changes.Overflow
+	return next, entries, podShards, changes.Overflow
 }
 
 // addGone gives a whole map the zero value for each key that it has lost.
@@ -95,9 +109,9 @@ func addGone[V any](now, before map[string]V) {
 // Advance emits to a sink what has changed, and returns the nodes whose Pods have.
 func (c *Cursor) Advance(sink Sink) (nodes []string) {
 	seen := c.seen
-	next, podShards, overflow := c.take()
+	next, entries, podShards, overflow := c.take()
 	if overflow {
-		addGone(next.entries, seen.entries)
+		addGone(entries, c.entries)
 		addGone(next.namespaces, seen.namespaces)
 	}
 	for name, ns := range next.namespaces {
@@ -118,7 +132,7 @@ func (c *Cursor) Advance(sink Sink) (nodes []string) {
 	nodes = c.advancePods(sink, podShards)
 	c.advanceUnread(sink, next.unread)
 	c.advanceDropped(sink, orderDropped(next.dropped, seen.dropped))
-	c.advanceServices(sink, next.entries)
+	c.advanceServices(sink, entries)
 	if next.importsRead != seen.importsRead {
 		seen.importsRead = next.importsRead
 		sink.SetImportsRead(next.importsRead)
@@ -142,18 +156,20 @@ func (c *Cursor) advanceUnread(sink Sink, unread Unread) {
 
 func (c *Cursor) advanceServices(sink Sink, entries map[string]*entry) {
 	for key, e := range entries {
-		switch old := c.seen.entries[key]; e {
-		case old:
-		case nil:
-			delete(c.seen.entries, old.key)
-			if isImport(old.key) {
-				sink.DeleteImport(splitKey(old.key))
-			} else {
-				sink.DeleteService(splitKey(old.key))
-			}
+		old := c.entries[key]
+		if delete(c.entries, key); e != nil { // or the map might keep the old key alive
+			c.entries[e.key()] = e
+		}
+		switch {
+		case e == old:
+		case e == nil && isImport(key):
+			sink.DeleteImport(splitKey(key))
+		case e == nil:
+			sink.DeleteService(splitKey(key))
+		case c.edits && old != nil && old.service() == e.service():
+			sink.EditService(editBetween(old, e))
 		default:
-			c.seen.entries[e.key] = e
-			c.room = emitService(sink, old, e, c.room)
+			c.room = emitService(sink, cmp.Or(old, absent), e, c.room)
 		}
 	}
 }

@@ -31,7 +31,7 @@ type distrust struct {
 	ageing bool                    // a call of age is due
 }
 
-type sliceKey struct{ service, id string }
+type sliceKey struct{ service, name string }
 
 // addrHash stands for an address. It is keyed, so nobody can choose two that are alike.
 type addrHash uint64
@@ -66,43 +66,40 @@ func (z *Zone) DistrustShortClaims(report func(namespace string)) {
 }
 
 // review notes the claims that begin and end as a Service and its slices take the place
-// of an entry. It returns the slices, with the endpoints that are distrusted marked so.
-func (d *distrust) review(old *entry, svc *Service, all []*Slice) []*Slice {
-	if d == nil || !d.zone.Synced() { // the age of what is in the first list is not known
-		return all
+// of an entry. In the list, it marks the endpoints that are distrusted.
+func (d *distrust) review(old *entry, svc Service, all []Slice) {
+	if d == nil || !d.zone.Synced() || !old.controlled && !svc.controlled { // the age of what is in the first list is not known
+		return
 	}
-	was, is := old.Service != nil && old.controlled, svc != nil && svc.controlled
-	if !was && !is {
-		return all
-	}
-	for _, s := range old.slices {
-		if _, kept := slices.BinarySearchFunc(all, s, compareSlices); !kept {
-			d.endClaims(s, false)
+	for _, record := range old.slices() {
+		if !hasSlice(all, record.name()) {
+			d.endClaims(Slice{service: old.key(), record: record}, false)
 		}
 	}
-	all = slices.Clone(all)
 	for i, s := range all {
-		var before *Slice
-		if at, found := slices.BinarySearchFunc(old.slices, s, compareSlices); found && was {
-			before = old.slices[at]
+		var before sliceRecord
+		if old.controlled {
+			before, _ = old.findSlice(s.Name())
 		}
-		if before == s && is {
+		if before == s.record && svc.controlled {
 			continue
 		}
-		s = d.zone.slices[s.id] // without marks
-		d.endClaims(s, is)
-		if is {
+		d.endClaims(s, svc.controlled)
+		if svc.controlled {
 			d.beginClaims(before, s)
 		}
-		all[i] = d.marked(s)
+		all[i].record = d.marked(s)
 	}
-	return all
 }
 
 // claims returns the sorted addresses of a slice that says it is the controller's.
-func (s *Slice) claims() (all []addrHash) {
-	for i := 0; s != nil && i < len(s.parts); i++ {
-		for p, place := &s.parts[i], 0; p.managed && place < int(p.endpoints); place++ {
+func (r sliceRecord) claims() (all []addrHash) {
+	if r == "" {
+		return nil
+	}
+	for _, p := range r.parts() {
+		all = slices.Grow(all, p.endpoints())
+		for place := 0; p.is(managedPart) && place < p.endpoints(); place++ {
 			all = append(all, hashAddr(endpoint{p, place}.addr()))
 		}
 	}
@@ -117,18 +114,18 @@ func hasAddr(sorted []addrHash, addr addrHash) bool {
 
 // endClaims ends the young claims that a slice no longer lists, or unless it stands, all of them.
 // An endpoint that is not ready is still listed, so a Pod's readiness may flap.
-func (d *distrust) endClaims(s *Slice, stands bool) {
+func (d *distrust) endClaims(s Slice, stands bool) {
 	if d == nil {
 		return
 	}
-	key := sliceKey{s.service, s.id}
+	key := sliceKey{s.service, s.Name()}
 	young := d.young[key]
 	if len(young) == 0 {
 		return
 	}
 	var listed []addrHash
 	if stands {
-		listed = append(s.claims(), s.notReady...)
+		listed = append(s.record.claims(), s.notReady...)
 		slices.Sort(listed)
 	}
 	now := time.Now()
@@ -150,7 +147,7 @@ func (d *distrust) setYoung(key sliceKey, young []youngClaims) {
 	if len(young) == 0 {
 		delete(d.young, key)
 	} else { // the key must not keep a slice alive
-		d.young[sliceKey{strings.Clone(key.service), strings.Clone(key.id)}] = young
+		d.young[sliceKey{strings.Clone(key.service), strings.Clone(key.name)}] = young
 	}
 }
 
@@ -181,11 +178,11 @@ func (d *distrust) countShort(namespace string, addr addrHash, since, now time.T
 }
 
 // beginClaims notes the addresses that a slice claims, and did not before.
-func (d *distrust) beginClaims(before, s *Slice) {
-	key, short, had := sliceKey{s.service, s.id}, d.short[s.Namespace()], before.claims()
+func (d *distrust) beginClaims(before sliceRecord, s Slice) {
+	key, short, had := sliceKey{s.service, s.Name()}, d.short[s.Namespace()], before.claims()
 	young := d.young[key]
 	trusted, distrusted := youngClaims{since: time.Now()}, youngClaims{since: time.Now(), distrusted: true}
-	for _, addr := range s.claims() {
+	for _, addr := range s.record.claims() {
 		switch {
 		case hasAddr(had, addr), slices.ContainsFunc(young, func(y youngClaims) bool { return hasAddr(y.addrs, addr) }):
 		case short != nil && (short.addrs == nil || short.addrs[addr].total >= provenAge):
@@ -207,32 +204,35 @@ func (d *distrust) beginClaims(before, s *Slice) {
 	}
 }
 
-// marked returns a slice with its distrusted endpoints in groups of their own.
-func (d *distrust) marked(s *Slice) *Slice {
+// marked returns a slice's record with its distrusted endpoints, and no others, in groups that say so.
+func (d *distrust) marked(s Slice) sliceRecord {
 	var distrusted []addrHash
-	for _, y := range d.young[sliceKey{s.service, s.id}] {
+	for _, y := range d.young[sliceKey{s.service, s.Name()}] {
 		if y.distrusted {
 			distrusted = append(distrusted, y.addrs...)
 		}
 	}
-	if len(distrusted) == 0 {
-		return s
+	hasMarks := false
+	for _, p := range s.record.parts() {
+		hasMarks = hasMarks || p.is(distrustedPart)
+	}
+	if len(distrusted) == 0 && !hasMarks {
+		return s.record
 	}
 	slices.Sort(distrusted)
-	next := Slice{id: s.id, service: s.service, hosts: s.hosts, notReady: s.notReady}
+	packed := appendField(appendField(nil, s.Name()), s.record.hosts())
 	var buf [16]byte
-	for i := range s.parts {
+	for _, p := range s.record.parts() {
 		for _, mark := range [...]bool{false, true} {
-			endpoints := slices.DeleteFunc(s.parts[i].appendEndpoints(nil), func(m EndpointSpec) bool {
+			endpoints := slices.DeleteFunc(p.appendEndpoints(nil), func(m EndpointSpec) bool {
 				return hasAddr(distrusted, hashAddr(borrow(packAddr(&buf, m.Addr)))) != mark
 			})
-			if p := s.parts[i]; len(endpoints) > 0 {
-				p.distrusted = mark
-				next.parts = append(next.parts, packPart(p, endpoints))
+			if len(endpoints) > 0 {
+				packed = appendPart(packed, partFlags(p[0])&^distrustedPart|distrustedPart.when(mark), p.ports(), p.cluster(), endpoints)
 			}
 		}
 	}
-	return next.gathered()
+	return sliceRecord(packed)
 }
 
 func (d *distrust) ageLater() {
@@ -259,7 +259,11 @@ func (d *distrust) age() {
 		}
 	}
 	for _, key := range due {
-		z.publishSlice(z.slices[key.id])
+		e := z.current(key.service)
+		all := e.sliceList()
+		_, at := e.findSlice(key.name)
+		all[at].record = d.marked(all[at])
+		z.replace(e, e.service(), all)
 	}
 	for namespace, short := range d.short {
 		for addr, claimed := range short.addrs {

@@ -10,6 +10,8 @@
 // [Authority] is a Zone as one configuration serves it: under which domain, with
 // which TTL, behind which guard. Answering does not allocate.
 //
+// A Service and its slices lie in one block of memory without a pointer, so that the collector has little to do. See entry.go.
+//
 // Every change reaches subscribers through one feed, as a kind and a key: see [Subscribe].
 // They read the present value themselves, so a slow one holds up nobody and grows no queue.
 //

@@ -83,16 +83,11 @@ func (z *Zone) DeleteImportsIn(namespace string) { z.deleteIn(namespace, true) }
 func (z *Zone) deleteIn(namespace string, imported bool) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	var changes []replacement
 	for key, e := range z.services.All() {
 		if Key(key).Namespace() == namespace && isImport(key) == imported {
-			for _, s := range e.slices {
-				delete(z.slices, s.id)
-			}
-			changes = append(changes, z.newReplacement(e, nil, nil))
+			z.commit(e, onlyKey(key), nil)
 		}
 	}
-	z.commit(changes)
 }
 
 // Public reports whether every tenant may see a namespace.

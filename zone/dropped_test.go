@@ -106,7 +106,7 @@ func TestACopyDeniesNothingWhileANamespaceGoesOrComesBack(t *testing.T) {
 	}}
 	serve("a")
 	serve("b")
-	cursor := z.NewCursor(false)
+	cursor := z.NewCursor(false, true)
 	defer cursor.Close()
 	cursor.Snapshot().Emit(sink)
 	resync := func() {

@@ -1,204 +1,162 @@
 package zone
 
 import (
-	"bytes"
-	"cmp"
-	"slices"
+	"iter"
 	"sort"
-
-	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/ptr"
+	"strings"
+	"sync/atomic"
+	"unsafe"
 )
 
 // entry is a Service with its slices and two indexes of their endpoints. It is
 // immutable: a change builds a new one, which costs that Service and no other.
+//
+// It lies in one block of memory without a pointer, so the collector does not look into it, and a query misses
+// the CPU's cache once for all of it. This struct is only the block's start, and must not be copied. After it come:
+//
+//   - the text: that of the Service, and then the records of its slices, ordered by name;
+//   - in words: where each slice ends, each slice's [Slice.unready], where each published part begins, and the index.
+//
+// The counts of unready endpoints alone change in place. A string that is taken from an entry keeps all of it alive.
 type entry struct {
-	*Service          // nil while only slices name the Service
-	slices   []*Slice // sorted by id
-	parts    []*part  // those that are published
-	// index holds the endpoints ordered by address and then, if named, again by label.
-	index []ref
-	ipv4  uint32 // how many endpoints have that family, and so come first by address
-	id    uint32 // its number in the address index
+	id                       uint32 // its number in the zone's indexes
+	serviceEnd, textEnd      uint32 // like all places in the text, from the block's start
+	sliceCount, partCount    uint32
+	endpointCount, ipv4Count uint32 // those of IPv4 come first by address
+	serviceHead
 	// named is set if some endpoint has a hostname, or a headless Service has both
 	// families, which a cut SRV answer should mix. Otherwise the order by address serves for labels too.
 	named bool
-
-	// Most Services have one slice of one part. Its lists then need no objects of their own, for a query to miss and the collector to mark.
-	oneSlice [1]*Slice
-	onePart  [1]*part
 }
 
-// labelHash returns a label's position. A dashed label has that of its address,
-// so that the endpoints keep their order when an entry gains or loses its second index.
-func labelHash(label []byte) uint32 {
-	if len(label) > 0 && label[0] <= 'f' && bytes.Count(label, []byte("-")) > 1 {
-		if addr, ok := ptr.ParseDashed(label); ok {
-			var buf [16]byte
-			return wire.Position(packAddr(&buf, addr))
-		}
-	}
-	return wire.Position(label)
-}
+const entryHeader = uint32(unsafe.Sizeof(entry{}))
 
-// serviceKey returns the entry's key. It has a Service or a slice, or else it is not kept.
-func (e *entry) serviceKey() string {
-	if e.Service != nil {
-		return e.key
-	}
-	return e.slices[0].service
-}
-
-// newEntry returns the successor of old. The endpoints of the parts that both
-// publish keep their hashes and their order, so only the others are sorted.
-func newEntry(old *entry, id uint32, svc *Service, all []*Slice) *entry {
-	e := &entry{Service: svc, slices: all, id: id}
-	if len(all) == 1 {
-		e.slices = append(e.oneSlice[:0], all[0])
-	}
-	if svc == nil {
-		return e
-	}
-	e.parts = slices.Grow(e.onePart[:0], len(all))
-	endpoints := 0
-	for _, s := range all {
-		for i := range s.parts {
-			if p := &s.parts[i]; !p.unready || svc.tolerant {
-				e.parts = append(e.parts, p)
-				endpoints += int(p.endpoints)
-				e.named = e.named || p.named || svc.kind == headless && p.size != e.parts[0].size
-			}
-		}
-	}
-	if e.named != old.named {
-		old = absent
-	}
-	if e.named {
-		endpoints *= 2
-	}
-	e.index = make([]ref, endpoints)
-	byAddr, byLabel := e.byAddr()[:0], e.byLabel()[:0]
-	places := make(map[*part]int, len(old.parts))
-	for i, p := range old.parts {
-		places[p] = i
-	}
-	moved := slices.Repeat([]int{gone}, len(old.parts))
-	var buf labelBuf
-	for i, p := range e.parts {
-		if p.size == 4 {
-			e.ipv4 += uint32(p.endpoints)
-		}
-		if was, kept := places[p]; kept {
-			moved[was] = i
-			continue
-		}
-		for place := range int(p.endpoints) {
-			m, number := endpoint{p, place}, ref(i<<placeBits|place)
-			byAddr = append(byAddr, ref(addrKey(m.addr()))<<32|number)
-			if e.named {
-				byLabel = append(byLabel, ref(labelHash(m.label(&buf)))<<32|number)
-			}
-		}
-	}
-	mergeRefs(e.byAddr(), len(byAddr), old.byAddr(), moved, func(a, b ref) int { return cmp.Or(e.compareAddrs(a, b), e.compareLabels(a, b)) })
-	if e.named {
-		mergeRefs(e.byLabel(), len(byLabel), old.byLabel(), moved, func(a, b ref) int { return cmp.Or(e.compareLabels(a, b), e.compareAddrs(a, b)) })
-	}
+// allocate returns a block that begins with the header, and has room for all that it counts.
+func allocate(header entry) *entry {
+	e := (*entry)(unsafe.Pointer(unsafe.SliceData(make([]uint32, header.size()))))
+	*e = header
 	return e
 }
 
-func (e *entry) endpoint(r ref) endpoint {
-	return endpoint{e.parts[uint32(r)>>placeBits], int(r % maxEndpoints)}
-}
+// These are places in the block, in words.
+func (e *entry) endsAt() uint32    { return (e.textEnd + 3) / 4 }
+func (e *entry) unreadyAt() uint32 { return e.endsAt() + e.sliceCount }
+func (e *entry) partsAt() uint32   { return e.unreadyAt() + e.sliceCount }
+func (e *entry) indexAt() uint32   { return e.partsAt() + e.partCount }
 
-func (e *entry) compareAddrs(a, b ref) int {
-	return cmp.Compare(e.endpoint(a).addr(), e.endpoint(b).addr())
-}
-
-// compareLabels orders endpoints by their labels, and then by their clusters.
-func (e *entry) compareLabels(a, b ref) int {
-	var bufA, bufB labelBuf
-	first, second := e.endpoint(a), e.endpoint(b)
-	return cmp.Or(bytes.Compare(first.label(&bufA), second.label(&bufB)), cmp.Compare(first.cluster(), second.cluster()))
-}
-
-func (e *entry) sameLabel(a, b ref) bool { return a.hash() == b.hash() && e.compareLabels(a, b) == 0 }
-
-func (e *entry) byAddr() []ref {
+func (e *entry) size() uint32 {
 	if e.named {
-		return e.index[:len(e.index)/2]
+		return e.indexAt() + 2*e.endpointCount
 	}
-	return e.index
+	return e.indexAt() + e.endpointCount
 }
 
-// byLabel returns the endpoints in an order that makes equal labels neighbours.
-func (e *entry) byLabel() []ref {
-	if e.named {
-		return e.index[len(e.index)/2:]
+func (e *entry) text() string    { return unsafe.String((*byte)(unsafe.Pointer(e)), e.textEnd) }
+func (e *entry) words() []uint32 { return unsafe.Slice((*uint32)(unsafe.Pointer(e)), e.size()) }
+
+// index returns the endpoints ordered by address and then, if named, again by label.
+func (e *entry) index() []ref { return unsafe.Slice((*ref)(unsafe.Pointer(e)), e.size())[e.indexAt():] }
+
+// served is false while only slices name the Service.
+func (e *entry) served() bool { return e.kind != noService }
+
+func (e *entry) service() Service { return Service{e.serviceHead, e.text()[entryHeader:e.serviceEnd]} }
+func (e *entry) key() string      { return e.text()[entryHeader:][:e.keyLen] }
+func (e *entry) addrs() addrPair  { return addrPair(e.text()[entryHeader:][e.keyLen:][:e.addrsLen]) }
+
+func (e *entry) slice(i int) sliceRecord {
+	ends, from := e.words()[e.endsAt():], e.serviceEnd
+	if i > 0 {
+		from = ends[i-1]
 	}
-	return e.index
+	return sliceRecord(e.text()[from:ends[i]])
 }
 
-// hashOf returns the hash that an endpoint with the label would have in byLabel.
-func (e *entry) hashOf(label []byte) uint32 {
-	if e.named {
-		return labelHash(label)
-	}
-	var buf [16]byte
-	addr, _ := ptr.ParseDashed(label) // if it is none, no endpoint has it
-	return uint32(addrKey(packAddr(&buf, addr)))
+func (e *entry) unready(slice int) *atomic.Uint32 {
+	return (*atomic.Uint32)(unsafe.Pointer(&e.words()[e.unreadyAt():][slice]))
 }
 
-// ofSize returns the endpoints whose addresses have 4, or 16, bytes.
-func (e *entry) ofSize(size int) []ref {
-	if size == 4 {
-		return e.byAddr()[:e.ipv4]
-	}
-	return e.byAddr()[e.ipv4:]
-}
-
-// labelled returns the endpoints that have the label, ordered by cluster and address.
-func (e *entry) labelled(label []byte) []ref {
-	refs := withHash(e.byLabel(), e.hashOf(label))
-	if len(refs) > 1 { // whoever writes a slice can make many labels share a hash
-		refs = e.narrow(refs, label)
-	}
-	var buf labelBuf
-	if len(refs) == 0 || !bytes.Equal(e.endpoint(refs[0]).label(&buf), label) {
-		return nil
-	}
-	return refs
-}
-
-// narrow returns the endpoints with the label, among some that are in the order of byLabel and share their hash.
-func (e *entry) narrow(refs []ref, label []byte) []ref {
-	var buf labelBuf
-	var addrBuf [16]byte
-	compare := func(i int) int { return bytes.Compare(e.endpoint(refs[i]).label(&buf), label) }
-	if !e.named {
-		addr, _ := ptr.ParseDashed(label)
-		packed := packAddr(&addrBuf, addr)
-		compare = func(i int) int { return bytes.Compare(bytesOf(e.endpoint(refs[i]).addr()), packed) }
-	}
-	from := sort.Search(len(refs), func(i int) bool { return compare(i) >= 0 })
-	return refs[from:sort.Search(len(refs), func(i int) bool { return compare(i) > 0 })]
-}
-
-// addressKeys returns, in order, the keys of every address that the entry claims. It writes over buf.
-func (e *entry) addressKeys(buf []ptr.Key) []ptr.Key {
-	keys := buf[:0]
-	if e.Service == nil || isImport(e.key) {
-		return keys
-	}
-	for _, r := range e.byAddr() {
-		keys = append(keys, ptr.Key(r.hash()))
-	}
-	if e.kind == clusterIP {
-		var own [2]ptr.Key
-		for _, key := range e.addrs.appendKeys(own[:0]) {
-			at, _ := slices.BinarySearch(keys, key)
-			keys = slices.Insert(keys, at, key)
+func (e *entry) slices() iter.Seq2[int, sliceRecord] {
+	return func(yield func(int, sliceRecord) bool) {
+		for i := 0; i < int(e.sliceCount) && yield(i, e.slice(i)); {
+			i++
 		}
 	}
-	return e.exposure().insertKeys(keys)
+}
+
+// findSlice returns a slice's record and its number, or nothing and the number that it would have.
+func (e *entry) findSlice(name string) (sliceRecord, int) {
+	at, found := sort.Find(int(e.sliceCount), func(i int) int { return strings.Compare(name, e.slice(i).name()) })
+	if !found {
+		return "", at
+	}
+	return e.slice(at), at
+}
+
+// sliceList returns the slices, for a successor that keeps some.
+func (e *entry) sliceList() []Slice {
+	all := make([]Slice, 0, e.sliceCount+1)
+	for i, record := range e.slices() {
+		all = append(all, Slice{service: e.key(), record: record, unready: e.unready(i).Load()})
+	}
+	return all
+}
+
+func (e *entry) part(number int) part { return firstPart(e.text()[e.words()[e.partsAt():][number]:]) }
+
+// parts yields those that are published.
+func (e *entry) parts() iter.Seq2[int, part] {
+	return func(yield func(int, part) bool) {
+		for i := 0; i < int(e.partCount) && yield(i, e.part(i)); {
+			i++
+		}
+	}
+}
+
+func (h serviceHead) publishes(p part) bool {
+	return h.kind != noService && (h.tolerant || !p.is(unreadyPart))
+}
+
+// newEntry returns the successor of old, with slices that are in order.
+func newEntry(old *entry, id uint32, svc Service, all []Slice) *entry {
+	header := entry{id: id, serviceHead: svc.serviceHead, serviceEnd: entryHeader + uint32(len(svc.text)), sliceCount: uint32(len(all))}
+	header.textEnd = header.serviceEnd
+	for _, s := range all {
+		header.textEnd += uint32(len(s.record))
+		for _, p := range s.record.parts() {
+			if !svc.publishes(p) {
+				continue
+			}
+			header.partCount++
+			if header.endpointCount += uint32(p.endpoints()); p.size() == 4 {
+				header.ipv4Count += uint32(p.endpoints())
+			}
+			header.named = header.named || p.is(namedPart)
+		}
+	}
+	header.named = header.named || svc.kind == headless && header.ipv4Count > 0 && header.ipv4Count < header.endpointCount
+
+	e := allocate(header)
+	text, words, nextPart := append(bytesOf(e.text())[:entryHeader], svc.text...), e.words(), e.partsAt()
+	for i, s := range all {
+		for at, p := range s.record.parts() {
+			if svc.publishes(p) {
+				words[nextPart] = uint32(len(text) + at)
+				nextPart++
+			}
+		}
+		text = append(text, s.record...)
+		words[e.endsAt():][i], words[e.unreadyAt():][i] = uint32(len(text)), s.unready
+	}
+	e.fillIndex(old)
+	return e
+}
+
+// holds reports whether the entry has just this Service and these slices.
+func (e *entry) holds(svc Service, all []Slice) bool {
+	same := e.service() == svc && int(e.sliceCount) == len(all)
+	for i := 0; same && i < len(all); i++ {
+		same = e.slice(i) == all[i].record
+	}
+	return same
 }

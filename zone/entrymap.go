@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 )
 
-// entryMap holds entries by a hash, with open addressing. One goroutine writes and
+// entryMap holds entries by their keys and by their ids, with open addressing. One goroutine writes and
 // any may read. The zero value is empty.
 //
 // A query's cost is mostly cache misses. A general map takes three to reach its
@@ -31,18 +31,23 @@ func (t *entryMap) all() []slot {
 	return nil
 }
 
-// home returns where the search for a hash begins. Multiplying scatters consecutive numbers.
-func home(hash uint32, slots int) int { return int(uint64(hash*0x9e3779b1) * uint64(slots) >> 32) }
+// idBits are clear in a hash. An entry's id is its hash with something in these, so the one map finds it by either.
+const idBits = 1<<8 - 1
 
-// find returns the entry with the hash and, unless that is empty, the key.
-func (t *entryMap) find(hash uint32, key string) (*slot, *entry) {
+func keyHash(key string) uint32 { return max(uint32(maphash.String(hashSeed, key))&^idBits, idBits+1) }
+
+// home returns where the search for a hash begins.
+func home(hash uint32, slots int) int { return int(uint64(hash) * uint64(slots) >> 32) }
+
+// find returns the entry with the hash and the id or, if that is zero, the key. Given neither, any with the hash will do.
+func (t *entryMap) find(hash, id uint32, key string) (*slot, *entry) {
 	slots := t.all()
 	for at := home(hash, len(slots)); len(slots) > 0; at = (at + 1) & (len(slots) - 1) {
 		switch s := &slots[at]; s.hash.Load() {
 		case 0:
 			return nil, nil
 		case hash:
-			if e := s.entry.Load(); e != nil && (key == "" || e.serviceKey() == key) {
+			if e := s.entry.Load(); e != nil && (e.id == id || id == 0 && (key == "" || e.key() == key)) {
 				return s, e
 			}
 		}
@@ -50,8 +55,34 @@ func (t *entryMap) find(hash uint32, key string) (*slot, *entry) {
 	return nil, nil
 }
 
-func (t *entryMap) store(hash uint32, key string, e *entry) {
-	if s, _ := t.find(hash, key); s != nil {
+// Load returns the entry with a key.
+func (t *entryMap) Load(key string) (*entry, bool) {
+	if key == "" {
+		return nil, false
+	}
+	_, e := t.find(keyHash(key), 0, key)
+	return e, e != nil
+}
+
+// withID returns the entry with an id, or nil.
+func (t *entryMap) withID(id uint32) *entry {
+	_, e := t.find(id&^idBits, id, "")
+	return e
+}
+
+// freeID returns an id for a new entry. Nobody can choose keys that share a hash, so one is always free.
+func (t *entryMap) freeID(key string) uint32 {
+	id := keyHash(key)
+	for t.withID(id) != nil {
+		id++
+	}
+	return id
+}
+
+// Store adds an entry, or replaces the one with its id.
+func (t *entryMap) Store(e *entry) {
+	hash := e.id &^ idBits
+	if s, _ := t.find(hash, e.id, ""); s != nil {
 		s.entry.Store(e)
 		return
 	}
@@ -89,8 +120,9 @@ func (t *entryMap) rebuild() {
 	t.slots.Store(&slots)
 }
 
-func (t *entryMap) delete(hash uint32, key string) {
-	if s, _ := t.find(hash, key); s != nil {
+// Delete removes the entry with an id.
+func (t *entryMap) Delete(id uint32) {
+	if s, _ := t.find(id&^idBits, id, ""); s != nil {
 		s.entry.Store(nil)
 		t.live.Add(-1)
 	}
@@ -99,43 +131,16 @@ func (t *entryMap) delete(hash uint32, key string) {
 // Size returns the number of entries.
 func (t *entryMap) Size() int { return int(t.live.Load()) }
 
-// entriesByKey holds entries by their Services' keys.
-type entriesByKey struct{ entryMap }
-
-func keyHash(key string) uint32 { return max(uint32(maphash.String(hashSeed, key)), 1) }
-
-func (t *entriesByKey) Store(key string, e *entry) { t.store(keyHash(key), key, e) }
-func (t *entriesByKey) Delete(key string)          { t.delete(keyHash(key), key) }
-
-func (t *entriesByKey) Load(key string) (*entry, bool) {
-	if key == "" {
-		return nil, false
-	}
-	_, e := t.find(keyHash(key), key)
-	return e, e != nil
-}
-
 // All yields the keys and entries. One that changes meanwhile is seen in either state.
-func (t *entriesByKey) All() iter.Seq2[string, *entry] {
+func (t *entryMap) All() iter.Seq2[string, *entry] {
 	return func(yield func(string, *entry) bool) {
 		slots := t.all()
 		for i := range slots {
-			if e := slots[i].entry.Load(); e != nil && !yield(e.serviceKey(), e) {
+			if e := slots[i].entry.Load(); e != nil && !yield(e.key(), e) {
 				return
 			}
 		}
 	}
-}
-
-// entriesByID holds entries by their ids, which are never zero.
-type entriesByID struct{ entryMap }
-
-func (t *entriesByID) Store(id uint32, e *entry) { t.store(id, "", e) }
-func (t *entriesByID) Delete(id uint32)          { t.delete(id, "") }
-
-func (t *entriesByID) Load(id uint32) (*entry, bool) {
-	_, e := t.find(id, "")
-	return e, e != nil
 }
 
 // hashSeed is random, so that nobody can choose names that crowd one part of a map.

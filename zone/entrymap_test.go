@@ -3,32 +3,35 @@ package zone
 import (
 	"fmt"
 	"maps"
+	"runtime"
+	"runtime/metrics"
 	"sync"
 	"testing"
 
 	"pgregory.net/rapid"
 )
 
-func keyed(n int) *entry { return &entry{Service: &Service{key: fmt.Sprint(n)}} }
+func keyed(n int, id uint32) *entry { return newEntry(absent, id, onlyKey(fmt.Sprint(n)), nil) }
 
 // The hashes are few, so that different keys share them.
 func TestAnEntryMapIsAMap(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var got entriesByKey
+		var got entryMap
 		want := map[string]*entry{}
-		hash := func(n int) uint32 { return uint32(1 + n%40) }
+		hash := func(n int) uint32 { return uint32(1+n%40) << 26 }
+		id := func(n int) uint32 { return hash(n) | uint32(n/40) }
 		for _, step := range rapid.SliceOfN(rapid.IntRange(0, 199), 100, 500).Draw(t, "steps") {
 			n := step / 2
-			if e := keyed(n); step%2 == 0 {
-				got.store(hash(n), e.key, e)
-				want[e.key] = e
+			if e := keyed(n, id(n)); step%2 == 0 {
+				got.Store(e)
+				want[e.key()] = e
 			} else {
-				got.delete(hash(n), e.key)
-				delete(want, e.key)
+				got.Delete(e.id)
+				delete(want, e.key())
 			}
 		}
 		for n := range 100 {
-			if _, e := got.find(hash(n), fmt.Sprint(n)); e != want[fmt.Sprint(n)] {
+			if _, e := got.find(hash(n), 0, fmt.Sprint(n)); e != want[fmt.Sprint(n)] || got.withID(id(n)) != e {
 				t.Fatalf("key %d: got %v", n, e)
 			}
 		}
@@ -38,15 +41,37 @@ func TestAnEntryMapIsAMap(t *testing.T) {
 	})
 }
 
+// So many keys share some hashes.
+func TestEachKeyHasAnIDOfItsOwn(t *testing.T) {
+	var services entryMap
+	const count = 30_000
+	for n := range count {
+		services.Store(keyed(n, services.freeID(fmt.Sprint(n))))
+	}
+	shared := 0
+	for n := range count {
+		e, _ := services.Load(fmt.Sprint(n))
+		if e == nil || e.key() != fmt.Sprint(n) || services.withID(e.id) != e {
+			t.Fatalf("key %d has the entry %v", n, e)
+		}
+		shared += int(e.id & idBits)
+	}
+	if shared == 0 {
+		t.Error("no two keys shared a hash")
+	}
+}
+
 func TestChurnNeitherHidesAnEntryNorGrowsItsMap(t *testing.T) {
-	var services entriesByKey
-	services.Store("0", keyed(0))
+	var services entryMap
+	first := services.freeID("0")
+	services.Store(keyed(0, first))
 	var writer sync.WaitGroup
 	writer.Go(func() {
 		for n := 1; n < 20_000; n++ {
-			services.Store(fmt.Sprint(n), keyed(n))
-			services.Store("0", keyed(0))
-			services.Delete(fmt.Sprint(n))
+			id := services.freeID(fmt.Sprint(n))
+			services.Store(keyed(n, id))
+			services.Store(keyed(0, first))
+			services.Delete(id)
 		}
 	})
 	for range 100_000 {
@@ -58,4 +83,24 @@ func TestChurnNeitherHidesAnEntryNorGrowsItsMap(t *testing.T) {
 	if writer.Wait(); len(services.all()) > 16 {
 		t.Errorf("one entry has %d slots", len(services.all()))
 	}
+}
+
+func TestTheCollectorHasLittleOfAZoneToScan(t *testing.T) {
+	const count = 16_000
+	read := func() (scanned, live int64) {
+		runtime.GC()
+		samples := []metrics.Sample{{Name: "/gc/scan/heap:bytes"}, {Name: "/gc/heap/live:bytes"}}
+		metrics.Read(samples)
+		return int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64())
+	}
+	scannedBefore, liveBefore := read()
+	z := New()
+	services, all := manyServices(count)
+	z.ReplaceServices(services)
+	z.ReplaceSlices(all)
+	scanned, live := read()
+	if scanned, live = (scanned-scannedBefore)/count, (live-liveBefore)/count; scanned > 48 || live > 400 {
+		t.Errorf("a Service of nine endpoints takes %d bytes, of which %d are scanned", live, scanned)
+	}
+	runtime.KeepAlive(z)
 }

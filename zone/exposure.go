@@ -4,10 +4,8 @@ import (
 	"iter"
 	"net/netip"
 	"slices"
-	"unique"
 
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/ptr"
 )
 
 // exposure is how a Service is reached from outside the cluster.
@@ -17,31 +15,42 @@ type exposure struct {
 	ports ports
 }
 
-// newExposure returns a handle, which keeps a Service comparable and costs those without one a word.
-func newExposure(spec *ServiceSpec) (none unique.Handle[exposure]) {
+// appendExposure adds a Service's exposure, if it has one, as three fields.
+func appendExposure(packed []byte, spec *ServiceSpec) []byte {
 	if len(spec.ExternalAddrs) == 0 && spec.ExternalHost == "" {
-		return none
+		return packed
 	}
-	x := exposure{host: spec.ExternalHost, ports: packPorts(spec.Ports)}
-	var packed []byte
 	addrs := make([]netip.Addr, len(spec.ExternalAddrs))
 	for i, addr := range spec.ExternalAddrs {
 		addrs[i] = addr.Unmap()
 	}
 	slices.SortFunc(addrs, netip.Addr.Compare)
+	var packedAddrs []byte
+	host := spec.ExternalHost
 	for _, addr := range slices.Compact(addrs) {
-		packed, x.host = wire.AppendLabel(packed, addr.AsSlice()), ""
+		packedAddrs, host = wire.AppendLabel(packedAddrs, addr.AsSlice()), ""
 	}
-	x.addrs = string(packed)
-	return unique.Make(x)
+	return appendField(appendField(appendField(packed, borrow(packedAddrs)), host), packPorts(spec.Ports))
 }
 
-// exposure returns the zero value if there is no Service, or it is not exposed.
-func (e *entry) exposure() exposure {
-	if e == nil || e.Service == nil || e.exposed == (unique.Handle[exposure]{}) {
+// exposure returns the zero value if the Service is not exposed.
+func (s Service) exposure() exposure {
+	_, rest := s.detail()
+	if rest == "" {
 		return exposure{}
 	}
-	return e.exposed.Value()
+	addrs, rest := cutField(rest)
+	host, rest := cutField(rest)
+	offered, _ := cutField(rest)
+	return exposure{addrs, wire.Name(host), ports(offered)}
+}
+
+// exposure returns the zero value if there is no Service, too.
+func (e *entry) exposure() exposure {
+	if e == nil {
+		return exposure{}
+	}
+	return e.service().exposure()
 }
 
 // each yields the packed addresses.
@@ -63,16 +72,4 @@ func (x exposure) ofSize(size int) string {
 		return x.addrs[:split]
 	}
 	return x.addrs[split:]
-}
-
-// insertKeys adds the keys of the addresses to a sorted list.
-func (x exposure) insertKeys(keys []ptr.Key) []ptr.Key {
-	if x.addrs == "" {
-		return keys
-	}
-	for addr := range x.each() {
-		keys = append(keys, addrKey(addr))
-	}
-	slices.Sort(keys)
-	return keys
 }

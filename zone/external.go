@@ -200,12 +200,12 @@ func (q *externalQuestion) answerExposedAddr(addr netip.Addr) (found bool) {
 	})
 	packed := addr.AsSlice()
 	for id := range q.Zone.addrs.Candidates(addrKey(packed)) {
-		e, _ := q.Zone.byID.Load(id)
+		e := q.Zone.services.withID(id)
 		if at < 0 || !slices.Contains(slices.Collect(e.exposure().each()), string(packed)) {
 			continue
 		}
-		target := e.key + string(q.external.Zones[at])
-		if namespace, _ := splitKey(e.key); q.admits(namespace) && !q.withholdsEntry(e) && len(target) <= wire.MaxName {
+		target := e.key() + string(q.external.Zones[at])
+		if namespace, _ := splitKey(e.key()); q.admits(namespace) && !q.withholdsEntry(e) && len(target) <= wire.MaxName {
 			if found = true; q.qtype == dns.TypePTR {
 				q.reply.Add(wire.Answer, q.owner, dns.TypePTR, q.TTL, bytesOf(target))
 			}

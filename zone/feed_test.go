@@ -3,7 +3,9 @@ package zone
 import (
 	"fmt"
 	"net/netip"
+	"runtime"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -99,7 +101,7 @@ func TestACursorGivesOneMomentWhileTheWriterGoesOn(t *testing.T) {
 		}
 		z.SetPod(pod)
 	}
-	cursor := z.NewCursor(true)
+	cursor := z.NewCursor(true, true)
 	defer cursor.Close()
 	sink := writingSink{NewSecondary(copied), func() { z.DeletePod("a", "p"); set("b") }}
 	z.SetNamespace(Namespace{Name: "a"})
@@ -114,7 +116,7 @@ func TestACursorGivesOneMomentWhileTheWriterGoesOn(t *testing.T) {
 
 func TestACursorSurvivesAnOverflow(t *testing.T) {
 	z, copied := New(), New()
-	cursor, sink := z.NewCursor(false), NewSecondary(copied)
+	cursor, sink := z.NewCursor(false, true), NewSecondary(copied)
 	defer cursor.Close()
 	z.SetNamespace(Namespace{Name: "old"})
 	addHeadless(z, "old", "db")
@@ -142,9 +144,30 @@ func TestTopologyAtItsLimits(t *testing.T) {
 		t.Fatal(err)
 	}
 	endpoints[maxEndpoints].Zone = ""
+	e := newEntry(absent, 1, *must(NewService(ServiceSpec{Namespace: "shop", Name: "db", Headless: true})), []Slice{*slice})
 	for i, want := range endpoints {
-		if m := (endpoint{&slice.parts[i/maxEndpoints], i % maxEndpoints}); m.topology() != want.Zone || m.hostname() != want.Hostname {
+		if m := (endpoint{e.part(i / maxEndpoints), i % maxEndpoints}); m.topology() != want.Zone || m.hostname() != want.Hostname {
 			t.Fatalf("endpoint %d is %q in %q", i, m.hostname(), m.topology())
 		}
+	}
+}
+
+// The writer is held up as it tells a subscriber, which is just after it has published.
+func TestBothStatesOfAServiceAreIndexedAsItChanges(t *testing.T) {
+	z := New()
+	addHeadless(z, "a", "s")
+	z.SetSlice(slice("a", "x", "s", "10.1.0.1", "10.1.0.2", "10.1.0.2=w"))
+	changes, before := Subscribe(ServiceChange, z), z.Revision()
+	defer changes.Close()
+	changes.mu.Lock()
+	var writer sync.WaitGroup
+	writer.Go(func() { z.SetSlice(slice("a", "x", "s", "10.1.0.2", "10.1.0.3")) })
+	for z.Revision() == before {
+		runtime.Gosched()
+	}
+	during := z.addrs.Len()
+	changes.mu.Unlock()
+	if writer.Wait(); during != 3 || z.addrs.Len() != 2 {
+		t.Errorf("%d addresses were indexed during the change, and %d after it", during, z.addrs.Len())
 	}
 }

@@ -179,9 +179,9 @@ func (a *Authority) podName(buf *[16]byte, namespace string, labels []byte) (pac
 func (a *Authority) hides(e *entry) bool {
 	switch e.kind {
 	case clusterIP:
-		return a.HideEmpty && len(e.index) == 0 && e.host(nil) == ""
+		return a.HideEmpty && e.endpointCount == 0 && e.host(nil) == ""
 	case headless:
-		return len(e.index) == 0 && e.host(nil) == ""
+		return e.endpointCount == 0 && e.host(nil) == ""
 	case addressAlias:
 		return !a.AddressAliases
 	}
@@ -197,11 +197,11 @@ func (q *question) answerService(e *entry, below []byte, depth int) (Outcome, wi
 	case q.hides(e), depth > 0 && (e.kind == alias || e.kind == addressAlias):
 		return missing, 0
 	case e.kind == alias:
-		return q.answerAlias(e.target)
+		return q.answerAlias(e.service().target())
 	case e.kind == addressAlias:
-		q.addAddr(wire.Answer, q.owner, e.addrs.ofSize(addrSize(q.qtype)))
+		q.addAddr(wire.Answer, q.owner, e.addrs().ofSize(addrSize(q.qtype)))
 		return Answered, 0
-	case depth == 0 && e.kind == headless && len(e.index) == 0:
+	case depth == 0 && e.kind == headless && e.endpointCount == 0:
 		return q.answerAlias(e.host(nil))
 	}
 

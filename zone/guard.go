@@ -32,13 +32,13 @@ func (a *Authority) validate(addr netip.Addr, packed []byte, claims []claim, pod
 
 // controllerAnswers reports whether Kubernetes' controller would remove this claim if it were forged.
 func (c claim) controllerAnswers() bool {
-	return c.endpoint.part != nil && c.endpoint.managed && !c.endpoint.distrusted && c.controlled
+	return c.endpoint.part != "" && c.endpoint.is(managedPart) && !c.endpoint.is(distrustedPart) && c.controlled
 }
 
 func (h *validation) judge(c claim) ptr.Verdict {
 	evidence := h.evidence
 	if h.guard.Mode == ptr.Verified {
-		namespace, _ := splitKey(c.key)
+		namespace, _ := splitKey(c.key())
 		evidence.Proven = slices.ContainsFunc(h.addrOwners, func(p Pod) bool { return p.namespace() == namespace })
 	} else {
 		evidence.Proven = c.controllerAnswers()
@@ -67,10 +67,10 @@ func (a *Authority) Refusals() iter.Seq[Refusal] {
 		var pace pacer
 		for key, e := range a.Zone.services.All() {
 			pace.walk(e)
-			if namespace, _ := splitKey(key); e.Service == nil || isImport(key) || !a.admits(namespace) {
+			if namespace, _ := splitKey(key); !e.served() || isImport(key) || !a.admits(namespace) {
 				continue
 			}
-			for _, s := range e.slices {
+			for _, s := range e.slices() {
 				if !a.refusalsIn(e, s, owned, yield) {
 					return
 				}
@@ -79,15 +79,14 @@ func (a *Authority) Refusals() iter.Seq[Refusal] {
 	}
 }
 
-func (a *Authority) refusalsIn(e *entry, s *Slice, owned map[string]bool, yield func(Refusal) bool) bool {
+func (a *Authority) refusalsIn(e *entry, s sliceRecord, owned map[string]bool, yield func(Refusal) bool) bool {
 	var claimBuf [32]claim
 	var pods [8]Pod
-	for i := range s.parts {
-		p := &s.parts[i]
-		if p.unready && !e.tolerant {
+	for _, p := range s.parts() {
+		if !e.publishes(p) {
 			continue
 		}
-		for place := range int(p.endpoints) {
+		for place := range p.endpoints() {
 			c := claim{e, endpoint{p, place}}
 			packed, addr := bytesOf(c.endpoint.addr()), unpackAddr(c.endpoint.addr())
 			h := a.validate(addr, packed, nil, pods[:0])
@@ -97,7 +96,7 @@ func (a *Authority) refusalsIn(e *entry, s *Slice, owned map[string]bool, yield 
 				}
 				h.evidence.Owned = owned[c.endpoint.addr()]
 			}
-			if verdict := h.judge(c); verdict != ptr.Accepted && !yield(Refusal{s.id, addr, verdict, p.distrusted}) {
+			if verdict := h.judge(c); verdict != ptr.Accepted && !yield(Refusal{Key(e.key()).Namespace() + "/" + s.name(), addr, verdict, p.is(distrustedPart)}) {
 				return false
 			}
 		}

@@ -64,8 +64,8 @@ func (h Host) label(buf *[wire.MaxName]byte) []byte {
 // host returns the target of the first host with a label, or with none the first of all: a name has only one CNAME.
 func (e *entry) host(label []byte) wire.Name {
 	seen := 0
-	for _, s := range e.slices {
-		for h := range s.hosts.all() {
+	for _, s := range e.slices() {
+		for h := range s.hosts().all() {
 			var buf [wire.MaxName]byte
 			if len(label) == 0 || string(h.label(&buf)) == string(label) {
 				return h.Target

@@ -28,9 +28,7 @@ func (z *Zone) DeleteImport(namespace, name string) { z.deleteService(namespace,
 func (z *Zone) ReplaceImports(all []*Service) { z.replaceServices(all, true) }
 
 // DeleteImportedSlice removes a slice of an import.
-func (z *Zone) DeleteImportedSlice(namespace, name string) {
-	z.deleteSliceByID(sliceID(namespace, name, true))
-}
+func (z *Zone) DeleteImportedSlice(namespace, name string) { z.deleteSlice(namespace, name, true) }
 
 // ReplaceImportedSlices makes these the only slices of imports.
 func (z *Zone) ReplaceImportedSlices(all []*Slice) { z.replaceSlices(all, true) }
@@ -92,11 +90,8 @@ func packCluster(name string) (string, error) {
 	return string(packed), nil
 }
 
-// cluster returns the labels of the cluster that the endpoints were imported from, if any.
-func (p *part) cluster() string { return p.data[len(p.data)-int(p.clusterLen):] }
-
 // clusterName undoes packCluster.
-func (p *part) clusterName() string {
+func (p part) clusterName() string {
 	return strings.TrimSuffix((wire.Name(p.cluster()) + wire.Root).String(), ".")
 }
 
@@ -104,7 +99,7 @@ func (p *part) clusterName() string {
 func (e *entry) at(labels []byte) []ref {
 	label, cluster := wire.NextLabel(labels)
 	refs := e.labelled(label)
-	if len(cluster) == 0 && (len(refs) == 0 || e.endpoint(refs[len(refs)-1]).clusterLen == 0) {
+	if len(cluster) == 0 && (len(refs) == 0 || e.endpoint(refs[len(refs)-1]).cluster() == "") {
 		return refs
 	}
 	compare := func(i int) int { return bytes.Compare(bytesOf(e.endpoint(refs[i]).cluster()), cluster) }
@@ -125,7 +120,7 @@ func (q *question) answerImportedEndpoint(e *entry, below []byte) Outcome {
 		return Answered
 	}
 	// The specification forbids records for a cluster. There are names below it all the same.
-	for _, p := range e.parts {
+	for _, p := range e.parts() {
 		if endsWithLabels(bytesOf(p.cluster()), borrow(below)) {
 			return empty
 		}

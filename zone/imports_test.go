@@ -16,7 +16,8 @@ import (
 
 // imported is [slice] for an import, from a cluster.
 func imported(name, service, cluster string, endpoints ...string) *Slice {
-	spec, _ := slice("shop", name, service, endpoints...).spec(nil)
+	s := slice("shop", name, service, endpoints...)
+	spec, _ := s.record.spec(s.service, nil)
 	spec.Imported, spec.Cluster, spec.Managed = true, cluster, false
 	return must(NewSlice(spec))
 }

@@ -16,7 +16,7 @@ import (
 func (a *Authority) Services() iter.Seq[wire.Name] {
 	return func(yield func(wire.Name) bool) {
 		for _, e := range a.entries(false) {
-			if !a.hides(e) && !yield(wire.Name(e.key+svcLabel)+a.Domains[0]) {
+			if !a.hides(e) && !yield(wire.Name(e.key()+svcLabel)+a.Domains[0]) {
 				return
 			}
 		}
@@ -29,11 +29,11 @@ func (a *Authority) entries(imported bool) (all []*entry) {
 		return nil
 	}
 	for key, e := range a.Zone.services.All() {
-		if namespace, _ := splitKey(key); e.Service != nil && isImport(key) == imported && a.admits(namespace) {
+		if namespace, _ := splitKey(key); e.served() && isImport(key) == imported && a.admits(namespace) {
 			all = append(all, e)
 		}
 	}
-	slices.SortFunc(all, func(a, b *entry) int { return compareKeys(a.key, b.key) })
+	slices.SortFunc(all, func(a, b *entry) int { return compareKeys(a.key(), b.key()) })
 	return all
 }
 
@@ -115,9 +115,9 @@ func (a *Authority) Questions() (all []Question) {
 		named(PodName, "\x09192-0-2-1"+labels+podLabel, dns.TypeA)
 	}
 	for _, e := range append(a.entries(false), a.entries(true)...) {
-		service := e.key + svcLabel
-		if imported = isImport(e.key); imported {
-			service, domain = e.key, a.ClustersetDomains()[0]
+		service := e.key() + svcLabel
+		if imported = isImport(e.key()); imported {
+			service, domain = e.key(), a.ClustersetDomains()[0]
 		}
 		if e.kind == alias || e.kind == addressAlias {
 			named(AliasName, service, dns.TypeCNAME, dns.TypeA, dns.TypeAAAA, dns.TypeSRV)
@@ -125,26 +125,26 @@ func (a *Authority) Questions() (all []Question) {
 			named(ServiceName, service, dns.TypeA, dns.TypeAAAA, dns.TypeSRV)
 		}
 		if e.kind == clusterIP {
-			reverse(e.addrs.ofSize(4))
-			reverse(e.addrs.ofSize(16))
+			reverse(e.addrs().ofSize(4))
+			reverse(e.addrs().ofSize(16))
 		}
-		ports := e.ports
+		ports := e.service().ports()
 		var buf labelBuf
-		for _, p := range e.parts {
+		for _, p := range e.parts() {
 			if e.kind == headless {
-				ports += p.ports
+				ports += p.ports()
 			}
-			for place := range int(p.endpoints) {
+			for place := range p.endpoints() {
 				m, qtype := endpoint{p, place}, dns.TypeA
-				if p.size == 16 {
+				if p.size() == 16 {
 					qtype = dns.TypeAAAA
 				}
 				named(EndpointName, string(wire.AppendLabel(nil, m.label(&buf)))+m.cluster()+service, qtype)
 				reverse(m.addr())
 			}
 		}
-		for _, s := range e.slices {
-			for h := range s.hosts.all() {
+		for _, s := range e.slices() {
+			for h := range s.hosts().all() {
 				if label := h.label(new([wire.MaxName]byte)); len(label) > 0 && len(label) <= wire.MaxLabel {
 					named(EndpointName, string(wire.AppendLabel(nil, label))+service, dns.TypeCNAME)
 				}

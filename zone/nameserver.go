@@ -22,7 +22,7 @@ func (q *question) ownServices(found []*entry) []*entry {
 	for _, addr := range q.Own {
 		for _, c := range q.claimsTo(claimBuf[:0], packAddr(&buf, addr)) {
 			switch {
-			case !onPodNetwork || !c.controllerAnswers() || !c.ports().has(53) || slices.Contains(found, c.entry) || q.service(c.key) == nil:
+			case !onPodNetwork || !c.controllerAnswers() || !c.ports().has(53) || slices.Contains(found, c.entry) || q.service(c.key()) == nil:
 			case c.ports().has(mirrorPort):
 				mirror = c.entry
 			default:
@@ -42,9 +42,9 @@ func (q *question) ownServices(found []*entry) []*entry {
 // ports returns the ports that the claim's Service is reached on.
 func (c claim) ports() ports {
 	if c.kind == clusterIP {
-		return c.Service.ports
+		return c.service().ports()
 	}
-	return c.endpoint.ports
+	return c.endpoint.ports()
 }
 
 // addNameServer adds the addresses of one size at which this server is reached: its Services', or else its own.
@@ -54,7 +54,7 @@ func (q *question) addNameServer(s wire.Section, owner wire.Owner, size int) {
 	for _, e := range q.ownServices(room[:0]) {
 		if e.kind == clusterIP {
 			behindService = true
-			q.addAddr(s, owner, e.addrs.ofSize(size))
+			q.addAddr(s, owner, e.addrs().ofSize(size))
 		}
 	}
 	var buf [16]byte

@@ -106,19 +106,19 @@ func (z *Zone) declare(spec Namespace, declared bool) {
 	}
 }
 
-// countService counts a Service, if there is one, in or out of its namespace.
-func (z *Zone) countService(s *Service, change int32) {
-	if s == nil {
+// countService counts an entry's Service, if it has one, in or out of its namespace.
+func (z *Zone) countService(e *entry, change int32) {
+	if !e.served() {
 		return
 	}
-	name, _ := splitKey(s.key)
+	name, _ := splitKey(e.key())
 	count := z.counts[name]
 	if count == nil {
 		count = new(serviceCount)
 		z.counts[strings.Clone(name)] = count
 	}
 	z.stats.Services += int(change)
-	if count.all += change; s.shared {
+	if count.all += change; e.shared {
 		count.shared += change
 	}
 	if count.all == 0 {

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"slices"
+	"strings"
 )
 
 // endpointsAt returns the ready endpoints at an address, of whichever Service and namespace.
@@ -12,14 +13,14 @@ func (z *Zone) endpointsAt(addr netip.Addr) []claim {
 		return nil
 	}
 	all := Authority{Zone: z}
-	return slices.DeleteFunc(all.claimsTo(nil, addr.AsSlice()), func(c claim) bool { return c.endpoint.part == nil })
+	return slices.DeleteFunc(all.claimsTo(nil, addr.AsSlice()), func(c claim) bool { return c.endpoint.part == "" })
 }
 
 // ServicesOf returns the Services in a namespace that have a ready endpoint at one of some addresses.
 func (z *Zone) ServicesOf(namespace string, addrs []netip.Addr) (services []Key) {
 	for _, addr := range addrs {
 		for _, c := range z.endpointsAt(addr) {
-			if key := Key(c.key); key.Namespace() == namespace && !slices.Contains(services, key) {
+			if key := Key(strings.Clone(c.key())); key.Namespace() == namespace && !slices.Contains(services, key) {
 				services = append(services, key)
 			}
 		}
@@ -58,14 +59,14 @@ func (z *Zone) SamplePeers(services []Key, own []netip.Addr, n int) (peers []net
 // IsEndpoint reports whether the Service with a cluster IP has a ready endpoint at an address.
 func (z *Zone) IsEndpoint(service, addr netip.Addr) bool {
 	packed := service.AsSlice()
-	return slices.ContainsFunc(z.endpointsAt(addr), func(c claim) bool { return c.kind == clusterIP && c.addrs.ofSize(len(packed)) == string(packed) })
+	return slices.ContainsFunc(z.endpointsAt(addr), func(c claim) bool { return c.kind == clusterIP && c.addrs().ofSize(len(packed)) == string(packed) })
 }
 
 // HasEndpoints reports whether the zone knows of any ready endpoint of the Service with a cluster IP.
 func (z *Zone) HasEndpoints(service netip.Addr) bool {
 	all := Authority{Zone: z}
 	return slices.ContainsFunc(all.claimsTo(nil, service.AsSlice()), func(c claim) bool {
-		e := z.service(c.key)
-		return c.kind == clusterIP && c.endpoint.part == nil && e != nil && len(e.byAddr()) > 0
+		e := z.service(c.key())
+		return c.kind == clusterIP && c.endpoint.part == "" && e != nil && len(e.byAddr()) > 0
 	})
 }

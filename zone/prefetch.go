@@ -33,7 +33,7 @@ func (p *Prefetcher) addIn(a *Authority, domain wire.Name, imported bool, name [
 	labels := name[:tree+len(svcLabel)]
 	if n, starts := lastLabels(labels); n >= 3 && p.n < len(p.wanted) {
 		w := &p.wanted[p.n]
-		w.services, w.hash = &a.Zone.services.entryMap, keyHash(starts.key(labels, imported))
+		w.services, w.hash = &a.Zone.services, keyHash(starts.key(labels, imported))
 		p.n++
 	}
 	return true
@@ -50,14 +50,15 @@ func (p *Prefetcher) Fetch() {
 	var room [len(p.wanted)]*entry
 	entries := room[:0]
 	for _, w := range wanted {
-		if _, e := w.services.find(w.hash, ""); e != nil {
+		if _, e := w.services.find(w.hash, 0, ""); e != nil {
 			entries = append(entries, e)
 		}
 	}
 	for _, e := range entries {
-		if e.Service != nil {
-			p.seen += e.id + uint32(e.kind) + uint32(e.key[len(e.key)-1])
-		}
+		p.seen += e.id
+	}
+	for _, e := range entries {
+		p.seen += uint32(e.text()[entryHeader+uint32(e.keyLen+e.addrsLen)]) // past what most queries read
 	}
 	clear(wanted)
 	p.n = 0

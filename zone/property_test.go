@@ -199,8 +199,8 @@ func TestRandomHistoriesAnswerAsTheModelDoes(t *testing.T) {
 			z.DeletePod(p.Namespace, p.Name)
 		}
 		z.ReplaceNamespaces(nil)
-		if left := z.Stats(); left != (Stats{}) || z.services.Size()+z.byID.Size() > 0 {
-			t.Fatalf("after everything was deleted: %+v, %d entries, %d by ID", left, z.services.Size(), z.byID.Size())
+		if left := z.Stats(); left != (Stats{}) || z.services.Size()+z.slices.Len() > 0 {
+			t.Fatalf("after everything was deleted: %+v, %d entries, %d indexed slices", left, z.services.Size(), z.slices.Len())
 		}
 	})
 }

@@ -32,10 +32,10 @@ const manyPairs = 100
 // pairs counts the pairs of an address and a selected port, until they are many.
 func (e *entry) pairs(port []byte) (n int) {
 	if e.kind == clusterIP {
-		return e.addrs.count() * e.ports.count(port)
+		return e.addrs().count() * e.service().ports().count(port)
 	}
-	for _, p := range e.parts {
-		if n += int(p.endpoints) * p.ports.count(port); n >= manyPairs {
+	for _, p := range e.parts() {
+		if n += p.endpoints() * p.ports().count(port); n >= manyPairs {
 			break
 		}
 	}
@@ -44,14 +44,14 @@ func (e *entry) pairs(port []byte) (n int) {
 
 func (q *question) answerClusterIP(e *entry, port, service []byte) {
 	if q.qtype != dns.TypeSRV {
-		q.addAddr(wire.Answer, q.owner, e.addrs.ofSize(addrSize(q.qtype)))
+		q.addAddr(wire.Answer, q.owner, e.addrs().ofSize(addrSize(q.qtype)))
 		return
 	}
 	set := srvSet{weight: srvWeight(e.pairs(port)), service: service}
 	var seen [maxSeenPorts]uint16
-	q.addSRVs(&set, nil, e.ports, port, seen[:0])
+	q.addSRVs(&set, nil, e.service().ports(), port, seen[:0])
 	for target := range q.reply.SRVTargets() {
-		q.addGlue(target, e.addrs)
+		q.addGlue(target, e.addrs())
 		break // they all have the one target
 	}
 }
@@ -71,7 +71,7 @@ func (q *question) answerEndpoints(e *entry, endpoints []ref, service []byte) {
 	} else if q.qtype == dns.TypeSRV {
 		pairs := 0
 		for _, r := range endpoints[:min(len(endpoints), manyPairs)] {
-			pairs += e.endpoint(r).ports.count(nil)
+			pairs += e.endpoint(r).ports().count(nil)
 		}
 		q.addEndpointSRVs(e, endpoints, nil, &srvSet{weight: srvWeight(pairs), service: service})
 	}
@@ -94,12 +94,12 @@ func (q *question) addGlue(owner wire.Owner, addrs addrPair) {
 // addEndpointAddrs adds each address of the size once, or the client's subset. Equal addresses are neighbours in endpoints.
 func (q *question) addEndpointAddrs(s wire.Section, owner wire.Owner, e *entry, endpoints []ref, size int, port []byte) {
 	selected := func(m endpoint) bool {
-		return int(m.size) == size && (len(port) == 0 || m.ports.count(port) > 0) && q.inTopology(m)
+		return m.size() == size && (len(port) == 0 || m.ports().count(port) > 0) && q.inTopology(m)
 	}
 	// The first so many from the start are sure to fit, so their order is free.
 	start, sure := 0, len(endpoints)
 	if sure > 1 && sure > q.reply.AddressRoom(size) {
-		start, sure = ringStart(endpoints, q.reply.ClientPosition()), q.reply.AddressRoom(size)
+		start, sure = e.ringStart(endpoints, q.reply.ClientPosition()), q.reply.AddressRoom(size)
 	}
 	turn := q.reply.Turn(sure)
 	for at := range endpoints {
@@ -109,14 +109,14 @@ func (q *question) addEndpointAddrs(s wire.Section, owner wire.Owner, e *entry, 
 		at = wrap(at+start, len(endpoints))
 		m := e.endpoint(endpoints[at])
 		wanted := selected(m)
-		for before := at - 1; wanted && before >= 0 && endpoints[before].hash() == endpoints[at].hash(); before-- {
+		for before := at - 1; wanted && before >= 0; before-- {
 			other := e.endpoint(endpoints[before])
 			if other.addr() != m.addr() {
 				break
 			}
 			wanted = !selected(other)
 		}
-		if !q.spend(min(len(port), 1)*len(m.ports)) || wanted && !q.addAddr(s, owner, m.addr()) {
+		if !q.spend(min(len(port), 1)*len(m.ports())) || wanted && !q.addAddr(s, owner, m.addr()) {
 			return
 		}
 	}
@@ -172,19 +172,19 @@ func (q *question) addEndpointSRVs(e *entry, endpoints []ref, port []byte, set *
 	if len(endpoints) == 0 {
 		return
 	}
-	at, from := ringStart(endpoints, q.reply.ClientPosition()), q.reply.Mark()
+	at, from := e.ringStart(endpoints, q.reply.ClientPosition()), q.reply.Mark()
 	var buf labelBuf
 	var seenBuf [maxSeenPorts]uint16
 	seen := seenBuf[:0]
-	var added *part // whose ports the label had last
+	added := gone // the part whose ports the label had last
 	for range endpoints {
 		m, scanned := e.endpoint(endpoints[at]), 0
 		if at == 0 || !e.sameLabel(endpoints[at-1], endpoints[at]) {
-			seen, added = seen[:0], nil
+			seen, added = seen[:0], gone
 		}
-		if m.part != added && q.inTopology(m) {
-			added, set.cluster = m.part, m.cluster()
-			seen, scanned = q.addSRVs(set, m.label(&buf), m.ports, port, seen), len(m.ports)
+		if endpoints[at].part() != added && q.inTopology(m) {
+			added, set.cluster = endpoints[at].part(), m.cluster()
+			seen, scanned = q.addSRVs(set, m.label(&buf), m.ports(), port, seen), len(m.ports())
 		}
 		if !q.spend(scanned) {
 			break

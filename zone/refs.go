@@ -1,80 +1,196 @@
 package zone
 
 import (
-	"math"
+	"bytes"
+	"cmp"
 	"slices"
+	"sort"
 
 	"musterdns.io/muster/internal/wire"
+	"musterdns.io/muster/ptr"
 )
 
-// ref is a hash above an endpoint's number. Sorting integers is several times
-// faster than sorting names, and still brings equal endpoints together.
-type ref uint64
+// ref is an endpoint in an entry's index: the number of its part above its place there.
+//
+// Endpoints are ordered by a hash, which is their position on the ring, and still brings equal ones together.
+type ref uint32
 
-func (r ref) hash() uint32 { return uint32(r >> 32) }
+// inLabelOrder marks the refs of the second index, whose hash is that of the label and not of the address.
+const inLabelOrder ref = 1 << 31
+
+func (r ref) part() int  { return int(r&^inLabelOrder) >> placeBits }
+func (r ref) place() int { return int(r % maxEndpoints) }
+
+func (e *entry) endpoint(r ref) endpoint { return endpoint{e.part(r.part()), r.place()} }
+
+func (e *entry) hash(r ref) uint32 {
+	m := e.endpoint(r)
+	if r&inLabelOrder == 0 {
+		return uint32(addrKey(m.addr()))
+	} else if hostname := m.hostname(); hostname != "" {
+		return labelHash(bytesOf(hostname))
+	}
+	return wire.Position(m.addr())
+}
+
+// labelHash returns a label's position. A dashed label has that of its address,
+// so that the endpoints keep their order when an entry gains or loses its second index.
+func labelHash(label []byte) uint32 {
+	if len(label) > 0 && label[0] <= 'f' && bytes.Count(label, []byte("-")) > 1 {
+		if addr, ok := ptr.ParseDashed(label); ok {
+			var buf [16]byte
+			return wire.Position(packAddr(&buf, addr))
+		}
+	}
+	return wire.Position(label)
+}
+
+func (e *entry) compareAddrs(a, b ref) int {
+	return cmp.Compare(e.endpoint(a).addr(), e.endpoint(b).addr())
+}
+
+// compareLabels orders endpoints by their labels, and then by their clusters.
+func (e *entry) compareLabels(a, b ref) int {
+	var bufA, bufB labelBuf
+	first, second := e.endpoint(a), e.endpoint(b)
+	return cmp.Or(bytes.Compare(first.label(&bufA), second.label(&bufB)), cmp.Compare(first.cluster(), second.cluster()))
+}
+
+func (e *entry) sameLabel(a, b ref) bool { return e.hash(a) == e.hash(b) && e.compareLabels(a, b) == 0 }
+
+func (e *entry) byAddr() []ref { return e.index()[:e.endpointCount] }
+
+// byLabel returns the endpoints in an order that makes equal labels neighbours.
+func (e *entry) byLabel() []ref {
+	if e.named {
+		return e.index()[e.endpointCount:]
+	}
+	return e.index()
+}
+
+// hashOf returns the hash that an endpoint with the label would have in byLabel.
+func (e *entry) hashOf(label []byte) uint32 {
+	if e.named {
+		return labelHash(label)
+	}
+	var buf [16]byte
+	addr, _ := ptr.ParseDashed(label) // if it is none, no endpoint has it
+	return uint32(addrKey(packAddr(&buf, addr)))
+}
+
+// ofSize returns the endpoints whose addresses have 4, or 16, bytes.
+func (e *entry) ofSize(size int) []ref {
+	if size == 4 {
+		return e.byAddr()[:e.ipv4Count]
+	}
+	return e.byAddr()[e.ipv4Count:]
+}
+
+// labelled returns the endpoints that have the label, ordered by cluster and address.
+func (e *entry) labelled(label []byte) []ref {
+	refs := e.withHash(e.byLabel(), e.hashOf(label))
+	if len(refs) > 1 { // whoever writes a slice can make many labels share a hash
+		refs = e.narrow(refs, label)
+	}
+	var buf labelBuf
+	if len(refs) == 0 || !bytes.Equal(e.endpoint(refs[0]).label(&buf), label) {
+		return nil
+	}
+	return refs
+}
+
+// narrow returns the endpoints with the label, among some that are in the order of byLabel and share their hash.
+func (e *entry) narrow(refs []ref, label []byte) []ref {
+	var buf labelBuf
+	var addrBuf [16]byte
+	compare := func(i int) int { return bytes.Compare(e.endpoint(refs[i]).label(&buf), label) }
+	if !e.named {
+		addr, _ := ptr.ParseDashed(label)
+		packed := packAddr(&addrBuf, addr)
+		compare = func(i int) int { return bytes.Compare(bytesOf(e.endpoint(refs[i]).addr()), packed) }
+	}
+	from := sort.Search(len(refs), func(i int) bool { return compare(i) >= 0 })
+	return refs[from:sort.Search(len(refs), func(i int) bool { return compare(i) > 0 })]
+}
+
+// search returns the place of the first of some refs whose hash is not below one.
+func (e *entry) search(refs []ref, hash uint32) int {
+	return sort.Search(len(refs), func(i int) bool { return e.hash(refs[i]) >= hash })
+}
+
+// ringStart returns the first of some refs, all of one family if their hashes tell it, at or after a position.
+func (e *entry) ringStart(refs []ref, position uint32) int {
+	return e.search(refs, e.hash(refs[0])&^wire.MaxPosition|position) % len(refs)
+}
+
+// withHash returns the run of refs that have the hash.
+func (e *entry) withHash(refs []ref, hash uint32) []ref {
+	refs = refs[e.search(refs, hash):]
+	for n := range min(len(refs), 2) { // a run is seldom longer
+		if e.hash(refs[n]) != hash {
+			return refs[:n]
+		}
+	}
+	return refs[:sort.Search(len(refs), func(i int) bool { return e.hash(refs[i]) > hash })]
+}
 
 // gone is the new number of a part that is no longer published.
 const gone = -1
 
-// mergeRefs sorts the first n refs, and merges the old ones in with them, from
-// the back. For each old part's number, moved has the new one.
-func mergeRefs(refs []ref, n int, old []ref, moved []int, tie func(a, b ref) int) {
-	sortRefs(refs[:n], tie)
-	end := len(refs)
-	for _, r := range slices.Backward(old) {
-		to := moved[uint32(r)>>placeBits]
-		if to == gone {
+// fillIndex orders the endpoints of a new entry. Those of the parts that old publishes too keep their order, so only the others are sorted.
+func (e *entry) fillIndex(old *entry) {
+	if e.named != old.named {
+		old = absent
+	}
+	numbers := make(map[part]int, old.partCount)
+	for i, p := range old.parts() {
+		numbers[p] = i
+	}
+	moved, added := slices.Repeat([]int{gone}, int(old.partCount)), make([]ref, 0, 128)
+	for i, p := range e.parts() {
+		if was, kept := numbers[p]; kept && moved[was] == gone {
+			moved[was] = i
 			continue
 		}
-		r = ref(r.hash())<<32 | ref(to<<placeBits) | r%maxEndpoints
-		for n > 0 && (refs[n-1].hash() > r.hash() || refs[n-1].hash() == r.hash() && tie(refs[n-1], r) > 0) {
-			n, end = n-1, end-1
-			refs[end] = refs[n]
+		for place := range p.endpoints() {
+			added = append(added, ref(i<<placeBits|place))
 		}
-		end--
-		refs[end] = r
 	}
-}
-
-// sortRefs sorts by hash, and equal hashes by tie.
-func sortRefs(refs []ref, tie func(a, b ref) int) {
-	slices.Sort(refs)
-	for len(refs) > 0 {
-		n := runLen(refs)
-		if n > 1 {
-			slices.SortFunc(refs[:n], tie)
+	e.merge(e.byAddr(), old.byAddr(), moved, added, func(a, b ref) int { return cmp.Or(e.compareAddrs(a, b), e.compareLabels(a, b)) })
+	if e.named {
+		for i := range added {
+			added[i] |= inLabelOrder
 		}
-		refs = refs[n:]
+		e.merge(e.byLabel(), old.byLabel(), moved, added, func(a, b ref) int { return cmp.Or(e.compareLabels(a, b), e.compareAddrs(a, b)) })
 	}
 }
 
-// runLen returns how many refs share the first one's hash.
-func runLen(refs []ref) int {
-	n := 1
-	for n < len(refs) && refs[n].hash() == refs[0].hash() {
-		n++
+// merge fills one index with the old refs that stay and with the added ones. For each old part's number, moved has the new one.
+func (e *entry) merge(index, old []ref, moved []int, added []ref, tie func(a, b ref) int) {
+	kept := index[:0]
+	for _, r := range old {
+		if to := moved[r.part()]; to != gone {
+			kept = append(kept, r&inLabelOrder|ref(to<<placeBits|r.place()))
+		}
 	}
-	return n
-}
-
-// ringStart returns the first of some refs, all of one family if their hashes tell it, at or after a position.
-func ringStart(refs []ref, position uint32) int {
-	at, _ := slices.BinarySearch(refs, ref(refs[0].hash()&^wire.MaxPosition|position)<<32)
-	if at == len(refs) {
-		return 0
+	type hashed struct {
+		hash uint32
+		ref
 	}
-	return at
-}
-
-// withHash returns the run of refs that have the hash.
-func withHash(refs []ref, hash uint32) []ref {
-	at, _ := slices.BinarySearch(refs, ref(hash)<<32)
-	if at == len(refs) || refs[at].hash() != hash {
-		return nil
+	compare := func(a, b hashed) int {
+		if a.hash != b.hash {
+			return cmp.Compare(a.hash, b.hash)
+		}
+		return tie(a.ref, b.ref)
 	}
-	if at+1 == len(refs) || refs[at+1].hash() != hash {
-		return refs[at : at+1]
+	sorted := slices.Grow(make([]hashed, 0, 128), len(added))
+	for _, r := range added {
+		sorted = append(sorted, hashed{e.hash(r), r})
 	}
-	n, _ := slices.BinarySearch(refs[at:], ref(hash)<<32|math.MaxUint32)
-	return refs[at : at+n]
+	slices.SortFunc(sorted, compare)
+	for before, next := range slices.Backward(sorted) {
+		at := sort.Search(len(kept), func(i int) bool { return compare(hashed{e.hash(kept[i]), kept[i]}, next) > 0 })
+		copy(index[at+before+1:], kept[at:])
+		index[at+before], kept = next.ref, kept[:at]
+	}
 }

@@ -62,7 +62,7 @@ type claim struct {
 
 // rank puts the claims with a hostname before the others.
 func (c claim) rank() int {
-	if c.endpoint.part != nil && c.endpoint.hostname() != "" {
+	if c.endpoint.part != "" && c.endpoint.hostname() != "" {
 		return 0
 	}
 	return 1
@@ -82,17 +82,17 @@ const maxClaims = 32
 func (a *Authority) claimsTo(claims []claim, addr []byte) []claim {
 	key := addrKey(addr)
 	for id := range a.Zone.addrs.Candidates(key) {
-		e, ok := a.Zone.byID.Load(id)
-		if !ok || e.Service == nil {
+		e := a.Zone.services.withID(id)
+		if e == nil || !e.served() {
 			continue
 		}
-		if namespace, _ := splitKey(e.key); !a.admits(namespace) {
+		if namespace, _ := splitKey(e.key()); !a.admits(namespace) {
 			continue
 		}
-		if e.kind == clusterIP && e.addrs.ofSize(len(addr)) == string(addr) {
+		if e.kind == clusterIP && e.addrs().ofSize(len(addr)) == string(addr) {
 			claims = append(claims, claim{entry: e})
 		}
-		endpoints := withHash(e.byAddr(), uint32(key))
+		endpoints := e.withHash(e.byAddr(), uint32(key))
 		for _, r := range endpoints[:min(len(endpoints), maxClaims)] {
 			if m := e.endpoint(r); m.addr() == string(addr) {
 				claims = append(claims, claim{e, m})
@@ -116,7 +116,7 @@ func (q *question) answerAddr(addr netip.Addr) bool {
 		claims = slices.DeleteFunc(claims, func(c claim) bool { return q.withholdsEntry(c.entry) })
 	}
 
-	ofEndpoint := func(c claim) bool { return c.endpoint.part != nil }
+	ofEndpoint := func(c claim) bool { return c.endpoint.part != "" }
 	if q.partial || slices.ContainsFunc(claims, func(c claim) bool { return !ofEndpoint(c) }) { // the guard needs the whole cluster
 		claims = slices.DeleteFunc(claims, ofEndpoint)
 	} else if len(claims) > 0 {
@@ -135,7 +135,7 @@ func (q *question) answerAddr(addr netip.Addr) bool {
 	}
 
 	if len(claims) > 1 {
-		slices.SortStableFunc(claims, func(a, b claim) int { return cmp.Or(a.rank()-b.rank(), compareKeys(a.key, b.key)) })
+		slices.SortStableFunc(claims, func(a, b claim) int { return cmp.Or(a.rank()-b.rank(), compareKeys(a.key(), b.key())) })
 	}
 	for i, c := range claims {
 		if q.reply.Truncated() {
@@ -149,8 +149,8 @@ func (q *question) answerAddr(addr netip.Addr) bool {
 }
 
 func (q *question) noteRefusal(c claim, addr netip.Addr, verdict ptr.Verdict) {
-	namespace, service := splitKey(c.key)
-	reason, allow := Refusal{Addr: addr, Verdict: verdict, Distrusted: c.endpoint.distrusted}.Reason(q.Guard.Mode)
+	namespace, service := splitKey(c.key())
+	reason, allow := Refusal{Addr: addr, Verdict: verdict, Distrusted: c.endpoint.is(distrustedPart)}.Reason(q.Guard.Mode)
 	q.client.note("the PTR guard refuses the claim of the Service " + namespace + "/" + service + " to " + addr.String() +
 		": " + reason + " (" + allow + " would allow it)")
 }
@@ -176,10 +176,10 @@ func (q *question) addPTR(c claim) {
 	var label labelBuf
 	var buf [2 * wire.MaxName]byte
 	target := buf[:0]
-	if c.endpoint.part != nil {
+	if c.endpoint.part != "" {
 		target = wire.AppendLabel(target, c.endpoint.label(&label))
 	}
-	if target = append(append(append(target, c.key...), svcLabel...), q.Domains[0]...); len(target) <= wire.MaxName {
+	if target = append(append(append(target, c.key()...), svcLabel...), q.Domains[0]...); len(target) <= wire.MaxName {
 		q.reply.Add(wire.Answer, q.owner, dns.TypePTR, q.TTL, target)
 	}
 }

@@ -15,7 +15,7 @@ import (
 // replaced in place, so none that stays ever goes missing, and no second copy is held.
 type Secondary struct {
 	zone   *Zone
-	staged []*Slice
+	staged []Slice
 	whole  *resyncState // nil unless between Begin and End
 	pods   []Pod        // ordered by namespace and name
 	// sourceUnread is what the other zone lacks. deferred holds its policies of such a kind, until it has read them all.
@@ -69,7 +69,7 @@ func (r *Secondary) End() {
 	z.mu.Lock()
 	for key, e := range z.services.All() {
 		if _, kept := received.services[e.id]; !kept {
-			r.put(key, nil, nil)
+			z.commit(e, onlyKey(key), nil)
 		}
 	}
 	z.notify(change{kind: PodChange}) // the addresses of other nodes' Pods have no key
@@ -95,7 +95,7 @@ func (r *Secondary) StageSlice(spec SliceSpec) {
 	if s, err := NewSlice(spec); err != nil {
 		r.fail(fmt.Errorf("a slice: %w", err))
 	} else {
-		r.staged = append(r.staged, s)
+		r.staged = append(r.staged, *s)
 	}
 }
 
@@ -108,41 +108,29 @@ func (r *Secondary) SetService(spec ServiceSpec, whole bool, dropSlices []string
 		r.fail(fmt.Errorf("a Service: %w", err))
 		return
 	}
-	if slices.ContainsFunc(all, func(s *Slice) bool { return s.service != svc.key }) {
+	if slices.ContainsFunc(all, func(s Slice) bool { return s.service != svc.key() }) {
 		r.fail(errors.New("a slice comes with another's Service"))
 		return
 	}
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	old := z.current(svc.key)
-	for i, s := range all {
-		if at, found := slices.BinarySearchFunc(old.slices, s, compareSlices); found && old.slices[at].equal(s) {
-			all[i] = old.slices[at]
-		}
-	}
+	old := z.current(svc.key())
 	if !whole {
-		dropped := slices.Sorted(slices.Values(dropSlices))
-		for _, s := range old.slices {
-			if _, drop := slices.BinarySearch(dropped, s.Name()); !drop {
-				all = append(all, s)
-			}
-		}
+		all = append(old.slicesBut(dropSlices), all...)
 	}
-	slices.SortStableFunc(all, compareSlices) // a staged slice stays ahead of the one that it replaces
-	all = slices.CompactFunc(all, func(a, b *Slice) bool { return a.id == b.id })
-	if old.Service == nil || *old.Service != *svc || !slices.Equal(old.slices, all) {
-		r.put(svc.key, svc, slices.Clone(all))
-	}
+	z.commit(old, *svc, lastOfEach(all, compareSlices))
 	if r.whole != nil {
-		r.whole.services[z.current(svc.key).id] = struct{}{}
+		r.whole.services[z.current(svc.key()).id] = struct{}{}
 	}
 }
 
-// put replaces a Service and its slices in one step. The caller holds the zone's lock.
-// A slice is only ever emitted with its Service, so a secondary does without the zone's index of slices.
-func (r *Secondary) put(key string, svc *Service, all []*Slice) {
-	z := r.zone
-	z.commit([]replacement{z.newReplacement(z.current(key), svc, all)})
+// slicesBut returns the entry's slices without those of some names.
+func (e *entry) slicesBut(names []string) []Slice {
+	names = slices.Sorted(slices.Values(names))
+	return slices.DeleteFunc(e.sliceList(), func(s Slice) bool {
+		_, drop := slices.BinarySearch(names, s.Name())
+		return drop
+	})
 }
 
 // DeleteService is part of [Sink].
@@ -151,8 +139,8 @@ func (r *Secondary) DeleteService(namespace, name string) { r.delete(namespace, 
 func (r *Secondary) delete(namespace, name string, imported bool) {
 	r.zone.mu.Lock()
 	defer r.zone.mu.Unlock()
-	if key, err := serviceKey(namespace, name, imported); err == nil && r.zone.service(key) != nil {
-		r.put(key, nil, nil)
+	if key, err := serviceKey(namespace, name, imported); err == nil {
+		r.zone.commit(r.zone.current(key), onlyKey(key), nil)
 	}
 }
 

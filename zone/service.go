@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"unique"
 
 	"musterdns.io/muster/internal/wire"
 )
@@ -34,7 +33,8 @@ type ServiceSpec struct {
 type serviceKind uint8
 
 const (
-	clusterIP serviceKind = iota
+	noService serviceKind = iota // only slices name it
+	clusterIP
 	headless
 	alias
 	addressAlias // an ExternalName that is an address
@@ -42,15 +42,18 @@ const (
 
 // Service is a Service in compact, immutable form.
 type Service struct {
-	key        string
-	addrs      addrPair
-	target     wire.Name
-	ports      ports
-	exposed    unique.Handle[exposure]
-	kind       serviceKind
-	controlled bool
-	tolerant   bool
-	shared     bool
+	serviceHead
+	// text is the key and the addresses; a field with the ports or an alias's target; and any exposure.
+	text string
+}
+
+// serviceHead is the part of a Service that has a fixed size.
+type serviceHead struct {
+	kind             serviceKind
+	controlled       bool
+	tolerant         bool
+	shared           bool
+	keyLen, addrsLen uint8
 }
 
 // errAddressAlias comes with a Service whose ExternalName is an address.
@@ -62,59 +65,55 @@ func NewService(spec ServiceSpec) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := Service{key: key, tolerant: spec.TolerateUnready, shared: spec.Shared, exposed: newExposure(&spec)}
-	if spec.ExternalName != "" {
+	head := serviceHead{tolerant: spec.TolerateUnready, shared: spec.Shared, controlled: spec.Selects && spec.ExternalName == ""}
+	pack := func(kind serviceKind, addrs addrPair, detail string) *Service {
+		head.kind, head.keyLen, head.addrsLen = kind, uint8(len(key)), uint8(len(addrs))
+		text := appendField(append(append(make([]byte, 0, 512), key...), addrs...), detail)
+		return &Service{head, string(appendExposure(text, &spec))}
+	}
+	switch {
+	case spec.ExternalName != "":
 		if addr, err := netip.ParseAddr(spec.ExternalName); err == nil {
-			s.kind, s.addrs = addressAlias, addrPair(addr.Unmap().AsSlice())
-			return s.gathered(), errAddressAlias
+			return pack(addressAlias, addrPair(addr.Unmap().AsSlice()), ""), errAddressAlias
 		}
-		if s.target, err = wire.ParseName(spec.ExternalName); err != nil {
+		target, err := wire.ParseName(spec.ExternalName)
+		if err != nil {
 			return nil, fmt.Errorf("externalName: %w", err)
 		}
-		s.kind = alias
-		return s.gathered(), nil
-	}
-	s.controlled = spec.Selects
-	if spec.Headless {
-		s.kind = headless
-		return s.gathered(), nil
-	}
-	if len(spec.ClusterIPs) == 0 && spec.Imported {
-		return s.gathered(), nil
-	} else if len(spec.ClusterIPs) == 0 {
+		return pack(alias, "", string(target)), nil
+	case spec.Headless:
+		return pack(headless, "", ""), nil
+	case len(spec.ClusterIPs) == 0 && spec.Imported:
+		return pack(clusterIP, "", ""), nil
+	case len(spec.ClusterIPs) == 0:
 		return nil, errors.New("it has no clusterIP")
 	}
-	if s.addrs, err = newAddrPair(spec.ClusterIPs); err != nil {
+	addrs, err := newAddrPair(spec.ClusterIPs)
+	if err != nil {
 		return nil, fmt.Errorf("clusterIPs: %w", err)
 	}
-	s.ports = packPorts(spec.Ports)
-	return s.gathered(), checkPorts(spec.Ports)
+	return pack(clusterIP, addrs, string(packPorts(spec.Ports))), checkPorts(spec.Ports)
 }
 
-// gathered returns a copy that lies in one piece of memory with its key, addresses
-// and ports, if they are of a usual size. A query then misses the cache once for all of them.
-func (s *Service) gathered() *Service {
-	var next *Service
-	var text arena
-	switch size := len(s.key) + len(s.addrs) + len(s.ports); {
-	case size <= 48:
-		room := new(serviceWith[[48]byte])
-		next, text = &room.Service, room.text[:]
-	case size <= 80:
-		room := new(serviceWith[[80]byte])
-		next, text = &room.Service, room.text[:]
-	case size <= 128:
-		room := new(serviceWith[[128]byte])
-		next, text = &room.Service, room.text[:]
-	default:
-		next, text = new(Service), make([]byte, size)
+// onlyKey stands for a Service that does not exist.
+func onlyKey(key string) Service { return Service{serviceHead{keyLen: uint8(len(key))}, key + "\x00"} }
+
+func (s Service) key() string     { return s.text[:s.keyLen] }
+func (s Service) addrs() addrPair { return addrPair(s.text[s.keyLen:][:s.addrsLen]) }
+
+// detail returns the field after the addresses, and what follows that.
+func (s Service) detail() (detail, exposed string) { return cutField(s.text[s.keyLen:][s.addrsLen:]) }
+
+// ports are those of a Service with a cluster IP.
+func (s Service) ports() ports {
+	if detail, _ := s.detail(); s.kind == clusterIP {
+		return ports(detail)
 	}
-	*next = *s
-	next.key, next.addrs, next.ports = text.keep(s.key), addrPair(text.keep(string(s.addrs))), ports(text.keep(string(s.ports)))
-	return next
+	return ""
 }
 
-type serviceWith[Text any] struct {
-	Service
-	text Text
+// target is that of an alias.
+func (s Service) target() wire.Name {
+	detail, _ := s.detail()
+	return wire.Name(detail)
 }

@@ -34,7 +34,7 @@ func (a *Authority) AnswerWithService(client *Client, reply *wire.Reply, name []
 		return q.fail(explainNoAddrs, "the cluster has no such Service for this client")
 	case e.kind == clusterIP:
 		q.answerClusterIP(e, nil, nil)
-	case e.kind == headless && len(e.index) > 0:
+	case e.kind == headless && e.endpointCount > 0:
 		q.answerHeadless(e, nil, nil)
 	default:
 		return q.fail(explainNoAddrs, "the Service has neither a cluster IP nor a ready endpoint")

@@ -2,10 +2,11 @@ package zone
 
 import (
 	"cmp"
+	"hash/maphash"
+	"iter"
 	"net/netip"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"musterdns.io/muster/ptr"
 )
@@ -46,36 +47,44 @@ type EndpointSpec struct {
 
 // Slice is some of a Service's endpoints in compact, immutable form.
 type Slice struct {
-	id      string // see sliceID
 	service string // the Service's key
-	hosts   hosts
-	parts   []part
-	onePart [1]part // room for parts, which are seldom more
+	record  sliceRecord
 	// notReady is only read as the slice is set, and makes no two slices differ.
 	notReady []addrHash
-	// unready counts such endpoints, 16 bits for each family. It alone changes, and only a person reads it.
-	unready atomic.Uint32
+	// unready counts such endpoints, 16 bits for each family. Only a person reads it.
+	unready uint32
 }
 
-// An endpoint is known by its part and its place there, in one uint32.
-const (
-	placeBits    = 10
-	maxEndpoints = 1 << placeBits
-)
+// sliceRecord is a field with a slice's name, one with its hosts, and then its parts.
+type sliceRecord string
 
-// part is endpoints of one family that share their ports. It holds no pointer for an endpoint.
-type part struct {
-	// data is the addresses; then, if any endpoint has a hostname, where each
-	// hostname ends, as two bytes; then the hostnames; then any topology zones; then the cluster.
-	data       string
-	ports      ports
-	endpoints  uint16
-	size       uint8 // of an address
-	clusterLen uint8
-	managed    bool
-	unready    bool
-	distrusted bool
-	named      bool // some endpoint has a hostname
+func (r sliceRecord) name() string {
+	name, _ := cutField(string(r))
+	return name
+}
+
+func (r sliceRecord) hosts() hosts {
+	packed, _ := r.split()
+	return packed
+}
+
+func (r sliceRecord) split() (_ hosts, parts string) {
+	_, rest := cutField(string(r))
+	packed, parts := cutField(rest)
+	return hosts(packed), parts
+}
+
+// parts yields the parts, and where in the record each begins.
+func (r sliceRecord) parts() iter.Seq2[int, part] {
+	return func(yield func(int, part) bool) {
+		for _, rest := r.split(); rest != ""; {
+			p := firstPart(rest)
+			if !yield(len(r)-len(rest), p) {
+				return
+			}
+			rest = rest[len(p):]
+		}
+	}
 }
 
 // NewSlice packs a slice. An endpoint whose hostname is no label is left out, and
@@ -85,47 +94,29 @@ func NewSlice(spec SliceSpec) (*Slice, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := Slice{id: sliceID(spec.Namespace, spec.Name, spec.Imported), service: key}
-	s.hosts, err = packHosts(spec.Hosts)
+	packedHosts, err := packHosts(spec.Hosts)
 	cluster, badCluster := packCluster(spec.Cluster)
 	err = cmp.Or(err, badCluster)
+	s := &Slice{unready: countUnready(&spec)}
 	var buf [16]byte
 	for i := 0; spec.Managed && i < len(spec.NotReady); i++ {
 		s.notReady = append(s.notReady, hashAddr(borrow(packAddr(&buf, spec.NotReady[i].Unmap()))))
 	}
+	text := appendField(appendField(append(make([]byte, 0, 4096), key...), strings.ToLower(spec.Name)), packedHosts)
 	for _, group := range spec.Groups {
 		err = cmp.Or(err, checkPorts(group.Ports))
-		template := part{ports: packPorts(group.Ports), managed: spec.Managed, unready: group.Unready, distrusted: group.Distrusted}
+		flags, offered := managedPart.when(spec.Managed)|unreadyPart.when(group.Unready)|distrustedPart.when(group.Distrusted), packPorts(group.Ports)
 		for _, size := range [...]int{4, 16} {
 			endpoints, bad := usableEndpoints(group.Endpoints, size)
 			err = cmp.Or(err, bad)
 			for chunk := range slices.Chunk(endpoints, maxEndpoints) {
-				p := packPart(template, chunk)
-				p.data, p.clusterLen = p.data+cluster, uint8(len(cluster))
-				s.parts = append(s.parts, p)
+				text = appendPart(text, flags, offered, cluster, chunk)
 			}
 		}
 	}
-	packed := s.gathered()
-	packed.unready.Store(countUnready(&spec))
-	return packed, err
-}
-
-// gathered returns a copy that is two objects, itself and all of its text, since the collector's time goes by their number.
-func (s *Slice) gathered() *Slice {
-	next, size := new(Slice), len(s.id)+len(s.service)
-	for i := range s.parts {
-		size += len(s.parts[i].data) + len(s.parts[i].ports)
-	}
-	text := arena(make([]byte, size))
-	next.id, next.service = text.keep(s.id), text.keep(s.service)
-	next.hosts, next.notReady = s.hosts, s.notReady
-	next.parts = append(next.onePart[:0], s.parts...)
-	for i := range next.parts {
-		p := &next.parts[i]
-		p.ports, p.data = ports(text.keep(string(p.ports))), text.keep(p.data)
-	}
-	return next
+	packed := string(text)
+	s.service, s.record = packed[:len(key)], sliceRecord(packed[len(key):])
+	return s, err
 }
 
 // usableEndpoints returns the endpoints whose addresses have the size, and whose hostnames are labels.
@@ -149,71 +140,29 @@ func usableEndpoints(all []EndpointSpec, size int) (usable []EndpointSpec, err e
 	return usable, err
 }
 
-// sliceID tells a Service's slice from an import's, since one EndpointSlice can be both.
-func sliceID(namespace, name string, imported bool) string {
-	if imported {
-		namespace = "imported " + namespace
-	}
-	return strings.ToLower(namespace + "/" + name)
-}
-
-func packPart(p part, endpoints []EndpointSpec) part {
-	p.endpoints, p.size = uint16(len(endpoints)), uint8(endpoints[0].Addr.Unmap().BitLen()/8)
-	var room [4096]byte
-	data := room[:0]
-	var buf [16]byte
-	for _, m := range endpoints {
-		data = append(data, packAddr(&buf, m.Addr.Unmap())...)
-	}
-	if p.named = slices.ContainsFunc(endpoints, func(m EndpointSpec) bool { return m.Hostname != "" }); p.named {
-		end := 0 // 1,024 labels stay below 65,536 bytes
-		for _, m := range endpoints {
-			end += len(m.Hostname)
-			data = append(data, byte(end>>8), byte(end))
-		}
-		for _, m := range endpoints {
-			data = append(data, strings.ToLower(m.Hostname)...)
-		}
-	}
-	p.data = string(appendTopology(data, endpoints))
-	return p
-}
-
 // Namespace returns the slice's namespace.
 func (s *Slice) Namespace() string { return Key(s.service).Namespace() }
 
-func (s *Slice) equal(other *Slice) bool {
-	return s.id == other.id && s.service == other.service && s.hosts == other.hosts && slices.Equal(s.parts, other.parts)
+// Name returns the slice's name.
+func (s *Slice) Name() string { return s.record.name() }
+
+// sliceID names a slice. It tells a Service's from an import's, since one EndpointSlice can be both.
+type sliceID struct {
+	namespace, name string
+	imported        bool
 }
 
-// endpoint is one address in a slice.
-type endpoint struct {
-	*part
-	place int
-}
+func (s *Slice) id() sliceID { return sliceID{s.Namespace(), s.Name(), isImport(s.service)} }
 
-func (m endpoint) addr() string { return m.data[m.place*int(m.size):][:m.size] }
+func (e *entry) sliceID(r sliceRecord) sliceID { return (&Slice{service: e.key(), record: r}).id() }
 
-func (m endpoint) hostname() string {
-	if !m.named {
-		return ""
-	}
-	ends := m.data[int(m.endpoints)*int(m.size):]
-	end := func(place int) int { return int(ends[2*place])<<8 | int(ends[2*place+1]) }
-	from := 0
-	if m.place > 0 {
-		from = end(m.place - 1)
-	}
-	return ends[2*int(m.endpoints):][from:end(m.place)]
-}
+// key is the slice's in [Zone.slices].
+func (id sliceID) key() ptr.Key { return ptr.Key(maphash.Comparable(hashSeed, id)) }
 
-// labelBuf has room for any label.
-type labelBuf [64]byte
+func compareSlices(a, b Slice) int { return strings.Compare(a.Name(), b.Name()) }
 
-// label returns the endpoint's name within its Service.
-func (m endpoint) label(buf *labelBuf) []byte {
-	if hostname := m.hostname(); hostname != "" {
-		return append(buf[:0], hostname...)
-	}
-	return ptr.AppendDashed(buf[:0], unpackAddr(m.addr()))
+// hasSlice reports whether slices that are in order have one of a name.
+func hasSlice(all []Slice, name string) bool {
+	_, found := slices.BinarySearchFunc(all, name, func(s Slice, name string) int { return strings.Compare(s.Name(), name) })
+	return found
 }

@@ -21,6 +21,8 @@ type Sink interface {
 	StageSlice(SliceSpec)
 	// SetService gives a Service its staged slices, and takes away those that are named, or with whole all others.
 	SetService(spec ServiceSpec, whole bool, dropSlices []string)
+	// EditService changes the slices of a Service that the sink has.
+	EditService(ServiceEdit)
 	// DeleteService removes a Service and its slices.
 	DeleteService(namespace, name string)
 	// DeleteImport removes an import and its slices.
@@ -41,7 +43,7 @@ type Sink interface {
 // Snapshot is a zone at one moment. It shares the zone's immutable values, so it is cheap.
 type Snapshot struct {
 	everyPod   bool
-	entries    map[string]*entry // those that have a Service
+	entries    []*entry // those that have a Service
 	namespaces map[string]Namespace
 	dropped    []Dropped
 	ranges     *ptr.Ranges
@@ -78,10 +80,10 @@ func (z *Zone) withoutKeys(everyPod bool) *Snapshot {
 
 // copyKeys gives a snapshot all Services and Namespaces. The caller holds the lock.
 func (z *Zone) copyKeys(p *Snapshot) {
-	p.entries, p.namespaces = make(map[string]*entry, z.stats.Services), map[string]Namespace{}
-	for key, e := range z.services.All() {
-		if e.Service != nil {
-			p.entries[key] = e
+	p.entries, p.namespaces = make([]*entry, 0, z.stats.Services), map[string]Namespace{}
+	for _, e := range z.services.All() {
+		if e.served() {
+			p.entries = append(p.entries, e)
 		}
 	}
 	for name, ns := range z.namespaces.All() {
@@ -119,8 +121,9 @@ func (p *Snapshot) Emit(sink Sink) {
 		sink.SetPolicy(policy)
 	}
 	var room []EndpointSpec
-	for _, key := range slices.Sorted(maps.Keys(p.entries)) {
-		room = emitService(sink, nil, p.entries[key], room)
+	slices.SortFunc(p.entries, func(a, b *entry) int { return cmp.Compare(a.key(), b.key()) })
+	for _, e := range p.entries {
+		room = emitService(sink, absent, e, room)
 	}
 	if p.importsRead {
 		sink.SetImportsRead(true)
@@ -141,27 +144,27 @@ func (p *Snapshot) emitAllOwners(sink Sink) {
 	}
 }
 
-// emitService emits how an entry differs from the one before, which may be nil.
+// emitService emits a Service, and those of its slices that differ from the entry before, which may be [absent].
 func emitService(sink Sink, old, e *entry, room []EndpointSpec) []EndpointSpec {
-	var dropped []string
-	var before []*Slice
-	if old != nil {
-		before = old.slices
-	}
-	for _, s := range before {
-		if _, kept := slices.BinarySearchFunc(e.slices, s, compareSlices); !kept {
-			dropped = append(dropped, s.Name())
-		}
-	}
-	for _, s := range e.slices {
-		if at, found := slices.BinarySearchFunc(before, s, compareSlices); !found || before[at] != s {
+	for _, record := range e.slices() {
+		if before, _ := old.findSlice(record.name()); before != record {
 			var spec SliceSpec
-			spec, room = s.spec(room)
+			spec, room = record.spec(e.key(), room)
 			sink.StageSlice(spec)
 		}
 	}
-	sink.SetService(e.spec(), old == nil, dropped)
+	sink.SetService(e.spec(), old == absent, droppedSlices(old, e))
 	return room
+}
+
+// droppedSlices returns the names of the slices that an entry's successor lacks.
+func droppedSlices(old, e *entry) (names []string) {
+	for _, record := range old.slices() {
+		if now, _ := e.findSlice(record.name()); now == "" {
+			names = append(names, record.name())
+		}
+	}
+	return names
 }
 
 func (p *Snapshot) emitOwners(sink Sink, shards []uint32, wanted func(addr string) bool) {

@@ -128,15 +128,15 @@ func (a *Authority) State(name Selector, previous *State) *State {
 	switch {
 	case e == nil, len(below) > 0 && (e.kind == alias || e.kind == addressAlias):
 	case e.kind == alias:
-		s.Kind, s.Target = KindAlias, e.target
-	case len(below) == 0 && e.kind == headless && len(e.index) == 0:
+		s.Kind, s.Target = KindAlias, e.service().target()
+	case len(below) == 0 && e.kind == headless && e.endpointCount == 0:
 		s.Kind, s.Target = KindAlias, e.host(nil)
 	case len(below) > 0 && below[1] != '_' && !imported && len(e.at(below)) == 0 && e.host(below[1:]) != "":
 		s.Kind, s.Target = KindAlias, e.host(below[1:])
 	case len(below) > 0 && below[1] != '_':
 		for _, r := range e.at(below) {
 			m := e.endpoint(r)
-			s.Kind, s.Endpoints = KindHeadless, append(s.Endpoints, m.export(m.ports.unpack(nil)))
+			s.Kind, s.Endpoints = KindHeadless, append(s.Endpoints, m.export(m.ports().unpack(nil)))
 		}
 	case len(below) > 0 && e.pairs(below) == 0:
 	case e.kind == headless:
@@ -144,8 +144,8 @@ func (a *Authority) State(name Selector, previous *State) *State {
 	default:
 		s.Kind = KindClusterIP
 		for _, size := range [...]int{4, 16} {
-			if addr := e.addrs.ofSize(size); addr != "" {
-				s.Endpoints = append(s.Endpoints, Endpoint{EndpointID: EndpointID{Addr: unpackAddr(addr)}, Ports: e.ports.unpack(below)})
+			if addr := e.addrs().ofSize(size); addr != "" {
+				s.Endpoints = append(s.Endpoints, Endpoint{EndpointID: EndpointID{Addr: unpackAddr(addr)}, Ports: e.service().ports().unpack(below)})
 			}
 		}
 	}
@@ -179,9 +179,9 @@ func (a *Authority) Undecided(name Selector) bool {
 // endpoints returns the endpoints that have a selected port, or with no labels all of them.
 func (e *entry) endpoints(port []byte) []Endpoint {
 	all := make([]Endpoint, 0, len(e.byAddr()))
-	for _, p := range e.parts {
-		if offered := p.ports.unpack(port); len(port) == 0 || len(offered) > 0 {
-			for place := range int(p.endpoints) {
+	for _, p := range e.parts() {
+		if offered := p.ports().unpack(port); len(port) == 0 || len(offered) > 0 {
+			for place := range p.endpoints() {
 				all = append(all, endpoint{p, place}.export(offered))
 			}
 		}
@@ -191,7 +191,7 @@ func (e *entry) endpoints(port []byte) []Endpoint {
 
 func (m endpoint) export(ports []Port) Endpoint {
 	hostname := m.hostname()
-	if m.clusterLen > 0 {
+	if m.cluster() != "" {
 		hostname = string(m.label(new(labelBuf))) + "." + m.clusterName()
 	}
 	return Endpoint{EndpointID{unpackAddr(m.addr()), hostname}, m.topology(), ports}

@@ -29,14 +29,14 @@ func (a *Authority) ReadinessOf(name wire.Name) (Readiness, bool) {
 	}
 	// An endpoint of both families is in a slice of each, and counts once.
 	r := Readiness{Headless: e.kind == headless, Ready: max(len(e.ofSize(4)), len(e.ofSize(16)))}
-	r.Namespace, r.Name = splitKey(e.key)
+	r.Namespace, r.Name = splitKey(e.key())
 	var notReady [2]int
-	for _, s := range e.slices {
-		for range s.hosts.all() {
+	for i, s := range e.slices() {
+		for range s.hosts().all() {
 			r.Ready++
 		}
 		for family := range notReady {
-			notReady[family] += int(s.unready.Load() >> (16 * family) & 0xffff)
+			notReady[family] += int(e.unready(i).Load() >> (16 * family) & 0xffff)
 		}
 	}
 	r.NotReady = max(notReady[0], notReady[1])
@@ -88,7 +88,7 @@ func (a *Authority) Suggest(client *Client, name wire.Name) (names []wire.Name) 
 	var all []candidate
 	view, mayBeElsewhere := a.ViewOf(client), at == 1 && (a.Zone.hasNamespace(namespace) || !likeTopLevel(namespace))
 	for _, e := range a.entries(false) {
-		otherNamespace, other := splitKey(e.key)
+		otherNamespace, other := splitKey(e.key())
 		distance, near := 0, false
 		if otherNamespace == namespace {
 			distance, near = editDistance(service, other)
@@ -99,7 +99,7 @@ func (a *Authority) Suggest(client *Client, name wire.Name) (names []wire.Name) 
 			}
 		}
 		if ns, _ := a.Zone.namespaces.Load(otherNamespace); near && (a.Tenancy != TenancyEnforce || e.shared || view.sees(ns)) {
-			all = append(all, candidate{e.key, distance})
+			all = append(all, candidate{e.key(), distance})
 		}
 	}
 	slices.SortFunc(all, func(x, y candidate) int { return cmp.Or(x.distance-y.distance, strings.Compare(x.key, y.key)) })

@@ -125,7 +125,7 @@ func (q *question) service(key string) *entry {
 
 // withholdsEntry is withholds for a Service that was found by an address, and so not asked for.
 func (q *question) withholdsEntry(e *entry) bool {
-	namespace, _ := splitKey(e.key)
+	namespace, _ := splitKey(e.key())
 	return !e.shared && q.limited() && q.outside(namespace) && q.hide(namespace, true)
 }
 
@@ -142,7 +142,7 @@ func (q *question) validateVisible(addr netip.Addr, packed []byte, claims []clai
 	h := q.validate(addr, packed, claims, pods)
 	if q.limited() && q.Tenancy == TenancyEnforce && len(h.addrOwners) > 0 {
 		h.evidence.Owned = slices.ContainsFunc(h.addrOwners, func(p Pod) bool {
-			return !q.outside(p.namespace()) || slices.ContainsFunc(claims, func(c claim) bool { return Key(c.key).Namespace() == p.namespace() })
+			return !q.outside(p.namespace()) || slices.ContainsFunc(claims, func(c claim) bool { return Key(c.key()).Namespace() == p.namespace() })
 		})
 	}
 	return h

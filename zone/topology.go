@@ -34,15 +34,13 @@ func appendTopology(data []byte, endpoints []EndpointSpec) []byte {
 
 // topology returns the endpoint's topology zone, if that was kept.
 func (m endpoint) topology() string {
-	n := int(m.endpoints)
-	at := func(pairs string, place int) int { return int(pairs[2*place])<<8 | int(pairs[2*place+1]) }
-	rest := m.data[n*int(m.size) : len(m.data)-int(m.clusterLen)]
-	if m.named {
-		rest = rest[2*n+at(rest, n-1):]
+	n, rest := m.endpoints(), m.details()
+	if m.is(namedPart) {
+		rest = rest[2*n+pairAt(rest, n-1):]
 	}
 	if rest == "" {
 		return ""
 	}
-	name := rest[2*n+at(rest, m.place):]
+	name := rest[2*n+pairAt(rest, m.place):]
 	return name[1 : 1+name[0]]
 }

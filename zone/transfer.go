@@ -108,7 +108,7 @@ func (t *Transfer) Walk(ctx context.Context, emit func(wire.Record) error) error
 		if t.err != nil {
 			break
 		}
-		if pace.walk(e); e.Service != nil && isImport(e.key) == t.imported {
+		if pace.walk(e); e.served() && isImport(e.key()) == t.imported {
 			visit(e)
 		}
 	}
@@ -116,16 +116,16 @@ func (t *Transfer) Walk(ctx context.Context, emit func(wire.Record) error) error
 }
 
 func (t *Transfer) visitService(e *entry) {
-	labels := e.key
+	labels := e.key()
 	if !t.imported {
 		labels += svcLabel
 	}
-	t.askService(e, labels+string(t.apex), e.ports, true)
+	t.askService(e, labels+string(t.apex), e.service().ports(), true)
 }
 
 func (t *Transfer) visitExposed(e *entry) {
 	if x := e.exposure(); x != (exposure{}) || t.external.Headless && e.kind == headless {
-		t.askService(e, e.key+string(t.apex), x.ports, x == exposure{})
+		t.askService(e, e.key()+string(t.apex), x.ports, x == exposure{})
 	}
 }
 
@@ -148,8 +148,8 @@ func (t *Transfer) askService(e *entry, name string, offered ports, withEndpoint
 	if !withEndpoints {
 		return
 	}
-	for _, p := range e.parts {
-		for labels := range p.ports.all() {
+	for _, p := range e.parts() {
+		for labels := range p.ports().all() {
 			askOnce(labels, dns.TypeSRV)
 		}
 	}
@@ -165,8 +165,8 @@ func (t *Transfer) askService(e *entry, name string, offered ports, withEndpoint
 			}
 		}
 	}
-	for _, s := range e.slices {
-		for h := range s.hosts.all() {
+	for _, s := range e.slices() {
+		for h := range s.hosts().all() {
 			if label := h.label(new([wire.MaxName]byte)); len(label) > 0 && len(label) <= wire.MaxLabel {
 				askOnce(string(wire.AppendLabel(nil, label)), dns.TypeCNAME)
 			}
@@ -184,13 +184,13 @@ func (t *Transfer) visitAddrs(e *entry) {
 		}
 		previous = addr
 		claims := t.authority.claimsTo(room[:0], bytesOf(addr))
-		own, earlier := func(c claim) bool { return c.key == e.key }, func(c claim) bool { return c.key < e.key }
+		own, earlier := func(c claim) bool { return c.key() == e.key() }, func(c claim) bool { return c.key() < e.key() }
 		if slices.ContainsFunc(claims, own) && !slices.ContainsFunc(claims, earlier) {
 			t.askPTR(addr)
 		}
 	}
-	visit(e.addrs.ofSize(4))
-	visit(e.addrs.ofSize(16))
+	visit(e.addrs().ofSize(4))
+	visit(e.addrs().ofSize(16))
 	for _, r := range e.byAddr() {
 		visit(e.endpoint(r).addr())
 	}

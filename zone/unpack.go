@@ -3,59 +3,55 @@ package zone
 import (
 	"net/netip"
 	"slices"
-	"strings"
 )
 
 // The specs below pack to just what they were unpacked from, so a copy of the zone needs to know nothing of its layout.
 
 func (e *entry) spec() ServiceSpec {
 	x := e.exposure()
-	spec := ServiceSpec{Imported: isImport(e.key), Selects: e.controlled, TolerateUnready: e.tolerant, Shared: e.shared, ExternalHost: x.host, Ports: x.ports.list()}
-	spec.Namespace, spec.Name = splitKey(e.key)
+	spec := ServiceSpec{Imported: isImport(e.key()), Selects: e.controlled, TolerateUnready: e.tolerant, Shared: e.shared, ExternalHost: x.host, Ports: x.ports.list()}
+	spec.Namespace, spec.Name = splitKey(e.key())
 	for addr := range x.each() {
 		spec.ExternalAddrs = append(spec.ExternalAddrs, unpackAddr(addr))
 	}
 	switch e.kind {
 	case clusterIP:
-		spec.ClusterIPs, spec.Ports = e.addrs.list(), e.ports.list()
+		spec.ClusterIPs, spec.Ports = e.addrs().list(), e.service().ports().list()
 	case headless:
 		spec.Headless = true
 	case alias:
-		spec.ExternalName = e.target.String()
+		spec.ExternalName = e.service().target().String()
 	case addressAlias:
-		spec.ExternalName = unpackAddr(string(e.addrs)).String()
+		spec.ExternalName = unpackAddr(string(e.addrs())).String()
 	}
 	return spec
 }
 
-// Name returns the slice's name.
-func (s *Slice) Name() string {
-	_, name, _ := strings.Cut(s.id, "/")
-	return name
-}
-
-// spec appends the endpoints to room, which it returns for the next call.
-func (s *Slice) spec(room []EndpointSpec) (SliceSpec, []EndpointSpec) {
-	spec := SliceSpec{Name: s.Name(), Imported: isImport(s.service), Hosts: slices.Collect(s.hosts.all())}
-	spec.Namespace, spec.Service = splitKey(s.service)
-	if spec.Imported && len(s.parts) > 0 {
-		spec.Cluster = s.parts[0].clusterName()
-	}
+// spec appends the endpoints of a Service's slice to room, which it returns for the next call.
+func (r sliceRecord) spec(service string, room []EndpointSpec) (SliceSpec, []EndpointSpec) {
+	spec := SliceSpec{Name: r.name(), Imported: isImport(service), Hosts: slices.Collect(r.hosts().all())}
+	spec.Namespace, spec.Service = splitKey(service)
 	room = room[:0]
-	for i := range s.parts {
-		p, first := &s.parts[i], len(room)
+	for _, p := range r.parts() {
+		first := len(room)
 		room = p.appendEndpoints(room)
-		spec.Managed, spec.Groups = p.managed, append(spec.Groups, Group{Ports: p.ports.list(), Endpoints: room[first:], Unready: p.unready, Distrusted: p.distrusted})
+		if spec.Managed = p.is(managedPart); spec.Imported {
+			spec.Cluster = p.clusterName()
+		}
+		spec.Groups = append(spec.Groups, Group{Ports: p.ports().list(), Endpoints: room[first:], Unready: p.is(unreadyPart), Distrusted: p.is(distrustedPart)})
 	}
 	return spec, room
 }
 
-func (p *part) appendEndpoints(all []EndpointSpec) []EndpointSpec {
-	for place := range int(p.endpoints) {
-		m := endpoint{p, place}
-		all = append(all, EndpointSpec{Addr: unpackAddr(m.addr()), Hostname: m.hostname(), Zone: m.topology()})
+func (p part) appendEndpoints(all []EndpointSpec) []EndpointSpec {
+	for place := range p.endpoints() {
+		all = append(all, endpoint{p, place}.spec())
 	}
 	return all
+}
+
+func (m endpoint) spec() EndpointSpec {
+	return EndpointSpec{Addr: unpackAddr(m.addr()), Hostname: m.hostname(), Zone: m.topology()}
 }
 
 func (p Pod) spec() PodSpec {

@@ -11,27 +11,24 @@ const (
 
 // Weight returns the bytes that a zone needs for the Service.
 func (s *Service) Weight() int {
-	x := (&entry{Service: s}).exposure()
-	text := len(s.key) + len(s.addrs) + len(s.target) + len(s.ports) + len(x.addrs) + len(x.host) + len(x.ports)
-	return serviceWeight + 2*text + addressWeight*len(x.addrs)/(1+4)
+	return serviceWeight + 2*len(s.text) + addressWeight*len(s.exposure().addrs)/(1+4)
 }
 
 // Weight returns the bytes that a zone needs for the slice.
 func (s *Slice) Weight() int {
-	weight := sliceWeight + 2*(len(s.id)+len(s.service)+len(s.hosts)) + 16*len(s.notReady)
-	for i := range s.parts {
-		p := &s.parts[i]
-		weight += partWeight + 2*(len(p.data)+len(p.ports)) + addressWeight*int(p.endpoints)
+	weight := sliceWeight + 2*(len(s.service)+len(s.record)) + 16*len(s.notReady)
+	for _, p := range s.record.parts() {
+		weight += partWeight + addressWeight*p.endpoints()
 	}
 	return weight
 }
 
 // Namespace returns the Service's namespace.
-func (s *Service) Namespace() string { return Key(s.key).Namespace() }
+func (s *Service) Namespace() string { return Key(s.key()).Namespace() }
 
 // Name returns the Service's name.
 func (s *Service) Name() string {
-	_, name := splitKey(s.key)
+	_, name := splitKey(s.key())
 	return name
 }
 

@@ -1,16 +1,21 @@
 package zone
 
 import (
-	"cmp"
-	"maps"
 	"slices"
+	"strings"
 )
 
 // SetService adds or replaces a Service, or an import.
 func (z *Zone) SetService(s *Service) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	z.commit(z.serviceChange(nil, s.key, s))
+	z.setService(*s)
+}
+
+func (z *Zone) setService(s Service) {
+	if old := z.current(s.key()); old.serviceOr(s.key()) != s {
+		z.commit(old, s, old.sliceList())
+	}
 }
 
 // DeleteService removes a Service. Its slices stay, unpublished.
@@ -20,7 +25,7 @@ func (z *Zone) deleteService(namespace, name string, imported bool) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
 	if key, err := serviceKey(namespace, name, imported); err == nil {
-		z.commit(z.serviceChange(nil, key, nil))
+		z.setService(onlyKey(key))
 	}
 }
 
@@ -30,49 +35,40 @@ func (z *Zone) ReplaceServices(all []*Service) { z.replaceServices(all, false) }
 func (z *Zone) replaceServices(all []*Service, imported bool) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	next := make(map[string]*Service, len(all))
+	all = lastOfEach(all, func(a, b *Service) int { return strings.Compare(a.key(), b.key()) })
 	for _, s := range all {
-		next[s.key] = s
-	}
-	var changes []replacement
-	for _, s := range all {
-		if next[s.key] == s { // of two with one name, the later stands
-			changes = z.serviceChange(changes, s.key, s)
-			next[s.key] = nil
-		}
+		z.setService(*s)
 	}
 	for key := range z.services.All() {
-		if _, kept := next[key]; !kept && isImport(key) == imported {
-			changes = z.serviceChange(changes, key, nil)
+		_, kept := slices.BinarySearchFunc(all, key, func(s *Service, key string) int { return strings.Compare(s.key(), key) })
+		if !kept && isImport(key) == imported {
+			z.setService(onlyKey(key))
 		}
 	}
-	z.commit(changes)
 }
 
-// serviceChange appends the change that gives a key this Service, if it has another.
-func (z *Zone) serviceChange(changes []replacement, key string, s *Service) []replacement {
-	old := z.current(key)
-	if old.Service == s || old.Service != nil && s != nil && *old.Service == *s {
-		return changes
-	}
-	return append(changes, z.newReplacement(old, s, old.slices))
+// lastOfEach returns a sorted copy of a list. Of two that compare as equal, the later stands.
+func lastOfEach[T any](all []T, compare func(a, b T) int) []T {
+	all = slices.Clone(all)
+	slices.Reverse(all)
+	slices.SortStableFunc(all, compare)
+	return slices.CompactFunc(all, func(a, b T) bool { return compare(a, b) == 0 })
 }
 
-// InternService returns the zone's own copy of a Service, if it has one that is
-// equal. A list that is being gathered then takes no room for what is unchanged.
+// InternService returns a Service that shares the zone's memory, if the zone has one that is
+// equal. A list that is being gathered then takes little room for what is unchanged.
 func (z *Zone) InternService(s *Service) *Service {
-	if e := z.service(s.key); e != nil && *e.Service == *s {
-		return e.Service
+	if own := z.current(s.key()).service(); own == *s {
+		return new(own)
 	}
 	return s
 }
 
 // InternSlice is [Zone.InternService] for a slice.
 func (z *Zone) InternSlice(s *Slice) *Slice {
-	all := z.current(s.service).slices
-	if at, found := slices.BinarySearchFunc(all, s, compareSlices); found && all[at].equal(s) {
-		all[at].unready.Store(s.unready.Load())
-		return all[at]
+	e := z.current(s.service)
+	if own, _ := e.findSlice(s.Name()); own == s.record {
+		return &Slice{e.key(), own, s.notReady, s.unready}
 	}
 	return s
 }
@@ -81,42 +77,46 @@ func (z *Zone) InternSlice(s *Slice) *Slice {
 func (z *Zone) SetSlice(s *Slice) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	if old := z.slices[s.id]; old != nil && old.equal(s) {
-		z.distrust.endClaims(s, true) // an endpoint that was not ready may have gone
-		old.unready.Store(s.unready.Load())
-		return
-	} else if old != nil && old.service != s.service {
-		z.deleteSlice(old)
+	if owner := z.ownerOf(s.id()); owner != nil && owner.key() != s.service {
+		z.dropSlice(owner, s.Name())
 	}
-	delete(z.slices, s.id) // or the map would keep the old key alive
-	z.slices[s.id] = s
-	z.publishSlice(s)
+	e := z.current(s.service)
+	all := e.sliceList()
+	own, at := e.findSlice(s.Name())
+	if own == "" {
+		all = slices.Insert(all, at, *s)
+	} else if all[at] = *s; own == s.record {
+		z.distrust.endClaims(*s, true) // an endpoint that was not ready may have gone
+	}
+	z.commit(e, e.serviceOr(s.service), all)
 }
 
-func (z *Zone) publishSlice(s *Slice) {
-	e := z.current(s.service)
-	all := append(without(e.slices, s.id), s)
-	slices.SortFunc(all, compareSlices)
-	z.commit([]replacement{z.newReplacement(e, e.Service, all)})
+// ownerOf returns the entry that has a slice, or nil.
+func (z *Zone) ownerOf(id sliceID) *entry {
+	for candidate := range z.slices.Candidates(id.key()) {
+		e := z.services.withID(candidate)
+		if record, _ := e.findSlice(id.name); record != "" && e.sliceID(record) == id {
+			return e
+		}
+	}
+	return nil
 }
 
 // DeleteSlice removes a slice.
-func (z *Zone) DeleteSlice(namespace, name string) {
-	z.deleteSliceByID(sliceID(namespace, name, false))
-}
+func (z *Zone) DeleteSlice(namespace, name string) { z.deleteSlice(namespace, name, false) }
 
-func (z *Zone) deleteSliceByID(id string) {
+func (z *Zone) deleteSlice(namespace, name string, imported bool) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	if s := z.slices[id]; s != nil {
-		z.deleteSlice(s)
+	id := sliceID{strings.ToLower(namespace), strings.ToLower(name), imported}
+	if owner := z.ownerOf(id); owner != nil {
+		z.dropSlice(owner, id.name)
 	}
 }
 
-func (z *Zone) deleteSlice(s *Slice) {
-	delete(z.slices, s.id)
-	e := z.current(s.service)
-	z.commit([]replacement{z.newReplacement(e, e.Service, without(e.slices, s.id))})
+func (z *Zone) dropSlice(e *entry, name string) {
+	_, at := e.findSlice(name)
+	z.commit(e, e.service(), slices.Delete(e.sliceList(), at, at+1))
 }
 
 // ReplaceSlices makes these the only slices, beside those of imports. Each Service changes
@@ -126,34 +126,30 @@ func (z *Zone) ReplaceSlices(all []*Slice) { z.replaceSlices(all, false) }
 func (z *Zone) replaceSlices(all []*Slice, imported bool) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	maps.DeleteFunc(z.slices, func(_ string, s *Slice) bool { return isImport(s.service) == imported })
-	for _, s := range all {
-		s = z.InternSlice(s)
-		z.slices[s.id] = s
-	}
-	byService := make(map[string][]*Slice, len(all))
-	for _, s := range z.slices {
-		if isImport(s.service) == imported {
-			byService[s.service] = append(byService[s.service], s)
+	all = lastOfEach(all, func(a, b *Slice) int {
+		if order := strings.Compare(a.Namespace(), b.Namespace()); order != 0 {
+			return order
 		}
-	}
-	var changes []replacement
-	for key, group := range byService {
-		slices.SortFunc(group, compareSlices)
-		if e := z.current(key); !slices.Equal(e.slices, group) {
-			changes = append(changes, z.newReplacement(e, e.Service, group))
+		return strings.Compare(a.Name(), b.Name())
+	})
+	slices.SortFunc(all, func(a, b *Slice) int {
+		if a.service != b.service {
+			return strings.Compare(a.service, b.service)
+		}
+		return compareSlices(*a, *b)
+	})
+	var group []Slice
+	for i, s := range all {
+		if group = append(group, *s); i+1 == len(all) || all[i+1].service != s.service {
+			e := z.current(s.service)
+			z.commit(e, e.serviceOr(s.service), group)
+			group = group[:0]
 		}
 	}
 	for key, e := range z.services.All() {
-		if len(e.slices) > 0 && byService[key] == nil && isImport(key) == imported {
-			changes = append(changes, z.newReplacement(e, e.Service, nil))
+		_, kept := slices.BinarySearchFunc(all, key, func(s *Slice, key string) int { return strings.Compare(s.service, key) })
+		if !kept && isImport(key) == imported {
+			z.commit(e, e.service(), nil)
 		}
 	}
-	z.commit(changes)
-}
-
-func compareSlices(a, b *Slice) int { return cmp.Compare(a.id, b.id) }
-
-func without(all []*Slice, id string) []*Slice {
-	return slices.DeleteFunc(slices.Clone(all), func(s *Slice) bool { return s.id == id })
 }

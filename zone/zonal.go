@@ -35,7 +35,7 @@ func (q *question) answerZonal(e *entry, below []byte) (Outcome, wire.Owner) {
 	found, pairs := false, 0
 	for _, r := range e.byAddr() {
 		if m := e.endpoint(r); q.inTopology(m) {
-			found, pairs = true, pairs+m.ports.count(nil)
+			found, pairs = true, pairs+m.ports().count(nil)
 		}
 		if found && (q.qtype != dns.TypeSRV || pairs >= manyPairs) {
 			break
@@ -48,7 +48,7 @@ func (q *question) answerZonal(e *entry, below []byte) (Outcome, wire.Owner) {
 		q.answerHeadless(e, nil, service)
 	case prefer && !q.hides(e):
 		q.topologyLen = 0
-		if len(e.index) == 0 {
+		if e.endpointCount == 0 {
 			return q.answerAlias(e.host(nil))
 		}
 		q.answerHeadless(e, nil, service)

@@ -12,9 +12,8 @@ import (
 
 // Zone is a cluster's DNS data. It is safe for any number of readers and writers.
 type Zone struct {
-	services      entriesByKey
-	byID          entriesByID
-	addrs         ptr.Index
+	services      entryMap
+	addrs         ptr.Index // the ids of the entries that claim an address
 	namespaces    *xsync.Map[string, namespace]
 	pods          atomic.Pointer[podStore]     // nil until there is a Pod
 	addrOwners    atomic.Pointer[ownersByAddr] // nil except in a [Secondary]
@@ -37,11 +36,10 @@ type Zone struct {
 	importsRead  atomic.Bool // see [Zone.SetImportsRead]
 	ingressHosts atomic.Pointer[IngressHosts]
 
-	mu     sync.Mutex // held by the writer; it alone uses what follows
-	slices map[string]*Slice
+	mu     sync.Mutex               // held by the writer; it alone uses what follows
+	slices ptr.Index                // the ids of the entries that have a slice
 	ranges map[string]ptr.Ranges    // by the name of their source
 	counts map[string]*serviceCount // by namespace
-	lastID uint32
 	stats  Stats
 	// distrust is nil unless [Zone.DistrustShortClaims] was called.
 	distrust *distrust
@@ -52,7 +50,6 @@ func New() *Zone {
 	z := &Zone{
 		whenSynced: make(chan struct{}),
 		namespaces: xsync.NewMap[string, namespace](),
-		slices:     map[string]*Slice{},
 		ranges:     map[string]ptr.Ranges{},
 		counts:     map[string]*serviceCount{},
 	}
@@ -129,7 +126,7 @@ func (z *Zone) Stats() Stats {
 
 // service returns the entry of the Service with the key, or nil.
 func (z *Zone) service(key string) *entry {
-	if e, ok := z.services.Load(key); ok && e.Service != nil {
+	if e, ok := z.services.Load(key); ok && e.served() {
 		return e
 	}
 	return nil

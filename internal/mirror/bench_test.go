@@ -23,6 +23,7 @@ type bench struct {
 	stream    *stream
 	// sameNode has the agent sent every Pod, whatever the settings.
 	sameNode bool
+	version  uint64
 
 	agent    *Client
 	mirrored *zone.Zone
@@ -30,7 +31,7 @@ type bench struct {
 }
 
 func newBench(s Settings) *bench {
-	b := &bench{zone: syncedZone(0), settings: s, mirrored: zone.New()}
+	b := &bench{zone: syncedZone(0), settings: s, version: spoken.newest, mirrored: zone.New()}
 	b.agent = &Client{versions: spoken, ClientOptions: ClientOptions{Store: zone.NewSecondary(b.mirrored), Synced: b.mirrored.MarkSynced, Log: quiet}}
 	b.agent.metrics = newClientMetrics(b.agent)
 	b.agent.ApplySettings = func(s Settings) error {
@@ -46,8 +47,8 @@ func (b *bench) restart() {
 	if b.broadcast != nil {
 		b.broadcast.cursor.Close()
 	}
-	b.broadcast = newBroadcast(context.Background(), State{Zone: b.zone, Settings: b.settings}, b.sameNode || b.settings.needsEveryPod(), 256)
-	b.broadcast.cursor = b.zone.NewCursor(b.broadcast.everyPod)
+	b.broadcast = newBroadcast(context.Background(), State{Zone: b.zone, Settings: b.settings}, audience{b.sameNode || b.settings.needsEveryPod(), b.version}, 256)
+	b.broadcast.cursor = b.zone.NewCursor(b.broadcast.everyPod, b.version >= editsVersion)
 	b.stream = &stream{node: "n1"}
 	b.stream.podsChanged.Store(true)
 	b.broadcast.join(b.stream)
@@ -56,7 +57,7 @@ func (b *bench) restart() {
 // due returns what the replica would send now.
 func (b *bench) due() []byte {
 	b.broadcast.advance()
-	out := body(nil).number(spoken.newest).record(nil, kindWelcome)
+	out := body(nil).number(b.version).record(nil, kindWelcome)
 	if b.stream.podsChanged.Swap(false) {
 		out = append(out, b.broadcast.podsOn("n1")...)
 	}

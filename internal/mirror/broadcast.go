@@ -15,16 +15,24 @@ import (
 // the next ones wait so long for each agent, and go together, which leaves time for DNS.
 const wakeCost = 20 * time.Microsecond
 
-// broadcast is the changes of one zone, encoded.
-type broadcast struct {
-	zone     *zone.Zone
+// audience is the agents that can share one log.
+type audience struct {
 	everyPod bool
+	version  uint64
+}
+
+// broadcast is the changes of one zone, encoded for one audience.
+type broadcast struct {
+	audience
+	zone     *zone.Zone
 	current  func() time.Time
 	epoch    uint64
 	logBytes int
-	// ctx ends when the replica has another zone, or closes.
+	// ctx ends when the replica has another zone, closes, or has no more use for it.
 	ctx  context.Context
 	stop context.CancelFunc
+	// users counts its connections. It belongs to the [broadcasts].
+	users int
 
 	// cursorMu keeps what follows in step with the end of the log. It is taken before mu.
 	cursorMu sync.Mutex
@@ -45,9 +53,9 @@ type broadcast struct {
 	rested  time.Time // when the next may be encoded
 }
 
-func newBroadcast(ctx context.Context, s State, everyPod bool, logBytes int) *broadcast {
+func newBroadcast(ctx context.Context, s State, to audience, logBytes int) *broadcast {
 	b := &broadcast{
-		zone: s.Zone, everyPod: everyPod, current: s.Current, settings: s.Settings,
+		zone: s.Zone, audience: to, current: s.Current, settings: s.Settings,
 		epoch: rand.Uint64() | 1, logBytes: logBytes, streams: map[*stream]struct{}{}, byNode: map[string][]*stream{},
 	}
 	b.ctx, b.stop = context.WithCancel(ctx)
@@ -63,7 +71,7 @@ func (b *broadcast) ready(running *sync.WaitGroup) bool {
 	b.cursorMu.Lock()
 	defer b.cursorMu.Unlock()
 	if b.cursor == nil {
-		b.cursor = b.zone.NewCursor(b.everyPod)
+		b.cursor = b.zone.NewCursor(b.everyPod, b.version >= editsVersion)
 		running.Go(b.run)
 	}
 	return true

@@ -78,7 +78,7 @@ func (d *decoder) read(k kind, f *fields) (act func()) {
 		d.endpoints = d.endpoints[:0]
 		s.Groups = readList(f, nil, d.group)
 		if hasHosts {
-			s.Hosts = readList(f, nil, func(f *fields) zone.Host { return zone.Host{Hostname: f.text(), Target: f.name()} })
+			s.Hosts = readList(f, nil, (*fields).host)
 		}
 		if s.Imported = k == kindImportedSlice; s.Imported {
 			s.Cluster = f.text()
@@ -89,6 +89,9 @@ func (d *decoder) read(k kind, f *fields) (act func()) {
 		s.Imported = k == kindImport
 		dropped := readList(f, nil, (*fields).text)
 		return func() { store.SetService(s, whole, dropped) }
+	case kindEdit:
+		edit := d.edit(f)
+		return func() { store.EditService(edit) }
 	case kindDropped:
 		all := f.dropped()
 		return func() { store.SetDropped(all) }
@@ -118,6 +121,8 @@ func (d *decoder) read(k kind, f *fields) (act func()) {
 	}
 	return func() {}
 }
+
+func (f *fields) host() zone.Host { return zone.Host{Hostname: f.text(), Target: f.name()} }
 
 func (d *decoder) group(f *fields) (g zone.Group) {
 	var named, zoned bool

@@ -58,7 +58,7 @@ func survive(t *testing.T, input []byte) {
 
 func samples() [][]byte {
 	file := must(os.ReadFile(samplePath))
-	return [][]byte{sampleStream(), file[fileHeader : len(file)-sha256.Size]}
+	return [][]byte{sampleStream(1), append(sampleStream(spoken.newest), sampleEdit()...), file[fileHeader : len(file)-sha256.Size]}
 }
 
 func FuzzDecode(f *testing.F) {

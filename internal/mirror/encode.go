@@ -44,7 +44,7 @@ func (e *encoder) DeleteNamespace(name string) { e.put(kindDeleteNamespace, e.bo
 func (e *encoder) StageSlice(s zone.SliceSpec) {
 	b := appendList(e.body.text(s.Namespace).text(s.Name).text(s.Service).flags(s.Managed, len(s.Hosts) > 0), s.Groups, body.group)
 	if len(s.Hosts) > 0 {
-		b = appendList(b, s.Hosts, func(b body, h zone.Host) body { return b.text(h.Hostname).name(h.Target) })
+		b = appendList(b, s.Hosts, body.host)
 	}
 	if s.Imported {
 		e.put(kindImportedSlice, b.text(s.Cluster))
@@ -52,6 +52,8 @@ func (e *encoder) StageSlice(s zone.SliceSpec) {
 		e.put(kindSlice, b)
 	}
 }
+
+func (b body) host(h zone.Host) body { return b.text(h.Hostname).name(h.Target) }
 
 func (b body) group(g zone.Group) body {
 	var named, zoned bool

@@ -140,10 +140,9 @@ func TestAnAgentGivesTheReplicasAnswers(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		t := dice{rt}
 		b := newBench(t.settings())
-		b.sameNode = pick(t, false, true)
-		if b.sameNode {
+		b.sameNode, b.version = pick(t, false, true), pick(t, spoken.newest, spoken.newest, spoken.oldest)
+		if b.restart(); b.sameNode {
 			b.mirrored.IdentifyByAddress()
-			b.restart()
 		}
 		for range 5 {
 			for range pick(t, 8, 1, 3, 16) {

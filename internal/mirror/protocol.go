@@ -9,7 +9,10 @@ import (
 // speaking the one before, so replicas and agents can be upgraded in either order.
 type versions struct{ oldest, newest uint64 }
 
-var spoken = versions{1, 1}
+// editsVersion is the first that has [kindEdit].
+const editsVersion = 2
+
+var spoken = versions{1, editsVersion}
 
 func (v versions) agree(other versions) (uint64, error) {
 	if best := min(v.newest, other.newest); best >= max(v.oldest, other.oldest) {

@@ -44,7 +44,7 @@ func TestAgentsSpreadOverANewReplica(t *testing.T) {
 
 // fed leaves out the agents that only ask.
 func fed(c *Server) int {
-	b := c.broadcast.Load()
+	b := c.usualBroadcast()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return len(b.streams)

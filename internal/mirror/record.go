@@ -41,6 +41,7 @@ const (
 	kindPods      kind = 67
 	kindPosition  kind = 68
 	kindHeartbeat kind = 69
+	kindEdit      kind = 70
 
 	// firstOptional and the kinds above it are skipped by a reader that does not know them.
 	firstOptional kind = 128

@@ -20,10 +20,10 @@ var (
 )
 
 // sampleStream has a whole zone, and then a change of each kind.
-func sampleStream() []byte {
+func sampleStream(version uint64) []byte {
 	s := sampleState()
 	b := newBench(s.Settings)
-	b.zone = s.Zone
+	b.zone, b.version = s.Zone, version
 	b.restart()
 	sent := append(b.due(), sampleHeartbeat.record()...)
 	for _, change := range []func(){
@@ -53,7 +53,7 @@ func TestTheFirstReleaseIsUnderstood(t *testing.T) {
 		t.Errorf("its agent's hello is %+v: %v", got, f.err)
 	}
 	var files [2][]byte
-	for i, sent := range [][]byte{stream, sampleStream()} {
+	for i, sent := range [][]byte{stream, sampleStream(1)} {
 		b := newBench(plain)
 		if err := b.deliver(sent); err != nil || !b.mirrored.Synced() || b.agent.lastBeat != sampleHeartbeat {
 			t.Fatalf("the agent was sent %+v: %v", b.agent.lastBeat, err)
@@ -70,7 +70,7 @@ func TestTheFirstReleaseUnderstandsThisOne(t *testing.T) {
 	inFile := func(file []byte) []byte { return file[fileHeader : len(file)-sha256.Size] }
 	for path, pair := range map[string][2][]byte{
 		samplePath: {inFile(must(os.ReadFile(samplePath))), inFile(encodeBytes(sampleState()))},
-		streamPath: {must(os.ReadFile(streamPath)), append(sampleHello.record(), sampleStream()...)},
+		streamPath: {must(os.ReadFile(streamPath)), append(sampleHello.record(), sampleStream(1)...)},
 	} {
 		old, now := requiredRecords(pair[0]), requiredRecords(pair[1])
 		if len(old) < 10 || !slices.EqualFunc(now, old, bytes.HasPrefix) {
@@ -98,7 +98,7 @@ func requiredRecords(b []byte) (all [][]byte) {
 
 func TestWhatALaterReleaseAddsIsSkipped(t *testing.T) {
 	var later []byte
-	records := recordsOf(sampleStream())
+	records := recordsOf(sampleStream(spoken.newest))
 	for k, f, err := records.next(); err == nil; k, f, err = records.next() {
 		later = body(slices.Clone(f.rest)).text("a new field").record(later, k)
 		later = body(nil).text("a new record").record(later, firstOptional+7)
@@ -123,8 +123,23 @@ func TestVersionSkew(t *testing.T) {
 	r := newRig(t)
 	c := r.replica(syncedZone(1))
 	r.agent(c.Addr, func(n *Client) { n.versions.newest++ }).awaitAnswer("s0", firstAnswer)
+	r.agent(c.Addr, func(n *Client) { n.versions.newest = 1 }).awaitAnswer("s0", firstAnswer)
 	r.agent(c.Addr, func(n *Client) { n.versions = versions{spoken.newest + 1, spoken.newest + 2} }).awaitFailure("keep them within one release")
 	if version, err := (versions{spoken.newest, spoken.newest + 1}).agree(spoken); err != nil || version != spoken.newest {
 		t.Errorf("the next replica and this agent agree on %d: %v", version, err)
+	}
+}
+
+func TestAnOlderVersionsLogEndsWithItsLastAgent(t *testing.T) {
+	x := broadcasts{all: map[audience]*broadcast{}}
+	x.publish(State{Zone: syncedZone(1), Settings: plain})
+	take := func(version uint64) *broadcast { return x.take(t.Context(), audience{version: version}, 1) }
+	old, newest := take(spoken.oldest), take(spoken.newest)
+	if x.giveBack(take(spoken.oldest)); old == newest || old.ctx.Err() != nil {
+		t.Fatal("an older agent has no log of its own while it stays")
+	}
+	x.giveBack(old)
+	if x.giveBack(newest); old.ctx.Err() == nil || newest.ctx.Err() != nil || len(x.all) != 1 {
+		t.Errorf("%d logs are left", len(x.all))
 	}
 }

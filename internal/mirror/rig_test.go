@@ -149,6 +149,10 @@ func (r *rig) replica(z *zone.Zone) *Server {
 	return c
 }
 
+func (c *Server) usualBroadcast() *broadcast {
+	return c.broadcasts.take(c.ctx, audience{version: spoken.newest}, c.logBytes)
+}
+
 type testAgent struct {
 	*Client
 	t        *testing.T

@@ -60,10 +60,9 @@ type Server struct {
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
 
-	// everyPod is the broadcast for agents that ask for every Pod. It may be the same, and costs nothing until one does.
-	broadcast, everyPod atomic.Pointer[broadcast]
-	streams             atomic.Int64
-	lastWarning         atomic.Int64
+	broadcasts  broadcasts
+	streams     atomic.Int64
+	lastWarning atomic.Int64
 
 	mu         sync.Mutex
 	unverified list.List // of net.Conn
@@ -78,31 +77,15 @@ func listen(o ServerOptions, t timing) (*Server, error) {
 		return nil, fmt.Errorf("--mirror-listen: %w", err)
 	}
 	c := &Server{ServerOptions: o, timing: t, listener: listener, resyncs: make(chan struct{}, maxResyncs)}
+	c.broadcasts.all = map[audience]*broadcast{}
 	c.Addr, c.metrics = listener.Addr().String(), newServerMetrics(c)
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.running.Go(c.accept)
 	return c, nil
 }
 
-// Publish says what agents are fed from now on. Calls must not overlap.
-func (c *Server) Publish(s State) {
-	old, oldEvery := c.broadcast.Load(), c.everyPod.Load()
-	if old != nil && old.zone == s.Zone && old.everyPod == s.Settings.needsEveryPod() {
-		old.setSettings(s.Settings)
-		oldEvery.setSettings(s.Settings)
-		return
-	}
-	next := newBroadcast(c.ctx, s, s.Settings.needsEveryPod(), c.logBytes)
-	c.broadcast.Store(next)
-	if !next.everyPod {
-		next = newBroadcast(c.ctx, s, true, c.logBytes)
-	}
-	c.everyPod.Store(next)
-	if old != nil {
-		old.stop()
-		oldEvery.stop()
-	}
-}
+// Publish says what agents are fed from now on.
+func (c *Server) Publish(s State) { c.broadcasts.publish(s) }
 
 // Close ends every stream.
 func (c *Server) Close() {
@@ -153,11 +136,15 @@ func (c *Server) serve(raw net.Conn, verified func()) {
 	}
 
 	defer c.streams.Add(-1)
-	streams, b := c.streams.Add(1), c.broadcast.Load()
-	if h.everyPod {
-		b = c.everyPod.Load()
-	}
+	streams := c.streams.Add(1)
+	var b *broadcast
 	version, err := spoken.agree(h.versions)
+	if err == nil {
+		b = c.broadcasts.take(c.ctx, audience{h.everyPod, version}, c.logBytes)
+	}
+	if b != nil {
+		defer c.broadcasts.giveBack(b)
+	}
 	switch {
 	case err != nil:
 		c.noteRefusal(raw, reasonVersion, err)
@@ -178,7 +165,7 @@ func (c *Server) serve(raw net.Conn, verified func()) {
 		return
 	}
 	s := &stream{server: c, broadcast: b, link: l, node: h.node, wake: make(chan struct{}, 1)}
-	if err := s.run(version, h); errors.Is(err, errBehind) || errors.Is(err, errNotReading) {
+	if err := s.run(h); errors.Is(err, errBehind) || errors.Is(err, errNotReading) {
 		c.metrics.slow.Inc()
 		c.warn("dropping a slow agent, which will come back", raw.RemoteAddr(), err)
 	} else {

@@ -38,7 +38,7 @@ func (s *stream) notify() {
 }
 
 // run feeds the agent until something fails.
-func (s *stream) run(version uint64, h hello) error {
+func (s *stream) run(h hello) error {
 	c, b, from := s.server, s.broadcast, h.from
 	ctx, end := context.WithCancelCause(b.ctx)
 	defer end(nil)
@@ -49,7 +49,7 @@ func (s *stream) run(version uint64, h hello) error {
 	defer beats.Stop()
 
 	// Its Pods come first, so that no name is there before those who may see it.
-	if err := s.send(slices.Concat(body(nil).number(version).optionalFlag(h.everyPod).record(nil, kindWelcome), s.heartbeat(), b.podsOn(s.node))); err != nil {
+	if err := s.send(slices.Concat(body(nil).number(b.version).optionalFlag(h.everyPod).record(nil, kindWelcome), s.heartbeat(), b.podsOn(s.node))); err != nil {
 		return err
 	}
 	offset, err := from.offset, error(nil)

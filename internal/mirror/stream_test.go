@@ -34,7 +34,7 @@ func TestAShortBreakResumesAndALongOneResyncs(t *testing.T) {
 	n.awaitSyncs(1, 1)
 
 	path.point("")
-	b := c.broadcast.Load()
+	b := c.usualBroadcast()
 	left := b.head()
 	z.DeleteService("shop", "new")
 	z.SetPolicy(zone.Policy{Name: "long", Spec: strings.Repeat(" ", 4<<10)})
@@ -69,11 +69,11 @@ func TestAResyncLeavesNoGap(t *testing.T) {
 	})
 	for round := 1; round <= 6; round++ {
 		name, next := fmt.Sprint("s", 299+round), replicas[round%2]
-		logged := next.broadcast.Load().head()
+		logged := next.usualBroadcast().head()
 		for _, z := range zones {
 			setService(z, name, "10.96.9.9")
 		}
-		await(t, "the next replica has logged it", func() bool { return next.broadcast.Load().head() > logged })
+		await(t, "the next replica has logged it", func() bool { return next.usualBroadcast().head() > logged })
 		n.awaitAnswer(name, "NOERROR | A 10.96.9.9")
 		newest.Store(int32(round))
 		path.point(next.Addr)
@@ -187,7 +187,7 @@ func TestASlowAgentHoldsUpNobody(t *testing.T) {
 	slow, quick := r.agent(path.addr), r.agent(c.Addr)
 	slow.awaitSyncs(1, 0)
 	path.frozen.Lock()
-	b := c.broadcast.Load()
+	b := c.usualBroadcast()
 	for i := range 16 { // many times what sockets and the log hold
 		spec := fmt.Sprint(i, strings.Repeat(" ", r.logBytes/2))
 		z.SetPolicy(zone.Policy{Name: "big", Spec: spec})
@@ -212,7 +212,7 @@ func TestAgentsThatComeTogetherShareOneEncoding(t *testing.T) {
 	r := newRig(t)
 	c := r.replica(syncedZone(10))
 	r.agent(c.Addr).awaitSyncs(1, 0)
-	b := c.broadcast.Load()
+	b := c.usualBroadcast()
 	first, _ := b.wholeSince(0)
 	for range 2 * maxResyncs {
 		defer r.agent(c.Addr).awaitSyncs(1, 0)
