@@ -2,36 +2,69 @@ package wire
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/miekg/dns"
 )
 
 // compressor has the offset of each name that a message spells so far, and of each of its suffixes (RFC 1035 section 4.1.4).
-type compressor map[Name]Owner
+type compressor struct {
+	// The first few are enough for most replies, and need no allocation.
+	count   int
+	names   [32]Name
+	offsets [32]Owner
+	more    map[Name]Owner
+}
+
+func (c *compressor) find(name Name) (at Owner, known bool) {
+	if i := slices.Index(c.names[:c.count], name); i >= 0 {
+		return c.offsets[i], true
+	}
+	if c.more != nil {
+		at, known = c.more[name]
+	}
+	return at, known
+}
+
+// add takes in a name that is not known yet, without its suffixes.
+func (c *compressor) add(name Name, at int) {
+	if c.count < len(c.names) {
+		c.names[c.count], c.offsets[c.count] = name, Owner(at)
+		c.count++
+		return
+	}
+	if c.more == nil {
+		c.more = map[Name]Owner{}
+	}
+	c.more[name] = Owner(at)
+}
 
 // note takes in a name that stands in full at an offset.
-func (c compressor) note(name Name, at int) {
+func (c *compressor) note(name Name, at int) {
+	first := c.count == 0
 	for ; name != Root && at <= maxPointer; at, name = at+1+int(name[0]), name[1+name[0]:] {
-		if _, known := c[name]; !known {
-			c[name] = Owner(at)
+		if first {
+			c.add(name, at)
+		} else if _, known := c.find(name); !known {
+			c.add(name, at)
 		}
 	}
 }
 
-func (c compressor) appendName(msg []byte, name Name) []byte {
+func (c *compressor) appendName(msg []byte, name Name) []byte {
 	for ; name != Root; name = name[1+name[0]:] {
-		if at, known := c[name]; known {
+		if at, known := c.find(name); known {
 			return be.AppendUint16(msg, pointerMark|uint16(at))
 		}
 		if len(msg) <= maxPointer {
-			c[name] = Owner(len(msg))
+			c.add(name, len(msg))
 		}
 		msg = append(msg, name[:1+name[0]]...)
 	}
 	return append(msg, 0)
 }
 
-func (c compressor) appendRecord(msg []byte, r *Record) ([]byte, error) {
+func (c *compressor) appendRecord(msg []byte, r *Record) ([]byte, error) {
 	msg = c.appendName(msg, r.Owner)
 	msg = be.AppendUint64(msg, uint64(r.Type)<<48|uint64(r.Class)<<32|uint64(r.TTL))
 	msg = append(msg, 0, 0)

@@ -6,6 +6,6 @@
 // apply the same checks. A [Reply] holds only whole records and never outgrows
 // its limit.
 //
-// A Query or a Reply belongs to one goroutine at a time. A [Name] and
-// [Records] are immutable.
+// A Query, a Reply or an [Arena] belongs to one goroutine at a time. [Records]
+// are immutable, and so is a [Name], until the Arena that made it is reset.
 package wire

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -108,18 +109,16 @@ func AppendLabel[T string | []byte](dst []byte, label T) []byte {
 // AppendLower appends name with its ASCII letters in lower case (RFC 4343).
 // Length bytes are below 'A', so they pass unchanged.
 func AppendLower[T string | []byte](dst []byte, name T) []byte {
-	for i := range len(name) {
-		dst = append(dst, lower[name[i]])
+	start := len(dst)
+	dst = append(dst, name...)
+	rest := dst[start:]
+	for ; len(rest) >= 8; rest = rest[8:] {
+		binary.NativeEndian.PutUint64(rest, lowerWord(binary.NativeEndian.Uint64(rest)))
+	}
+	for i, c := range rest {
+		if 'A' <= c && c <= 'Z' {
+			rest[i] += 'a' - 'A'
+		}
 	}
 	return dst
 }
-
-var lower = func() (table [256]byte) {
-	for c := range table {
-		table[c] = byte(c)
-		if 'A' <= c && c <= 'Z' {
-			table[c] += 'a' - 'A'
-		}
-	}
-	return table
-}()

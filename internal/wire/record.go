@@ -53,10 +53,10 @@ func SectionsOf(answer, authority, additional []dns.RR) (sections Sections, _ er
 func (r *Record) Target() (Name, bool) { return nameAt(r.Data, r.targetOffset()) }
 
 // SetTarget replaces the name of [Record.Target].
-func (r *Record) SetTarget(target Name) {
+func (r *Record) SetTarget(a *Arena, target Name) {
 	at := r.targetOffset()
 	if old, ok := nameAt(r.Data, at); ok {
-		r.Data = r.Data[:at] + string(target) + r.Data[at+len(old):]
+		r.Data = a.Join(r.Data[:at], string(target), r.Data[at+len(old):])
 	}
 }
 
@@ -126,9 +126,24 @@ type setKey struct {
 
 func (r *Record) set() setKey { return setKey{r.Owner, r.Type, r.Class} }
 
+// mayMixTTLs reports whether the records of one set may differ in their TTLs. Of a few records it is sure.
+func mayMixTTLs(section []Record) bool {
+	const few = 32
+	if !slices.ContainsFunc(section, func(r Record) bool { return r.TTL != section[0].TTL }) {
+		return false
+	}
+	for i := range section {
+		r := &section[i]
+		if i == few || slices.ContainsFunc(section[:i], func(other Record) bool { return other.TTL != r.TTL && other.set() == r.set() }) {
+			return true
+		}
+	}
+	return false
+}
+
 // withLeastTTLs returns a section in which each record has the least TTL of its set (RFC 2181 section 5.2).
 func withLeastTTLs(section []Record) []Record {
-	if !slices.ContainsFunc(section, func(r Record) bool { return r.TTL != section[0].TTL }) {
+	if !mayMixTTLs(section) {
 		return section
 	}
 	least := map[setKey]uint32{}

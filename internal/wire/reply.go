@@ -163,7 +163,7 @@ func (r *Reply) NameAt(owner Owner) []byte {
 }
 
 // nameLen returns the length of the possibly compressed name that b starts with.
-func nameLen[T string | []byte](b T) int {
+func nameLen[T ~string | []byte](b T) int {
 	at := 0
 	for b[at] != 0 {
 		if b[at] > MaxLabel {

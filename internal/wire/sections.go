@@ -8,30 +8,33 @@ import (
 )
 
 // Sections returns the records that the reply would be sent with. They outlive its buffer.
-func (r *Reply) Sections() (sections Sections, _ error) {
+func (r *Reply) Sections() (Sections, error) { return r.SectionsIn(new(Arena)) }
+
+// SectionsIn is [Reply.Sections] for records that last until an arena is reset.
+func (r *Reply) SectionsIn(a *Arena) (sections Sections, _ error) {
 	if r.ttlCap.set {
 		r.applyTTLCap()
 	}
-	msg, at, expanded := string(r.buf), r.recordsStart(), 0
-	records := make([]Record, r.counts[Answer]+r.counts[Authority]+r.counts[Additional])
+	msg, at, expanded := a.Keep(r.buf), r.recordsStart(), 0
+	records := a.Records(int(r.counts[Answer] + r.counts[Authority] + r.counts[Additional]))
 	var owner Name
 	var packedOwner string
-	var buf [MaxName]byte
 	for i := range records {
 		ownerLen, rrtype, size := measure(msg[at:])
 		if msg[at:at+ownerLen] != packedOwner { // the records of a set share one string
-			packedOwner, owner = msg[at:at+ownerLen], Name(AppendLower(buf[:0], appendExpanded(buf[:0], msg, at)))
+			spelled := appendExpanded(a.Buffer(), msg, at)
+			packedOwner, owner = msg[at:at+ownerLen], a.Name(AppendLower(spelled[:0], spelled))
 			expanded += len(owner)
 		}
-		fixed, start, end := r.buf[at+ownerLen:], at+ownerLen+fixedLen, at+size
-		records[i] = Record{owner, rrtype, be.Uint16(fixed[2:]), be.Uint32(fixed[4:]), msg[start:end]}
+		record, fixed, start, end := &records[i], r.buf[at+ownerLen:], at+ownerLen+fixedLen, at+size
+		record.Owner, record.Type, record.Class, record.TTL, record.Data = owner, rrtype, be.Uint16(fixed[2:]), be.Uint32(fixed[4:]), msg[start:end]
 		if skip, names := compressedNames(rrtype); names > 0 {
-			data := append(buf[:0], msg[start:start+skip]...)
+			data := append(a.Buffer(), msg[start:start+skip]...)
 			for start += skip; names > 0; names-- {
 				data, start = appendExpanded(data, msg, start), start+nameLen(msg[start:])
 			}
-			records[i].Data = string(append(data, msg[start:end]...))
 			expanded += len(data)
+			record.Data = a.Keep(append(data, msg[start:end]...))
 		}
 		if expanded > maxExpanded {
 			return Sections{}, errExpanded
@@ -46,28 +49,31 @@ func (r *Reply) Sections() (sections Sections, _ error) {
 
 // appendExpanded appends the name at an offset in a message that we wrote.
 func appendExpanded(dst []byte, msg string, at int) []byte {
+	from := at
 	for msg[at] != 0 {
-		if msg[at] > MaxLabel {
-			at = (int(msg[at])<<8 | int(msg[at+1])) & maxPointer
+		if msg[at] <= MaxLabel {
+			at += 1 + int(msg[at])
 			continue
 		}
-		end := at + 1 + int(msg[at])
-		dst, at = append(dst, msg[at:end]...), end
+		dst = append(dst, msg[from:at]...)
+		at = (int(msg[at])<<8 | int(msg[at+1])) & maxPointer
+		from = at
 	}
-	return append(dst, 0)
+	return append(dst, msg[from:at+1]...)
 }
 
 // AddSections appends as many of the records as fit. The reply holds only answers so far, and spells name at owner.
 // With rotate, the first set of addresses among the answers is added as by [AddAddresses].
 func (r *Reply) AddSections(sections *Sections, name Name, owner Owner, rotate bool) error {
-	names := compressor{}
+	var names compressor
 	names.note(name, int(owner))
 	for s, records := range sections {
 		records = withLeastTTLs(records)
 		for len(records) > 0 && !r.truncated {
 			first := &records[0]
-			if at, spelled := names[first.Owner]; rotate && Section(s) == Answer && spelled && first.Addr() != "" {
-				if n := SetLen(records); n > 1 {
+			if rotate && Section(s) == Answer && len(records) > 1 && first.Addr() != "" {
+				if at, spelled := names.find(first.Owner); spelled && records[1].set() == first.set() {
+					n := SetLen(records)
 					r.addAddressSet(records[:n], at)
 					records, rotate = records[n:], false
 					continue
@@ -87,8 +93,8 @@ func (r *Reply) AddSections(sections *Sections, name Name, owner Owner, rotate b
 }
 
 func (r *Reply) addAddressSet(set []Record, owner Owner) {
-	size := len(set[0].Data)
-	packed := make([]byte, 0, len(set)*size)
+	var room [1024]byte
+	size, packed := len(set[0].Data), room[:0]
 	for i := range set {
 		if len(set[i].Data) == size {
 			packed = append(packed, set[i].Data...)

@@ -57,13 +57,31 @@ func TestSectionsGoInAndComeOutAsTheyWere(t *testing.T) {
 	}
 }
 
+func TestManyNamesAreCompressedAndEachSetGetsItsLeastTTL(t *testing.T) {
+	for _, sets := range []int{2, 50} {
+		var given, want []dns.RR
+		for i := range 2 * sets {
+			line := fmt.Sprintf("n%d.a.test. %%d TXT x", i%sets)
+			given, want = append(given, parseRRs(t, fmt.Sprintf(line, 500-i))...), append(want, parseRRs(t, fmt.Sprintf(line, 500-sets-i%sets))...)
+		}
+		sections, r := sectionsOf(t, given), startReply("a.test.", MaxMessage)
+		if err := r.AddSections(&sections, MustName("a.test"), Asked, false); err != nil {
+			t.Fatal(err)
+		}
+		m := unpack(t, r)
+		if m.Compress = true; !slices.Equal(texts(m.Answer), texts(want)) || len(r.Finish()) > m.Len() {
+			t.Errorf("got %q in %d bytes, want %q in %d", texts(m.Answer), len(r.Finish()), texts(want), m.Len())
+		}
+	}
+}
+
 func TestATargetIsReplacedWhereverItsTypeHasIt(t *testing.T) {
 	for _, form := range []string{"CNAME %s", "MX 1 %s", "SRV 1 2 3 %s", "SOA %s admin.test. 1 2 3 4 5", `NAPTR 1 2 "a" "bc" "" %s`, "TXT old.test.%.0s"} {
 		record := func(target string) []Record {
 			return sectionsOf(t, parseRRs(t, "a.test. 60 "+fmt.Sprintf(form, target)))[Answer]
 		}
 		got := record("old.test.")
-		got[0].SetTarget(MustName("a.longer.test"))
+		got[0].SetTarget(new(Arena), MustName("a.longer.test"))
 		if want := record("a.longer.test."); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %v, want %v", form, got, want)
 		}

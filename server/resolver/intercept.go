@@ -10,7 +10,7 @@ import (
 // the reply, that stays where it is, at no cost, and there is no Response. A stage must still be ready to get one that would stand.
 func (q *Question) Intercept(stands func(*wire.Reply) bool) (*Response, Result) {
 	if q.Reply.Count(wire.Answer) > 0 { // a failure would write over the CNAMEs
-		return q.Subquery(wire.Name(q.Name))
+		return q.Subquery(q.KeepName())
 	}
 	question, empty := *q, *q.Reply
 	if result := q.chase(); result != Answered || stands(q.Reply) {
@@ -24,7 +24,7 @@ func (q *Question) Intercept(stands func(*wire.Reply) bool) (*Response, Result) 
 
 // AskAgain answers the Question's name for another type, as if the client had asked for that. The Response is empty unless the result is Answered.
 func (q *Question) AskAgain(qtype uint16) (*Response, Result) {
-	return q.subquery(wire.Name(q.Name), qtype, q.Depth, func(sub *Question) {
+	return q.subquery(q.KeepName(), qtype, q.Depth, func(sub *Question) {
 		sub.primary = q.primary
 		sub.enter(q.block.handler.choose(sub))
 	})

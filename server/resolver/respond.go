@@ -18,6 +18,7 @@ type workspace struct {
 	question Question
 	reply    wire.Reply
 	traffic  *traffic.Batch // nil outside the sockets' loops
+	memory   runMemory
 }
 
 // respond writes the reply to a request over buf, which has room for the largest message, and returns where
@@ -80,6 +81,8 @@ func (h *Handler) run(req *Request, w *workspace, buf []byte) Result {
 		req.policies = h.policies.inForce.Load()
 	}
 	q := &w.question
+	q.memory = &w.memory
+	q.memory.reset()
 	q.start(req, &w.reply, &req.Query)
 	req.block = h.firstBlock(q)
 	q.block, q.next = req.block, 0

@@ -46,7 +46,8 @@ type Question struct {
 	// Depth counts the CNAMEs before the name, also those in another reply.
 	Depth int
 
-	block *block
+	block  *block
+	memory *runMemory
 	// next is the block's next stage, and rank is the present one's place in the order of all stages.
 	next, rank int
 	// source is what answered the latest name. If the Question is primary, the whole reply is attributed to it.

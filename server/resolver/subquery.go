@@ -2,7 +2,9 @@ package resolver
 
 import (
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/miekg/dns"
 
@@ -10,6 +12,7 @@ import (
 )
 
 // Response is an answer that a stage can still change, before it is fitted to the client. Its records are in wire form.
+// That of a subquery lasts for one run of the request.
 type Response struct {
 	wire.Sections
 	Rcode                 int
@@ -24,6 +27,40 @@ type Response struct {
 	ownFailure bool
 	// unlisted is as in a Question.
 	unlisted bool
+}
+
+// runMemory holds what the stages and subqueries of one run make. The next run writes over it.
+type runMemory struct {
+	arena     wire.Arena
+	responses []Response
+}
+
+func (m *runMemory) reset() {
+	m.arena.Reset()
+	m.responses = m.responses[:0]
+}
+
+// Arena has the memory for names, texts and records that are not needed after this run of the request.
+func (q *Question) Arena() *wire.Arena { return &q.memory.arena }
+
+// KeepName returns the Question's name, which lasts for this run of the request.
+func (q *Question) KeepName() wire.Name { return q.Arena().Name(q.Name) }
+
+// NewResponse returns an empty response, which lasts for this run of the request.
+func (q *Question) NewResponse() *Response {
+	m := q.memory
+	m.responses = append(m.responses, Response{}) // if that moves them, the earlier ones stay in use where they were
+	return &m.responses[len(m.responses)-1]
+}
+
+// NoteRewrite has the trace and the record of the request show what the Question was rewritten to.
+func (q *Question) NoteRewrite(name wire.Name, qtype uint16) {
+	req := q.Request
+	if req.traced() {
+		name = wire.Name(strings.Clone(string(name))) // a trace is described after its run
+		req.Note(func() string { return fmt.Sprintf("rewritten to %s %s", name, dns.Type(qtype)) })
+	}
+	req.Origin.SetRewrite(name, qtype)
 }
 
 // maxSubqueries bounds the work of one run, since stages can lead back to themselves in more than one way.
@@ -42,7 +79,7 @@ func (q *Question) SubqueryForSearch(name wire.Name) (*Response, Result) {
 	q.Request.Source, q.Request.Err = core, nil
 	switch rule, decided := h.ruleFor(q.Request, []byte(name)); {
 	case !decided:
-		return new(Response), Waiting
+		return q.NewResponse(), Waiting
 	case rule != nil:
 		return q.continueIn(name, true)
 	}
@@ -88,10 +125,10 @@ func (q *Question) subquery(name wire.Name, qtype uint16, depth int, place func(
 	sub, reply := &s.question, &s.reply
 	reply.Reset(s.buf[:], &s.query, limit)
 	sub.start(req, reply, &s.query)
-	sub.Depth, sub.scope = depth, q.scope
+	sub.Depth, sub.scope, sub.memory = depth, q.scope, q.memory
 	place(sub)
 	if result := sub.chase(); result != Answered {
-		return new(Response), result
+		return q.NewResponse(), result
 	}
 	return sub.response(), Answered
 }
@@ -99,15 +136,15 @@ func (q *Question) subquery(name wire.Name, qtype uint16, depth int, place func(
 // response returns what the Question's reply holds.
 func (q *Question) response() *Response {
 	reply := q.Reply
-	sections, err := reply.Sections()
+	sections, err := reply.SectionsIn(q.Arena())
 	if err != nil {
 		q.Request.Err = err
 		return &Response{Rcode: dns.RcodeServerFailure}
 	}
-	return &Response{
-		Sections: sections, Rcode: reply.Rcode, AA: reply.AA, RA: reply.RA, AD: reply.AD, Truncated: reply.Truncated(),
-		Explanation: reply.Explanation(), shuffled: reply.Rotated(), ownFailure: q.failedItself(), unlisted: q.unlisted,
-	}
+	r := q.NewResponse()
+	r.Sections, r.Rcode, r.AA, r.RA, r.AD, r.Truncated = sections, reply.Rcode, reply.AA, reply.RA, reply.AD, reply.Truncated()
+	r.Explanation, r.shuffled, r.ownFailure, r.unlisted = reply.Explanation(), reply.Rotated(), q.failedItself(), q.unlisted
+	return r
 }
 
 // Extend follows one of a response's answers, if it is a CNAME, and puts the target's answers behind it. A target that
@@ -122,7 +159,7 @@ func (q *Question) Extend(r *Response, at int) Result {
 	if !ok {
 		return Answered // Respond will say so
 	}
-	rest, result := q.Lookup(wire.Name(wire.AppendLower(nil, string(target))), q.Type)
+	rest, result := q.Lookup(wire.Name(q.Arena().Lower(string(target))), q.Type)
 	switch {
 	case result == Passed: // a CNAME alone is an answer
 	case result != Answered:
@@ -134,7 +171,7 @@ func (q *Question) Extend(r *Response, at int) Result {
 			r.Rcode, r.Explanation, r.unlisted = rest.Rcode, rest.Explanation, true
 			r.Sections[wire.Authority] = rest.Sections[wire.Authority]
 		}
-		r.Sections[wire.Answer] = slices.Concat(answers[:at+1], rest.Sections[wire.Answer], answers[at+1:])
+		r.Sections[wire.Answer] = q.Arena().Insert(answers, at+1, rest.Sections[wire.Answer]...)
 		r.Truncated, r.RA, r.shuffled = r.Truncated || rest.Truncated, r.RA || rest.RA, r.shuffled || rest.shuffled
 	}
 	return Answered
@@ -148,7 +185,7 @@ func (q *Question) FixOrder(r *Response) {
 	}
 	r.shuffled = false
 	q.Reply.MarkRotated()
-	if !q.Reply.Fits(&r.Sections, wire.Name(q.Name), q.Owner) {
+	if !q.Reply.Fits(&r.Sections, q.KeepName(), q.Owner) {
 		q.Reply.SortForClient(r.Sections[wire.Answer])
 		q.Reply.SortForClient(r.Sections[wire.Additional])
 	}
@@ -163,7 +200,7 @@ func (q *Question) Respond(r *Response) Result {
 	if r.Rcode != dns.RcodeSuccess && r.Rcode != dns.RcodeNameError && isEmpty {
 		reply.Fail(r.Rcode)
 	}
-	if err := reply.AddSections(&r.Sections, wire.Name(q.Name), q.Owner, rotate); err != nil {
+	if err := reply.AddSections(&r.Sections, q.KeepName(), q.Owner, rotate); err != nil {
 		return q.Fail(err)
 	}
 	reply.Rcode, reply.AA, reply.RA, reply.AD = r.Rcode, reply.AA || r.AA, reply.RA || r.RA, r.AD && q.Owner == wire.Asked

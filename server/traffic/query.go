@@ -49,9 +49,17 @@ type Origin struct {
 	Upstream string
 	// Cause is why the query failed, if no error says so.
 	Cause string
-	Cache Cache
+	// rewritten is shown if there is no Rule. Like a Query's slices, it is not kept.
+	rewritten     wire.Name
+	rewrittenType uint16
+	Cache         Cache
 	// Bare is set if autopath has found the name with no search domain.
 	Bare bool
+}
+
+// SetRewrite makes a rewrite the rule. The name need last only until the query is recorded.
+func (o *Origin) SetRewrite(name wire.Name, qtype uint16) {
+	o.Rule, o.rewritten, o.rewrittenType = nil, name, qtype
 }
 
 // Cache says what the cache had for a name that is forwarded.
@@ -124,9 +132,10 @@ type record struct {
 	took           time.Duration
 	namespace, pod string
 	// message is the start of the reply, with room for any name. Without answers, it has only the name in its place.
-	message [288]byte
-	size    uint16
-	nameLen uint8
+	// It ends with the name of a rewrite, if there is room left for that.
+	message               [288]byte
+	size                  uint16
+	nameLen, rewrittenLen uint8
 }
 
 func (r *record) set(q *Query) {
@@ -135,6 +144,12 @@ func (r *record) set(q *Query) {
 		r.size = uint16(copy(r.message[:], q.Reply))
 	}
 	r.nameLen = uint8(copy(r.message[wire.HeaderLen:], q.Name))
+	r.rewritten, r.rewrittenLen = "", 0
+	if at := len(r.message) - len(q.rewritten); at >= max(int(r.size), wire.HeaderLen+len(q.Name)) {
+		r.rewrittenLen = uint8(copy(r.message[at:], q.rewritten))
+	} else {
+		r.rewritten = wire.Name(strings.Clone(string(q.rewritten)))
+	}
 }
 
 func answersIn(reply []byte) int {
@@ -164,6 +179,8 @@ func (r *record) export() *adminapi.Query {
 	}
 	if r.Rule != nil {
 		q.Rule = r.Rule.String()
+	} else if name := r.rewritten + wire.Name(r.message[len(r.message)-int(r.rewrittenLen):]); name != "" {
+		q.Rule = fmt.Sprintf("rewrite to %s %s", name, dns.Type(r.rewrittenType))
 	}
 	for at := wire.HeaderLen + int(r.nameLen) + 4; len(q.Records) < q.Answers && at < len(reply); {
 		rr, next, err := dns.UnpackRR(reply, at)

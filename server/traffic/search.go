@@ -24,7 +24,7 @@ func (r *Recorder) classify(cluster *zone.Authority, q *Query) (dots int) {
 		q.miss, dots = cluster.WhyMissing(q.Name)
 		inCluster = q.miss != zone.NotInCluster
 	default:
-		dots, inCluster = cluster.ShortDots(q.Name, q.Rule == nil && q.Source == "kubernetes")
+		dots, inCluster = cluster.ShortDots(q.Name, q.Rule == nil && q.rewritten == "" && q.Source == "kubernetes")
 	}
 	if inCluster {
 		return dots

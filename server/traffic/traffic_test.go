@@ -240,3 +240,17 @@ func TestAClientsDotsOutlastItsRow(t *testing.T) {
 		t.Errorf("the client has %d dots, and the rows are %+v", dots, rows)
 	}
 }
+
+func TestARewriteIsShownAfterItsMemoryIsReused(t *testing.T) {
+	for _, label := range []string{"x", strings.Repeat(strings.Repeat("x", 60)+".", 3) + "x"} {
+		var arena wire.Arena
+		r, q := newRecorder(1), query(1, label+".test", dns.RcodeNameError)
+		q.SetRewrite(arena.Name([]byte(wire.MustName(label+".example"))), dns.TypeTXT)
+		r.Add(nil, q)
+		arena.Reset()
+		arena.Name([]byte(wire.MustName(label + ".changed")))
+		if kept := r.Kept(new(config.QueryFilter), time.Time{}); len(kept) != 1 || kept[0].Name != label+".test." || kept[0].Rule != "rewrite to "+label+".example. TXT" {
+			t.Errorf("got %+v", kept[0])
+		}
+	}
+}

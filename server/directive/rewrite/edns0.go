@@ -56,7 +56,7 @@ const maxOptions = 2048
 var errLongOptions = fmt.Errorf("the EDNS options pass the limit of %d bytes after rewrite", maxOptions)
 
 // apply reports whether the rule has applied to a question, whose name and type earlier rules may have changed.
-func (r *OptionRule) apply(q *resolver.Question, name []byte, qtype uint16) (bool, error) {
+func (r *OptionRule) apply(q *resolver.Question, name wire.Name, qtype uint16) (bool, error) {
 	req := q.Request
 	var ok bool
 	req.Scratch, ok = r.appendData(req.Scratch[:0], q, name, qtype)
@@ -82,7 +82,7 @@ func (r *OptionRule) apply(q *resolver.Question, name []byte, qtype uint16) (boo
 }
 
 // appendData returns false if the query has no value for the option.
-func (r *OptionRule) appendData(dst []byte, q *resolver.Question, name []byte, qtype uint16) ([]byte, bool) {
+func (r *OptionRule) appendData(dst []byte, q *resolver.Question, name wire.Name, qtype uint16) ([]byte, bool) {
 	req := q.Request
 	switch r.From {
 	case FromLabel:
@@ -92,7 +92,7 @@ func (r *OptionRule) appendData(dst []byte, q *resolver.Question, name []byte, q
 		return r.appendSubnet(dst, req.Client), true
 	case FromName:
 		if string(name) == string(req.Name()) {
-			name = req.Spelled()
+			return wire.AppendText(dst, req.Spelled()), true
 		}
 		return wire.AppendText(dst, name), true
 	case FromType:

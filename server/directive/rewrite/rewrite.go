@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/miekg/dns"
-
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/server/resolver"
@@ -22,18 +20,18 @@ func Install(b *resolver.Builder) error {
 
 // Answer has the later stages answer what the rules make of a question, and undoes them in the response.
 func (rules Rules) Answer(q *resolver.Question) resolver.Result {
-	w, err := rules.apply(q)
+	var room [4]appliedRule
+	w, applied, err := rules.apply(q, room[:0])
 	if result := q.AwaitClient(); result != resolver.Passed {
 		return result
 	}
 	if err != nil {
 		return q.Fail(err)
 	}
-	if w == nil {
+	if len(applied) == 0 {
 		return resolver.Passed
 	}
-	q.Request.Note(func() string { return fmt.Sprintf("rewritten to %s %s", w.name, dns.Type(w.qtype)) })
-	q.Request.Origin.Rule = w
+	q.NoteRewrite(w.name, w.qtype)
 	// The reply has written its question, so only the stages see this.
 	defer func(qtype, class uint16) { q.Type, q.Class = qtype, class }(q.Type, q.Class)
 	q.Type, q.Class = w.qtype, w.class
@@ -45,8 +43,8 @@ func (rules Rules) Answer(q *resolver.Question) resolver.Result {
 	if result != resolver.Answered {
 		return result
 	}
-	for _, rule := range slices.Backward(w.applied) {
-		redirected, err := rule.undo(response)
+	for i := range slices.Backward(applied) {
+		redirected, err := applied[i].undo(q.Arena(), response)
 		if err != nil {
 			return q.Fail(err)
 		}
@@ -64,75 +62,67 @@ func (rules Rules) Answer(q *resolver.Question) resolver.Result {
 type rewritten struct {
 	name         wire.Name
 	qtype, class uint16
-	applied      []appliedRule
 }
 
-func (w *rewritten) String() string {
-	return fmt.Sprintf("rewrite to %s %s", w.name, dns.Type(w.qtype))
+// spelledName is a name with its text.
+type spelledName struct {
+	name wire.Name
+	text string
 }
 
 type appliedRule struct {
 	*Rule
-	before, after string // the name's text
+	before, after spelledName
 }
 
-// apply returns nil if no rule applies, but for those that change EDNS options. That allocates nothing, unless a rule has a regular expression.
-func (rules Rules) apply(q *resolver.Question) (w *rewritten, err error) {
-	name, qtype, class := q.Name, q.Type, q.Class
-	buf := wire.BorrowText()
-	defer wire.ReturnText(buf)
-	text := wire.AppendText(buf[:0], name)
+// apply appends the rules that apply, but for those that change EDNS options.
+func (rules Rules) apply(q *resolver.Question, applied []appliedRule) (rewritten, []appliedRule, error) {
+	a, qtype, class := q.Arena(), q.Type, q.Class
+	name := q.KeepName()
+	text := a.Text(name)
 	for i := range rules {
-		rule := &rules[i]
-		if rule.Field == FieldEDNS0 {
-			if applied, err := rule.Option.apply(q, name, qtype); err != nil || applied && !rule.Continue {
-				return w, err
-			}
-			continue
-		}
-		if !rule.applies(text, qtype, class) {
-			continue
-		}
-		if w == nil {
-			w = &rewritten{name: wire.Name(name)}
-		}
-		before := string(text)
+		rule, before, applies := &rules[i], spelledName{name, text}, true
+		var err error
 		switch rule.Field {
+		case FieldEDNS0:
+			applies, err = rule.Option.apply(q, name, qtype)
 		case FieldName:
-			if w.name, err = parseRewritten(rule.Pattern.replace(before)); err != nil {
-				return nil, err
+			var replaced string
+			if replaced, applies = rule.Pattern.replace(a, text); !applies {
+				break
 			}
-			name = []byte(w.name)
-			text = wire.AppendText(buf[:0], name)
+			if name, err = parseRewritten(a, replaced); err == nil {
+				text = a.Text(name)
+			}
 		case FieldType:
-			qtype = rule.To
+			if applies = qtype == rule.From; applies {
+				qtype = rule.To
+			}
 		case FieldClass:
-			class = rule.To
+			if applies = class == rule.From; applies {
+				class = rule.To
+			}
+		case FieldCNAME: // only the reply can tell
+		default:
+			applies = rule.Pattern.matches(text)
 		}
-		w.qtype, w.class, w.applied = qtype, class, append(w.applied, appliedRule{rule, before, string(text)})
-		if !rule.Continue {
+		if err != nil {
+			return rewritten{}, nil, err
+		}
+		if applies && rule.Field != FieldEDNS0 {
+			applied = append(applied, appliedRule{rule, before, spelledName{name, text}})
+		}
+		if applies && !rule.Continue {
 			break
 		}
 	}
-	return w, nil
+	return rewritten{name, qtype, class}, applied, nil
 }
 
-func parseRewritten(text string) (wire.Name, error) {
-	name, err := wire.ParseName(text)
+func parseRewritten(a *wire.Arena, text string) (wire.Name, error) {
+	name, err := a.ParseName(text)
 	if err != nil {
 		return "", fmt.Errorf("invalid name after rewrite: %w", err)
 	}
 	return name, nil
-}
-
-func (rule *Rule) applies(text []byte, qtype, class uint16) bool {
-	switch rule.Field {
-	case FieldType:
-		return qtype == rule.From
-	case FieldClass:
-		return class == rule.From
-	case FieldCNAME:
-		return true // only the reply can tell
-	}
-	return rule.Pattern.matches(text)
 }

@@ -1,10 +1,8 @@
 package rewrite
 
 import (
-	"bytes"
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/miekg/dns"
@@ -105,52 +103,84 @@ func (p *Pattern) fault() (err error) {
 			_, err = wire.ParseName(p.To)
 		}
 	case MatchRegex:
-		for _, use := range groupReference.FindAllStringSubmatch(p.To, -1) {
-			if n, _ := strconv.Atoi(use[1]); n > p.Regexp.NumSubexp() {
-				return fmt.Errorf("%q uses the group %s, but %q has %d", p.To, use[0], p.From, p.Regexp.NumSubexp())
+		for rest := p.To; rest != ""; {
+			var part string
+			var group int
+			if part, group, rest = nextPart(rest); group > p.Regexp.NumSubexp() {
+				return fmt.Errorf("%q uses the group %s, but %q has %d", p.To, part, p.From, p.Regexp.NumSubexp())
 			}
 		}
 	}
 	return err
 }
 
-// groupReference matches {1} and its like in the To of a Pattern.
-var groupReference = regexp.MustCompile(`\{([0-9]{1,4})\}`)
-
-func (p *Pattern) matches(text []byte) bool {
-	spare := len(text) - len(p.From)
-	switch p.Kind {
-	case MatchExact:
-		return string(text) == p.From
-	case MatchPrefix:
-		return spare >= 0 && string(text[:len(p.From)]) == p.From
-	case MatchSuffix:
-		return spare >= 0 && string(text[spare:]) == p.From
-	case MatchSubstring:
-		return bytes.Contains(text, []byte(p.From))
+// nextPart splits the To of a Pattern, which is not empty, after its first part. That refers to a group, as {1} does, or its group is negative.
+func nextPart(to string) (part string, group int, rest string) {
+	const maxDigits = 4
+	end := 1
+	if to[0] == '{' {
+		for ; end < len(to) && end <= maxDigits && '0' <= to[end] && to[end] <= '9'; end++ {
+			group = 10*group + int(to[end]-'0')
+		}
+		if end > 1 && end < len(to) && to[end] == '}' {
+			return to[:end+1], group, to[end+1:]
+		}
 	}
-	return p.Regexp.Match(text)
+	if next := strings.IndexByte(to[end:], '{'); next >= 0 {
+		return to[:end+next], -1, to[end+next:]
+	}
+	return to, -1, ""
 }
 
-// replace returns what a pattern makes of a name's text, which it matches.
-func (p *Pattern) replace(text string) string {
+func (p *Pattern) matches(text string) bool {
 	switch p.Kind {
 	case MatchExact:
-		return p.To
+		return text == p.From
 	case MatchPrefix:
-		return p.To + text[len(p.From):]
+		return strings.HasPrefix(text, p.From)
 	case MatchSuffix:
-		return text[:len(text)-len(p.From)] + p.To
+		return strings.HasSuffix(text, p.From)
 	case MatchSubstring:
-		return strings.ReplaceAll(text, p.From, p.To)
+		return strings.Contains(text, p.From)
 	}
-	// One pass, so that a {2} in the client's name stays as it is.
-	groups := p.Regexp.FindStringSubmatch(text)
-	return groupReference.ReplaceAllStringFunc(p.To, func(reference string) string {
-		n, _ := strconv.Atoi(reference[1 : len(reference)-1]) // it has only digits
-		if n >= len(groups) {
-			return reference
+	return p.Regexp.MatchString(text)
+}
+
+// replace returns what a pattern makes of a name's text, if it matches.
+func (p *Pattern) replace(a *wire.Arena, text string) (replaced string, matches bool) {
+	if p.Kind == MatchRegex {
+		return p.expand(a, text)
+	}
+	if !p.matches(text) {
+		return "", false
+	}
+	switch p.Kind {
+	case MatchExact:
+		return p.To, true
+	case MatchPrefix:
+		return a.Join(p.To, text[len(p.From):]), true
+	case MatchSuffix:
+		return a.Join(text[:len(text)-len(p.From)], p.To), true
+	}
+	return strings.ReplaceAll(text, p.From, p.To), true
+}
+
+// expand makes one pass, so that a {2} in the client's name stays as it is.
+func (p *Pattern) expand(a *wire.Arena, text string) (replaced string, matches bool) {
+	bounds := p.Regexp.FindStringSubmatchIndex(text)
+	if bounds == nil {
+		return "", false
+	}
+	out := a.Buffer()
+	for rest := p.To; rest != ""; {
+		var part string
+		var group int
+		switch part, group, rest = nextPart(rest); {
+		case group < 0 || 2*group >= len(bounds):
+			out = append(out, part...)
+		case bounds[2*group] >= 0:
+			out = append(out, text[bounds[2*group]:bounds[2*group+1]]...)
 		}
-		return groups[n]
-	})
+	}
+	return a.Keep(out), true
 }

@@ -11,11 +11,11 @@ import (
 )
 
 // undo applies a rule to the response. After it has changed a CNAME's target, which is then the last answer, it returns true.
-func (rule appliedRule) undo(r *resolver.Response) (redirected bool, _ error) {
+func (rule *appliedRule) undo(a *wire.Arena, r *resolver.Response) (redirected bool, _ error) {
 	switch rule.Field {
 	case FieldName:
 		r.AD = false
-		return false, rule.undoName(&r.Sections)
+		return false, rule.undoName(a, &r.Sections)
 	case FieldTTL:
 		for _, records := range r.Sections {
 			for i := range records {
@@ -27,25 +27,25 @@ func (rule appliedRule) undo(r *resolver.Response) (redirected bool, _ error) {
 			r.Rcode, r.AD = int(rule.To), false
 		}
 	case FieldCNAME:
-		return rule.redirect(r)
+		return rule.redirect(a, r)
 	}
 	return false, nil
 }
 
 // redirect changes the first CNAME that the rule matches, and drops all that came of its old target.
-func (rule appliedRule) redirect(r *resolver.Response) (bool, error) {
+func (rule *appliedRule) redirect(a *wire.Arena, r *resolver.Response) (bool, error) {
 	answers := r.Sections[wire.Answer]
 	for i := range answers {
 		old, ok := answers[i].Target()
 		if !ok || answers[i].Type != dns.TypeCNAME {
 			continue
 		}
-		if text := old.String(); rule.Pattern.change(&text) {
-			target, err := parseRewritten(text)
+		if text, matches := rule.Pattern.change(a, a.Text(old)); matches {
+			target, err := parseRewritten(a, text)
 			if err != nil {
 				return false, err
 			}
-			answers[i].SetTarget(target)
+			answers[i].SetTarget(a, target)
 			r.Sections = wire.Sections{wire.Answer: answers[:i+1]}
 			r.Rcode, r.Truncated, r.AD = dns.RcodeSuccess, false, false
 			return true, nil
@@ -54,33 +54,34 @@ func (rule appliedRule) redirect(r *resolver.Response) (bool, error) {
 	return false, nil
 }
 
-// change applies a pattern to the text of a name in a record, and reports whether it matched.
-func (p *Pattern) change(name *string) bool {
-	text := strings.ToLower(*name)
-	if !p.matches([]byte(text)) {
-		return false
+// change applies a pattern to the text of a name in a record, which stays as it is unless the pattern matches.
+func (p *Pattern) change(a *wire.Arena, text string) (changed string, matches bool) {
+	if changed, matches = p.replace(a, a.Lower(text)); !matches {
+		return text, false
 	}
-	*name = dns.Fqdn(p.replace(text))
-	return true
+	return dns.Fqdn(changed), true
 }
 
-func (rule appliedRule) undoName(sections *wire.Sections) (err error) {
+func (rule *appliedRule) undoName(a *wire.Arena, sections *wire.Sections) (err error) {
 	var owner, restored wire.Name // the last, which the rest of its set has too
 	for _, records := range sections {
 		for i := range records {
 			record := &records[i]
 			if record.Owner != owner {
 				owner = record.Owner
-				if restored, err = rule.restore(owner, rule.AnswerNames); err != nil {
+				if restored, err = rule.restore(a, owner, rule.AnswerNames); err != nil {
 					return err
 				}
 			}
 			record.Owner = restored
-			if target, ok := record.Target(); ok {
-				if target, err = rule.restore(target, rule.AnswerValues); err != nil {
+			if old, ok := record.Target(); ok {
+				target, err := rule.restore(a, old, rule.AnswerValues)
+				if err != nil {
 					return err
 				}
-				record.SetTarget(target)
+				if target != old {
+					record.SetTarget(a, target)
+				}
 			}
 		}
 	}
@@ -88,22 +89,36 @@ func (rule appliedRule) undoName(sections *wire.Sections) (err error) {
 }
 
 // restore returns a name of the response as the client should see it.
-func (rule appliedRule) restore(name wire.Name, answerRules []Pattern) (wire.Name, error) {
-	before := name.String()
-	text := before
-	for i := range slices.Backward(answerRules) {
-		answerRules[i].change(&text)
-	}
-	switch p := &rule.Pattern; {
-	case !rule.AnswerAuto && p.Kind != MatchExact:
-	case p.Kind == MatchSuffix:
-		(&Pattern{Kind: MatchSuffix, From: p.To, To: p.From}).change(&text)
-	case rule.after == ".":
-	case dns.IsSubDomain(rule.after, text):
-		(&Pattern{Kind: MatchSuffix, From: rule.after, To: rule.before}).change(&text)
-	}
-	if text == before {
+func (rule *appliedRule) restore(a *wire.Arena, name wire.Name, answerRules []Pattern) (wire.Name, error) {
+	p, before, after := &rule.Pattern, rule.before, rule.after
+	automatic := rule.AnswerAuto || p.Kind == MatchExact
+	if !automatic && len(answerRules) == 0 {
 		return name, nil
 	}
-	return parseRewritten(text)
+	spelled := after.text
+	if name != after.name {
+		spelled = a.Text(name)
+	}
+	text := spelled
+	for i := range slices.Backward(answerRules) {
+		text, _ = answerRules[i].change(a, text)
+	}
+	switch {
+	case !automatic:
+	case p.Kind == MatchSuffix:
+		if start, ok := strings.CutSuffix(a.Lower(text), p.To); ok {
+			text = dns.Fqdn(a.Join(start, p.From))
+		}
+	case after.name != wire.Root:
+		if start, ok := strings.CutSuffix(a.Lower(text), after.text); ok && (start == "" || dns.IsFqdn(start)) {
+			text = a.Join(start, before.text)
+		}
+	}
+	switch text {
+	case spelled:
+		return name, nil
+	case before.text:
+		return before.name, nil
+	}
+	return parseRewritten(a, text)
 }

@@ -20,7 +20,8 @@ import (
 type RecordTemplate struct {
 	Text     string
 	template *template.Template
-	labels   []string // of metadata
+	labels   []string  // of metadata
+	prepared *prepared // nil unless it is simple enough
 }
 
 // Data is what a RecordTemplate may use.
@@ -88,8 +89,12 @@ func (t *RecordTemplate) Record(data *Data) (dns.RR, error) {
 	if err := t.template.Execute(&line, data); err != nil {
 		return nil, err
 	}
+	return parseRecord(string(line.text))
+}
+
+func parseRecord(line string) (dns.RR, error) {
 	// Unlike dns.NewRR, a plain parser does not follow $INCLUDE.
-	parser := dns.NewZoneParser(strings.NewReader(string(line.text)+"\n"), ".", "")
+	parser := dns.NewZoneParser(strings.NewReader(line+"\n"), ".", "")
 	parser.SetDefaultTTL(3600)
 	rr, ok := parser.Next()
 	switch {

@@ -32,6 +32,8 @@ type Template struct {
 	ExtendedError                 *ExtendedError
 	// Fallthrough holds the names that go on when no Match does. Others get SERVFAIL.
 	Fallthrough []wire.Name
+
+	explanation wire.Explanation // the ExtendedError
 }
 
 // ExtendedError says more about a reply's code (RFC 8914).
@@ -66,12 +68,14 @@ func parseLine(b *syntax.ServerBlock, args []string) (err error) {
 		"ederror CODE [TEXT]": func(args []string) error {
 			code, err := parse.Integer(0, math.MaxUint16)(args[0])
 			t.ExtendedError = &ExtendedError{Code: uint16(code), Text: strings.Join(args[1:], "")}
+			t.explanation = wire.NewExplanation(t.ExtendedError.Code, t.ExtendedError.Text)
 			return err
 		},
 		"upstream [ADDRESS...]": b.NoEffect("a CNAME's target is looked up like any name"),
 		"expr [EXPRESSION...]":  noExpressions,
 		"var [EXPRESSION...]":   noExpressions,
 	})
+	t.prepare()
 	templates, _ := config.Find[Templates](b.Block)
 	b.Block.Set(append(templates, t))
 	return err

@@ -44,7 +44,7 @@ var (
 )
 
 func (s *stage) Answer(q *resolver.Question) resolver.Result {
-	t := s.find(q.Name, q.Type, q.Class)
+	t := s.find(q)
 	if t.Template == nil {
 		return resolver.Passed
 	}
@@ -54,26 +54,26 @@ func (s *stage) Answer(q *resolver.Question) resolver.Result {
 	}
 	class, qtype := t.classAndType(q)
 	q.Request.Count(s.matches.WithLabelValues(s.label, s.zoneTexts[t.zone], s.view, class, qtype))
-	var why wire.Explanation
-	if t.ExtendedError != nil {
-		why = wire.NewExplanation(t.ExtendedError.Code, t.ExtendedError.Text)
-	}
 	if t.Rcode == dns.RcodeServerFailure || len(t.Answer)+len(t.Authority)+len(t.Additional) == 0 {
 		q.Reply.Rcode, q.Reply.AA = t.Rcode, t.Rcode != dns.RcodeServerFailure
-		q.Reply.Explain(why)
+		q.Reply.Explain(t.explanation)
 		return resolver.Answered
 	}
 
-	sections, err := t.execute(q)
+	response := q.NewResponse()
+	var err error
+	if !t.fill(q, class, qtype, &response.Sections) {
+		response.Sections, err = t.execute(q)
+	}
 	if result := q.AwaitClient(); result != resolver.Passed {
 		return result
 	}
 	if err != nil {
 		return q.Fail(err)
 	}
-	response := &resolver.Response{Sections: sections, Rcode: t.Rcode, AA: true, Explanation: why, Rotate: s.rotate}
+	response.Rcode, response.AA, response.Explanation, response.Rotate = t.Rcode, true, t.explanation, s.rotate
 	// For addresses each CNAME is followed, and for other types a final one.
-	for i := range slices.Backward(sections[wire.Answer]) {
+	for i := range slices.Backward(response.Sections[wire.Answer]) {
 		if result := q.Extend(response, i); result != resolver.Answered {
 			return result
 		}
@@ -97,9 +97,9 @@ type match struct {
 var everyName = regexp.MustCompile(".*")
 
 // find returns the first template that takes a query.
-func (templates Templates) find(name []byte, qtype, qclass uint16) (found match) {
-	var buf *wire.TextBuffer
-	var text []byte // spelled once, when the first expression needs it
+func (templates Templates) find(q *resolver.Question) match {
+	name, qtype, qclass := q.Name, q.Type, q.Class
+	var text string // spelled once, when the first expression needs it
 	for i := range templates {
 		t := &templates[i]
 		if t.Class != qclass && t.Class != dns.ClassANY && qclass != dns.ClassANY ||
@@ -110,27 +110,22 @@ func (templates Templates) find(name []byte, qtype, qclass uint16) (found match)
 		if zone == "" {
 			continue
 		}
-		if text == nil && len(t.Match) > 0 {
-			buf = wire.BorrowText()
-			text = wire.AppendText(buf[:0], name)
+		if text == "" && len(t.Match) > 0 {
+			text = q.Arena().Text(q.KeepName())
 		}
 		if re := firstMatch(t.Match, text); re != nil || !wire.Within(t.Fallthrough, name) {
-			found = match{t, zone, re}
-			break
+			return match{t, zone, re}
 		}
 	}
-	if buf != nil {
-		wire.ReturnText(buf)
-	}
-	return found
+	return match{}
 }
 
-func firstMatch(expressions []*regexp.Regexp, text []byte) *regexp.Regexp {
+func firstMatch(expressions []*regexp.Regexp, text string) *regexp.Regexp {
 	if len(expressions) == 0 {
 		return everyName
 	}
 	for _, re := range expressions {
-		if re.Match(text) {
+		if re.MatchString(text) {
 			return re
 		}
 	}
@@ -147,6 +142,26 @@ func (t match) classAndType(q *resolver.Question) (class, rrtype string) {
 		qtype = t.Type
 	}
 	return dns.ClassToString[qclass], dns.TypeToString[qtype]
+}
+
+// sections returns the templates of the records, by [wire.Section].
+func (t *Template) sections() [3][]*RecordTemplate {
+	return [...][]*RecordTemplate{t.Answer, t.Authority, t.Additional}
+}
+
+// fill is execute for a template whose records are all prepared. Unless it returns true, they must be executed.
+func (t match) fill(q *resolver.Question, class, qtype string, sections *wire.Sections) bool {
+	a := q.Arena()
+	in := input{arena: a, name: q.KeepName(), regexp: t.regexp, constants: constants{t.zone, class, qtype}}
+	for s, templates := range t.sections() {
+		sections[s] = a.Records(len(templates))
+		for i, template := range templates {
+			if template.prepared == nil || !template.prepared.fill(&sections[s][i], &in) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // execute returns the records for a question.
@@ -171,7 +186,7 @@ func (t match) execute(q *resolver.Question) (wire.Sections, error) {
 		}
 	}
 	var sections [3][]dns.RR
-	for s, templates := range [][]*RecordTemplate{t.Answer, t.Authority, t.Additional} {
+	for s, templates := range t.sections() {
 		for _, template := range templates {
 			rr, err := template.Record(data)
 			if err != nil {
