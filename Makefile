@@ -42,6 +42,7 @@ generate: proto-plugins
 	hack/grpc-tool buf format --write
 	hack/grpc-tool buf generate
 	hack/generate-api
+	go run ./hack/generate-kube
 	hack/generate-chart
 	go run ./hack/generate-reference
 

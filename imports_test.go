@@ -23,7 +23,7 @@ func TestImportsGoOneWay(t *testing.T) {
 	// These are in order: each may depend on those before it.
 	base := []string{"internal/wire", "ptr", "zone", "internal/config"}
 	forAll := []string{"internal/limit", "internal/logqueue", "internal/sleep", "internal/userfile"}
-	forwarding := append([]string{"internal/forward", "internal/policy", "api/v1alpha1"}, base...)
+	forwarding := append([]string{"internal/forward", "internal/policy", "internal/kube"}, base...)
 	resolving := append([]string{"server/telemetry", "server/traffic", "internal/adminapi", "server/transport", "internal/config/parse", "internal/config/machine"}, forwarding...)
 	for pkg, allowed := range map[string][]string{
 		"internal/limit":    nil,
@@ -39,7 +39,8 @@ func TestImportsGoOneWay(t *testing.T) {
 		"internal/certs":    nil,
 		"internal/mirror":   append([]string{"internal/certs"}, base...),
 		"api/v1alpha1":      nil,
-		"internal/policy":   append([]string{"internal/forward", "api/v1alpha1"}, base...),
+		"internal/kube":     nil,
+		"internal/policy":   append([]string{"internal/forward", "internal/kube"}, base...),
 		"watch":             forwarding,
 		"internal/agent":    append([]string{"internal/certs", "internal/mirror"}, base...),
 		"server/transport":  base,
@@ -82,10 +83,10 @@ func TestTheServerIsBuiltWithoutTemplatesThatCallMethods(t *testing.T) {
 	}
 }
 
-// One typed client would link every API group of Kubernetes.
+// One typed client would link every API group of Kubernetes, and the core group alone is 4 MB: see internal/kube.
 func TestTheServerStaysSmall(t *testing.T) {
 	for _, dep := range dependencies(t, "cmd/muster") {
-		for _, heavy := range []string{"k8s.io/client-go/kubernetes", "k8s.io/client-go/informers", module + "conformance", module + "perf", module + "internal/test"} {
+		for _, heavy := range []string{"k8s.io/api/", "k8s.io/client-go/tools/cache", module + "conformance", module + "perf", module + "internal/test"} {
 			if strings.HasPrefix(dep, heavy) {
 				t.Errorf("cmd/muster depends on %s", dep)
 			}

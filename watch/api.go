@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/internal/limit"
 	"musterdns.io/muster/watch/convert"
 	"musterdns.io/muster/zone"
@@ -19,6 +19,8 @@ import (
 type timing struct {
 	// zoneBudget, unless it is zero, stands in for the one that follows the memory limit.
 	zoneBudget int64
+	// pageSize is how many objects the API server is to read from etcd at a time.
+	pageSize int64
 	// A watch is asked to last between one and one and a half times renew. A
 	// healthy server ends it then, even when nothing has changed.
 	renew time.Duration
@@ -35,8 +37,8 @@ type timing struct {
 }
 
 var defaultTiming = timing{
-	heartbeat: 3 * time.Second,
-	renew:     30 * time.Second, grace: 10 * time.Second, revoked: 30 * time.Second, recheck: time.Minute, policyTimeout: 20 * time.Second,
+	pageSize: 500, heartbeat: 3 * time.Second,
+	renew: 30 * time.Second, grace: 10 * time.Second, revoked: 30 * time.Second, recheck: time.Minute, policyTimeout: 20 * time.Second,
 }
 
 // apiFeed is the part of a Feed that reads an API server.
@@ -69,19 +71,15 @@ func (f *Feed) openAPI(t timing, api *rest.Config) error {
 	if f.source.Pods {
 		tasks["pods"] = a.followPods
 	}
-	if err := a.addPolicyTasks(tasks); err != nil {
-		return err
-	}
+	a.addPolicyTasks(tasks)
 	if f.source.Imports {
-		if err := a.addImportTasks(tasks); err != nil {
-			return err
-		}
+		a.addImportTasks(tasks)
 	}
 	for need := range tasks {
 		f.waiting[need] = "not listed yet"
 	}
 	f.run = func(ctx context.Context) {
-		// The reflector's own lines repeat, for every try, what report says once.
+		// client-go's own lines repeat, for every try, what report says once.
 		ctx = logr.NewContext(ctx, logr.Discard())
 		var running sync.WaitGroup
 		for _, task := range tasks {
@@ -95,7 +93,7 @@ func (f *Feed) openAPI(t timing, api *rest.Config) error {
 }
 
 func (a *apiFeed) followServices(ctx context.Context) {
-	services := newResource(a.newRequester(a.core, "services", a.source.Labels), a.converter.Service, a.budget.services())
+	services := newResource(a.newRequester(kube.CoreVersion.WithKind("Service"), "services", a.source.Labels), a.converter.Service, a.budget.services())
 	services.onList = sync.OnceFunc(func() { close(a.authorized) })
 	services.follow(ctx, services.listAndWatch, fallback{})
 }
@@ -105,11 +103,11 @@ func (a *apiFeed) followSlices(ctx context.Context) {
 		a.log.Warn("a namespace keeps claiming an address anew, as a forger of reverse names would; under --ptr-guard standard such claims now count only once they have lasted",
 			"namespace", namespace)
 	})
-	slices := newResource(a.newRequester(a.discovery, "endpointslices", a.source.Labels), a.converter.Slice, a.budget.slices())
-	slices.pageSize, slices.optional = 100, true // a slice may hold 1,000 endpoints
+	slices := newResource(a.newRequester(kube.DiscoveryVersion.WithKind("EndpointSlice"), "endpointslices", a.source.Labels), a.converter.Slice, a.budget.slices())
+	slices.optional = true
 
-	endpoints := newResource(a.newRequester(a.core, "endpoints", a.source.Labels), a.converter.Endpoints, a.budget.slices())
-	endpoints.need, endpoints.pageSize = slices.need, slices.pageSize
+	endpoints := newResource(a.newRequester(kube.CoreVersion.WithKind("Endpoints"), "endpoints", a.source.Labels), a.converter.Endpoints, a.budget.slices())
+	endpoints.need = slices.need
 	endpoints.remove = func(namespace, name string) { slices.remove(namespace, convert.EndpointsSliceName(name)) }
 	endpoints.onList = func() { a.forget(slices.name) }
 	slices.follow(ctx, slices.listAndWatch, fallback{run: func(ctx context.Context) {
@@ -123,7 +121,7 @@ func (a *apiFeed) followSlices(ctx context.Context) {
 }
 
 func (a *apiFeed) followNamespaces(ctx context.Context) {
-	namespaces := newResource(a.newRequester(a.core, "namespaces", a.source.NamespaceLabels), convert.Namespace, namespaceStore(a.zone))
+	namespaces := newResource(a.newRequester(kube.CoreVersion.WithKind("Namespace"), "namespaces", a.source.NamespaceLabels), convert.Namespace, namespaceStore(a.zone))
 	// Inferring them would publish what a selector or a tenant hides.
 	namespaces.optional = a.source.NamespaceLabels == "" && !a.source.Tenants
 	namespaces.follow(ctx, namespaces.listAndWatch, fallback{run: func(context.Context) {
@@ -135,7 +133,7 @@ func (a *apiFeed) followNamespaces(ctx context.Context) {
 }
 
 func (a *apiFeed) followServiceCIDRs(ctx context.Context) {
-	ranges := newResource(a.newRequester(a.networking, "servicecidrs", ""), convert.ServiceCIDR, rangeStore(a.zone))
+	ranges := newResource(a.newRequester(kube.NetworkingVersion.WithKind("ServiceCIDR"), "servicecidrs", ""), convert.ServiceCIDR, rangeStore(a.zone))
 	ranges.optional, ranges.dispensable = true, true
 	ranges.follow(ctx, ranges.listAndWatch, fallback{run: func(context.Context) {
 		a.log.Info("ServiceCIDRs cannot be read, so the PTR guard knows no service range beyond --service-cidr: " +
@@ -150,9 +148,9 @@ func (a *apiFeed) followPods(ctx context.Context) {
 	pods.follow(ctx, pods.listAndWatch, fallback{})
 }
 
-func (a *apiFeed) pods() *resource[*corev1.Pod, zone.Pod] {
-	pods := newResource(a.newRequester(a.core, "pods", a.source.Labels), a.converter.Pod, podStore(a.zone))
-	pods.fields, pods.pageSize = "status.phase!=Succeeded,status.phase!=Failed", 250
+func (a *apiFeed) pods() *resource[*kube.Pod, zone.Pod] {
+	pods := newResource(a.newRequester(kube.CoreVersion.WithKind("Pod"), "pods", a.source.Labels), a.converter.Pod, podStore(a.zone))
+	pods.fields = "status.phase!=Succeeded,status.phase!=Failed"
 	pods.onList = a.unread.podsListed
 	return pods
 }

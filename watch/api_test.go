@@ -41,7 +41,7 @@ func bothKinds(t *testing.T, test func(*testing.T, *testcluster.Cluster)) {
 	t.Run("paging", func(t *testing.T) { test(t, paging(t)) })
 }
 
-func TestListsArePagedOrStreamedAsProtobuf(t *testing.T) {
+func TestListsArePlainOrStreamedProtobuf(t *testing.T) {
 	bothKinds(t, func(t *testing.T, c *testcluster.Cluster) {
 		apply(t, c, namespace+service, "many", "h", "None")
 		for i := range 110 {
@@ -53,8 +53,8 @@ func TestListsArePagedOrStreamedAsProtobuf(t *testing.T) {
 		if got := strings.Count(f.Answer("h.many.svc.cluster.local A"), "A 10.1.0."); got != 110 {
 			t.Errorf("at the first sync %d endpoints are there", got)
 		}
-		if paged, want := p.count(slicesPath, "continue") > 0, strings.HasSuffix(t.Name(), "paging"); paged != want {
-			t.Errorf("the list was paged: %v", paged)
+		if plain, want := p.count(slicesPath, "limit") > 0, strings.HasSuffix(t.Name(), "paging"); plain != want {
+			t.Errorf("the list was plain: %v", plain)
 		}
 
 		// Healthy watches are renewed, and never listed again.

@@ -7,9 +7,6 @@ import (
 	"net/http"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -22,13 +19,13 @@ import (
 	"k8s.io/client-go/util/connrotation"
 	"k8s.io/client-go/util/flowcontrol"
 
-	"musterdns.io/muster/watch/convert"
+	"musterdns.io/muster/internal/kube"
 )
 
-// client reaches the three API groups that DNS reads, over one connection.
+// client reaches the API server over one connection.
 type client struct {
-	core, discovery, networking *rest.RESTClient
-	http                        *http.Client
+	rest *rest.RESTClient
+	http *http.Client
 	// closeConnections closes the connection, for when it seems dead.
 	closeConnections func()
 }
@@ -38,50 +35,42 @@ func newClient(source Source, api *rest.Config) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	scheme := newScheme()
+	// client-go decodes only errors.
+	scheme := runtime.NewScheme()
+	metav1.AddToGroupVersion(scheme, kube.CoreVersion)
 	dialer := connrotation.NewDialer((&net.Dialer{Timeout: 5 * time.Second, KeepAlive: 15 * time.Second}).DialContext)
 	config.Dial = dialer.DialContext
 	config.Wrap(narrowWindows)
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
-	config.NegotiatedSerializer = newPruningCodecs(serializer.NewCodecFactory(scheme).WithoutConversion(), source)
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.DisableCompression = true // it takes the API server longer than sending does, and watches have none either
 	config.UserAgent = "muster"
 	config.WarningHandler = rest.NoWarnings{}
 	config.Timeout = 0 // it would cut watches; each request has its own
 	// Pages are fetched one after another, which paces them enough.
-	if config.QPS = -1; source.QPS > 0 { // given only a rate, each API group would get a limiter of its own
+	if config.QPS = -1; source.QPS > 0 {
 		config.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(source.QPS, max(source.Burst, 1))
 	}
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("API server credentials: %w", err)
 	}
-
-	c := &client{http: httpClient, closeConnections: dialer.CloseAll}
-	for version, slot := range map[schema.GroupVersion]**rest.RESTClient{
-		corev1.SchemeGroupVersion: &c.core, discoveryv1.SchemeGroupVersion: &c.discovery, networkingv1.SchemeGroupVersion: &c.networking,
-	} {
-		metav1.AddToGroupVersion(scheme, version)
-		config.GroupVersion, config.APIPath = &version, "/apis"
-		if version.Group == "" {
-			config.APIPath = "/api"
-		}
-		if *slot, err = rest.RESTClientForConfigAndClient(config, httpClient); err != nil {
-			return nil, fmt.Errorf("API server address: %w", err)
-		}
+	restClient, err := rest.UnversionedRESTClientForConfigAndClient(config, httpClient)
+	if err != nil {
+		return nil, fmt.Errorf("API server address: %w", err)
 	}
-	return c, nil
+	return &client{rest: restClient, http: httpClient, closeConnections: dialer.CloseAll}, nil
 }
 
-func newScheme() *runtime.Scheme {
-	scheme := runtime.NewScheme()
-	scheme.AddKnownTypes(corev1.SchemeGroupVersion,
-		&corev1.Service{}, &corev1.ServiceList{}, &corev1.Namespace{}, &corev1.NamespaceList{},
-		&corev1.Pod{}, &corev1.PodList{}, &convert.V1Endpoints{}, &corev1.EndpointsList{})
-	scheme.AddKnownTypes(discoveryv1.SchemeGroupVersion, &discoveryv1.EndpointSlice{}, &discoveryv1.EndpointSliceList{})
-	scheme.AddKnownTypes(networkingv1.SchemeGroupVersion, &networkingv1.ServiceCIDR{}, &networkingv1.ServiceCIDRList{},
-		&networkingv1.Ingress{}, &networkingv1.IngressList{}, &networkingv1.IngressClass{}, &networkingv1.IngressClassList{})
-	return scheme
+// get begins a request below an API group's version. It makes no tries of its own. By default client-go makes ten after a 429 or a
+// timeout, and a server that is only busy would then seem silent: that would cut every watch, and have it list everything again.
+func (c *client) get(version schema.GroupVersion) *rest.Request {
+	root := "/apis"
+	if version.Group == "" {
+		root = "/api"
+	}
+	return c.rest.Get().MaxRetries(0).AbsPath(root, version.Group, version.Version)
 }
 
 // streamWindow is how much of one response may wait in memory to be decoded. HTTP/2's default is 4 MiB.

@@ -5,6 +5,6 @@
 // everything, and never empties it afterwards: while the source is away, the
 // last state stands.
 //
-// It is the server's only importer of client-go, and uses neither the typed
-// clientset nor informers.
+// It is the server's only importer of client-go, which it uses only to make requests. One
+// goroutine for each resource reads the response, decodes each object and writes the zone.
 package watch

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/internal/test/testcluster"
 )
 
@@ -87,7 +88,7 @@ func TestAnExpiredWatchIsListedAgain(t *testing.T) {
 	f := start(t, Source{Server: p.URL})
 	f.Await("s.expiry.svc.cluster.local A => NOERROR | A 10.96.4.1")
 
-	// Being turned away keeps a reflector at its version, and a restart empties the server's history.
+	// Being turned away keeps a watch at its version, and a restart empties the server's history.
 	p.fail(func(w http.ResponseWriter, _ *http.Request) bool {
 		w.WriteHeader(http.StatusTooManyRequests)
 		return true
@@ -135,10 +136,10 @@ func TestAServerThatWentBackIsListedAgain(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer api.closeConnections()
-		l := (&apiFeed{client: api}).newRequester(api.core, "services", "")
-		_, list, err := l.get(t.Context(), l.request(metav1.ListOptions{Limit: 1}), time.Minute)
+		l := (&apiFeed{client: api}).newRequester(kube.CoreVersion.WithKind("Service"), "services", "")
+		text, err := l.version(t.Context(), l.request(metav1.ListOptions{Limit: 1}), time.Minute)
 		if err == nil {
-			n, err = strconv.Atoi(list.GetResourceVersion())
+			n, err = strconv.Atoi(text)
 		}
 		if err != nil {
 			t.Fatal(err)

@@ -62,7 +62,7 @@ func (r *requester) follow(ctx context.Context, listAndWatch func(context.Contex
 		switch {
 		case !authorized:
 			r.awaitAuthorized(ctx)
-		case pause == 0 && r.wasListed.Load() && time.Since(deniedSince) < r.revoked:
+		case pause == 0 && r.wasListed && time.Since(deniedSince) < r.revoked:
 			sleep.For(ctx, delay())
 		default:
 			if f.run == nil {

@@ -14,8 +14,8 @@ type fixture struct {
 }
 
 var quickTiming = timing{
-	heartbeat: 200 * time.Millisecond,
-	renew:     time.Second, grace: 5 * time.Second, revoked: 100 * time.Millisecond, recheck: 500 * time.Millisecond, policyTimeout: time.Hour,
+	pageSize: 100, heartbeat: 200 * time.Millisecond,
+	renew: time.Second, grace: 5 * time.Second, revoked: 100 * time.Millisecond, recheck: 500 * time.Millisecond, policyTimeout: time.Hour,
 }
 
 func open(t *testing.T, source Source) (*fixture, error) { return openTimed(t, source, quickTiming) }

@@ -22,7 +22,7 @@ func (f *Feed) Contact() time.Time {
 	return f.contact
 }
 
-// countWatch notes that a watch has opened (1) or ended (-1). An old one may end after the next has opened.
+// countWatch notes that a watch has opened (1) or ended (-1).
 func (r *requester) countWatch(change int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -59,7 +59,7 @@ func (a *apiFeed) runHeartbeat(ctx context.Context) {
 func (a *apiFeed) reach(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, a.grace/2)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, a.core.Get().AbsPath("/version").URL().String(), nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, a.rest.Get().AbsPath("/version").URL().String(), nil)
 	if err != nil {
 		return err
 	}

@@ -2,12 +2,12 @@ package watch
 
 import (
 	"context"
-	"fmt"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/internal/sleep"
 	"musterdns.io/muster/watch/convert"
 	"musterdns.io/muster/zone"
@@ -36,24 +36,18 @@ func (p *importsProgress) note(name string, read bool) {
 }
 
 // addImportTasks adds the reading of ServiceImports and their slices to a feed's tasks.
-func (a *apiFeed) addImportTasks(tasks map[string]func(context.Context)) error {
+func (a *apiFeed) addImportTasks(tasks map[string]func(context.Context)) {
 	progress := &importsProgress{zone: a.zone, read: map[string]bool{}}
 	var versions [len(convert.ImportVersions)]*importResource
 	for i, version := range convert.ImportVersions {
-		client, err := customClient(a.core, version, "ServiceImport")
-		if err != nil {
-			return fmt.Errorf("API server address: %w", err)
-		}
-		versions[i] = newResource(a.newRequester(client, importsName, ""), convert.Import, a.budget.imports())
+		versions[i] = newResource(a.newRequester(version.WithKind("ServiceImport"), importsName, ""), convert.Import, a.budget.imports())
 		versions[i].optional, versions[i].dispensable, versions[i].custom = true, true, true
-		versions[i].pageSize = 25 // a page is decoded whole
 	}
 	tasks[importsName] = func(ctx context.Context) {
 		defer background(ctx, a.limitWaitForImports)()
 		a.followImports(ctx, versions[0], versions[1], progress)
 	}
 	tasks[importedSlicesName] = func(ctx context.Context) { a.followImportedSlices(ctx, progress) }
-	return nil
 }
 
 // limitWaitForImports lets the first sync go on without lists that neither end nor fail.
@@ -107,8 +101,8 @@ func (a *apiFeed) followImportedSlices(ctx context.Context, progress *importsPro
 	if a.source.Labels != "" {
 		selector = a.source.Labels + "," + selector
 	}
-	slices := newResource(a.newRequester(a.discovery, "endpointslices", selector), a.converter.ImportedSlice, a.budget.importedSlices())
-	slices.name, slices.need, slices.pageSize = importedSlicesName, importedSlicesName, 100
+	slices := newResource(a.newRequester(kube.DiscoveryVersion.WithKind("EndpointSlice"), "endpointslices", selector), a.converter.ImportedSlice, a.budget.importedSlices())
+	slices.name, slices.need = importedSlicesName, importedSlicesName
 	slices.optional, slices.dispensable = true, true
 	reported := false
 	slices.onList = func() {

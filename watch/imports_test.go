@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/mcs-api/config/crd"
 
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/internal/test/testcluster"
 )
 
@@ -133,9 +134,9 @@ func TestSilenceAboutImportsCutsNoOtherWatch(t *testing.T) {
 	closed := false
 	c.closeConnections = func() { closed = true }
 	for _, dispensable := range []bool{true, false} {
-		r := (&apiFeed{client: c}).newRequester(c.core, importsName, "")
+		r := (&apiFeed{client: c}).newRequester(kube.CoreVersion.WithKind("ServiceImport"), importsName, "")
 		r.dispensable = dispensable
-		if _, _, err := r.get(t.Context(), r.request(metav1.ListOptions{}), time.Millisecond); err == nil || closed == dispensable {
+		if _, err := r.version(t.Context(), r.request(metav1.ListOptions{}), time.Millisecond); err == nil || closed == dispensable {
 			t.Errorf("dispensable: %t, closed: %t, error: %v", dispensable, closed, err)
 		}
 	}

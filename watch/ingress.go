@@ -8,8 +8,10 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/rest"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/internal/sleep"
 	"musterdns.io/muster/internal/wire"
@@ -164,9 +166,9 @@ func (w *hostWatch) update(change func()) {
 }
 
 func (w *hostWatch) openIngresses() *hostAPI {
-	api, networking := new(hostAPI), []*rest.RESTClient{w.networking}
-	ingresses := addHostResource(w, api, "ingresses", networking, 250, ingress.FromIngress)
-	defaults := addHostResource(w, api, "ingressclasses", networking, 250, ingress.FromClass)
+	api := new(hostAPI)
+	ingresses := addHostResource(w, api, "ingresses", ingress.FromIngress, kube.NetworkingVersion.WithKind("Ingress"))
+	defaults := addHostResource(w, api, "ingressclasses", ingress.FromClass, kube.NetworkingVersion.WithKind("IngressClass"))
 	api.hosts = func() iter.Seq2[zone.Parent, wire.Name] {
 		return ingress.Hosts(ingresses.fitted(), defaults.fitted())
 	}
@@ -174,19 +176,17 @@ func (w *hostWatch) openIngresses() *hostAPI {
 }
 
 func (w *hostWatch) openGateways() *hostAPI {
-	const pageSize = 25 // a page is decoded whole
-	versions := func(kind *ingress.Kind) (clients []*rest.RESTClient) {
+	versions := func(kind *ingress.Kind) (all []schema.GroupVersionKind) {
 		for _, version := range kind.Versions {
-			client, _ := customClient(w.core, kind.GroupVersion(version), kind.Name) // the same address has served for policies
-			clients = append(clients, client)
+			all = append(all, kind.GroupVersion(version).WithKind(kind.Name))
 		}
-		return clients
+		return all
 	}
 	api := new(hostAPI)
-	gateways := addHostResource(w, api, ingress.GatewayKind.Resource, versions(ingress.GatewayKind), pageSize, ingress.FromGateway)
+	gateways := addHostResource(w, api, ingress.GatewayKind.Resource, ingress.FromGateway, versions(ingress.GatewayKind)...)
 	var stores [len(ingress.RouteKinds)]*hostStore[ingress.Route]
 	for i, kind := range ingress.RouteKinds {
-		stores[i] = addHostResource(w, api, kind.Resource, versions(kind), pageSize, ingress.FromRoute)
+		stores[i] = addHostResource(w, api, kind.Resource, ingress.FromRoute, versions(kind)...)
 	}
 	api.hosts = func() iter.Seq2[zone.Parent, wire.Name] {
 		var routes [len(stores)][]ingress.Route
@@ -198,13 +198,13 @@ func (w *hostWatch) openGateways() *hostAPI {
 	return api
 }
 
-// addHostResource prepares to follow a resource, which has a client for each of its versions. No failure of it holds up anything else.
-func addHostResource[O apiObject, V ingress.Object[V]](w *hostWatch, api *hostAPI, name string, clients []*rest.RESTClient, pageSize int64, conversion func(O) (V, bool, error)) *hostStore[V] {
+// addHostResource prepares to follow a resource in any of its versions. No failure of it holds up anything else.
+func addHostResource[O metav1.Object, V ingress.Object[V]](w *hostWatch, api *hostAPI, name string, conversion func(O) (V, bool, error), kinds ...schema.GroupVersionKind) *hostStore[V] {
 	state, held := &hostResource{name: name}, &hostStore[V]{watch: w, resource: name}
 	var versions []*resource[O, V]
-	for _, client := range clients {
-		r := newResource(w.newRequester(client, name, ""), conversion, held.store())
-		r.optional, r.dispensable, r.custom, r.pageSize = true, true, true, pageSize
+	for _, kind := range kinds {
+		r := newResource(w.newRequester(kind, name, ""), conversion, held.store())
+		r.optional, r.dispensable, r.custom = true, true, true
 		r.onList = func() { w.update(func() { state.known, state.failure = true, 0 }) }
 		versions = append(versions, r)
 	}

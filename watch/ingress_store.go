@@ -19,8 +19,8 @@ type hostStore[V ingress.Object[V]] struct {
 	all []V // ordered by key, and under the watch's lock
 	// unfitted is the weight that has come since the budget was last applied, by events and by lists.
 	unfitted  int
-	collected atomic.Int64 // a list that was given up may still be running
-	overLimit atomic.Bool  // an object has been left out since relist was last called
+	collected int
+	overLimit atomic.Bool // an object has been left out since relist was last called
 }
 
 // fitStep is how far a store may run past the budget. To apply that to each object would be quadratic.
@@ -71,8 +71,9 @@ func (s *hostStore[V]) freed() {
 }
 
 func (s *hostStore[V]) collect(all []V, v V) []V {
-	if all = append(all, v); s.collected.Add(int64(v.Weight())) > fitStep {
-		s.collected.Store(0)
+	all = append(all, v)
+	if s.collected += v.Weight(); s.collected > fitStep {
+		s.collected = 0
 		return ingress.Fit(all, s.leftOut)
 	}
 	return all

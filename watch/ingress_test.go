@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/internal/test/testcluster"
 	"musterdns.io/muster/internal/test/testmuster"
@@ -176,9 +176,9 @@ func TestTenThousandHostsAreSmall(t *testing.T) {
 	var all []ingress.Ingress
 	weight := 0
 	for i := range 10_000 {
-		v, _, _ := ingress.FromIngress(&networkingv1.Ingress{
+		v, _, _ := ingress.FromIngress(&kube.Ingress{
 			ObjectMeta: metav1.ObjectMeta{Namespace: fmt.Sprint("namespace-", i/10), Name: fmt.Sprint("application-", i)},
-			Spec:       networkingv1.IngressSpec{IngressClassName: new("nginx"), Rules: []networkingv1.IngressRule{{Host: fmt.Sprintf("application-%d.apps.example.com", i)}}},
+			Spec:       kube.IngressSpec{IngressClassName: "nginx", Rules: []kube.IngressRule{{Host: fmt.Sprintf("application-%d.apps.example.com", i)}}},
 		})
 		all, weight = append(all, v), weight+v.Weight()
 	}

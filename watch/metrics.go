@@ -1,17 +1,17 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 	"net/url"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clientmetrics "k8s.io/client-go/tools/metrics"
 
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/zone"
 )
 
@@ -149,33 +149,20 @@ func (m *Metrics) track(f *Feed) (untrack func()) {
 	}
 }
 
-// trigger is the change that made the controller update a Service's endpoints.
-type trigger struct {
-	service string
-	at      time.Time
-}
-
-func triggerOf(object metav1.Object) *trigger {
-	text, ok := object.GetAnnotations()[corev1.EndpointsLastChangeTriggerTime]
+// programmed measures the time since the change that made the controller update a Service's endpoints.
+func (m *Metrics) programmed(z *zone.Zone, endpoints metav1.Object) {
+	text, ok := endpoints.GetAnnotations()[kube.EndpointsLastChangeTriggerTime]
 	if !ok {
-		return nil
-	}
-	at, err := time.Parse(time.RFC3339Nano, text)
-	if err != nil {
-		return nil
-	}
-	if service, ok := object.GetLabels()[discoveryv1.LabelServiceName]; ok {
-		return &trigger{service, at}
-	}
-	return &trigger{object.GetName(), at}
-}
-
-func (m *Metrics) programmed(z *zone.Zone, namespace string, t *trigger) {
-	kind := "cluster_ip"
-	if headless, exists := z.Headless(namespace, t.service); !exists {
 		return
-	} else if headless {
+	}
+	triggered, err := time.Parse(time.RFC3339Nano, text)
+	headless, exists := z.Headless(endpoints.GetNamespace(), cmp.Or(endpoints.GetLabels()[kube.LabelServiceName], endpoints.GetName()))
+	if err != nil || !exists {
+		return
+	}
+	kind := "cluster_ip"
+	if headless {
 		kind = "headless_with_selector" // only a controller sets the trigger time
 	}
-	m.programming.WithLabelValues(kind).Observe(max(time.Since(t.at), 0).Seconds())
+	m.programming.WithLabelValues(kind).Observe(max(time.Since(triggered), 0).Seconds())
 }

@@ -3,24 +3,18 @@ package watch
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
-	"musterdns.io/muster/api/v1alpha1"
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/watch/convert"
 	"musterdns.io/muster/zone"
 )
 
 // addPolicyTasks adds the reading of policies, and of the Pods that they apply to, to a feed's tasks.
-func (a *apiFeed) addPolicyTasks(tasks map[string]func(context.Context)) error {
-	client, err := customClient(a.core, v1alpha1.GroupVersion, "DNSPolicy", "ClusterDNSPolicy")
-	if err != nil {
-		return fmt.Errorf("API server address: %w", err)
-	}
+func (a *apiFeed) addPolicyTasks(tasks map[string]func(context.Context)) {
 	presumable := a.unread.start(a.zone)
 	pods := newPodWatch(a)
 	for _, p := range a.zone.Policies() { // a snapshot's
@@ -33,7 +27,7 @@ func (a *apiFeed) addPolicyTasks(tasks map[string]func(context.Context)) error {
 		}
 		noteHosts, stopHosts := a.followHosts(ctx)
 		defer stopHosts()
-		a.followPolicies(ctx, client, "clusterdnspolicies", zone.UnreadCluster, func(all []zone.Policy) {
+		a.followPolicies(ctx, "ClusterDNSPolicy", "clusterdnspolicies", zone.UnreadCluster, func(all []zone.Policy) {
 			pods.prepareFor(ctx, all)
 			noteHosts(all)
 			a.zone.ReplaceClusterPolicies(all)
@@ -44,18 +38,16 @@ func (a *apiFeed) addPolicyTasks(tasks map[string]func(context.Context)) error {
 			stop := background(ctx, pods.run)
 			defer stop()
 		}
-		a.followPolicies(ctx, client, "dnspolicies", zone.UnreadNamespaces, func(all []zone.Policy) {
+		a.followPolicies(ctx, "DNSPolicy", "dnspolicies", zone.UnreadNamespaces, func(all []zone.Policy) {
 			pods.prepareFor(ctx, all)
 			a.zone.ReplaceNamespacePolicies(all)
 		})
 	}
-	return nil
 }
 
-func (a *apiFeed) followPolicies(ctx context.Context, client *rest.RESTClient, name string, kind zone.Unread, publish func([]zone.Policy)) {
-	requests := a.newRequester(client, name, "")
+func (a *apiFeed) followPolicies(ctx context.Context, kindName, name string, kind zone.Unread, publish func([]zone.Policy)) {
+	requests := a.newRequester(kube.PolicyVersion.WithKind(kindName), name, "")
 	requests.optional, requests.forPolicies, requests.custom = true, true, true
-	requests.pageSize = 10 // each may have more than a megabyte
 	held := &policyStore{Feed: a.Feed, resource: name, publish: publish, relist: func() { requests.outdated.Store(true) }}
 	policies := newResource(requests, convert.Policy, held.store())
 	// known is set while the zone has a list of the kind, which may be a snapshot's.
@@ -70,8 +62,8 @@ func (a *apiFeed) followPolicies(ctx context.Context, client *rest.RESTClient, n
 	}
 	requests.clarify = func(ctx context.Context, err error) error {
 		// The authorizer comes first, so its refusal or failure hides that there is no CRD.
-		if hides := apierrors.IsForbidden(err) && known || apierrors.IsInternalError(err); hides && isClosed(a.authorized) && a.lacksCRD(ctx, client, name) {
-			return apierrors.NewNotFound(v1alpha1.GroupVersion.WithResource(name).GroupResource(), "")
+		if hides := apierrors.IsForbidden(err) && known || apierrors.IsInternalError(err); hides && isClosed(a.authorized) && requests.lacksCRD(ctx) {
+			return apierrors.NewNotFound(kube.PolicyVersion.WithResource(name).GroupResource(), "")
 		}
 		return err
 	}
@@ -100,13 +92,13 @@ func (a *apiFeed) followPolicies(ctx context.Context, client *rest.RESTClient, n
 }
 
 // lacksCRD reports whether discovery, which any role may read, says that a custom resource is not served.
-func (a *apiFeed) lacksCRD(ctx context.Context, client *rest.RESTClient, name string) bool {
-	ctx, cancel := context.WithTimeout(ctx, a.grace)
+func (r *requester) lacksCRD(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, r.grace)
 	defer cancel()
-	text, err := client.Get().MaxRetries(0).DoRaw(ctx)
+	text, err := r.get(r.kind.GroupVersion()).SetHeader("Accept", "application/json").DoRaw(ctx)
 	var served metav1.APIResourceList
 	if err != nil || json.Unmarshal(text, &served) != nil {
 		return apierrors.IsNotFound(err)
 	}
-	return !slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == name })
+	return !slices.ContainsFunc(served.APIResources, func(each metav1.APIResource) bool { return each.Name == r.plural })
 }

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	corev1 "k8s.io/api/core/v1"
 
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/zone"
 )
@@ -21,7 +21,7 @@ var podsForbidden = prometheus.NewGauge(prometheus.GaugeOpts{
 // policy that needs them on, or from the start for [Source.Identities].
 type podWatch struct {
 	*apiFeed
-	pods *resource[*corev1.Pod, zone.Pod]
+	pods *resource[*kube.Pod, zone.Pod]
 	// needed is closed by that first policy.
 	needed chan struct{}
 	once   sync.Once
@@ -103,7 +103,7 @@ func (w *podWatch) followForPolicies(ctx context.Context) {
 		reset()
 		return w.pods.listAndWatch(ctx)
 	}
-	w.pods.wasListed.Store(false)
+	w.pods.wasListed = false
 	w.pods.follow(ctx, listAndWatch, fallback{onDenied: func(error) {
 		w.unread.podsAreDenied()
 		if !forbidden {

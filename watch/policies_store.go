@@ -2,8 +2,6 @@ package watch
 
 import (
 	"slices"
-	"sync"
-	"sync/atomic"
 
 	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/watch/convert"
@@ -19,30 +17,29 @@ type policyStore struct {
 	// relist asks for that list.
 	relist func()
 
-	mu        sync.Mutex     // a list that was given up may still be reading held
 	held      []policy.Dated // never changed in place
 	surplus   []policy.Dated
-	overLimit atomic.Bool // a policy has been refused since relist was last called
+	overLimit bool // a policy has been refused since relist was last called
 }
 
 // collectStep is how many policies a list may run past the limits. To admit them one by one would be quadratic.
 const collectStep = 64
 
 func (s *policyStore) store() store[policy.Dated] {
-	var collected atomic.Int64 // a list that was given up may still be running
+	collected := 0
 	return store[policy.Dated]{
 		set: func(p policy.Dated) { s.replace(append(s.without(p.Namespace, p.Name), p)) },
 		remove: func(namespace, name string) {
-			if s.replace(s.without(namespace, name)); s.overLimit.Swap(false) {
+			if s.replace(s.without(namespace, name)); s.overLimit {
+				s.overLimit = false
 				s.relist()
 			}
 		},
 		replace: s.replace,
 		collect: func(all []policy.Dated, p policy.Dated) []policy.Dated {
-			if all = append(all, p); collected.Add(1)%collectStep == 0 {
+			all = append(all, p)
+			if collected++; collected%collectStep == 0 {
 				held, surplus := s.admit(all)
-				s.mu.Lock()
-				defer s.mu.Unlock()
 				policy.FitPart(held, s.held)
 				return append(held, surplus...)
 			}
@@ -57,7 +54,7 @@ func (s *policyStore) without(namespace, name string) []policy.Dated {
 
 func (s *policyStore) admit(all []policy.Dated) (held, surplus []policy.Dated) {
 	return convert.AdmitPolicies(all, func(object string, err error) {
-		s.overLimit.Store(true)
+		s.overLimit = true
 		s.skip(s.resource, object, err)
 	})
 }
@@ -67,8 +64,6 @@ func (s *policyStore) replace(all []policy.Dated) {
 	if policy.Fit(held) {
 		s.relist()
 	}
-	s.mu.Lock()
 	s.held, s.surplus = held, surplus
-	s.mu.Unlock()
 	s.publish(policy.Undated(slices.Concat(held, surplus)))
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	rbacv1 "k8s.io/api/rbac/v1"
 
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/internal/test/testcluster"
 	"musterdns.io/muster/internal/test/testmuster"
@@ -62,7 +63,7 @@ func awaitNoCRDs(t *testing.T, c *testcluster.Cluster) {
 	}
 	defer client.closeConnections()
 	testmuster.Eventually(t, func() error {
-		list, err := client.core.Get().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions").DoRaw(context.Background())
+		list, err := client.rest.Get().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions").DoRaw(context.Background())
 		if err == nil && bytes.Contains(list, []byte("musterdns.io")) {
 			return errors.New("the CRDs are still there")
 		}
@@ -126,7 +127,7 @@ func TestASlowProbeForPoliciesCutsNoOtherWatch(t *testing.T) {
 	defer c.closeConnections()
 	c.closeConnections = func() { t.Error("the connection that all watches share was closed") }
 	a := &apiFeed{Feed: f.Feed, client: c, timing: timing{grace: time.Millisecond}, authorized: make(chan struct{})}
-	requests := a.newRequester(c.core, "dnspolicies", "")
+	requests := a.newRequester(kube.PolicyVersion.WithKind("DNSPolicy"), "dnspolicies", "")
 	requests.optional, requests.forPolicies = true, true
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"musterdns.io/muster/api/v1alpha1"
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/zone"
 )
@@ -33,13 +33,13 @@ func (a *addressRules) empty() bool { return a.aliases.nodes == nil && a.domains
 
 // addControllers reads the fields ingresses and gateways.
 func (o *object) addControllers() {
-	each(o, "ingresses", maxControllers, func(field string, entry v1alpha1.IngressNames) error {
+	each(o, "ingresses", maxControllers, func(field string, entry kube.IngressNames) error {
 		if entry.ClassName == "" {
 			return errors.New("it needs a className")
 		}
 		return o.addController(field, zone.ClassParent(entry.ClassName), entry.Controller)
 	})
-	each(o, "gateways", maxControllers, func(field string, entry v1alpha1.GatewayNames) error {
+	each(o, "gateways", maxControllers, func(field string, entry kube.GatewayNames) error {
 		if _, err := parseName(entry.Name); err != nil || !isLabel(entry.Namespace) {
 			return fmt.Errorf("%.64q in %.64q is not the name of a Gateway in a namespace", entry.Name, entry.Namespace)
 		}
@@ -47,7 +47,7 @@ func (o *object) addControllers() {
 	})
 }
 
-func (o *object) addController(field string, parent zone.Parent, c v1alpha1.Controller) error {
+func (o *object) addController(field string, parent zone.Parent, c kube.Controller) error {
 	target, err := o.serviceName(c.Service, c.ServiceNamespace)
 	switch {
 	case err != nil:
@@ -58,7 +58,7 @@ func (o *object) addController(field string, parent zone.Parent, c v1alpha1.Cont
 	rules := &o.scope.addresses
 	for i, text := range c.Domains {
 		domainField := fmt.Sprintf("%s.domains[%d]", field, i)
-		p, err := parsePattern(string(text))
+		p, err := parsePattern(text)
 		if err != nil {
 			o.problem(domainField, Invalid, "%v", err)
 			continue

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"musterdns.io/muster/api/v1alpha1"
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/zone"
 )
@@ -25,7 +25,7 @@ type allowList struct {
 // listMark follows what stands for a spec that is not kept, if that has a list in force. [zone.Policy.HasAllowList] finds it.
 const listMark = ` "allowed"`
 
-func isAudit(mode string) bool { return strings.EqualFold(mode, string(v1alpha1.PolicyAudit)) }
+func isAudit(mode string) bool { return strings.EqualFold(mode, kube.PolicyAudit) }
 
 func enforcesList(p zone.Policy) bool {
 	var spec struct{ Mode string }
@@ -47,7 +47,7 @@ func (o *object) readMode() (audit bool) {
 		return false
 	} else if err := decode(raw, &mode); err != nil {
 		o.problem("spec.mode", Invalid, "%v", err)
-	} else if mode != "" && !isAudit(mode) && !strings.EqualFold(mode, string(v1alpha1.PolicyEnforce)) {
+	} else if mode != "" && !isAudit(mode) && !strings.EqualFold(mode, kube.PolicyEnforce) {
 		o.problem("spec.mode", Invalid, "%.64q is neither Enforce nor Audit, so the list is enforced", mode)
 	}
 	return isAudit(mode)

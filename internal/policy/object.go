@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"musterdns.io/muster/api/v1alpha1"
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/zone"
 )
 
@@ -90,8 +90,8 @@ func (o *object) claim(r *Rule) bool {
 	return true
 }
 
-func (o *object) addAlias(field string, alias v1alpha1.Alias) error {
-	p, err := parsePattern(string(alias.Name))
+func (o *object) addAlias(field string, alias kube.Alias) error {
+	p, err := parsePattern(alias.Name)
 	if err != nil {
 		return err
 	}
@@ -110,7 +110,7 @@ func (o *object) addAlias(field string, alias v1alpha1.Alias) error {
 	return err
 }
 
-func (o *object) addStubDomain(field string, stub v1alpha1.StubDomain) error {
+func (o *object) addStubDomain(field string, stub kube.StubDomain) error {
 	p, err := parsePattern(stub.Domain)
 	if err != nil {
 		return err
@@ -143,7 +143,7 @@ func (o *object) addStubDomain(field string, stub v1alpha1.StubDomain) error {
 func (o *object) addUpstreams() {
 	var servers []netip.AddrPort
 	before := o.problems
-	each(o, "upstreams", maxServers, func(field string, text v1alpha1.Server) error {
+	each(o, "upstreams", maxServers, func(field, text string) error {
 		servers = o.appendServer(servers, field, text)
 		return nil
 	})
@@ -169,9 +169,9 @@ func (o *object) connect(r *Rule, servers []netip.AddrPort) {
 }
 
 // appendServer appends a server, if it is one that the policy may use.
-func (o *object) appendServer(servers []netip.AddrPort, field string, text v1alpha1.Server) []netip.AddrPort {
+func (o *object) appendServer(servers []netip.AddrPort, field, text string) []netip.AddrPort {
 	o.scope.forwards = true
-	server, err := parseServer(string(text))
+	server, err := parseServer(text)
 	switch {
 	case err != nil:
 		o.problem(field, Invalid, "%v", err)
@@ -183,7 +183,7 @@ func (o *object) appendServer(servers []netip.AddrPort, field string, text v1alp
 	return servers
 }
 
-func (o *object) addGrants(_ string, allowed v1alpha1.AllowedServers) error {
+func (o *object) addGrants(_ string, allowed kube.AllowedServers) error {
 	prefix, err := netip.ParsePrefix(strings.TrimSpace(allowed.CIDR))
 	switch {
 	// 10.0.0.53/8 may be a slip for /32, and must not open the whole range.

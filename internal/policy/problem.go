@@ -3,7 +3,7 @@ package policy
 import (
 	"fmt"
 
-	"musterdns.io/muster/api/v1alpha1"
+	"musterdns.io/muster/internal/kube"
 )
 
 // The reasons for a problem. They appear in conditions and metrics, and so do not change.
@@ -42,7 +42,7 @@ func (p Problem) String() string { return p.Field + ": " + p.Message }
 // ReplaceNotAllowed is the problem of a DNSPolicy whose client settings need a label that its Namespace lacks.
 func ReplaceNotAllowed(namespace, name string) Problem {
 	return Problem{Origin{namespace, name, "spec.client.mode"}, "ReplaceNotAllowed",
-		fmt.Sprintf("Replace needs an administrator to label the namespace %s=true", v1alpha1.AllowReplaceLabel)}
+		fmt.Sprintf("Replace needs an administrator to label the namespace %s=true", kube.AllowReplaceLabel)}
 }
 
 func (o *object) problem(field, reason, format string, args ...any) {

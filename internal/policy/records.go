@@ -10,12 +10,12 @@ import (
 
 	"github.com/miekg/dns"
 
-	"musterdns.io/muster/api/v1alpha1"
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/internal/wire"
 )
 
-func (o *object) addRecord(field string, record v1alpha1.Record) error {
-	p, err := parsePattern(string(record.Name))
+func (o *object) addRecord(field string, record kube.Record) error {
+	p, err := parsePattern(record.Name)
 	if err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func (o *object) addRecord(field string, record v1alpha1.Record) error {
 
 const anyOwner wire.Name = "\x01*\x00"
 
-func parseRecord(record v1alpha1.Record) (rrs []dns.RR, err error) {
+func parseRecord(record kube.Record) (rrs []dns.RR, err error) {
 	header := dns.RR_Header{Name: anyOwner.String(), Rrtype: dns.StringToType[strings.ToUpper(record.Type)], Class: dns.ClassINET, Ttl: defaultTTL}
 	if record.TTL != nil {
 		header.Ttl = uint32(*record.TTL)

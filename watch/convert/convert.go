@@ -3,7 +3,8 @@
 // Each conversion returns what the zone should hold of an object, and whether it should hold anything.
 // An error says what is invalid in the object, and can come with the rest of it. Nothing here writes to a zone.
 //
-// Package watch prunes an API server's objects, so a field that is read here must be among its usedFields.
+// Package watch decodes only some fields of an API server's objects, so one that is read here must be added to its decoder.
+// It also decodes each object over the last, so a result must share no list or map with the object.
 package convert
 
 import (
@@ -13,14 +14,13 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+	"sync"
 
-	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	netutils "k8s.io/utils/net"
 	"k8s.io/utils/ptr"
 
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/zone"
 )
@@ -38,8 +38,20 @@ const (
 // Converter converts the kinds of which a source decides how much is kept.
 type Converter struct{ Source config.Source }
 
+// lists are those of a spec. The zone copies what it is given, so they serve one conversion after another.
+type lists struct {
+	addrs     []netip.Addr
+	ports     []zone.Port
+	endpoints []zone.EndpointSpec
+	group     [1]zone.Group
+}
+
+var spareLists = sync.Pool{New: func() any { return new(lists) }}
+
 // Service converts a Service.
-func (c *Converter) Service(s *corev1.Service) (*zone.Service, bool, error) {
+func (c *Converter) Service(s *kube.Service) (*zone.Service, bool, error) {
+	l := spareLists.Get().(*lists)
+	defer spareLists.Put(l)
 	spec := zone.ServiceSpec{Namespace: s.Namespace, Name: s.Name, Selects: len(s.Spec.Selector) > 0 && s.DeletionTimestamp == nil}
 	spec.Shared = isShared(s.Labels)
 	if text, ok := s.Annotations[TolerateUnreadyAnnotation]; ok {
@@ -50,18 +62,21 @@ func (c *Converter) Service(s *corev1.Service) (*zone.Service, bool, error) {
 		if spec.ExternalName = s.Spec.ExternalName; spec.ExternalName == "" {
 			return nil, false, errors.New("its type is ExternalName, but it has no externalName")
 		}
-	case len(addrs) > 0 && strings.EqualFold(addrs[0], corev1.ClusterIPNone):
+	case len(addrs) > 0 && strings.EqualFold(addrs[0], kube.ClusterIPNone):
 		spec.Headless = true
 	default:
 		var err error
-		if spec.ClusterIPs, err = ParseAddrs(addrs); err != nil {
+		if l.addrs, err = appendAddrs(l.addrs[:0], addrs); err != nil {
 			return nil, false, fmt.Errorf("clusterIP: %w", err)
 		}
+		spec.ClusterIPs = l.addrs
 	}
 	var invalid error
+	l.ports = l.ports[:0]
 	for _, p := range s.Spec.Ports {
-		spec.Ports = appendPort(spec.Ports, p.Name, p.Protocol, p.Port, &invalid)
+		l.ports = appendPort(l.ports, p.Name, p.Protocol, p.Port, &invalid)
 	}
+	spec.Ports = l.ports
 	if c.Source.ExternalAddrs {
 		invalid = cmp.Or(invalid, addExternal(&spec, s))
 	}
@@ -70,12 +85,12 @@ func (c *Converter) Service(s *corev1.Service) (*zone.Service, bool, error) {
 }
 
 // IsExternalName reports whether a Service is of that type.
-func IsExternalName(s *corev1.Service) bool {
-	return strings.EqualFold(string(s.Spec.Type), string(corev1.ServiceTypeExternalName))
+func IsExternalName(s *kube.Service) bool {
+	return strings.EqualFold(s.Spec.Type, kube.ServiceTypeExternalName)
 }
 
 // ClusterIPs returns a Service's addresses as they are written.
-func ClusterIPs(s *corev1.Service) []string {
+func ClusterIPs(s *kube.Service) []string {
 	if len(s.Spec.ClusterIPs) == 0 && s.Spec.ClusterIP != "" {
 		return []string{s.Spec.ClusterIP}
 	}
@@ -83,65 +98,59 @@ func ClusterIPs(s *corev1.Service) []string {
 }
 
 // Slice converts an EndpointSlice.
-func (c *Converter) Slice(s *discoveryv1.EndpointSlice) (*zone.Slice, bool, error) {
-	service := s.Labels[discoveryv1.LabelServiceName]
+func (c *Converter) Slice(s *kube.EndpointSlice) (*zone.Slice, bool, error) {
+	service := s.Labels[kube.LabelServiceName]
 	// DNS ignores letter case and the controller does not, so it never sees a slice of "WEB".
-	managed := s.Labels[discoveryv1.LabelManagedBy] == SliceController && s.DeletionTimestamp == nil && service == strings.ToLower(service)
+	managed := s.Labels[kube.LabelManagedBy] == SliceController && s.DeletionTimestamp == nil && service == strings.ToLower(service)
 	return c.slice(s, zone.SliceSpec{Service: service, Managed: managed})
 }
 
 // slice completes a spec that says whose the slice is.
-func (c *Converter) slice(s *discoveryv1.EndpointSlice, spec zone.SliceSpec) (*zone.Slice, bool, error) {
+func (c *Converter) slice(s *kube.EndpointSlice, spec zone.SliceSpec) (*zone.Slice, bool, error) {
 	if spec.Service == "" {
 		return nil, false, nil // other APIs use slices too
 	}
-	byName := strings.EqualFold(string(s.AddressType), string(discoveryv1.AddressTypeFQDN))
-	var hosts []zone.Host
-	var notReady []netip.Addr
+	byName := strings.EqualFold(s.AddressType, kube.AddressTypeFQDN)
+	l := spareLists.Get().(*lists)
+	defer spareLists.Put(l)
+	l.addrs, l.ports, l.endpoints = l.addrs[:0], l.ports[:0], l.endpoints[:0]
 	var invalid error
-	addresses := 0
-	for i := range s.Endpoints {
-		addresses += len(s.Endpoints[i].Addresses)
-	}
-	group := zone.Group{Endpoints: make([]zone.EndpointSpec, 0, addresses)}
 	for _, p := range s.Ports {
 		if p.Port != nil { // nil means all ports, which no SRV record can say
-			group.Ports = appendPort(group.Ports, ptr.Deref(p.Name, ""), ptr.Deref(p.Protocol, ""), *p.Port, &invalid)
+			l.ports = appendPort(l.ports, p.Name, p.Protocol, *p.Port, &invalid)
 		}
 	}
 	for i := range s.Endpoints {
 		// Only ready counts. The controller sets it for a Service that publishes unready addresses.
 		if e := &s.Endpoints[i]; ptr.Deref(e.Conditions.Ready, true) {
-			first := len(group.Endpoints)
+			first := len(l.endpoints)
 			for _, addr := range e.Addresses {
 				if byName && netutils.ParseIPSloppy(addr) == nil {
-					hosts = appendHost(hosts, addr, ptr.Deref(e.Hostname, ""), &invalid)
+					spec.Hosts = appendHost(spec.Hosts, addr, e.Hostname, &invalid)
 				} else {
-					group.Endpoints = c.appendEndpoint(group.Endpoints, addr, ptr.Deref(e.Hostname, ""), e.TargetRef, &invalid)
+					l.endpoints = c.appendEndpoint(l.endpoints, addr, e.Hostname, e.TargetRef, &invalid)
 				}
 			}
-			for at := first; c.Source.Topology && at < len(group.Endpoints); at++ {
-				group.Endpoints[at].Zone = ptr.Deref(e.Zone, "")
+			for at := first; c.Source.Topology && at < len(l.endpoints); at++ {
+				l.endpoints[at].Zone = e.Zone
 			}
 		} else if len(e.Addresses) > 0 { // the controller writes one
 			if addr, err := netip.ParseAddr(e.Addresses[0]); err == nil {
-				notReady = append(notReady, addr)
+				l.addrs = append(l.addrs, addr)
 			}
 		}
 	}
-	spec.Namespace, spec.Name, spec.Groups, spec.Hosts, spec.NotReady = s.Namespace, s.Name, []zone.Group{group}, hosts, notReady
+	l.group[0] = zone.Group{Ports: l.ports, Endpoints: l.endpoints}
+	spec.Namespace, spec.Name, spec.Groups, spec.NotReady = s.Namespace, s.Name, l.group[:], l.addrs
 	slice, err := zone.NewSlice(spec)
 	return slice, slice != nil, cmp.Or(err, invalid)
 }
 
-// V1Endpoints is deprecated, and is all that kube-dns's role may read.
-type V1Endpoints = corev1.Endpoints //nolint:staticcheck // see above
-
 // EndpointsSliceName names the slice that stands for an Endpoints object. No EndpointSlice can have this name.
 func EndpointsSliceName(name string) string { return name + "/endpoints" }
 
-// Endpoints converts v1 Endpoints to a slice.
-func (c *Converter) Endpoints(e *V1Endpoints) (*zone.Slice, bool, error) {
+// Endpoints converts v1 Endpoints, which are all that kube-dns's role may read, to a slice.
+func (c *Converter) Endpoints(e *kube.Endpoints) (*zone.Slice, bool, error) {
 	if len(e.Subsets) == 0 {
 		return nil, false, nil
 	}
@@ -165,7 +174,7 @@ func (c *Converter) Endpoints(e *V1Endpoints) (*zone.Slice, bool, error) {
 	return slice, slice != nil, cmp.Or(err, invalid)
 }
 
-func (c *Converter) appendEndpoint(endpoints []zone.EndpointSpec, text, hostname string, target *corev1.ObjectReference, invalid *error) []zone.EndpointSpec {
+func (c *Converter) appendEndpoint(endpoints []zone.EndpointSpec, text, hostname string, target *kube.ObjectReference, invalid *error) []zone.EndpointSpec {
 	addr, err := parseAddr(text)
 	if err != nil {
 		*invalid = cmp.Or(*invalid, err)
@@ -186,38 +195,39 @@ func appendHost(hosts []zone.Host, text, hostname string, invalid *error) []zone
 	return append(hosts, zone.Host{Hostname: hostname, Target: target})
 }
 
-func appendPort(ports []zone.Port, name string, protocol corev1.Protocol, number int32, invalid *error) []zone.Port {
+func appendPort(ports []zone.Port, name, protocol string, number int32, invalid *error) []zone.Port {
 	if number < 1 || number > 65535 {
 		*invalid = cmp.Or(*invalid, fmt.Errorf("%d is not a port number", number))
 		return ports
 	}
-	return append(ports, zone.Port{Name: name, Protocol: string(protocol), Number: uint16(number)})
+	return append(ports, zone.Port{Name: name, Protocol: protocol, Number: uint16(number)})
 }
 
 // PodIPs returns a Pod's addresses as they are written.
-func PodIPs(p *corev1.Pod) (texts []string) {
+func PodIPs(p *kube.Pod) []string { return appendPodIPs(nil, p) }
+
+func appendPodIPs(texts []string, p *kube.Pod) []string {
 	for _, ip := range p.Status.PodIPs {
 		texts = append(texts, ip.IP)
 	}
-	if len(texts) == 0 && p.Status.PodIP != "" {
+	if len(p.Status.PodIPs) == 0 && p.Status.PodIP != "" {
 		texts = append(texts, p.Status.PodIP)
 	}
 	return texts
 }
 
-// HasFinished reports whether a Pod has. It then still shows its address, which may be another's by now.
-func HasFinished(p *corev1.Pod) bool {
-	phase := string(p.Status.Phase)
-	return strings.EqualFold(phase, string(corev1.PodSucceeded)) || strings.EqualFold(phase, string(corev1.PodFailed))
+// HasFinished reports whether a Pod in a phase has. It then still shows its address, which may be another's by now.
+func HasFinished(phase string) bool {
+	return strings.EqualFold(phase, kube.PodSucceeded) || strings.EqualFold(phase, kube.PodFailed)
 }
 
 // Pod converts a Pod that has an address and has not finished.
-func (c *Converter) Pod(p *corev1.Pod) (zone.Pod, bool, error) {
-	texts := PodIPs(p)
-	if len(texts) == 0 || HasFinished(p) {
+func (c *Converter) Pod(p *kube.Pod) (zone.Pod, bool, error) {
+	texts := appendPodIPs(make([]string, 0, 2), p)
+	if len(texts) == 0 || HasFinished(p.Status.Phase) {
 		return zone.Pod{}, false, nil
 	}
-	addrs, err := ParseAddrs(texts)
+	addrs, err := appendAddrs(make([]netip.Addr, 0, 2), texts)
 	if err != nil {
 		return zone.Pod{}, false, fmt.Errorf("podIP: %w", err)
 	}
@@ -231,15 +241,17 @@ func (c *Converter) Pod(p *corev1.Pod) (zone.Pod, bool, error) {
 }
 
 // Namespace converts a Namespace.
-func Namespace(ns *corev1.Namespace) (zone.Namespace, bool, error) {
-	return zone.Namespace{Name: ns.Name, Tenant: ns.Labels[TenantLabel], Shared: isShared(ns.Labels), Labels: zone.NewNamespaceLabels(ns.Labels)}, true, nil
+func Namespace(ns *kube.Namespace) (zone.Namespace, bool, error) {
+	return zone.Namespace{
+		Name: strings.Clone(ns.Name), Tenant: strings.Clone(ns.Labels[TenantLabel]), Shared: isShared(ns.Labels), Labels: zone.NewNamespaceLabels(ns.Labels),
+	}, true, nil
 }
 
 func isShared(labels map[string]string) bool { return strings.EqualFold(labels[SharedLabel], "true") }
 
 // ServiceCIDR converts a ServiceCIDR.
-func ServiceCIDR(c *networkingv1.ServiceCIDR) (zone.ServiceRange, bool, error) {
-	r := zone.ServiceRange{Name: c.Name}
+func ServiceCIDR(c *kube.ServiceCIDR) (zone.ServiceRange, bool, error) {
+	r := zone.ServiceRange{Name: strings.Clone(c.Name)}
 	for _, text := range c.Spec.CIDRs {
 		prefix, err := netip.ParsePrefix(text)
 		if err != nil {
@@ -251,13 +263,15 @@ func ServiceCIDR(c *networkingv1.ServiceCIDR) (zone.ServiceRange, bool, error) {
 }
 
 // ParseAddrs reads IP addresses as the API server does.
-func ParseAddrs(texts []string) ([]netip.Addr, error) {
-	addrs := make([]netip.Addr, len(texts))
-	for i, text := range texts {
-		var err error
-		if addrs[i], err = parseAddr(text); err != nil {
+func ParseAddrs(texts []string) ([]netip.Addr, error) { return appendAddrs(nil, texts) }
+
+func appendAddrs(addrs []netip.Addr, texts []string) ([]netip.Addr, error) {
+	for _, text := range texts {
+		addr, err := parseAddr(text)
+		if err != nil {
 			return nil, err
 		}
+		addrs = append(addrs, addr)
 	}
 	return addrs, nil
 }

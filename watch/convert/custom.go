@@ -2,10 +2,8 @@ package convert
 
 import (
 	"encoding/json"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // CustomObject is a custom resource of any kind. Its spec and status stay text, so that no one
@@ -15,9 +13,4 @@ type CustomObject struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              json.RawMessage `json:"spec"`
 	Status            json.RawMessage `json:"status,omitempty"`
-}
-
-// DeepCopyObject implements [runtime.Object].
-func (o *CustomObject) DeepCopyObject() runtime.Object {
-	return &CustomObject{TypeMeta: o.TypeMeta, ObjectMeta: *o.DeepCopy(), Spec: slices.Clone(o.Spec), Status: slices.Clone(o.Status)}
 }

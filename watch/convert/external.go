@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/zone"
 )
 
 // addExternal adds a Service's externalIPs and load balancers. An error is about one that was left out.
-func addExternal(spec *zone.ServiceSpec, s *corev1.Service) (invalid error) {
+func addExternal(spec *zone.ServiceSpec, s *kube.Service) (invalid error) {
 	texts := slices.Clone(s.Spec.ExternalIPs)
 	for _, ingress := range s.Status.LoadBalancer.Ingress {
 		if ingress.IP != "" {

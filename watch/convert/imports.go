@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "sigs.k8s.io/json"
 
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/zone"
 )
 
@@ -25,9 +24,9 @@ type importSpec struct {
 	Type  string   `json:"type"`
 	IPs   []string `json:"ips"`
 	Ports []struct {
-		Name     string          `json:"name"`
-		Protocol corev1.Protocol `json:"protocol"`
-		Port     int32           `json:"port"`
+		Name     string `json:"name"`
+		Protocol string `json:"protocol"`
+		Port     int32  `json:"port"`
 	} `json:"ports"`
 }
 
@@ -61,6 +60,6 @@ func Import(o *CustomObject) (*zone.Service, bool, error) {
 }
 
 // ImportedSlice converts an EndpointSlice for its ServiceImport. It may be a Service's too, which [Converter.Slice] sees to.
-func (c *Converter) ImportedSlice(s *discoveryv1.EndpointSlice) (*zone.Slice, bool, error) {
+func (c *Converter) ImportedSlice(s *kube.EndpointSlice) (*zone.Slice, bool, error) {
 	return c.slice(s, zone.SliceSpec{Service: s.Labels[ImportLabel], Imported: true, Cluster: s.Labels[ClusterLabel]})
 }

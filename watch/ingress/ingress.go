@@ -11,9 +11,9 @@ import (
 	"strings"
 	"unique"
 
-	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/zone"
 )
@@ -45,12 +45,9 @@ func (i Ingress) withText(text string) Ingress {
 }
 
 // FromIngress converts an Ingress. One without a host is not held.
-func FromIngress(o *networkingv1.Ingress) (Ingress, bool, error) {
+func FromIngress(o *kube.Ingress) (Ingress, bool, error) {
 	var i Ingress
-	class := o.Annotations[ClassAnnotation]
-	if class == "" && o.Spec.IngressClassName != nil {
-		class = *o.Spec.IngressClassName
-	}
+	class := cmp.Or(o.Annotations[ClassAnnotation], o.Spec.IngressClassName)
 	if len(class) > validation.DNS1123SubdomainMaxLength { // no policy can name it
 		return i, false, nil
 	} else if class != "" {
@@ -82,8 +79,8 @@ func (c DefaultClass) withText(text string) DefaultClass {
 }
 
 // FromClass converts an IngressClass. Only a default one is held.
-func FromClass(o *networkingv1.IngressClass) (DefaultClass, bool, error) {
-	return DefaultClass{newObject(o, "")}, o.Annotations[networkingv1.AnnotationIsDefaultIngressClass] == "true", nil
+func FromClass(o *kube.IngressClass) (DefaultClass, bool, error) {
+	return DefaultClass{newObject(o, "")}, o.Annotations[kube.AnnotationIsDefaultIngressClass] == "true", nil
 }
 
 // Hosts yields the hosts of Ingresses with their classes. Of several default classes the newest counts, as in the API server.

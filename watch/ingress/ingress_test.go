@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/internal/wire"
 	"musterdns.io/muster/watch/convert"
 	"musterdns.io/muster/zone"
@@ -96,9 +96,9 @@ func TestANamespaceCannotUseUpTheBudget(t *testing.T) {
 	for namespace, count := range map[string]int{"greedy": 50_000, "shop": 10_000} {
 		for i := range count {
 			created := metav1.Unix(int64(i)+int64(len("greedy")-len(namespace))*1e6, 0) // all of shop's are younger
-			v, _, _ := FromIngress(&networkingv1.Ingress{
+			v, _, _ := FromIngress(&kube.Ingress{
 				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint("i", i), CreationTimestamp: created},
-				Spec:       networkingv1.IngressSpec{Rules: []networkingv1.IngressRule{{Host: fmt.Sprintf("h%d.%s.example.test", i, namespace)}}},
+				Spec:       kube.IngressSpec{Rules: []kube.IngressRule{{Host: fmt.Sprintf("h%d.%s.example.test", i, namespace)}}},
 			})
 			all = append(all, v)
 		}

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/watch/convert"
 )
 
@@ -63,10 +63,10 @@ func (p *addressPool) assign(needs []assignment, taken map[netip.Addr]bool) {
 }
 
 // assignClusterIPs gives an address to each Service that was written without one.
-func (l *Loader) assignClusterIPs(services []located[*corev1.Service]) {
+func (l *Loader) assignClusterIPs(services []located[*kube.Service]) {
 	taken := map[netip.Addr]bool{}
 	var needs []assignment
-	lacking := map[string]*corev1.Service{}
+	lacking := map[string]*kube.Service{}
 	for _, s := range services {
 		if addrs, _ := convert.ParseAddrs(convert.ClusterIPs(s.object)); len(addrs) > 0 {
 			for _, addr := range addrs {
@@ -90,11 +90,11 @@ func (l *Loader) assignClusterIPs(services []located[*corev1.Service]) {
 
 // addAPIService adds the Service that every API server makes for itself, at the first address of the service range.
 func (l *Loader) addAPIService(all *objects) {
-	api := located[*corev1.Service]{where: place{document: &document{file: "kubernetes.default", line: 1}}, object: &corev1.Service{
+	api := located[*kube.Service]{where: place{document: &document{file: "kubernetes.default", line: 1}}, object: &kube.Service{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: metav1.NamespaceDefault, Name: "kubernetes", Labels: map[string]string{"component": "apiserver", "provider": "kubernetes"},
 		},
-		Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Name: "https", Port: 443}}},
+		Spec: kube.ServiceSpec{Ports: []kube.ServicePort{{Name: "https", Port: 443}}},
 	}}
 	within := cmp.Or(l.source.AssignFrom[0], l.source.AssignFrom[1], defaultServiceRanges[0])
 	api.object.Spec.ClusterIP = within.Masked().Addr().Next().String()
@@ -110,15 +110,15 @@ func (l *Loader) addAPIService(all *objects) {
 }
 
 // families returns those of a Service's addresses and endpoints.
-func families(s *corev1.Service) []int {
+func families(s *kube.Service) []int {
 	policy := s.Spec.IPFamilyPolicy
 	addrs, _ := convert.ParseAddrs(convert.ClusterIPs(s))
 	switch {
-	case len(addrs) > 1, len(s.Spec.IPFamilies) > 1, policy != nil && !strings.EqualFold(string(*policy), string(corev1.IPFamilyPolicySingleStack)):
+	case len(addrs) > 1, len(s.Spec.IPFamilies) > 1, policy != "" && !strings.EqualFold(policy, kube.IPFamilyPolicySingleStack):
 		return []int{0, 1}
 	case len(addrs) == 1:
 		return []int{familyOf(addrs[0])}
-	case len(s.Spec.IPFamilies) == 1 && strings.EqualFold(string(s.Spec.IPFamilies[0]), string(corev1.IPv6Protocol)):
+	case len(s.Spec.IPFamilies) == 1 && strings.EqualFold(s.Spec.IPFamilies[0], kube.IPv6Protocol):
 		return []int{1}
 	}
 	return []int{0}

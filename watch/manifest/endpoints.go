@@ -8,12 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/watch/convert"
 )
 
@@ -22,7 +21,7 @@ const maxMadeUpEndpoints = 250_000
 
 // addEndpoints does the work of the workloads' controllers, the kubelet and the EndpointSlice controller,
 // for the Services whose endpoints the files leave open.
-func (l *Loader) addEndpoints(all *objects, services []located[*corev1.Service]) {
+func (l *Loader) addEndpoints(all *objects, services []located[*kube.Service]) {
 	services = all.lackingEndpoints(services)
 	if len(services) == 0 {
 		return
@@ -31,9 +30,9 @@ func (l *Loader) addEndpoints(all *objects, services []located[*corev1.Service])
 	madeUp := l.workloadPods(all)
 	index := indexPods(slices.Concat(all.pods, madeUp))
 
-	selection := make([][]located[*corev1.Pod], len(services))
+	selection := make([][]located[*kube.Pod], len(services))
 	var needs []assignment
-	lacking, endpoints := map[string]*corev1.Pod{}, 0
+	lacking, endpoints := map[string]*kube.Pod{}, 0
 	for i, s := range services {
 		pods := index.selectedBy(s.object)
 		if endpoints+len(pods) > maxMadeUpEndpoints {
@@ -54,14 +53,14 @@ func (l *Loader) addEndpoints(all *objects, services []located[*corev1.Service])
 	all.pods = append(all.pods, madeUp...) // those with no address are dropped, as in a cluster
 	for i, s := range services {
 		for _, slice := range slicesOf(s.object, selection[i]) {
-			all.slices = append(all.slices, located[*discoveryv1.EndpointSlice]{slice, s.where})
+			all.slices = append(all.slices, located[*kube.EndpointSlice]{slice, s.where})
 		}
 	}
 }
 
 // lackingEndpoints returns the Services that select Pods, and have neither slices nor Endpoints.
 // If a dump has any of those, it has all that its Services have.
-func (all *objects) lackingEndpoints(services []located[*corev1.Service]) (lacking []located[*corev1.Service]) {
+func (all *objects) lackingEndpoints(services []located[*kube.Service]) (lacking []located[*kube.Service]) {
 	given, dumped := map[string]bool{}, false
 	for _, s := range all.slices {
 		given[serviceOf(s.object)], dumped = true, dumped || fromCluster(s.object)
@@ -79,8 +78,8 @@ func (all *objects) lackingEndpoints(services []located[*corev1.Service]) (lacki
 }
 
 // serviceOf returns the key of a slice's Service.
-func serviceOf(s *discoveryv1.EndpointSlice) string {
-	return strings.ToLower(s.Namespace + "/" + s.Labels[discoveryv1.LabelServiceName])
+func serviceOf(s *kube.EndpointSlice) string {
+	return strings.ToLower(s.Namespace + "/" + s.Labels[kube.LabelServiceName])
 }
 
 // podAddresses returns the addresses that the files give to Pods and endpoints.
@@ -110,14 +109,14 @@ func (all *objects) podAddresses() map[netip.Addr]bool {
 	return taken
 }
 
-func (l *Loader) assignPodIPs(needs []assignment, pods map[string]*corev1.Pod, taken map[netip.Addr]bool) {
+func (l *Loader) assignPodIPs(needs []assignment, pods map[string]*kube.Pod, taken map[netip.Addr]bool) {
 	l.podAddrs.assign(needs, taken)
 	var unmet []assignment
 	for _, need := range needs {
 		status := &pods[need.object].Status
 		if addr, ok := l.podAddrs.assigned[need]; !ok {
 			unmet = append(unmet, need)
-		} else if ip := (corev1.PodIP{IP: addr.String()}); !slices.Contains(status.PodIPs, ip) {
+		} else if ip := (kube.PodIP{IP: addr.String()}); !slices.Contains(status.PodIPs, ip) {
 			status.PodIPs = append(status.PodIPs, ip)
 		}
 	}
@@ -132,9 +131,9 @@ func (l *Loader) assignPodIPs(needs []assignment, pods map[string]*corev1.Pod, t
 type podLabel struct{ namespace, key, value string }
 
 // podIndex finds Pods by label.
-type podIndex map[podLabel][]located[*corev1.Pod]
+type podIndex map[podLabel][]located[*kube.Pod]
 
-func indexPods(pods []located[*corev1.Pod]) podIndex {
+func indexPods(pods []located[*kube.Pod]) podIndex {
 	index := podIndex{}
 	for _, pod := range pods {
 		for key, value := range pod.object.Labels {
@@ -146,14 +145,14 @@ func indexPods(pods []located[*corev1.Pod]) podIndex {
 }
 
 // selectedBy returns the Pods that a Service with a selector selects, and that have not finished.
-func (index podIndex) selectedBy(s *corev1.Service) (pods []located[*corev1.Pod]) {
-	var candidates [][]located[*corev1.Pod]
+func (index podIndex) selectedBy(s *kube.Service) (pods []located[*kube.Pod]) {
+	var candidates [][]located[*kube.Pod]
 	for key, value := range s.Spec.Selector {
 		candidates = append(candidates, index[podLabel{s.Namespace, key, value}])
 	}
 	selector := labels.SelectorFromValidatedSet(s.Spec.Selector)
-	for _, pod := range slices.MinFunc(candidates, func(a, b []located[*corev1.Pod]) int { return len(a) - len(b) }) {
-		if selector.Matches(labels.Set(pod.object.Labels)) && !convert.HasFinished(pod.object) {
+	for _, pod := range slices.MinFunc(candidates, func(a, b []located[*kube.Pod]) int { return len(a) - len(b) }) {
+		if selector.Matches(labels.Set(pod.object.Labels)) && !convert.HasFinished(pod.object.Status.Phase) {
 			pods = append(pods, pod)
 		}
 	}
@@ -161,9 +160,9 @@ func (index podIndex) selectedBy(s *corev1.Service) (pods []located[*corev1.Pod]
 }
 
 // slicesOf returns a Service's slices: one for each family and set of ports, since a named target port can differ between Pods.
-func slicesOf(s *corev1.Service, pods []located[*corev1.Pod]) []*discoveryv1.EndpointSlice {
-	sliceLabels := labels.Merge(s.Labels, labels.Set{discoveryv1.LabelServiceName: s.Name, discoveryv1.LabelManagedBy: convert.SliceController})
-	groups, wanted := map[string]*discoveryv1.EndpointSlice{}, families(s)
+func slicesOf(s *kube.Service, pods []located[*kube.Pod]) []*kube.EndpointSlice {
+	sliceLabels := labels.Merge(s.Labels, labels.Set{kube.LabelServiceName: s.Name, kube.LabelManagedBy: convert.SliceController})
+	groups, wanted := map[string]*kube.EndpointSlice{}, families(s)
 	for _, pod := range pods {
 		addrs, _ := convert.ParseAddrs(convert.PodIPs(pod.object))
 		numbers := targetPorts(s, pod.object)
@@ -173,7 +172,7 @@ func slicesOf(s *corev1.Service, pods []located[*corev1.Pod]) []*discoveryv1.End
 			}
 			group := fmt.Sprint(familyOf(addr), numbers)
 			if groups[group] == nil {
-				groups[group] = &discoveryv1.EndpointSlice{ // no slice in a file can have a slash in its name
+				groups[group] = &kube.EndpointSlice{ // no slice in a file can have a slash in its name
 					ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Labels: sliceLabels, Name: fmt.Sprintf("%s/%d", s.Name, len(groups))},
 					Ports:      endpointPorts(s, numbers),
 				}
@@ -185,7 +184,7 @@ func slicesOf(s *corev1.Service, pods []located[*corev1.Pod]) []*discoveryv1.End
 }
 
 // targetPorts returns the number that each of a Service's ports has on a Pod, or zero if the Pod has no port of that name.
-func targetPorts(s *corev1.Service, pod *corev1.Pod) []int32 {
+func targetPorts(s *kube.Service, pod *kube.Pod) []int32 {
 	numbers := make([]int32, len(s.Spec.Ports))
 	for i, port := range s.Spec.Ports {
 		if port.TargetPort.Type == intstr.Int || port.TargetPort.StrVal == "" {
@@ -193,7 +192,7 @@ func targetPorts(s *corev1.Service, pod *corev1.Pod) []int32 {
 			continue
 		}
 		for _, own := range pod.Spec.Containers[0].Ports { // see prunedPodSpec
-			if own.Name == port.TargetPort.StrVal && cmp.Or(own.Protocol, corev1.ProtocolTCP) == cmp.Or(port.Protocol, corev1.ProtocolTCP) {
+			if own.Name == port.TargetPort.StrVal && cmp.Or(own.Protocol, kube.ProtocolTCP) == cmp.Or(port.Protocol, kube.ProtocolTCP) {
 				numbers[i] = cmp.Or(numbers[i], own.ContainerPort)
 			}
 		}
@@ -201,28 +200,28 @@ func targetPorts(s *corev1.Service, pod *corev1.Pod) []int32 {
 	return numbers
 }
 
-func endpointPorts(s *corev1.Service, numbers []int32) (ports []discoveryv1.EndpointPort) {
+func endpointPorts(s *kube.Service, numbers []int32) (ports []kube.EndpointPort) {
 	for i, number := range numbers {
 		if port := &s.Spec.Ports[i]; number != 0 {
-			ports = append(ports, discoveryv1.EndpointPort{Name: &port.Name, Protocol: &port.Protocol, Port: &number})
+			ports = append(ports, kube.EndpointPort{Name: port.Name, Protocol: port.Protocol, Port: &number})
 		}
 	}
 	return ports
 }
 
-func endpointOf(s *corev1.Service, pod *corev1.Pod, addr netip.Addr) discoveryv1.Endpoint {
+func endpointOf(s *kube.Service, pod *kube.Pod, addr netip.Addr) kube.Endpoint {
 	// A Pod that was written by hand is ready unless it says otherwise.
-	ready := !fromCluster(pod) && pod.Status.Phase != corev1.PodPending
+	ready := !fromCluster(pod) && pod.Status.Phase != kube.PodPending
 	for _, condition := range pod.Status.Conditions { // see prune
-		ready = condition.Status == corev1.ConditionTrue
+		ready = condition.Status == kube.ConditionTrue
 	}
 	ready = s.Spec.PublishNotReadyAddresses || ready && pod.DeletionTimestamp == nil
-	e := discoveryv1.Endpoint{
-		Addresses: []string{addr.String()}, Conditions: discoveryv1.EndpointConditions{Ready: &ready},
-		TargetRef: &corev1.ObjectReference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name},
+	e := kube.Endpoint{
+		Addresses: []string{addr.String()}, Conditions: kube.EndpointConditions{Ready: &ready},
+		TargetRef: &kube.ObjectReference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name},
 	}
 	if pod.Spec.Hostname != "" && pod.Spec.Subdomain == s.Name {
-		e.Hostname = &pod.Spec.Hostname
+		e.Hostname = pod.Spec.Hostname
 	}
 	return e
 }

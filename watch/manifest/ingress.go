@@ -5,10 +5,10 @@ import (
 	"maps"
 	"slices"
 
-	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/watch/convert"
 	"musterdns.io/muster/watch/ingress"
@@ -17,8 +17,8 @@ import (
 
 // hostObjects are those that hosts come from.
 type hostObjects struct {
-	ingresses []located[*networkingv1.Ingress]
-	classes   []located[*networkingv1.IngressClass]
+	ingresses []located[*kube.Ingress]
+	classes   []located[*kube.IngressClass]
 	gateways  []located[*convert.CustomObject]
 	routes    [len(ingress.RouteKinds)][]located[*convert.CustomObject]
 	// These are the first errors of each API. They count only if a policy asks for its hosts.
@@ -35,9 +35,9 @@ func (h *hostObjects) add(value json.RawMessage, at place, given metav1.TypeMeta
 	var decode func(json.RawMessage, place) error
 	first := &h.gatewayErr
 	switch route := slices.IndexFunc(ingress.RouteKinds[:], is); {
-	case version == networkingv1.SchemeGroupVersion && given.Kind == "Ingress":
+	case version == kube.NetworkingVersion && given.Kind == "Ingress":
 		decode, first = into(&h.ingresses, namespaced, subdomain), &h.ingressErr
-	case version == networkingv1.SchemeGroupVersion && given.Kind == "IngressClass":
+	case version == kube.NetworkingVersion && given.Kind == "IngressClass":
 		decode, first = into(&h.classes, clusterWide, subdomain), &h.ingressErr
 	case is(ingress.GatewayKind):
 		decode = into(&h.gateways, namespaced, subdomain)

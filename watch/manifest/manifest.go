@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"musterdns.io/muster/internal/config"
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/internal/userfile"
 	"musterdns.io/muster/watch/convert"
@@ -161,7 +162,7 @@ func (l *Loader) load(files []manifestFile) error {
 			sliced[serviceOf(s.object)] = true
 		}
 		// A dump of a cluster has both kinds for each Service, and slices say more.
-		endpoints := slices.DeleteFunc(selected(l, all.endpoints, src.Labels), func(e located[*convert.V1Endpoints]) bool { return sliced[e.key()] })
+		endpoints := slices.DeleteFunc(selected(l, all.endpoints, src.Labels), func(e located[*kube.Endpoints]) bool { return sliced[e.key()] })
 		zoneSlices = append(converted(l, "endpointslices", given, c.Slice), converted(l, "endpoints", endpoints, c.Endpoints)...)
 	}
 	l.zone.ReplaceServiceRanges(converted(l, "servicecidrs", selected(l, all.ranges, ""), convert.ServiceCIDR))

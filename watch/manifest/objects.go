@@ -9,16 +9,13 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	kjson "sigs.k8s.io/json"
 
-	"musterdns.io/muster/api/v1alpha1"
+	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/watch/convert"
 )
 
@@ -34,12 +31,12 @@ func (l located[O]) key() string {
 
 // objects is what manifests hold of the kinds that DNS reads.
 type objects struct {
-	services   []located[*corev1.Service]
-	slices     []located[*discoveryv1.EndpointSlice]
-	endpoints  []located[*convert.V1Endpoints]
-	namespaces []located[*corev1.Namespace]
-	pods       []located[*corev1.Pod]
-	ranges     []located[*networkingv1.ServiceCIDR]
+	services   []located[*kube.Service]
+	slices     []located[*kube.EndpointSlice]
+	endpoints  []located[*kube.Endpoints]
+	namespaces []located[*kube.Namespace]
+	pods       []located[*kube.Pod]
+	ranges     []located[*kube.ServiceCIDR]
 	workloads  []located[*workload]
 
 	policies, clusterPolicies []located[*convert.CustomObject]
@@ -124,7 +121,7 @@ func (all *objects) add(value json.RawMessage, at place, implied metav1.TypeMeta
 	return nil
 }
 
-// otherCoreKinds are the kinds of v1 that DNS does not read. Registering their types would link all of their code.
+// otherCoreKinds are the kinds of v1 that DNS does not read.
 var otherCoreKinds = []string{
 	"Binding", "ComponentStatus", "ConfigMap", "Event", "LimitRange", "Node", "PersistentVolume", "PersistentVolumeClaim",
 	"PodTemplate", "ResourceQuota", "Secret", "ServiceAccount",
@@ -139,14 +136,14 @@ func (all *objects) addObject(value json.RawMessage, at place, given metav1.Type
 		version schema.GroupVersion
 		decode  func(json.RawMessage, place) error
 	}{
-		{"Service", corev1.SchemeGroupVersion, into(&all.services, namespaced, label)},
-		{"Endpoints", corev1.SchemeGroupVersion, into(&all.endpoints, namespaced, subdomain)},
-		{"Pod", corev1.SchemeGroupVersion, into(&all.pods, namespaced, subdomain)},
-		{"Namespace", corev1.SchemeGroupVersion, into(&all.namespaces, clusterWide, label)},
-		{"EndpointSlice", discoveryv1.SchemeGroupVersion, into(&all.slices, namespaced, subdomain)},
-		{"ServiceCIDR", networkingv1.SchemeGroupVersion, into(&all.ranges, clusterWide, subdomain)},
-		{"DNSPolicy", v1alpha1.GroupVersion, into(&all.policies, namespaced, subdomain)},
-		{"ClusterDNSPolicy", v1alpha1.GroupVersion, into(&all.clusterPolicies, clusterWide, subdomain)},
+		{"Service", kube.CoreVersion, into(&all.services, namespaced, label)},
+		{"Endpoints", kube.CoreVersion, into(&all.endpoints, namespaced, subdomain)},
+		{"Pod", kube.CoreVersion, into(&all.pods, namespaced, subdomain)},
+		{"Namespace", kube.CoreVersion, into(&all.namespaces, clusterWide, label)},
+		{"EndpointSlice", kube.DiscoveryVersion, into(&all.slices, namespaced, subdomain)},
+		{"ServiceCIDR", kube.NetworkingVersion, into(&all.ranges, clusterWide, subdomain)},
+		{"DNSPolicy", kube.PolicyVersion, into(&all.policies, namespaced, subdomain)},
+		{"ClusterDNSPolicy", kube.PolicyVersion, into(&all.clusterPolicies, clusterWide, subdomain)},
 	} {
 		// Other API groups have kinds of the same names, such as Knative's Service.
 		if !strings.EqualFold(given.Kind, kind.name) || grouped && group != kind.version.Group {
@@ -167,7 +164,7 @@ func (all *objects) addObject(value json.RawMessage, at place, given metav1.Type
 		all.addWorkload(value, at, given)
 		return nil
 	}
-	if group == v1alpha1.GroupName && given.Kind != "ClusterDNS" {
+	if group == kube.PolicyVersion.Group && given.Kind != "ClusterDNS" {
 		return at.errorf("%s has no kind %.64q, only DNSPolicy, ClusterDNSPolicy and ClusterDNS", group, given.Kind)
 	}
 	if !grouped && !slices.Contains(otherCoreKinds, given.Kind) {
@@ -210,30 +207,30 @@ func into[O metav1.Object](list *[]located[O], defaultNamespace string, validNam
 // prune drops the largest parts of an object that DNS does not read, since all objects are held until the last one has been read.
 func prune(object metav1.Object) {
 	object.SetManagedFields(nil)
-	delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
-	if pod, ok := object.(*corev1.Pod); ok {
+	delete(object.GetAnnotations(), kube.LastAppliedConfigAnnotation)
+	if pod, ok := object.(*kube.Pod); ok {
 		pod.Spec = prunedPodSpec(&pod.Spec)
-		pod.Status = corev1.PodStatus{
+		pod.Status = kube.PodStatus{
 			Phase: pod.Status.Phase, PodIP: pod.Status.PodIP, PodIPs: pod.Status.PodIPs,
-			Conditions: slices.Clone(slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type != corev1.PodReady })),
+			Conditions: slices.Clone(slices.DeleteFunc(pod.Status.Conditions, func(c kube.PodCondition) bool { return c.Type != kube.PodReady })),
 		}
 	}
 }
 
 // prunedPodSpec leaves one container, with the ports of all containers that keep running.
-func prunedPodSpec(spec *corev1.PodSpec) corev1.PodSpec {
-	var ports []corev1.ContainerPort
+func prunedPodSpec(spec *kube.PodSpec) kube.PodSpec {
+	var ports []kube.ContainerPort
 	for i := range spec.Containers {
 		ports = append(ports, spec.Containers[i].Ports...)
 	}
 	for i := range spec.InitContainers {
-		if c := &spec.InitContainers[i]; c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+		if c := &spec.InitContainers[i]; c.RestartPolicy == kube.ContainerRestartPolicyAlways {
 			ports = append(ports, c.Ports...)
 		}
 	}
-	return corev1.PodSpec{
+	return kube.PodSpec{
 		Hostname: spec.Hostname, Subdomain: spec.Subdomain, HostNetwork: spec.HostNetwork, NodeName: spec.NodeName,
-		Containers: []corev1.Container{{Ports: ports}},
+		Containers: []kube.Container{{Ports: ports}},
 	}
 }
 

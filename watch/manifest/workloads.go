@@ -10,10 +10,11 @@ import (
 	"strconv"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	kjson "sigs.k8s.io/json"
+
+	"musterdns.io/muster/internal/kube"
 )
 
 // maxMadeUpPods leaves a quarter of the default pod range free, so that a hash soon finds an address.
@@ -37,8 +38,8 @@ type workload struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
-		Replicas *int32                 `json:"replicas"`
-		Template corev1.PodTemplateSpec `json:"template"`
+		Replicas *int32               `json:"replicas"`
+		Template kube.PodTemplateSpec `json:"template"`
 
 		// A StatefulSet's.
 		ServiceName string `json:"serviceName"`
@@ -92,8 +93,8 @@ func (w *workload) size() int {
 }
 
 // pod returns one of a workload's Pods, with the name, hostname and labels that its controller gives.
-func (w *workload) pod(index int) *corev1.Pod {
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Labels: map[string]string{}}, Spec: w.Spec.Template.Spec}
+func (w *workload) pod(index int) *kube.Pod {
+	pod := &kube.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: w.Namespace, Labels: map[string]string{}}, Spec: w.Spec.Template.Spec}
 	maps.Copy(pod.Labels, w.Spec.Template.Labels)
 	suffix := fmt.Sprintf("-%.4x", sha256.Sum256(fmt.Append(nil, w.Kind, "/", w.Name, "/", index)))
 	pod.Name = w.Name + suffix
@@ -115,7 +116,7 @@ func (w *workload) pod(index int) *corev1.Pod {
 }
 
 // workloadPods returns the Pods that the workloads would have, apart from those that the files have already.
-func (l *Loader) workloadPods(all *objects) (pods []located[*corev1.Pod]) {
+func (l *Loader) workloadPods(all *objects) (pods []located[*kube.Pod]) {
 	byKind := map[string][]located[*workload]{}
 	for _, w := range all.workloads {
 		byKind[w.object.Kind] = append(byKind[w.object.Kind], w)
@@ -137,7 +138,7 @@ func (l *Loader) workloadPods(all *objects) (pods []located[*corev1.Pod]) {
 				continue
 			}
 			for i := range w.object.size() {
-				if pod := (located[*corev1.Pod]{w.object.pod(i), w.where}); !named[pod.key()] {
+				if pod := (located[*kube.Pod]{w.object.pod(i), w.where}); !named[pod.key()] {
 					named[pod.key()], pods = true, append(pods, pod)
 				}
 			}

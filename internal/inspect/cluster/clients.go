@@ -79,7 +79,7 @@ func workloadOf(pod *corev1.Pod) string {
 // Clients returns the Pods that have an address, in one namespace or with none in all. The selector is one of fields.
 func (c *Cluster) Clients(ctx context.Context, namespace, selector string) (clients []*Client, err error) {
 	err = each(ctx, c, c.core, "pods", namespace, metav1.ListOptions{FieldSelector: selector}, func(pod *corev1.Pod) {
-		if len(pod.Status.PodIPs) > 0 && !convert.HasFinished(pod) {
+		if len(pod.Status.PodIPs) > 0 && !convert.HasFinished(string(pod.Status.Phase)) {
 			clients = append(clients, NewClient(pod))
 		}
 	})

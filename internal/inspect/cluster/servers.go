@@ -36,7 +36,7 @@ func (c *Cluster) Servers(ctx context.Context) (servers []Server, err error) {
 	seen := map[string]bool{}
 	for _, selector := range selectors {
 		err := each(ctx, c, c.core, "pods", c.Namespace, metav1.ListOptions{LabelSelector: selector}, func(pod *corev1.Pod) {
-			if !seen[pod.Name] && pod.DeletionTimestamp == nil && !convert.HasFinished(pod) {
+			if !seen[pod.Name] && pod.DeletionTimestamp == nil && !convert.HasFinished(string(pod.Status.Phase)) {
 				seen[pod.Name], servers = true, append(servers, NewServer(pod))
 			}
 		})

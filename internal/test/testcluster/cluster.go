@@ -169,6 +169,13 @@ func (c *Cluster) StartAPIServer(ctx context.Context) error {
 	return child.RetryBusyPort(ctx, c.startAPIServer)
 }
 
+// RefuseStreaming makes the API server refuse streaming lists from its next start on.
+func (c *Cluster) RefuseStreaming() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.opts.Streaming = false
+}
+
 // PIDs returns the ids of the running processes, for a benchmark that must keep them off a core.
 func (c *Cluster) PIDs() []int {
 	c.mu.Lock()

@@ -1,7 +1,5 @@
 package watch
 
-// These tests hold client-go's reflector and retries to what the feed needs of them.
-
 import (
 	"fmt"
 	"net/http"
@@ -46,6 +44,61 @@ func TestAStreamedListThatNeverFinishesGivesWayToAPlainOne(t *testing.T) {
 				return true
 			})
 			start(t, Source{Server: p.URL}).Await("s.unfinished.svc.cluster.local A => NOERROR | A 10.96.8.1\nb.a.svc.cluster.local A => NXDOMAIN")
+		})
+	}
+}
+
+// refuseStreaming makes a proxy stand for a server that does not stream lists. The fault sees the other requests.
+func (p *proxy) refuseStreaming(fault func(http.ResponseWriter, *http.Request) bool) {
+	p.fail(func(w http.ResponseWriter, r *http.Request) bool {
+		if !r.URL.Query().Has("sendInitialEvents") {
+			return fault(w, r)
+		}
+		w.WriteHeader(http.StatusUnprocessableEntity)
+		return true
+	})
+}
+
+func TestAPlainListComesFromTheWatchCacheOnlyIfThatIsCurrent(t *testing.T) {
+	c := streaming(t)
+	apply(t, c, namespace+service, "cached", "s", "10.96.9.1")
+	apply(t, c, service, "cached", "third", "None")
+	const stale = `{"kind": "ServiceList", "metadata": {"resourceVersion": "1"}, "items": [{"metadata": {"namespace": "cached", "name": "gone"}, "spec": {"clusterIP": "None"}}]}`
+	for name, want := range map[string]struct{ staleCheck, staleList, failedList, paged bool }{
+		"it is current":               {},
+		"it lags":                     {staleCheck: true, staleList: true, paged: true},
+		"the list comes from another": {staleList: true, paged: true},
+		"the list fails":              {failedList: true, paged: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p, periods := newProxy(t, c), quickTiming
+			periods.pageSize = 2
+			var wholeLists atomic.Int32
+			p.refuseStreaming(func(w http.ResponseWriter, r *http.Request) bool {
+				if r.URL.Path != servicesPath || r.URL.Query().Get("resourceVersion") != fromCache {
+					return false
+				}
+				isCheck := r.URL.Query().Has("fieldSelector")
+				if !isCheck {
+					wholeLists.Add(1)
+				}
+				switch {
+				case isCheck && want.staleCheck, !isCheck && want.staleList:
+					fmt.Fprint(w, stale)
+				case !isCheck && want.failedList:
+					fmt.Fprint(w, strings.TrimSuffix(stale, "]}"))
+				default:
+					return false
+				}
+				return true
+			})
+			f := startTimed(t, Source{Server: p.URL}, periods)
+			f.Until("synced", f.zone.Synced)
+			f.Check("s.cached.svc.cluster.local A => NOERROR | A 10.96.9.1\ngone.cached.svc.cluster.local A => NXDOMAIN")
+			if paged := p.count(servicesPath, "continue") > 0; paged != want.paged || want.staleCheck != (wholeLists.Load() == 0) {
+				t.Errorf("paged: %t, after %d lists from the cache", paged, wholeLists.Load())
+			}
 		})
 	}
 }
