@@ -74,7 +74,7 @@ const tunedCorefile = `.:%[1]d {
 // writeCorefile returns the arguments that name the file. The options go in its kubernetes block.
 func (b *bench) writeCorefile(s instance, template, options string) ([]string, error) {
 	path := filepath.Join(s.dir, "Corefile")
-	text := fmt.Appendf(nil, template, s.dns.Port(), s.health, s.probe, s.http, b.outside.address, options)
+	text := fmt.Appendf(nil, template, s.dns.Port(), s.health, s.probe, s.http, b.outside.address, options, s.dns.Addr())
 	return []string{"-conf", path}, os.WriteFile(path, text, 0o600)
 }
 
@@ -112,6 +112,11 @@ func (b *bench) coreDNS(name, corefile string, api *rest.Config) program {
 	return program{
 		name: name, path: "coredns", versionFlag: "-version",
 		configure: func(s instance) ([]string, error) {
+			if api.CertData == nil { // The stub, which sends protobuf whatever is asked for.
+				kubeconfig, kubeconfigErr := writeKubeconfig(s, api)
+				args, err := b.writeCorefile(s, corefile, `kubeconfig "`+kubeconfig+`"`)
+				return args, errors.Join(err, kubeconfigErr)
+			}
 			// With these options CoreDNS asks for protobuf, as it does in a pod. With a kubeconfig it may not.
 			options := "endpoint " + api.Host + "\n        tls"
 			for i, data := range [][]byte{api.CertData, api.KeyData, api.CAData} {

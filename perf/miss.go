@@ -3,93 +3,113 @@ package perf
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"musterdns.io/muster/perf/load"
 	"musterdns.io/muster/perf/report"
+	"musterdns.io/muster/perf/stub"
 )
 
 const (
-	// missRate is what every peer keeps up with on one core, and so do the generator and the upstream on the other.
-	missRate = 3000
-	// fillTime at missRate is more names than CoreDNS's cache holds.
-	fillTime = 4 * time.Second
+	// saturatingNames are so many that every cache has forgotten one before it comes again.
+	saturatingNames = 1 << 19
+	// fillTime, saturated, is more names than any of the caches holds.
+	fillTime = 2 * time.Second
 )
 
-// missScenario gives every server the same steady rate of new names, for an upstream that answers at once.
+// missScenario asks for new names, which an upstream answers at once: as fast as each server can go, and then at a steady rate.
 func missScenario(ctx context.Context, b *bench) (report.Result, error) {
-	queries := newNames(missRate, fillTime+time.Duration(b.Rounds)*b.RoundTime+time.Second)
-	names, err := load.NewWorkload(queries)
+	api, err := b.startStub(b.model)
 	if err != nil {
 		return report.Result{}, err
 	}
-	outside, err := startUpstream(queries)
+	defer api.Stop()
+	outside, err := load.StartUpstream()
 	if err != nil {
 		return report.Result{}, err
 	}
-	defer outside.stop()
+	defer outside.Stop()
+	many, manyErr := load.NewNames(outside, "region-1."+outsideDomain, saturatingNames)
+	few, fewErr := load.NewNames(outside, "region-2."+outsideDomain, 2*steadyRate*int(float64(b.Rounds)*b.RoundTime.Seconds()+1))
+	if err := errors.Join(manyErr, fewErr); err != nil {
+		return report.Result{}, err
+	}
+	programs := b.musterAndCoreDNS(forwardingCorefile(outside.Address.String(), stockConcurrency), api)
+	targets, kill, err := b.startTargets(ctx, many, slices.Insert(programs, 1, unbound(outside.Address, many)))
+	if err != nil {
+		return report.Result{}, err
+	}
+	defer kill()
 
-	corefile, api := forwardingCorefile(outside.address.String(), stockConcurrency), b.controlPlane.Config
-	programs := []program{b.musterOn(corefile, api), unbound(outside.address, names)}
+	err = b.inTurns(targets, 1, func(i int) error {
+		filled, err := targets[i].measure(ctx, fillTime)
+		targets[i].workload, targets[i].label = many.After(filled.Sent), "saturated"
+		return err
+	})
+	if err != nil {
+		return report.Result{}, err
+	}
+	saturated, err := b.compare(ctx, targets...)
+	if err != nil {
+		return report.Result{}, err
+	}
+	for i := range targets {
+		targets[i].workload = few
+	}
+	steady, err := b.compareSteadily(ctx, targets)
+	if err != nil {
+		return report.Result{}, err
+	}
+	return report.Result{Rows: slices.Concat(saturated, steady), Figures: missFigures(saturated, steady)}, nil
+}
+
+// missFigures judges Muster, which is the first row under both loads.
+func missFigures(saturated, steady []report.Row) []report.Figure {
+	figures := []report.Figure{report.AtMost("Queries lost by Muster, %", max(saturated[0].LossPercent, steady[0].LossPercent), 0)}
+	for i := 1; i < len(steady); i++ {
+		peer := steady[i].Server
+		limit, judged := map[string]float64{report.CoreDNS: 0.5, "Unbound": 0.9}[peer]
+		ratios := []report.Figure{
+			report.AtMost("CPU per miss, saturated, Muster / "+peer, cpuRatio(saturated[0], saturated[i]), limit),
+			report.AtMost("CPU per miss at "+steady[i].Workload+", Muster / "+peer, cpuRatio(steady[0], steady[i]), limit),
+			report.Under("p99 of a miss at "+steady[i].Workload+", Muster / "+peer, steady[0].Latency.At(99)/steady[i].Latency.At(99), 1),
+		}
+		if !judged {
+			ratios = report.WithoutBars(ratios)
+		}
+		figures = append(figures, ratios...)
+	}
+	return append(figures, latencyFigures(steady)...)
+}
+
+// musterAndCoreDNS returns Muster on a Corefile, and then CoreDNS and the baseline if they were asked for.
+func (b *bench) musterAndCoreDNS(corefile string, api *stub.Server) []program {
+	programs := []program{b.musterOn(corefile, api.Config)}
 	if slices.Contains(b.Peers, "coredns") {
-		programs = append(programs, b.coreDNS(report.CoreDNS, corefile, api))
+		programs = append(programs, b.coreDNS(report.CoreDNS, corefile, api.Config))
 	}
 	if b.Baseline != "" {
 		programs = append(programs, b.asBaseline(programs[0]))
 	}
+	return programs
+}
+
+// startTargets starts all of the programs, or none.
+func (b *bench) startTargets(ctx context.Context, w load.Workload, programs []program) (_ []target, kill func(), _ error) {
 	var targets []target
+	kill = func() {
+		for _, c := range targets {
+			c.server.Kill()
+		}
+	}
 	for _, p := range programs {
 		s, err := b.start(ctx, p)
 		if err != nil {
-			return report.Result{}, err
+			kill()
+			return nil, nil, err
 		}
-		defer s.Kill()
-		targets = append(targets, target{s, names, fmt.Sprintf("%s misses a second", report.Number(missRate))})
+		targets = append(targets, target{server: s, workload: w})
 	}
-	rounds, sent := make([][]round, len(targets)), make([]int, len(targets))
-	for _, phase := range []struct {
-		rounds int
-		length time.Duration
-	}{{1, fillTime}, {b.Rounds, b.RoundTime}} {
-		clear(rounds) // Only the last phase counts.
-		err := b.inTurns(targets, phase.rounds, func(i int) error {
-			turn, err := missRound(ctx, targets[i].server, names.After(sent[i]), outside, phase.length)
-			rounds[i], sent[i] = append(rounds[i], turn), sent[i]+turn.Sent
-			return err
-		})
-		if err != nil {
-			return report.Result{}, err
-		}
-	}
-	rows, err := rowsOf(targets, rounds)
-	if err != nil {
-		return report.Result{}, err
-	}
-	figures := []report.Figure{report.AtMost("Queries lost by Muster, %", rows[0].LossPercent, 0)}
-	for i := range rows {
-		rows[i].QueriesPerSecond, rows[i].GeneratorLimited = 0, false // Nobody was saturated.
-		name, ratio := "CPU per miss, Muster / "+rows[i].Server, cpuRatio(rows[0], rows[i])
-		if rows[i].Server == report.CoreDNS {
-			figures = append(figures, report.AtMost(name, ratio, 1))
-		} else if i > 0 {
-			figures = append(figures, report.NewFigure(name, ratio))
-		}
-	}
-	return report.Result{Rows: rows, Figures: figures}, nil
-}
-
-func missRound(ctx context.Context, s *server, names load.Workload, outside *upstream, length time.Duration) (round, error) {
-	outside.asked.Store(0)
-	before, beforeErr := s.cpuTime()
-	got, err := load.Trickle(ctx, s.dns, names, missRate, length)
-	answered := len(got.Millis)
-	if asked := int(outside.asked.Load()); err == nil && answered == 0 {
-		err = errNoAnswer
-	} else if err == nil && asked < answered*99/100 {
-		err = fmt.Errorf("only %d of %d answers came from the upstream", asked, answered)
-	}
-	after, _, afterErr := s.awaitIdle()
-	return round{load.Tally{Sent: got.Sent, Answered: answered, Checked: answered, Elapsed: length}, after - before}, errors.Join(err, beforeErr, afterErr)
+	return targets, kill, nil
 }

@@ -23,7 +23,7 @@ type Options struct {
 	Peers []string
 	// Muster is the server's path. By default it is beside this program, or on PATH.
 	Muster string
-	// Baseline, if given, is the path of another build of Muster, as a peer in the cluster, miss and diagnostics scenarios.
+	// Baseline, if given, is the path of another build of Muster, as a peer in the scenarios that take one.
 	Baseline string
 	// Programs gives paths for names from [Programs], which are otherwise sought on PATH.
 	Programs map[string]string

@@ -23,6 +23,8 @@ const (
 	realAPI source = iota
 	// stubAPI leaves it to start a stub, and labels its result.
 	stubAPI
+	// stubInNamespace is stubAPI in a network namespace of its own, where it may use port 53.
+	stubInNamespace
 )
 
 type scenario struct {
@@ -35,7 +37,6 @@ type scenario struct {
 var scenarios = []scenario{
 	{report.ClusterScenario, clusterScenario, realAPI},
 	{"cache", cacheScenario, realAPI},
-	{"miss", missScenario, realAPI},
 	{"force-tcp", forceTCPScenario, realAPI},
 	{"tls", tlsScenario, realAPI},
 	{"slow-upstream", slowUpstreamScenario, realAPI},
@@ -44,6 +45,9 @@ var scenarios = []scenario{
 	{"push", pushScenario, realAPI},
 	{"failover", failoverScenario, realAPI},
 	{"pods", podsScenario, realAPI},
+	{"miss", missScenario, stubAPI},
+	{"new-sockets", newSocketsScenario, stubAPI},
+	{"getaddrinfo", getaddrinfoScenario, stubInNamespace},
 	{"large", largeScenario, stubAPI},
 	{"fresh", freshScenario, stubAPI},
 	{"tenfold", tenfoldScenario, stubAPI},
@@ -93,7 +97,7 @@ func Run(ctx context.Context, opts Options) (report.Report, error) {
 				result.Error = err.Error()
 				fmt.Fprintln(b.Progress, "FAILED:", err)
 			}
-			result.Scenario, result.Size, result.Stub, result.Seconds = s.name, size, s.source == stubAPI, time.Since(began).Seconds()
+			result.Scenario, result.Size, result.Stub, result.Seconds = s.name, size, s.source != realAPI, time.Since(began).Seconds()
 			ticks, stolen := machineTicks()
 			result.StolenPercent = 100 * (stolen - stolenBefore) / max(1, ticks-ticksBefore)
 			all.Results = append(all.Results, result)
@@ -124,6 +128,9 @@ func (b *bench) chosen(scenario string) bool {
 func (b *bench) run(ctx context.Context, s scenario, size report.Size) (report.Result, error) {
 	if err := b.prepare(ctx, size, s.source); err != nil {
 		return report.Result{}, err
+	}
+	if s.source == stubInNamespace {
+		return b.inNamespace(ctx, s.name)
 	}
 	result, err := s.run(ctx, b)
 	if err != nil {

@@ -37,6 +37,8 @@ type program struct {
 	path, versionFlag string
 	// launcher, if given, is a command that becomes the rest of its command line.
 	launcher []string
+	// listen, if given, is where it answers, in place of a free port.
+	listen netip.AddrPort
 	// configure writes any files that the server needs, and returns its arguments.
 	configure func(instance) ([]string, error)
 	// ready passes once the server answers from all of its data.
@@ -85,7 +87,7 @@ func (b *bench) startProcess(ctx context.Context, p program, backend netip.AddrP
 		if s.instance, err = newInstance(b.dir); err != nil {
 			return err
 		}
-		s.backendDNS = backend
+		s.dns, s.backendDNS = cmp.Or(p.listen, s.dns), backend
 		args, err := p.configure(s.instance)
 		if err != nil {
 			return err

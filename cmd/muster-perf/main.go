@@ -63,7 +63,7 @@ func parse(args []string) (c command, err error) {
 	flags.StringSliceVar(&sizes, "sizes", sizes, "the clusters: `names`, or SERVICES/ENDPOINTS")
 	flags.StringSliceVar(&c.Peers, "peers", perf.Peers(), "the cluster scenario's peers, by their `names`; may be empty. Other scenarios use only coredns")
 	flags.StringVar(&c.Muster, "muster", "", "the server's `path` (default: beside this program, or on PATH)")
-	flags.StringVar(&c.Baseline, "baseline", "", "the `path` of another Muster, such as the last release, to compare with in cluster, miss and diagnostics")
+	flags.StringVar(&c.Baseline, "baseline", "", "the `path` of another Muster, such as the last release, to compare with in cluster, miss, new-sockets, getaddrinfo and diagnostics")
 	paths := map[string]*string{}
 	for _, name := range perf.Programs() {
 		paths[name] = flags.String(name, "", "that peer's `path` (default: on PATH)")
@@ -103,6 +103,9 @@ func parse(args []string) (c command, err error) {
 func run(ctx context.Context, args []string) error {
 	if len(args) == 2 && args[0] == perf.EchoCommand {
 		return perf.Echo(ctx, args[1])
+	}
+	if len(args) == 1 && args[0] == perf.NamespaceCommand {
+		return perf.RunInNamespace(ctx, os.Stdin, os.Stdout)
 	}
 	c, err := parse(args)
 	if err != nil {

@@ -33,6 +33,7 @@ type asked struct {
 // port's turn comes again: the kernel has stamped them, so the generator's own pauses are in no latency.
 type openLoop struct {
 	workload    Workload
+	server      netip.AddrPort
 	sockets     sockets
 	asked       [][]asked
 	turn        int
@@ -55,7 +56,7 @@ func newOpenLoop(server netip.AddrPort, w Workload, perSecond float64, expected 
 		return nil, err
 	}
 	g := &openLoop{
-		workload: w, sockets: ports, out: newBatch(false), in: newStampedBatch(),
+		workload: w, server: server, sockets: ports, out: newBatch(false), in: newStampedBatch(),
 		random: rand.New(rand.NewPCG(3, 3)), meanGap: float64(time.Second) / perSecond,
 	}
 	room := int(1.2 * perSecond * expected.Seconds())
@@ -86,6 +87,7 @@ func Offer(ctx context.Context, server netip.AddrPort, w Workload, perSecond flo
 // runUntil sends at least what is due now.
 func (g *openLoop) runUntil(ctx context.Context, end time.Time) error {
 	for {
+		g.workload.upstream.answer()
 		now := time.Now()
 		if err := errors.Join(ctx.Err(), g.sendDue(now)); err != nil || !now.Before(end) {
 			return err
@@ -104,12 +106,18 @@ func (g *openLoop) sendDue(now time.Time) error {
 	if _, err := g.collect(g.turn); err != nil {
 		return err
 	}
-	list, count := g.asked[g.turn], 0
-	for at := time.Now().UnixNano(); count < batchSize && !g.due.After(now); count++ {
+	list, count, most := g.asked[g.turn], 0, batchSize
+	if g.workload.newSockets {
+		if err := g.replaceSocket(g.turn); err != nil {
+			return err
+		}
+		most = 1
+	}
+	for at := time.Now().UnixNano(); count < most && !g.due.After(now); count++ {
 		if len(list) > math.MaxUint16 {
 			return errors.New("the load is too long: a port has used every id")
 		}
-		query := g.result.Sent % len(g.workload.packets)
+		query := (g.workload.first + g.result.Sent) % len(g.workload.packets)
 		g.out.setQuery(count, g.workload.packets[query], uint16(len(list)))
 		list = append(list, asked{query, at})
 		g.result.Sent++
@@ -117,6 +125,20 @@ func (g *openLoop) sendDue(now time.Time) error {
 	}
 	g.asked[g.turn] = list
 	return g.out.send(g.sockets[g.turn], count)
+}
+
+// replaceSocket keeps a socket whose last reply has not come, since that would count as lost.
+func (g *openLoop) replaceSocket(port int) error {
+	if list := g.asked[port]; len(list) == 0 || list[len(list)-1].at != 0 {
+		return nil
+	}
+	fd, err := openSocket(connectStamped, sockaddr(g.server))
+	if err != nil {
+		return fmt.Errorf("opening a socket: %w", err)
+	}
+	unix.Close(g.sockets[port])
+	g.sockets[port] = fd
+	return nil
 }
 
 func (g *openLoop) collect(port int) (replies int, err error) {
@@ -159,8 +181,11 @@ func (g *openLoop) accept(list []asked, reply []byte, arrival int64) error {
 func (g *openLoop) finish(ctx context.Context) (Offered, error) {
 	sending := time.Since(g.start)
 	for heard := time.Now(); g.result.Answered < g.result.Sent && time.Since(heard) < quiet && ctx.Err() == nil; {
-		time.Sleep(time.Millisecond)
+		if g.workload.upstream == nil {
+			time.Sleep(time.Millisecond)
+		}
 		for port := range g.sockets {
+			g.workload.upstream.answer()
 			replies, err := g.collect(port)
 			if err != nil {
 				return Offered{}, err
@@ -171,5 +196,5 @@ func (g *openLoop) finish(ctx context.Context) (Offered, error) {
 	}
 	g.result.Elapsed = max(sending, time.Duration(g.lastArrival-g.start.UnixNano()))
 	g.result.Skipped, g.result.Checked = g.skipped.Seconds()/sending.Seconds(), len(g.samples)
-	return g.result, errors.Join(ctx.Err(), g.samples.check(g.workload))
+	return g.result, errors.Join(ctx.Err(), g.samples.check(g.workload), g.workload.upstream.confirmMisses(g.result.Answered))
 }

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"errors"
 	"net/netip"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/miekg/dns"
+	"golang.org/x/sys/unix"
 )
 
 // offerUntilAnswered tries again where an overloaded machine let no reply come in time.
@@ -52,6 +54,58 @@ func TestOfferCatchesWrongAnswers(t *testing.T) {
 		if _, err := offerUntilAnswered(t, server, w); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+func TestOfferUsesANewSocketForEachQuery(t *testing.T) {
+	var mu sync.Mutex
+	ports := map[netip.AddrPort]bool{}
+	server, w := serve(t, func(_ int, from netip.AddrPort, _ *dns.Msg) bool {
+		mu.Lock()
+		defer mu.Unlock()
+		ports[from] = true
+		return true
+	})
+	g, err := newOpenLoop(server, w.FromNewSockets(), 1, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer g.sockets.close()
+	const queries = 2 * sourcePorts
+	for range queries {
+		g.due = time.Now()
+		if err := g.sendDue(g.due); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := unix.Poll([]unix.PollFd{{Fd: int32(g.sockets[g.turn]), Events: unix.POLLIN}}, 5000); err != nil && !errors.Is(err, unix.EINTR) {
+			t.Fatal(err)
+		}
+	}
+	mu.Lock()
+	defer mu.Unlock()
+	if len(ports) < queries*9/10 { // The kernel may choose a port again.
+		t.Errorf("%d queries came from %d ports", queries, len(ports))
+	}
+}
+
+func TestNewNamesMustComeFromTheUpstream(t *testing.T) {
+	u, err := StartUpstream()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer u.Stop()
+	w, err := NewNames(u, "example.", 20)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(Verify(t.Context(), u.Address, w, 20), u.confirmMisses(20)); err != nil {
+		t.Errorf("asked directly: %v", err)
+	}
+	if err := u.confirmMisses(20); err == nil {
+		t.Error("answers that it never gave passed as misses")
+	}
+	if slices.Equal(w.queries[0].Answers, w.queries[1].Answers) {
+		t.Errorf("two names have the address %s", w.queries[0].Answers)
 	}
 }
 

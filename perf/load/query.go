@@ -120,13 +120,23 @@ type Workload struct {
 	rcodes  []byte
 	// echoed means that a reply should be the query itself.
 	echoed bool
-	// first is where Saturate and Trickle begin.
+	// first is where Saturate, Offer and Trickle begin.
 	first int
+	// newSockets has Offer use each socket once.
+	newSockets bool
+	// upstream is nil unless the server must forward every query there.
+	upstream *Upstream
 }
 
 // After returns the workload for a load that goes on where one of so many queries stopped.
 func (w Workload) After(sent int) Workload {
-	w.first = sent
+	w.first += sent
+	return w
+}
+
+// FromNewSockets returns the same queries, which Offer then sends as pods do: each from a socket of its own.
+func (w Workload) FromNewSockets() Workload {
+	w.newSockets = true
 	return w
 }
 

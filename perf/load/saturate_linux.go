@@ -3,6 +3,7 @@ package load
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -60,7 +61,7 @@ func Saturate(ctx context.Context, server netip.AddrPort, w Workload, duration t
 		return Tally{}, err
 	}
 	g.tally.Checked = len(g.samples)
-	return g.tally, g.samples.check(w)
+	return g.tally, errors.Join(g.samples.check(w), w.upstream.confirmMisses(g.tally.Answered))
 }
 
 func (g *generator) run(ctx context.Context, duration time.Duration) error {
@@ -75,6 +76,7 @@ func (g *generator) run(ctx context.Context, duration time.Duration) error {
 			}
 			continue
 		}
+		g.workload.upstream.answer()
 		replies, err := g.collect(now)
 		if err != nil {
 			return err

@@ -28,3 +28,12 @@ func Follow(context.Context, netip.AddrPort, Workload, float64, []Change) ([]tim
 
 // Echo needs Linux.
 func Echo(context.Context, netip.AddrPort) error { return errNeedsLinux }
+
+// Upstream needs Linux.
+type Upstream struct{ Address netip.AddrPort }
+
+// StartUpstream needs Linux.
+func StartUpstream() (*Upstream, error) { return nil, errNeedsLinux }
+
+// Stop does nothing.
+func (*Upstream) Stop() {}
