@@ -15,6 +15,7 @@ type account struct {
 	rank     int
 	// waiters are a client's queries, roughly the newest last.
 	waiters []*Pending
+	room    [2]*Pending // for a resolver's A and AAAA
 }
 
 // accountOf returns a client's account. The upstream set keeps it only while it holds a query.
@@ -22,7 +23,9 @@ func (set *upstreamSet) accountOf(client netip.Addr) *account {
 	if a := set.clients[client]; a != nil {
 		return a
 	}
-	return &account{parent: &set.account}
+	a := &account{parent: &set.account}
+	a.waiters = a.room[:0]
+	return a
 }
 
 // grow counts one more query. It first moves the account ahead of its equals, which keeps the order.

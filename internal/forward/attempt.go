@@ -54,15 +54,20 @@ type attempt struct {
 	roundTrip time.Duration // of the first incomplete reply
 	// What has been tried already.
 	triedPlain, triedTCP, triedLarge bool
+	// stoppedInTime is set if it ended before its timer fired.
+	stoppedInTime bool
 }
 
 func (a *attempt) start() {
-	f := a.to.set.f
 	if !a.probe {
-		f.metrics.requests.WithLabelValues(a.to.series).Inc()
+		a.to.countRequest()
 	}
 	a.began, a.tcp = time.Now(), a.tcp || a.to.onlyTCP()
-	a.timer = f.after(min(a.stagger, a.timeout), a.wake)
+	if wait := min(a.stagger, a.timeout); a.timer == nil {
+		a.timer = a.to.set.f.after(wait, a.wake)
+	} else {
+		a.timer.Reset(wait)
+	}
 	a.send()
 }
 
@@ -189,7 +194,7 @@ func (a *attempt) giveUp(err error) {
 
 func (a *attempt) succeed(r *reply) {
 	if !a.probe {
-		a.to.set.f.metrics.observe(a.to.series, r.code, time.Since(a.began))
+		a.to.countReply(r.code, time.Since(a.began))
 	}
 	if r.code > 0xf {
 		// It speaks of our own OPT record, which the client never saw.
@@ -219,6 +224,6 @@ func (a *attempt) cancel() {
 
 func (a *attempt) stop() {
 	a.listener = nil
-	a.timer.Stop()
+	a.stoppedInTime = a.timer.Stop()
 	a.detach()
 }

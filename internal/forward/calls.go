@@ -1,7 +1,6 @@
 package forward
 
 import (
-	"crypto/rand"
 	"errors"
 	"maps"
 	"slices"
@@ -16,9 +15,7 @@ type calls map[uint16]*attempt
 // add gives an attempt a random id that is free, and its transport.
 func (c calls) add(a *attempt, on transport) {
 	for taken := true; taken; _, taken = c[a.id] {
-		var id [2]byte
-		rand.Read(id[:])
-		a.id = be.Uint16(id[:])
+		a.id = uint16(a.to.set.f.ids.Uint64())
 	}
 	c[a.id], a.transport = a, on
 }
@@ -76,8 +73,10 @@ func (u *upstream) dispatch(msg []byte, c calls, answered func(id uint16)) {
 	case err != nil:
 		a.end(outcome{err: err, replied: true})
 	default:
+		fl, _ := a.listener.(*flight)
 		a.tapReply(msg)
 		a.receive(r)
+		f.recycle(fl)
 	}
 }
 

@@ -14,6 +14,9 @@
 // calls them, under the Forwarder's one lock. Nothing blocks or logs under that lock,
 // and waiting queries are resumed only after it is released.
 //
+// Collections would be most of a miss's tail latency. So a Pending and a flight that have ended in the usual
+// way serve other queries, and a miss leaves little but its cache entry.
+//
 // [Group.Lookup] never blocks or logs, and a cache hit neither locks nor allocates.
 // Cache bytes, waiting queries and sockets are all bounded. A reply is kept only whole,
 // and only for its own question. No packet stops the process.

@@ -45,6 +45,9 @@ type flight struct {
 	// turns counts the attempts that went by the order, and so not the repeats.
 	turns int
 	open  []*attempt
+	// first is the first attempt, and mostly the only one.
+	first    attempt
+	attempts int
 	// marked is the repeat that was sent to an upstream which loops, or nil.
 	marked *attempt
 	// rejected is a reply that sent us on to another upstream, which stands if none does better.
@@ -62,10 +65,23 @@ type outcome struct {
 }
 
 func (set *upstreamSet) newFlight(key flightKey, at instant) *flight {
-	fl := &flight{set: set, key: key, at: at, started: time.Now()}
+	fl, ok := set.f.spareFlights.Get().(*flight)
+	if !ok {
+		fl = new(flight)
+	}
+	fl.set, fl.key, fl.at, fl.started = set, key, at, time.Now()
 	set.flights[key], set.f.active[set], set.lastLookup = fl, struct{}{}, fl.started
 	set.f.lookups++
 	return fl
+}
+
+// recycle keeps a flight, which may be nil, for another lookup, if its one attempt has just ended it over UDP.
+// Nothing will use such a flight again, whereas a connection's queue or a timer that has fired may use any other.
+func (f *Forwarder) recycle(fl *flight) {
+	if fl != nil && fl.finished && fl.attempts == 1 && !fl.first.triedTCP && fl.first.stoppedInTime {
+		*fl = flight{waiters: fl.waiters, order: fl.order[:0], open: fl.open, first: attempt{timer: fl.first.timer}}
+		f.spareFlights.Put(fl)
+	}
 }
 
 // begin makes the first attempt, once there is an upstream for it.
@@ -86,7 +102,7 @@ func (fl *flight) begin() {
 }
 
 func (fl *flight) askFirst() {
-	if fl.order = fl.set.choose(); len(fl.order) == 0 {
+	if fl.order = fl.set.choose(fl.order); len(fl.order) == 0 {
 		fl.finish(outcome{err: errNoUpstream})
 		return
 	}
@@ -118,8 +134,12 @@ func (fl *flight) askNext() {
 
 func (fl *flight) newAttempt(to target) *attempt {
 	spec := &fl.set.spec
-	a := &attempt{
-		to: to, listener: fl, query: queryFor(fl.key.entry, fl.key.queryStyle),
+	a := &fl.first
+	if fl.attempts++; fl.attempts > 1 {
+		a = new(attempt)
+	}
+	*a = attempt{
+		to: to, listener: fl, timer: a.timer, query: queryFor(fl.key.entry, fl.key.queryStyle),
 		tcp: fl.key.tcp && !spec.PreferUDP, needsWhole: fl.key.tcp,
 		stagger: fl.set.stagger(len(fl.order)), timeout: spec.Timeout,
 	}
@@ -219,7 +239,7 @@ func (fl *flight) abort() {
 	for _, a := range fl.open {
 		a.cancel()
 	}
-	fl.open = nil
+	fl.open = fl.open[:0]
 }
 
 // finish ends the flight, and gives its outcome to the waiters and the cache.

@@ -3,9 +3,11 @@ package forward
 import (
 	"cmp"
 	"context"
+	cryptorand "crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"net/netip"
 	"runtime/debug"
@@ -94,6 +96,9 @@ type Forwarder struct {
 	active       map[*upstreamSet]struct{}
 	shed, failed logSummary
 	scratch      []byte // for one query
+	// ids is cryptographically strong (RFC 5452 section 9.2), and unlike crypto/rand never makes a system call.
+	ids          *rand.ChaCha8
+	spareFlights sync.Pool
 
 	// configMu guards the two maps, and the reference counts of their values.
 	configMu sync.Mutex
@@ -120,6 +125,9 @@ func New(options Options) *Forwarder {
 		sets:       map[string]*upstreamSet{},
 		stats:      map[Labels]*cacheStats{},
 	}
+	var seed [32]byte
+	cryptorand.Read(seed[:])
+	f.ids = rand.NewChaCha8(seed)
 	f.initBounds()
 	f.ctx, f.cancel = context.WithCancel(context.Background())
 	f.spawn(f.runRefreshes)
@@ -146,11 +154,13 @@ func (f *Forwarder) Close() {
 
 // unlock releases mu, and resumes the queries whose wait has ended meanwhile.
 func (f *Forwarder) unlock() {
-	ended := f.ended
-	f.ended = nil
+	var room [4]*Pending
+	ended := append(room[:0], f.ended...)
+	clear(f.ended)
+	f.ended = f.ended[:0]
 	f.mu.Unlock()
 	for _, p := range ended {
-		p.resume(p.result)
+		p.deliver()
 	}
 }
 

@@ -35,7 +35,7 @@ type metrics struct {
 	requests, responses, ignored, unanswered *prometheus.CounterVec
 	connHits, connMisses                     *prometheus.CounterVec
 	probeFailures, proxyProbeFailures        *prometheus.CounterVec
-	requestDuration, proxyRequestTiming      *prometheus.HistogramVec
+	durations                                *prometheus.HistogramVec
 	allDown, merged, panics                  prometheus.Counter
 	shed                                     [boundCount]atomic.Uint64
 
@@ -49,20 +49,17 @@ func newMetrics() *metrics {
 		m.all = append(m.all, vec)
 		return vec
 	}
-	durations := func(name string, labels ...string) *prometheus.HistogramVec {
-		vec := prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: name, Help: "Time that an upstream took to reply, or to time out.",
-			Buckets: prometheus.ExponentialBuckets(0.00025, 2, 16), NativeHistogramBucketFactor: 1.05,
-		}, labels)
-		m.all = append(m.all, vec)
-		return vec
-	}
 	m.requests = counters("coredns_forward_requests_total", "Attempts at an upstream, without probes.", "to")
 	m.responses = counters("coredns_forward_responses_total", "Replies from an upstream.", "to", "rcode")
-	m.requestDuration = durations("coredns_forward_request_duration_seconds", "to", "rcode")
+	// One histogram has two names: coredns_forward_request_duration_seconds and coredns_proxy_request_duration_seconds.
+	m.durations = prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "request_duration_seconds", Help: "Time that an upstream took to reply, or to time out.",
+		Buckets: prometheus.ExponentialBuckets(0.00025, 2, 16), NativeHistogramBucketFactor: 1.05,
+	}, []string{"to", "rcode"})
+	m.all = append(m.all, prometheus.WrapCollectorWithPrefix("coredns_forward_", m.durations),
+		prometheus.WrapCollectorWithPrefix("coredns_proxy_", prometheus.WrapCollectorWith(prometheus.Labels{"proxy_name": proxyName}, m.durations)))
 	m.probeFailures = counters("coredns_forward_healthcheck_failures_total", "Health probes that failed.", "to")
 	m.allDown = counters("coredns_forward_healthcheck_broken_total", "Lookups that found every upstream down.").WithLabelValues()
-	m.proxyRequestTiming = durations("coredns_proxy_request_duration_seconds", "proxy_name", "to", "rcode")
 	m.proxyProbeFailures = counters("coredns_proxy_healthcheck_failures_total", "Health probes that failed.", "proxy_name", "to")
 	m.connHits = counters("coredns_proxy_conn_cache_hits_total", "Queries sent on a pooled connection.", "proxy_name", "to", "proto")
 	m.connMisses = counters("coredns_proxy_conn_cache_misses_total", "Queries sent on a new socket.", "proxy_name", "to", "proto")
@@ -82,10 +79,38 @@ func (m *metrics) declare(to string) {
 	m.proxyProbeFailures.WithLabelValues(proxyName, to)
 }
 
-func (m *metrics) observe(to string, rcode int, took time.Duration) {
-	code := cmp.Or(dns.RcodeToString[rcode], "other")
-	m.responses.WithLabelValues(to, code).Inc()
-	m.took(to, code, took)
+// usualSeries are those that nearly every attempt at an upstream adds to. Each is
+// looked up by its labels only the first time, which is also when it appears.
+type usualSeries struct {
+	requests, sharedSockets prometheus.Counter
+	// replies is for the latest code.
+	rcode     int
+	replies   prometheus.Counter
+	durations prometheus.Observer
+}
+
+func (u *upstream) countRequest() {
+	if u.usual.requests == nil {
+		u.usual.requests = u.set.f.metrics.requests.WithLabelValues(u.series)
+	}
+	u.usual.requests.Inc()
+}
+
+func (u *upstream) countSharedSocket() {
+	if u.usual.sharedSockets == nil {
+		u.usual.sharedSockets = u.set.f.metrics.connHits.WithLabelValues(proxyName, u.series, "udp")
+	}
+	u.usual.sharedSockets.Inc()
+}
+
+func (u *upstream) countReply(rcode int, took time.Duration) {
+	s := &u.usual
+	if m := u.set.f.metrics; s.replies == nil || s.rcode != rcode {
+		code := cmp.Or(dns.RcodeToString[rcode], "other")
+		s.rcode, s.replies, s.durations = rcode, m.responses.WithLabelValues(u.series, code), m.durations.WithLabelValues(u.series, code)
+	}
+	s.replies.Inc()
+	s.durations.Observe(took.Seconds())
 }
 
 // observeFailure counts an attempt that got no reply. A timeout is among the durations, or they would look best when things are worst.
@@ -93,14 +118,9 @@ func (m *metrics) observeFailure(to string, err error, took time.Duration) {
 	cause := "error"
 	if errors.Is(err, errTimeout) {
 		cause = "timeout"
-		m.took(to, "TIMEOUT", took)
+		m.durations.WithLabelValues(to, "TIMEOUT").Observe(took.Seconds())
 	}
 	m.unanswered.WithLabelValues(to, cause).Inc()
-}
-
-func (m *metrics) took(to, code string, took time.Duration) {
-	m.requestDuration.WithLabelValues(to, code).Observe(took.Seconds())
-	m.proxyRequestTiming.WithLabelValues(proxyName, to, code).Observe(took.Seconds())
 }
 
 func (m *metrics) probeFailed(to string) {

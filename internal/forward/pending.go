@@ -3,6 +3,7 @@ package forward
 import (
 	"context"
 	"net/netip"
+	"sync"
 	"time"
 
 	"github.com/miekg/dns"
@@ -31,7 +32,12 @@ type Pending struct {
 	answered            bool
 	result              Result
 	resume              func(Result)
+	// held is set if a timer or Wait may use it after it has been resumed.
+	held bool
 }
+
+// sparePendings holds those that have been resumed.
+var sparePendings = sync.Pool{New: func() any { return new(Pending) }}
 
 // miss starts or joins the flight for key. It does neither, and reports that it
 // was overtaken, if the cache no longer holds what the caller found there.
@@ -61,7 +67,8 @@ func (g *Group) miss(key []byte, q *Question, m miss, found *entry) (_ Result, _
 	if full := r.admit(account, fl == nil); full != admitted {
 		return g.refuse(&m, full), nil, false
 	}
-	p := &Pending{miss: m, group: g, account: account}
+	p := sparePendings.Get().(*Pending)
+	p.miss, p.group, p.account = m, g, account
 	if fl != nil && !fl.finished { // making room may have ended it
 		f.metrics.merged.Inc()
 		p.join(fl)
@@ -70,7 +77,7 @@ func (g *Group) miss(key []byte, q *Question, m miss, found *entry) (_ Result, _
 	}
 	if m.stale != nil && !p.answered {
 		wait := g.keep.Stale.After - time.Since(p.flight.started)
-		p.staleTimer = f.after(wait, func() { p.abandon(context.DeadlineExceeded) })
+		p.staleTimer = p.abandonAfter(wait)
 	}
 	return Result{}, p, false
 }
@@ -155,6 +162,20 @@ func (p *Pending) abandon(cause error) {
 	}
 }
 
+func (p *Pending) abandonAfter(wait time.Duration) *time.Timer {
+	p.held = true
+	return p.group.f.after(wait, func() { p.abandon(context.DeadlineExceeded) })
+}
+
+// deliver resumes the query, once mu has been released.
+func (p *Pending) deliver() {
+	p.resume(p.result)
+	if !p.held {
+		*p = Pending{}
+		sparePendings.Put(p)
+	}
+}
+
 // evict takes the place away, for a client that holds fewer.
 func (p *Pending) evict(full bound) {
 	p.leave()
@@ -186,7 +207,7 @@ func (p *Pending) resultOf(o *outcome) Result {
 }
 
 // Then calls resume with the result: at once, or later from any goroutine. Unless the deadline is zero,
-// the wait ends there. resume must not block. A Pending takes one call of Then or of Wait.
+// the wait ends there. resume must not block. A Pending takes one call of Then or of Wait, and after Then it serves another query.
 func (p *Pending) Then(deadline time.Time, resume func(Result)) {
 	f := p.group.f
 	f.mu.Lock()
@@ -195,13 +216,14 @@ func (p *Pending) Then(deadline time.Time, resume func(Result)) {
 	if p.answered {
 		f.ended = append(f.ended, p)
 	} else if !deadline.IsZero() {
-		p.expiry = f.after(time.Until(deadline), func() { p.abandon(context.DeadlineExceeded) })
+		p.expiry = p.abandonAfter(time.Until(deadline))
 	}
 }
 
 // Wait returns the result. If ctx ends first, that is a stale answer or SERVFAIL.
 func (p *Pending) Wait(ctx context.Context) Result {
 	results := make(chan Result, 1)
+	p.held = true // nobody reads it before Then
 	p.Then(time.Time{}, func(result Result) { results <- result })
 	select {
 	case result := <-results:

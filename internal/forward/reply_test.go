@@ -56,7 +56,8 @@ func TestBadRepliesAreIgnored(t *testing.T) {
 
 // CVE-2019-19794.
 func TestIDsAndPortsAreRandom(t *testing.T) {
-	_, g, u := simple(t, one, nil)
+	const socketQueries, socketLife = 32, 100 * time.Millisecond // as the manual says
+	r, g, u := simple(t, one, nil)
 	for range 999 {
 		g.ask(www)
 	}
@@ -75,6 +76,25 @@ func TestIDsAndPortsAreRandom(t *testing.T) {
 	equal(t, "queries from the last port, after a pause", run, 1)
 	if len(idSteps) < 900 || len(portSteps) < 900/socketQueries {
 		t.Errorf("in 1,000 queries, ids took %d different steps and ports %d", len(idSteps), len(portSteps))
+	}
+	eventually(t, "the sockets are closed", func() bool {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return r.datagrams.open == 0
+	})
+	if first, second := newRig(t, Options{}), newRig(t, Options{}); first.ids.Uint64() == second.ids.Uint64() {
+		t.Error("every start has the same ids")
+	}
+}
+
+func TestASocketThatWaitsForAReplyTakesNoQueryPastItsLife(t *testing.T) {
+	_, g, u := simple(t, silentButAlive, nil)
+	g.start(www, pod)
+	eventually(t, "the first query has arrived", func() bool { return u.Count() == 1 })
+	time.Sleep(socketLife)
+	g.ask("alive.test.")
+	if queries := u.Queries(); queries[0].From == queries[1].From {
+		t.Errorf("both came from %v", queries[0].From)
 	}
 }
 

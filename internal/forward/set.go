@@ -117,10 +117,9 @@ func (set *upstreamSet) unavailable() error {
 	return nil
 }
 
-// choose returns the upstreams to ask, in order. The caller holds the Forwarder's mu.
-func (set *upstreamSet) choose() []target {
+// choose appends the upstreams to ask, in order, to an empty slice. The caller holds the Forwarder's mu.
+func (set *upstreamSet) choose(order []target) []target {
 	all := set.current.Load().list
-	order := make([]target, 0, len(all))
 	for _, u := range all {
 		if u.isUp() {
 			order = append(order, u)

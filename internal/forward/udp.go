@@ -30,6 +30,9 @@ type udpSocket struct {
 	born  time.Time
 	calls calls
 	open  int
+	// writeScratch writes the Forwarder's scratch, and sets writeErr. It is made once, and not for each query.
+	writeScratch func(fd uintptr)
+	writeErr     error
 }
 
 // longAgo is a deadline that interrupts a read.
@@ -51,10 +54,9 @@ func (u *upstream) sendUDP(a *attempt) {
 
 func (u *upstream) chooseSocket() (*udpSocket, error) {
 	set, s := u.set, u.socket
-	metrics := set.f.metrics
 	fresh := s != nil && len(s.calls) < socketQueries && time.Since(s.born) < socketLife
 	if !fresh && set.f.datagrams.take(&set.sockets.datagrams, 1, set.sockets.ofNamespace, s == nil) {
-		metrics.connMisses.WithLabelValues(proxyName, u.series, "udp").Inc()
+		set.f.metrics.connMisses.WithLabelValues(proxyName, u.series, "udp").Inc()
 		if opened, err := u.openUDP(); s == nil || !errors.Is(err, errNoSocket) {
 			return opened, err
 		}
@@ -62,7 +64,7 @@ func (u *upstream) chooseSocket() (*udpSocket, error) {
 	if s == nil || len(s.calls) >= maxSocketQueries {
 		return nil, errNoSocket
 	}
-	metrics.connHits.WithLabelValues(proxyName, u.series, "udp").Inc()
+	u.countSharedSocket()
 	return s, nil
 }
 
@@ -77,7 +79,8 @@ func (u *upstream) openUDP() (*udpSocket, error) {
 		set.f.datagrams.release(&set.sockets.datagrams, 1)
 		return nil, orNoSocket(err)
 	}
-	s := &udpSocket{upstream: u, conn: conn, born: time.Now(), calls: calls{}}
+	s := &udpSocket{upstream: u, conn: conn, born: time.Now(), calls: make(calls, socketQueries)}
+	s.writeScratch = func(fd uintptr) { _, s.writeErr = writeDatagram(int(fd), set.f.scratch) }
 	s.raw, _ = conn.SyscallConn()                    // it fails only for a nil socket
 	_ = conn.SetReadDeadline(s.born.Add(socketLife)) // here and below, it fails only once closed
 	old := u.socket
@@ -89,14 +92,14 @@ func (u *upstream) openUDP() (*udpSocket, error) {
 }
 
 // write never waits: to a full socket, a query is lost.
-func (s *udpSocket) write(a *attempt) (err error) {
+func (s *udpSocket) write(a *attempt) error {
 	f := s.set.f
 	f.scratch = a.query.append(f.scratch[:0], a.id)
-	_ = s.raw.Control(func(fd uintptr) { _, err = syscall.Write(int(fd), f.scratch) }) // it is open while it takes queries
-	if errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.ENOBUFS) {
+	_ = s.raw.Control(s.writeScratch) // it is open while it takes queries
+	if errors.Is(s.writeErr, syscall.EAGAIN) || errors.Is(s.writeErr, syscall.ENOBUFS) {
 		return nil
 	}
-	return os.NewSyscallError("write", err)
+	return os.NewSyscallError("write", s.writeErr)
 }
 
 func (s *udpSocket) drop(a *attempt) {
@@ -132,7 +135,7 @@ func (s *udpSocket) serve() {
 	var readErr error
 	read := func(fd uintptr) (done bool) {
 		buf = datagrams.Get().(*[maxDatagram + 1]byte)
-		if n, readErr = syscall.Read(int(fd), buf[:]); readErr != nil {
+		if n, readErr = readDatagram(int(fd), buf[:]); readErr != nil {
 			datagrams.Put(buf)
 			buf = nil
 		}

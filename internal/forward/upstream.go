@@ -34,6 +34,7 @@ type upstream struct {
 	https     *httpsClient // in place of both, or nil
 	lastReply time.Time
 	probing   bool
+	usual     usualSeries
 }
 
 func (set *upstreamSet) newUpstream(at endpoint, series string) *upstream {

@@ -3,6 +3,7 @@ package resolver
 import (
 	"bytes"
 	"context"
+	"sync"
 	"time"
 
 	"musterdns.io/muster/internal/forward"
@@ -20,12 +21,24 @@ type parked struct {
 	Request
 	handler *Handler
 	to      transport.ResponseWriter
+	// onResult is takeResult, which as a method value would be allocated for each wait.
+	onResult func(forward.Result)
 }
+
+// spareParked holds those that have ended. A Request is most of the garbage that a cache miss would make.
+var spareParked sync.Pool
 
 // park takes a request that has to wait out of its loop.
 func (h *Handler) park(req *Request, to transport.ResponseWriter) {
 	h.resolver.parked.Add(1)
-	p := &parked{*req, h, to}
+	p, ok := spareParked.Get().(*parked)
+	if !ok {
+		p = new(parked)
+		p.onResult = p.takeResult
+	}
+	unused := p.fetched
+	p.Request, p.handler, p.to = *req, h, to
+	req.fetched = unused                               // its own goes with the request
 	p.Scratch, p.ownOptions, p.audited = nil, nil, nil // their memory stays with the loop
 	p.Message = nil                                    // the loop reads the next query over it
 	if h.keepsMessages {
@@ -37,10 +50,7 @@ func (h *Handler) park(req *Request, to transport.ResponseWriter) {
 // await has the request resumed. For an upstream it takes no goroutine: whoever reads the reply goes on.
 func (p *parked) await() {
 	if f, ok := p.pending.(*fetch); ok {
-		f.pending.Then(p.deadline(), func(result forward.Result) {
-			f.result = result
-			p.resume()
-		})
+		f.pending.Then(p.deadline(), p.onResult)
 		return
 	}
 	r := p.handler.resolver
@@ -48,6 +58,11 @@ func (p *parked) await() {
 		p.wait(r.ctx)
 		p.resume()
 	})
+}
+
+func (p *parked) takeResult(result forward.Result) {
+	p.pending.(*fetch).result = result
+	p.resume()
 }
 
 func (p *parked) resume() {
@@ -61,6 +76,8 @@ func (p *parked) resume() {
 	}
 	p.to.Close()
 	p.handler.resolver.parked.Add(-1)
+	clear(p.fetched)
+	spareParked.Put(p)
 }
 
 // wait blocks until what the latest run asked for has come.

@@ -33,7 +33,7 @@ type Request struct {
 	now   time.Time
 	// fetched holds what upstreams have said for this request so far. Not all
 	// of it may be cached, so the next run could not find it again otherwise.
-	fetched []*fetch
+	fetched []fetch
 	// pending is what the last of them is still waiting for, or a wait for the Pod watch.
 	pending awaited
 	// tapped is set once a Tap has received the request, which a wait for its view may come before.
@@ -75,7 +75,7 @@ type Request struct {
 // read starts a request from a message, and reports whether it gets a reply.
 func (req *Request) read(msg []byte, client netip.AddrPort, tcp bool, now time.Time) (reply bool) {
 	req.Remote = netip.AddrPortFrom(client.Addr().Unmap().WithZone(""), client.Port())
-	req.TCP, req.Length, req.Start, req.now, req.fetched, req.pending = tcp, len(msg), now, now, nil, nil
+	req.TCP, req.Length, req.Start, req.now, req.fetched, req.pending = tcp, len(msg), now, now, req.fetched[:0], nil
 	req.Client, req.Identity.Waited, req.Message, req.tapped = req.Remote.Addr(), false, msg, false
 	req.rcode, reply = req.Parse(msg)
 	req.StatedSize = req.Size

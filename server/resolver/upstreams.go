@@ -97,8 +97,8 @@ func (q *Question) fetch(group *forward.Group, qtype uint16) (forward.Result, Re
 	if rewritten {
 		options = req.ownOptions
 	}
-	for _, f := range req.fetched {
-		if f.group == group && f.qtype == qtype && f.name == string(q.Name) && f.options == string(options) {
+	for i := range req.fetched {
+		if f := &req.fetched[i]; f.group == group && f.qtype == qtype && f.name == string(q.Name) && f.options == string(options) {
 			return f.result, Passed
 		}
 	}
@@ -111,8 +111,8 @@ func (q *Question) fetch(group *forward.Group, qtype uint16) (forward.Result, Re
 	}
 	result, pending := group.Lookup(question, req.Client, req.now, q.asker())
 	if pending != nil {
-		f := &fetch{group: group, name: string(q.Name), qtype: qtype, options: string(options), pending: pending}
-		req.fetched, req.pending = append(req.fetched, f), f
+		req.fetched = append(req.fetched, fetch{group: group, name: string(q.Name), qtype: qtype, options: string(options), pending: pending})
+		req.pending = &req.fetched[len(req.fetched)-1]
 		return result, Waiting
 	}
 	return result, Passed

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"bytes"
 	"encoding/binary"
 	"net/netip"
 	"syscall"
@@ -19,14 +18,19 @@ type mmsghdr struct {
 	length uint32
 }
 
-// slot is the room for one datagram.
-type slot struct {
+// route is who sent a datagram, and to which address.
+type route struct {
 	from    unix.RawSockaddrInet6 // or Inet4, which is smaller
-	in, out unix.Iovec
 	control struct {
 		unix.Cmsghdr
 		data [24]byte // a Pktinfo of either family, padded
 	}
+}
+
+// slot is the room for one datagram.
+type slot struct {
+	route
+	in, out unix.Iovec
 	// Being longer than the longest query, it lets a datagram that was cut be seen as too long.
 	data [wire.MaxQuery + 8]byte
 }
@@ -88,28 +92,19 @@ func (b *Batch) Client(i int) netip.AddrPort {
 	return netip.AddrPortFrom(netip.AddrFrom16(from.Addr), port)
 }
 
-// peer is Client in the socket's own family, and with the interface that a link-local address needs.
-func (b *Batch) peer(i int) unix.Sockaddr {
-	from, client := &b.slots[i].from, b.Client(i)
-	if from.Family == unix.AF_INET {
-		return &unix.SockaddrInet4{Addr: client.Addr().As4(), Port: int(client.Port())}
-	}
-	return &unix.SockaddrInet6{Addr: from.Addr, Port: int(client.Port()), ZoneId: from.Scope_id}
-}
-
-// replyFrom returns the control message that sends a reply from the address that
-// was asked. It names no interface: the way back may be another.
-func (b *Batch) replyFrom(i int) []byte {
+// replyFrom makes the datagram's control message one that sends a reply from the address that
+// was asked, and returns its size. It names no interface: the way back may be another.
+func (b *Batch) replyFrom(i int) int {
 	control, size := &b.slots[i].control, int(b.in[i].Controllen)
 	if size == 0 {
-		return nil
+		return 0
 	}
 	if control.Level == unix.IPPROTO_IP {
 		(*unix.Inet4Pktinfo)(unsafe.Pointer(&control.data)).Ifindex = 0
 	} else {
 		(*unix.Inet6Pktinfo)(unsafe.Pointer(&control.data)).Ifindex = 0
 	}
-	return unsafe.Slice((*byte)(unsafe.Pointer(control)), size)
+	return size
 }
 
 // Buffer returns where to write the next reply. It has room for the largest message.
@@ -120,14 +115,6 @@ func (b *Batch) Buffer() []byte {
 	return b.replies[b.used:]
 }
 
-// ReplyLater returns what sends the reply to datagram i. Like a batch, it does not wait for room in the socket.
-func (b *Batch) ReplyLater(i int) ResponseWriter {
-	socket, peer, from := b.socket, b.peer(i), bytes.Clone(b.replyFrom(i))
-	return &datagramWriter{b.dropped, func(msg []byte) error {
-		return socket.use(func(fd int) error { return unix.Sendmsg(fd, msg, from, peer, unix.MSG_DONTWAIT) })
-	}}
-}
-
 // Reply queues the reply to datagram i, which has been written over [Batch.Buffer].
 func (b *Batch) Reply(i int, msg []byte) {
 	b.used += len(msg)
@@ -136,17 +123,17 @@ func (b *Batch) Reply(i int, msg []byte) {
 	s.out.SetLen(len(msg))
 	h.Msghdr = b.in[i].Msghdr
 	h.Iov, h.Flags = &s.out, 0
-	h.SetControllen(len(b.replyFrom(i)))
+	h.SetControllen(b.replyFrom(i))
 	b.queued++
 }
 
 // Flush sends the queued replies.
 func (b *Batch) Flush() {
 	for at := 0; at < b.queued; {
-		n, _, errno := unix.RawSyscall6(unix.SYS_SENDMMSG, uintptr(b.socket.fd), uintptr(unsafe.Pointer(&b.out[at])), uintptr(b.queued-at), unix.MSG_DONTWAIT, 0, 0)
+		n, errno := b.socket.send(&b.out[at], b.queued-at)
 		switch errno {
 		case 0:
-			at += int(n)
+			at += n
 		case unix.EINTR:
 		default: // the call stops at the first message that fails, and the others may be fine
 			at++

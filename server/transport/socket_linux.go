@@ -100,6 +100,13 @@ func (s *udpSocket) takeEvent(set uintptr) {
 	}
 }
 
+// send sends some of the count datagrams from first on, and never waits. A call through the
+// scheduler would wake its monitor thread, if the process has been idle.
+func (s *udpSocket) send(first *mmsghdr, count int) (int, syscall.Errno) {
+	n, _, errno := unix.RawSyscall6(unix.SYS_SENDMMSG, uintptr(s.fd), uintptr(unsafe.Pointer(first)), uintptr(count), unix.MSG_DONTWAIT, 0, 0)
+	return int(n), errno
+}
+
 // use calls do with the socket, unless that is closed.
 func (s *udpSocket) use(do func(fd int) error) error {
 	return control(s.conn, func(int) error { return do(s.fd) })

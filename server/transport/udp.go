@@ -1,10 +1,6 @@
 package transport
 
-import (
-	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
-)
+import "time"
 
 // BatchSize is the most datagrams in a Batch.
 const BatchSize = 32
@@ -32,17 +28,3 @@ func (d *dispatcher) dispatch(batch *Batch) {
 	d.listener.transport.noteQuery(now)
 	d.worker.ServeBatch(batch, now)
 }
-
-// datagramWriter is the ResponseWriter of a datagram.
-type datagramWriter struct {
-	dropped prometheus.Counter
-	send    func(msg []byte) error
-}
-
-func (w *datagramWriter) Write(msg []byte) {
-	if w.send(msg) != nil {
-		w.dropped.Inc()
-	}
-}
-
-func (w *datagramWriter) Close() {}

@@ -54,12 +54,23 @@ func (b *Batch) Reply(i int, msg []byte)   { b.ReplyLater(i).Write(msg) }
 func (b *Batch) Flush()                    {}
 
 func (b *Batch) ReplyLater(int) ResponseWriter {
-	conn, client := b.conn, b.client
-	return &datagramWriter{b.dropped, func(msg []byte) error {
-		_, err := conn.WriteToUDPAddrPort(msg, client)
-		return err
-	}}
+	return datagramWriter{b.conn, b.client, b.dropped}
 }
+
+// datagramWriter is the ResponseWriter of a datagram.
+type datagramWriter struct {
+	conn    *net.UDPConn
+	client  netip.AddrPort
+	dropped prometheus.Counter
+}
+
+func (w datagramWriter) Write(msg []byte) {
+	if _, err := w.conn.WriteToUDPAddrPort(msg, w.client); err != nil {
+		w.dropped.Inc()
+	}
+}
+
+func (datagramWriter) Close() {}
 
 func (l *listener) serveUDP(socket *udpSocket, number int) {
 	in := make([]byte, wire.MaxQuery+1)
