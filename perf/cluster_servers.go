@@ -111,6 +111,10 @@ func (b *bench) startPeers(ctx context.Context, starts int) (f peerSet, err erro
 			if left > 1 && e.name != report.Muster && e.name != report.CoreDNS {
 				continue
 			}
+			if err := b.controlPlane.CollectGarbage(ctx); err != nil { // See timeStarts.
+				f.kill()
+				return nil, err
+			}
 			s, err := b.start(ctx, e.program)
 			if err != nil {
 				f.kill()

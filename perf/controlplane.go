@@ -22,10 +22,6 @@ func (b *bench) startControlPlane(ctx context.Context) error {
 		return err
 	}
 	opts := testcluster.Options{Dir: filepath.Join(b.DataDir, fingerprint), ServiceCIDRs: synth.ServiceCIDR, Streaming: true}
-	if b.PagedLists {
-		// The same etcd either way, so that both kinds of run share their data.
-		opts.APIServerFlags = []string{"--feature-gates=WatchList=false"}
-	}
 	if err := os.MkdirAll(opts.Dir, 0o700); err != nil {
 		return err
 	}

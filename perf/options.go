@@ -27,8 +27,6 @@ type Options struct {
 	Baseline string
 	// Programs gives paths for names from [Programs], which are otherwise sought on PATH.
 	Programs map[string]string
-	// PagedLists makes the real API server refuse streaming lists.
-	PagedLists bool
 	// Each server is loaded Rounds times, for RoundTime each. Sizes below the largest get fewer, and shorter.
 	Rounds    int
 	RoundTime time.Duration

@@ -45,6 +45,7 @@ var scenarios = []scenario{
 	{"push", pushScenario, realAPI},
 	{"failover", failoverScenario, realAPI},
 	{"pods", podsScenario, realAPI},
+	{"ready", readyScenario, realAPI},
 	{"miss", missScenario, stubAPI},
 	{"new-sockets", newSocketsScenario, stubAPI},
 	{"getaddrinfo", getaddrinfoScenario, stubInNamespace},
@@ -70,7 +71,7 @@ func Scenarios() []string {
 // Run runs the scenarios, the largest size first. A scenario that fails, as by a wrong answer, does not
 // stop the rest: that is in the report, as a missed bar is. An error means that the run could not go on.
 func Run(ctx context.Context, opts Options) (report.Report, error) {
-	all := report.Report{Machine: describeMachine(), PagedLists: opts.PagedLists}
+	all := report.Report{Machine: describeMachine()}
 	b := &bench{Options: opts}
 	defer b.close()
 	if err := b.open(); err != nil {

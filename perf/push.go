@@ -89,7 +89,7 @@ func (b *bench) measurePush(ctx context.Context, muster *server, address netip.A
 	}
 
 	fmt.Fprintln(b.Progress, "Changing Services")
-	if err := watched.CollectGarbage(ctx); err != nil {
+	if err := b.controlPlane.CollectGarbage(ctx); err != nil {
 		return nil, err
 	}
 	defer holdCollector()()

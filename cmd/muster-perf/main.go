@@ -68,7 +68,6 @@ func parse(args []string) (c command, err error) {
 	for _, name := range perf.Programs() {
 		paths[name] = flags.String(name, "", "that peer's `path` (default: on PATH)")
 	}
-	flags.BoolVar(&c.PagedLists, "paged-lists", false, "make the API server refuse streaming lists, as older ones do")
 	flags.IntVar(&c.Rounds, "rounds", 7, "rounds of load for each server, at the largest size")
 	flags.DurationVar(&c.RoundTime, "round-time", time.Second, "length of a round")
 	flags.DurationVar(&c.FloodTime, "flood-time", 45*time.Second, "length of the flood")

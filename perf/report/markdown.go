@@ -46,11 +46,7 @@ func (r Report) WriteMarkdown(w io.Writer) error {
 
 // writeRun says where the run was made, and all that went wrong with it.
 func (r Report) writeRun(w io.Writer) {
-	lists := "streaming"
-	if r.PagedLists {
-		lists = "paged"
-	}
-	fmt.Fprintf(w, "Measured on %s, with %s lists.", r.Machine, lists)
+	fmt.Fprintf(w, "Measured on %s.", r.Machine)
 	if len(r.Results) > 0 {
 		fmt.Fprintf(w, " The size is %v.", r.Results[0].Size)
 	}

@@ -58,8 +58,8 @@ func (r *Report) Amend(later Report) error {
 		*r = later
 		return nil
 	}
-	if r.Machine != later.Machine || r.PagedLists != later.PagedLists {
-		return errors.New("the reports are of different machines, or kinds of list")
+	if r.Machine != later.Machine {
+		return errors.New("the reports are of different machines")
 	}
 	for _, result := range later.Results {
 		if i := slices.IndexFunc(r.Results, func(old Result) bool { return old.Scenario == result.Scenario && old.Size == result.Size }); i >= 0 {

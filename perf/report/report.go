@@ -44,8 +44,7 @@ func (s Size) String() string {
 
 // Report is the outcome of a run.
 type Report struct {
-	Machine    string `json:"machine"`
-	PagedLists bool   `json:"pagedLists"`
+	Machine string `json:"machine"`
 	// Missing names each peer that was asked for and is not installed.
 	Missing []string `json:"missing,omitempty"`
 	Results []Result `json:"results"`

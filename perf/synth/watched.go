@@ -74,11 +74,6 @@ func (w *Watched) addEndpoint(s *service) netip.Addr {
 	return m.address
 }
 
-// CollectGarbage has the API server collect its garbage now, and not for a second among the writes.
-func (w *Watched) CollectGarbage(ctx context.Context) error {
-	return w.api.core.Get().AbsPath("/debug/pprof/heap").Param("gc", "1").Do(ctx).Error()
-}
-
 // Write replaces a Service's slice.
 func (w *Watched) Write(ctx context.Context, i int) error {
 	s := &w.services[i]

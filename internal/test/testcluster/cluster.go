@@ -176,6 +176,11 @@ func (c *Cluster) RefuseStreaming() {
 	c.opts.Streaming = false
 }
 
+// CollectGarbage has the API server collect its garbage now, and not for a second within a measurement.
+func (c *Cluster) CollectGarbage(ctx context.Context) error {
+	return c.raw.Get().AbsPath("/debug/pprof/heap").Param("gc", "1").Do(ctx).Error()
+}
+
 // PIDs returns the ids of the running processes, for a benchmark that must keep them off a core.
 func (c *Cluster) PIDs() []int {
 	c.mu.Lock()
