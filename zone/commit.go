@@ -49,9 +49,10 @@ func (z *Zone) replace(old *entry, svc Service, all []Slice) {
 		e = newEntry(old, old.id, svc, all)
 	}
 	// The new claims are in before the old ones go, so that whichever state a reader finds is wholly indexed.
-	eachClaimLacking(e, old, z.addrs.Add)
+	after, before := e.keysBeside(old, make([]ptr.Key, 0, 128)), old.keysBeside(e, make([]ptr.Key, 0, 128))
+	old.eachUnclaimed(after, before, func(key ptr.Key) { z.addrs.Add(key, e.id) })
 	z.publish(svc.key(), old, e)
-	eachClaimLacking(old, e, z.addrs.Remove)
+	e.eachUnclaimed(before, after, func(key ptr.Key) { z.addrs.Remove(key, old.id) })
 	if !z.copied.Load() { // a slice is only ever emitted with its Service
 		eachSliceLacking(e, old, z.slices.Add)
 		eachSliceLacking(old, e, z.slices.Remove)
@@ -79,34 +80,23 @@ func (z *Zone) publish(key string, old, e *entry) {
 	}
 }
 
-// ownKeys appends, in order and once each, the keys of the addresses that are the Service's own.
-func (e *entry) ownKeys(keys []ptr.Key) []ptr.Key {
+// keysBeside returns, in order and once each, the keys of the addresses that an entry claims
+// outside the parts which it shares with another. It uses the memory of room.
+func (e *entry) keysBeside(other *entry, room []ptr.Key) []ptr.Key {
+	keys := room[:0]
+	if !e.served() || isImport(e.key()) {
+		return keys
+	}
 	if e.kind == clusterIP {
 		keys = e.addrs().appendKeys(keys)
 	}
 	for addr := range e.exposure().each() {
 		keys = append(keys, addrKey(addr))
 	}
-	slices.Sort(keys)
-	return slices.Compact(keys)
-}
-
-// eachClaimLacking visits, once each, the keys of the addresses that an entry claims and another of its key does not.
-func eachClaimLacking(e, other *entry, visit func(key ptr.Key, id uint32)) {
-	if !e.served() || isImport(e.key()) {
-		return
-	}
-	own, othersOwn := e.ownKeys(make([]ptr.Key, 0, 4)), other.ownKeys(make([]ptr.Key, 0, 4))
-	lacks := func(key ptr.Key) bool {
-		_, found := slices.BinarySearch(othersOwn, key)
-		return !found && len(other.withHash(other.byAddr(), uint32(key))) == 0
-	}
-	// Only the parts that differ can have such an address.
 	shared := make(map[part]struct{}, other.partCount)
 	for _, p := range other.parts() {
 		shared[p] = struct{}{}
 	}
-	keys := append(make([]ptr.Key, 0, 128), own...)
 	for _, p := range e.parts() {
 		if _, found := shared[p]; !found {
 			for place := range p.endpoints() {
@@ -115,9 +105,14 @@ func eachClaimLacking(e, other *entry, visit func(key ptr.Key, id uint32)) {
 		}
 	}
 	slices.Sort(keys)
-	for _, key := range slices.Compact(keys) {
-		if lacks(key) {
-			visit(key, e.id)
+	return slices.Compact(keys)
+}
+
+// eachUnclaimed visits those of some keys that are neither among own, which are from keysBeside, nor those of the entry's endpoints.
+func (e *entry) eachUnclaimed(keys, own []ptr.Key, visit func(ptr.Key)) {
+	for _, key := range keys {
+		if _, found := slices.BinarySearch(own, key); !found && len(e.withHash(e.byAddr(), uint32(key))) == 0 {
+			visit(key)
 		}
 	}
 }
