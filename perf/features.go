@@ -2,7 +2,9 @@ package perf
 
 import (
 	"context"
+	"slices"
 	"strings"
+	"sync"
 
 	"musterdns.io/muster/perf/load"
 	"musterdns.io/muster/perf/report"
@@ -10,37 +12,58 @@ import (
 	"musterdns.io/muster/perf/synth"
 )
 
-// feature is a row of the features scenario: a Corefile, and what to ask of it.
+// feature is a row of the features scenario.
 type feature struct {
 	// name completes "CPU per query, ... / an ordinary query".
-	name string
-	// corefile has the verbs of stockCorefile.
-	corefile string
-	// queries adds to the stub what the feature needs, and returns the questions.
-	queries func(model *synth.Cluster, api *stub.Server) ([]load.Query, error)
+	name  string
+	setUp setUp
 	// most is the bar for the ratio.
 	most float64
-	// ordinary, unless it is nil, stands in for ordinaryQueries. The kernel takes longer over replies to many addresses.
-	ordinary func(model *synth.Cluster, api *stub.Server) ([]load.Query, error)
+}
+
+// setUp adds to the stub what a feature needs. It returns a Corefile with the verbs of stockCorefile, and what to ask of it.
+type setUp func(*featureCluster) (corefile string, queries []load.Query, err error)
+
+// featureCluster is what all rows share.
+type featureCluster struct {
+	model *synth.Cluster
+	api   *stub.Server
+	// tenants adds the Pods, once.
+	tenants func() (*synth.Tenants, error)
 }
 
 var features = []feature{
-	{"a clusterset.local name", clustersetCorefile, clustersetQueries, 1.2, nil},
-	{"through views by address", addressViews, ordinaryQueries, 1.2, nil},
-	{"through views by Pod", podViews, queriesFromPods, 1.2, queriesFromPods},
+	{"a clusterset.local name", clusterset, 1.2},
+	{"through views by address", ordinary(addressViews), 1.2},
+	{"through views by Pod", fromPods(podViews), 1.2},
+	{"an exact rewrite", exactRewrites, 1.3},
+	{"a suffix rewrite with answer auto", suffixRewrite, 1.3},
+	{"hosts", inlineHosts, 1.3},
+	{"a template without a regular expression", fixedTemplate, 1.3},
+	{"an ExternalName on a cache hit", externalNames, 1.3},
+	{"a regular-expression rewrite with answer name", regexRewrite, 2.5},
+	{"a regular-expression template", regexTemplate, 2.5},
+	{"an autopath search", autopathSearches, 2.5},
 }
 
-// ordinaryQueries are what each feature is compared with, under the stock Corefile.
-func ordinaryQueries(model *synth.Cluster, _ *stub.Server) ([]load.Query, error) {
-	return model.ForwardQueries(mixSize), nil
+// ordinaryRows are what the features are compared with. The kernel takes longer over replies to many addresses, so the second is for queries from Pods.
+var ordinaryRows = []feature{
+	{name: "an ordinary query", setUp: ordinary(stockCorefile)},
+	{name: "an ordinary query from a Pod", setUp: fromPods(stockCorefile)},
+}
+
+func ordinary(corefile string) setUp {
+	return func(c *featureCluster) (string, []load.Query, error) {
+		return corefile, c.model.ForwardQueries(mixSize), nil
+	}
 }
 
 // clustersetCorefile is what Cilium's setup job makes of the stock one.
 var clustersetCorefile = strings.NewReplacer("cluster.local", "cluster.local clusterset.local", "%[6]s", "multicluster clusterset.local\n%[6]s").Replace(stockCorefile)
 
-func clustersetQueries(model *synth.Cluster, api *stub.Server) ([]load.Query, error) {
-	imports, err := model.LoadImports(api)
-	return imports.ForwardQueries(mixSize), err
+func clusterset(c *featureCluster) (string, []load.Query, error) {
+	imports, err := c.model.LoadImports(c.api)
+	return clustersetCorefile, imports.ForwardQueries(mixSize), err
 }
 
 // featuresScenario sets a query through each optional feature beside an ordinary one. Each has a server of its own.
@@ -50,26 +73,25 @@ func featuresScenario(ctx context.Context, b *bench) (report.Result, error) {
 		return report.Result{}, err
 	}
 	defer api.Stop()
-	all := append([]feature{{name: "an ordinary query", corefile: stockCorefile, queries: ordinaryQueries}}, features...)
-	against := make([]int, len(features)) // the row that each is compared with
-	for i, f := range features {
-		if f.ordinary != nil {
-			against[i], all = len(all), append(all, feature{name: "the queries " + f.name + ", with the stock Corefile", corefile: stockCorefile, queries: f.ordinary})
-		}
-	}
-	targets := make([]target, len(all))
+	cluster := &featureCluster{b.model, api, sync.OnceValues(func() (*synth.Tenants, error) { return b.model.LoadTenants(api, 0) })}
+	all := slices.Concat(ordinaryRows, features)
+	targets, corefiles := make([]target, len(all)), make([]string, len(all))
+	against := make([]int, len(all)) // the row that each is compared with
 	for i, f := range all {
-		queries, err := f.queries(b.model, api)
+		corefile, queries, err := f.setUp(cluster)
 		if err != nil {
 			return report.Result{}, err
 		}
-		targets[i].label = f.name
+		targets[i].label, corefiles[i] = f.name, corefile
 		if targets[i].workload, err = load.NewWorkload(queries); err != nil {
 			return report.Result{}, err
 		}
+		if queries[0].From.IsValid() {
+			against[i] = 1
+		}
 	}
-	for i, f := range all {
-		if targets[i].server, err = b.start(ctx, b.musterOn(f.corefile, api.Config)); err != nil {
+	for i, corefile := range corefiles {
+		if targets[i].server, err = b.start(ctx, b.musterOn(corefile, api.Config)); err != nil {
 			return report.Result{}, err
 		}
 		defer targets[i].server.Kill()
@@ -81,8 +103,8 @@ func featuresScenario(ctx context.Context, b *bench) (report.Result, error) {
 	if result.Rows, err = b.compare(ctx, targets...); err != nil {
 		return report.Result{}, err
 	}
-	for i, f := range features {
-		ratio := cpuRatio(result.Rows[1+i], result.Rows[against[i]])
+	for i := len(ordinaryRows); i < len(all); i++ {
+		f, ratio := all[i], cpuRatio(result.Rows[i], result.Rows[against[i]])
 		result.Figures = append(result.Figures, report.AtMost("CPU per query, "+f.name+" / an ordinary query", ratio, f.most))
 	}
 	return result, nil

@@ -114,7 +114,11 @@ func (u *upstream) answer(request *dns.Msg) []byte {
 	if len(u.known) == 0 {
 		return nil
 	}
-	reply, _ := replyTo(request, u.known[question]).Pack()
+	q, known := u.known[question]
+	if !known && !dns.IsSubDomain(outsideDomain, question.Name) {
+		q.Rcode = dns.RcodeNameError // autopath tries the search domains of this machine too
+	}
+	reply, _ := replyTo(request, q).Pack()
 	return reply
 }
 

@@ -4,8 +4,6 @@ import (
 	"strings"
 
 	"musterdns.io/muster/perf/load"
-	"musterdns.io/muster/perf/stub"
-	"musterdns.io/muster/perf/synth"
 )
 
 // inSecondView is the stock Corefile with a view, behind one that takes none of the queries and has no Services. No block comes
@@ -20,11 +18,13 @@ var (
 	podViews     = inSecondView("pods verified", "metadata('kubernetes/client-namespace') == 'staging'", "metadata('kubernetes/client-label/app.kubernetes.io/name') != ''")
 )
 
-// queriesFromPods is the ordinary mix, each query from a Pod chosen at random.
-func queriesFromPods(model *synth.Cluster, api *stub.Server) ([]load.Query, error) {
-	tenants, err := model.LoadTenants(api, 0)
-	if err != nil {
-		return nil, err
+// fromPods asks the ordinary mix, each query from a Pod chosen at random.
+func fromPods(corefile string) setUp {
+	return func(c *featureCluster) (string, []load.Query, error) {
+		tenants, err := c.tenants()
+		if err != nil {
+			return "", nil, err
+		}
+		return corefile, tenants.FromAnyPod(c.model.ForwardQueries(mixSize)), nil
 	}
-	return tenants.FromAnyPod(model.ForwardQueries(mixSize)), nil
 }

@@ -24,6 +24,8 @@ type Query struct {
 	Rcode int
 	// Answers are the records' data as a zone file writes it, in any order.
 	Answers []string
+	// Alias, if given, is the target of a CNAME that comes first, and owns the Answers.
+	Alias string
 	// Truncated means that the answer cannot fit, so that any part of Answers will do. They must be sorted.
 	Truncated bool
 	// EDNSOptional is for a server that has no EDNS.
@@ -75,10 +77,20 @@ func (q Query) check(reply []byte) error {
 	case m.IsEdns0() == nil && !q.EDNSOptional:
 		return errors.New("it lacks EDNS")
 	}
+	owner, records := q.Name, m.Answer
+	if q.Alias != "" {
+		if len(records) == 0 {
+			return errors.New("it lacks the CNAME")
+		}
+		if cname, ok := records[0].(*dns.CNAME); !ok || !strings.EqualFold(cname.Hdr.Name, q.Name) || !strings.EqualFold(cname.Target, q.Alias) {
+			return fmt.Errorf("it begins with %q", records[0])
+		}
+		owner, records = q.Alias, records[1:]
+	}
 	var got []string
-	for _, rr := range m.Answer {
+	for _, rr := range records {
 		header := rr.Header()
-		if header.Rrtype != q.Type || !strings.EqualFold(header.Name, q.Name) {
+		if header.Rrtype != q.Type || !strings.EqualFold(header.Name, owner) {
 			return fmt.Errorf("it holds %q", rr)
 		}
 		got = append(got, strings.TrimPrefix(rr.String(), header.String()))

@@ -2,6 +2,7 @@ package load
 
 import (
 	"net/netip"
+	"strings"
 	"testing"
 
 	"github.com/miekg/dns"
@@ -68,6 +69,24 @@ func TestATruncatedAnswerMayHoldAnyPartOfTheSet(t *testing.T) {
 		reply, _ := m.Pack()
 		if err := q.Check(reply); (err == nil) != c.right {
 			t.Errorf("%+v: got %v", c, err)
+		}
+	}
+}
+
+func TestAnAliasComesFirstAndOwnsTheAnswers(t *testing.T) {
+	q := Query{Name: "db.example.", Type: dns.TypeA, Alias: "host.example.", Answers: []string{"10.0.0.1"}}
+	for records, right := range map[string]bool{
+		"db CNAME Host\nhost A 10.0.0.1": true, "": false, "db A 10.0.0.1": false, "db CNAME host": false, "db CNAME host\ndb A 10.0.0.1": false,
+		"db CNAME other\nhost A 10.0.0.1": false, "other CNAME host\nhost A 10.0.0.1": false,
+	} {
+		m := new(dns.Msg).SetReply(new(dns.Msg).SetQuestion(q.Name, q.Type)).SetEdns0(ednsSize, false)
+		parser := dns.NewZoneParser(strings.NewReader("$TTL 5\n"+records), "example.", "")
+		for rr, ok := parser.Next(); ok; rr, ok = parser.Next() {
+			m.Answer = append(m.Answer, rr)
+		}
+		reply, _ := m.Pack()
+		if err := q.Check(reply); (err == nil) != right {
+			t.Errorf("%q: got %v", records, err)
 		}
 	}
 }
