@@ -1,6 +1,9 @@
 package wire
 
-import "unsafe"
+import (
+	"encoding/binary"
+	"unsafe"
+)
 
 // These bound the memory that an Arena keeps. Anything larger is allocated by itself.
 const (
@@ -51,7 +54,26 @@ func (a *Arena) Name(name []byte) Name { return Name(a.Keep(name)) }
 func (a *Arena) Text(name Name) string { return a.Keep(AppendText(a.Buffer(), name)) }
 
 // Lower puts the ASCII letters of a name, or of its text, in lower case.
-func (a *Arena) Lower(name string) string { return a.Keep(AppendLower(a.Buffer(), name)) }
+func (a *Arena) Lower(name string) string {
+	if !hasCapital(name) {
+		return name
+	}
+	return a.Keep(AppendLower(a.Buffer(), name))
+}
+
+func hasCapital(name string) bool {
+	for ; len(name) >= 8; name = name[8:] {
+		if word := binary.NativeEndian.Uint64([]byte(name[:8])); lowerWord(word) != word {
+			return true
+		}
+	}
+	for i := range len(name) {
+		if 'A' <= name[i] && name[i] <= 'Z' {
+			return true
+		}
+	}
+	return false
+}
 
 // Join returns the parts as one string.
 func (a *Arena) Join(parts ...string) string {

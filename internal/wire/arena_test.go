@@ -36,7 +36,7 @@ func TestWhatAnArenaGivesOutStaysUntilItIsReset(t *testing.T) {
 func FuzzArenaNames(f *testing.F) {
 	label := strings.Repeat("x", MaxLabel) + "."
 	for _, text := range []string{
-		"", ".", "..", "a", "a.", ".a.", "a..b.", "WWW.Example.Test.", `a\.b.`, `a\\.`, `\065.`, "a b.é.", "\x00.", label, "x" + label,
+		"", ".", "..", "a", "a.", ".a.", "a..b.", "WWW.Example.Test.", "www.example.tesT", "www.example.Z", `a\.b.`, `a\\.`, `\065.`, "a b.é.", "\x00.", label, "x" + label,
 		label + label + label + label[2:], label + label + label + label[1:],
 	} {
 		f.Add(text)
@@ -46,6 +46,9 @@ func FuzzArenaNames(f *testing.F) {
 		want, wantErr := ParseName(text)
 		if got, err := a.ParseName(text); got != want || (err == nil) != (wantErr == nil) {
 			t.Fatalf("%q gives %q and %v, want %q and %v", text, string(got), err, string(want), wantErr)
+		}
+		if got := a.Lower(text); got != string(AppendLower(nil, text)) {
+			t.Errorf("%q in lower case is %q", text, got)
 		}
 		if wantErr == nil && a.Text(want) != want.String() {
 			t.Errorf("the text of %s is %s", want, a.Text(want))

@@ -9,7 +9,10 @@ import (
 
 // compressor has the offset of each name that a message spells so far, and of each of its suffixes (RFC 1035 section 4.1.4).
 type compressor struct {
-	// The first few are enough for most replies, and need no allocation.
+	// first is the name that the records are for, and firstAt where the message spells it.
+	first   Name
+	firstAt int
+	// The next few are enough for most replies, and need no allocation.
 	count   int
 	names   [32]Name
 	offsets [32]Owner
@@ -17,6 +20,9 @@ type compressor struct {
 }
 
 func (c *compressor) find(name Name) (at Owner, known bool) {
+	if labels, ok := name.Cut([]byte(c.first)); ok && c.firstAt+len(labels) <= maxPointer {
+		return Owner(c.firstAt + len(labels)), true
+	}
 	if i := slices.Index(c.names[:c.count], name); i >= 0 {
 		return c.offsets[i], true
 	}
@@ -41,27 +47,26 @@ func (c *compressor) add(name Name, at int) {
 
 // note takes in a name that stands in full at an offset.
 func (c *compressor) note(name Name, at int) {
-	first := c.count == 0
 	for ; name != Root && at <= maxPointer; at, name = at+1+int(name[0]), name[1+name[0]:] {
-		if first {
-			c.add(name, at)
-		} else if _, known := c.find(name); !known {
+		if _, known := c.find(name); !known {
 			c.add(name, at)
 		}
 	}
 }
 
 func (c *compressor) appendName(msg []byte, name Name) []byte {
-	for ; name != Root; name = name[1+name[0]:] {
-		if at, known := c.find(name); known {
+	for labels := 0; name[labels] != 0; labels += 1 + int(name[labels]) {
+		if at, known := c.find(name[labels:]); known {
+			if labels > 0 { // even an empty append is a call
+				msg = append(msg, name[:labels]...)
+			}
 			return be.AppendUint16(msg, pointerMark|uint16(at))
 		}
-		if len(msg) <= maxPointer {
-			c.add(name, len(msg))
+		if len(msg)+labels <= maxPointer {
+			c.add(name[labels:], len(msg)+labels)
 		}
-		msg = append(msg, name[:1+name[0]]...)
 	}
-	return append(msg, 0)
+	return append(msg, name...)
 }
 
 func (c *compressor) appendRecord(msg []byte, r *Record) ([]byte, error) {
@@ -70,7 +75,9 @@ func (c *compressor) appendRecord(msg []byte, r *Record) ([]byte, error) {
 	msg = append(msg, 0, 0)
 	start := len(msg)
 	at, names := compressedNames(r.Type)
-	msg = append(msg, r.Data[:min(at, len(r.Data))]...)
+	if at > 0 {
+		msg = append(msg, r.Data[:min(at, len(r.Data))]...)
+	}
 	for range names {
 		name, ok := nameAt(r.Data, at)
 		if !ok {
@@ -78,8 +85,10 @@ func (c *compressor) appendRecord(msg []byte, r *Record) ([]byte, error) {
 		}
 		msg, at = c.appendName(msg, name), at+len(name)
 	}
-	if target, ok := r.Target(); ok && names == 0 { // it may not be compressed, but its glue may point at it
-		c.note(target, start+r.targetOffset())
+	if names == 0 {
+		if target, ok := r.Target(); ok { // it may not be compressed, but its glue may point at it
+			c.note(target, start+r.targetOffset())
+		}
 	}
 	msg = append(msg, r.Data[at:]...)
 	be.PutUint16(msg[start-2:], uint16(len(msg)-start))

@@ -32,7 +32,7 @@ func Pack(name Name, answer, authority, additional []dns.RR) (Records, error) {
 // Pack packs the sections of an answer for name. The records of a set all get its least TTL.
 func (sections *Sections) Pack(name Name) (rs Records, err error) {
 	var names compressor
-	names.note(name, HeaderLen)
+	names.first, names.firstAt = name, HeaderLen
 	msg := make([]byte, recordsBase, recordsBase+MinUDP)
 	for s, section := range sections {
 		for _, record := range withLeastTTLs(section) {

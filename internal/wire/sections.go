@@ -22,8 +22,7 @@ func (r *Reply) SectionsIn(a *Arena) (sections Sections, _ error) {
 	for i := range records {
 		ownerLen, rrtype, size := measure(msg[at:])
 		if msg[at:at+ownerLen] != packedOwner { // the records of a set share one string
-			spelled := appendExpanded(a.Buffer(), msg, at)
-			packedOwner, owner = msg[at:at+ownerLen], a.Name(AppendLower(spelled[:0], spelled))
+			packedOwner, owner = msg[at:at+ownerLen], Name(a.Lower(expand(a, msg, at)))
 			expanded += len(owner)
 		}
 		record, fixed, start, end := &records[i], r.buf[at+ownerLen:], at+ownerLen+fixedLen, at+size
@@ -47,6 +46,17 @@ func (r *Reply) SectionsIn(a *Arena) (sections Sections, _ error) {
 	return sections, nil
 }
 
+// expand returns the name at an offset in a message that we wrote. Most owners only point at a part of the question.
+func expand(a *Arena, msg string, at int) string {
+	if msg[at] > MaxLabel {
+		at = (int(msg[at])<<8 | int(msg[at+1])) & maxPointer
+	}
+	if name, whole := nameAt(msg, at); whole {
+		return string(name)
+	}
+	return a.Keep(appendExpanded(a.Buffer(), msg, at))
+}
+
 // appendExpanded appends the name at an offset in a message that we wrote.
 func appendExpanded(dst []byte, msg string, at int) []byte {
 	from := at
@@ -66,9 +76,11 @@ func appendExpanded(dst []byte, msg string, at int) []byte {
 // With rotate, the first set of addresses among the answers is added as by [AddAddresses].
 func (r *Reply) AddSections(sections *Sections, name Name, owner Owner, rotate bool) error {
 	var names compressor
-	names.note(name, int(owner))
+	names.first, names.firstAt = name, int(owner)
 	for s, records := range sections {
-		records = withLeastTTLs(records)
+		if len(records) > 1 {
+			records = withLeastTTLs(records)
+		}
 		for len(records) > 0 && !r.truncated {
 			first := &records[0]
 			if rotate && Section(s) == Answer && len(records) > 1 && first.Addr() != "" {

@@ -3,7 +3,6 @@ package resolver
 import (
 	"errors"
 	"log/slog"
-	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -51,7 +50,10 @@ type placedStage struct {
 
 // after returns the first stage that comes later in the order than a rank, which this block need not have.
 func (b *block) after(rank int) int {
-	at, _ := slices.BinarySearchFunc(b.stages, rank+1, func(s placedStage, rank int) int { return s.rank - rank })
+	at := 0
+	for at < len(b.stages) && b.stages[at].rank <= rank {
+		at++
+	}
 	return at
 }
 

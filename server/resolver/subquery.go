@@ -3,7 +3,6 @@ package resolver
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/miekg/dns"
@@ -196,7 +195,7 @@ func (q *Question) Respond(r *Response) Result {
 	reply, rotate := q.Reply, r.Rotate || r.shuffled
 	q.FixOrder(r)
 	q.notSynced, q.unlisted = q.notSynced || r.ownFailure, r.unlisted
-	isEmpty := !slices.ContainsFunc(r.Sections[:], func(section []wire.Record) bool { return len(section) > 0 })
+	isEmpty := len(r.Sections[wire.Answer])+len(r.Sections[wire.Authority])+len(r.Sections[wire.Additional]) == 0
 	if r.Rcode != dns.RcodeSuccess && r.Rcode != dns.RcodeNameError && isEmpty {
 		reply.Fail(r.Rcode)
 	}

@@ -2,7 +2,6 @@
 package rewrite
 
 import (
-	"fmt"
 	"slices"
 
 	"musterdns.io/muster/internal/config"
@@ -64,35 +63,25 @@ type rewritten struct {
 	qtype, class uint16
 }
 
-// spelledName is a name with its text.
-type spelledName struct {
-	name wire.Name
-	text string
-}
-
 type appliedRule struct {
 	*Rule
-	before, after spelledName
+	before, after wire.Name
 }
 
 // apply appends the rules that apply, but for those that change EDNS options.
 func (rules Rules) apply(q *resolver.Question, applied []appliedRule) (rewritten, []appliedRule, error) {
 	a, qtype, class := q.Arena(), q.Type, q.Class
-	name := q.KeepName()
-	text := a.Text(name)
+	n := lazyName{name: q.KeepName()}
 	for i := range rules {
-		rule, before, applies := &rules[i], spelledName{name, text}, true
+		rule, before, applies := &rules[i], n.name, true
 		var err error
 		switch rule.Field {
 		case FieldEDNS0:
-			applies, err = rule.Option.apply(q, name, qtype)
+			applies, err = rule.Option.apply(q, n.name, qtype)
 		case FieldName:
-			var replaced string
-			if replaced, applies = rule.Pattern.replace(a, text); !applies {
-				break
-			}
-			if name, err = parseRewritten(a, replaced); err == nil {
-				text = a.Text(name)
+			var after wire.Name
+			if after, applies, err = rule.Pattern.rewrite(a, &n); applies {
+				n.name, n.text = after, ""
 			}
 		case FieldType:
 			if applies = qtype == rule.From; applies {
@@ -104,25 +93,17 @@ func (rules Rules) apply(q *resolver.Question, applied []appliedRule) (rewritten
 			}
 		case FieldCNAME: // only the reply can tell
 		default:
-			applies = rule.Pattern.matches(text)
+			applies = rule.Pattern.matches(n.textIn(a))
 		}
 		if err != nil {
 			return rewritten{}, nil, err
 		}
 		if applies && rule.Field != FieldEDNS0 {
-			applied = append(applied, appliedRule{rule, before, spelledName{name, text}})
+			applied = append(applied, appliedRule{rule, before, n.name})
 		}
 		if applies && !rule.Continue {
 			break
 		}
 	}
-	return rewritten{name, qtype, class}, applied, nil
-}
-
-func parseRewritten(a *wire.Arena, text string) (wire.Name, error) {
-	name, err := a.ParseName(text)
-	if err != nil {
-		return "", fmt.Errorf("invalid name after rewrite: %w", err)
-	}
-	return name, nil
+	return rewritten{n.name, qtype, class}, applied, nil
 }

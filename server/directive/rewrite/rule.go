@@ -79,6 +79,12 @@ type Pattern struct {
 	// To is empty in a pattern that only matches. After a Regexp, {1} in it is the first group.
 	From, To string
 	Regexp   *regexp.Regexp
+
+	// fromName and toName are empty unless they can stand for From and To. With onlyBelow, those have a dot before them.
+	fromName, toName wire.Name
+	onlyBelow        bool
+	// inverse undoes a pattern of kind [MatchSuffix].
+	inverse *Pattern
 }
 
 // newPattern reads the FROM and TO of a rule for a field, as they are written, but compiles no regular expression.
@@ -91,6 +97,11 @@ func newPattern(field Field, kind MatchKind, from, to string) Pattern {
 		if field == FieldName || field == FieldCNAME {
 			p.To = dns.Fqdn(p.To)
 		}
+	}
+	p.setNames()
+	if kind == MatchSuffix {
+		p.inverse = &Pattern{Kind: kind, From: p.To, To: p.From}
+		p.inverse.setNames()
 	}
 	return p
 }

@@ -89,36 +89,36 @@ func (rule *appliedRule) undoName(a *wire.Arena, sections *wire.Sections) (err e
 }
 
 // restore returns a name of the response as the client should see it.
-func (rule *appliedRule) restore(a *wire.Arena, name wire.Name, answerRules []Pattern) (wire.Name, error) {
-	p, before, after := &rule.Pattern, rule.before, rule.after
-	automatic := rule.AnswerAuto || p.Kind == MatchExact
-	if !automatic && len(answerRules) == 0 {
+func (rule *appliedRule) restore(a *wire.Arena, name wire.Name, answerRules []Pattern) (_ wire.Name, err error) {
+	if len(answerRules) > 0 {
+		before := a.Text(name)
+		text := before
+		for i := range slices.Backward(answerRules) {
+			text, _ = answerRules[i].change(a, text)
+		}
+		if text != before {
+			if name, err = parseRewritten(a, text); err != nil {
+				return "", err
+			}
+		}
+	}
+	p := &rule.Pattern
+	if !rule.AnswerAuto && p.Kind != MatchExact {
 		return name, nil
 	}
-	spelled := after.text
-	if name != after.name {
-		spelled = a.Text(name)
+	lower := lazyName{name: wire.Name(a.Lower(string(name)))}
+	if p.Kind == MatchSuffix {
+		if restored, matches, err := p.inverse.rewrite(a, &lower); matches {
+			return restored, err
+		}
+		return name, nil
 	}
-	text := spelled
-	for i := range slices.Backward(answerRules) {
-		text, _ = answerRules[i].change(a, text)
-	}
+	labels, below := rule.after.Cut([]byte(lower.name))
 	switch {
-	case !automatic:
-	case p.Kind == MatchSuffix:
-		if start, ok := strings.CutSuffix(a.Lower(text), p.To); ok {
-			text = dns.Fqdn(a.Join(start, p.From))
-		}
-	case after.name != wire.Root:
-		if start, ok := strings.CutSuffix(a.Lower(text), after.text); ok && (start == "" || dns.IsFqdn(start)) {
-			text = a.Join(start, before.text)
-		}
-	}
-	switch text {
-	case spelled:
+	case !below || rule.after == wire.Root:
 		return name, nil
-	case before.text:
-		return before.name, nil
+	case len(labels) == 0:
+		return rule.before, nil
 	}
-	return parseRewritten(a, text)
+	return parseRewritten(a, a.Join(strings.TrimSuffix(lower.textIn(a), a.Text(rule.after)), a.Text(rule.before)))
 }
