@@ -60,7 +60,7 @@ type Query struct {
 	Client netip.Addr
 
 	nameLen        uint8
-	lower, spelled [MaxName + 1]byte // whole words
+	lower, spelled [MaxName + 8]byte // a word fits at any offset
 }
 
 // Name returns the name asked, in lower case. It is empty when the message had
@@ -72,10 +72,25 @@ func (q *Query) Spelled() []byte { return q.spelled[:q.nameLen] }
 
 // SetName replaces the name asked. The name is in wire form and not compressed.
 func (q *Query) SetName(name []byte) {
-	q.nameLen = uint8(copy(q.spelled[:MaxName], name))
-	for at := 0; at < int(q.nameLen); at += 8 {
-		binary.NativeEndian.PutUint64(q.lower[at:], lowerWord(binary.NativeEndian.Uint64(q.spelled[at:])))
+	name = name[:min(len(name), MaxName)]
+	q.nameLen = uint8(len(name))
+	if len(name) < 8 {
+		var word [8]byte
+		copy(word[:], name)
+		q.setWord(0, word[:])
+		return
 	}
+	last := len(name) - 8
+	for at := 0; at < last; at += 8 {
+		q.setWord(uint8(at), name[at:])
+	}
+	q.setWord(uint8(last), name[last:])
+}
+
+func (q *Query) setWord(at uint8, from []byte) {
+	word := binary.NativeEndian.Uint64(from)
+	binary.NativeEndian.PutUint64(q.spelled[at:], word)
+	binary.NativeEndian.PutUint64(q.lower[at:], lowerWord(word))
 }
 
 // lowerWord puts the ASCII letters among eight bytes in lower case.

@@ -52,15 +52,16 @@ type Reply struct {
 // Reset starts a reply to q of at most limit bytes, which is at least [MinUDP].
 // It is written over buf, which should have that capacity.
 func (r *Reply) Reset(buf []byte, q *Query, limit int) {
-	*r = Reply{query: q, room: limit, RD: q.RD}
+	*r = Reply{}
+	r.query, r.room, r.RD = q, limit, q.RD
 	if q.EDNS {
 		r.room -= optLen
 	}
-	r.buf = buf[:0]
-	r.buf = append(r.buf, make([]byte, HeaderLen)...)
+	buf = be.AppendUint32(be.AppendUint64(buf[:0], 0), 0) // the header
 	if q.nameLen > 0 {
-		r.buf = be.AppendUint16(be.AppendUint16(append(r.buf, q.spelled[:q.nameLen]...), q.Type), q.Class)
+		buf = be.AppendUint32(append(buf, q.Spelled()...), uint32(q.Type)<<16|uint32(q.Class))
 	}
+	r.buf = buf
 }
 
 // Restart is [Reply.Reset] with the same buffer and query.
@@ -110,8 +111,8 @@ func (r *Reply) Add(s Section, owner Owner, rrtype uint16, ttl uint32, rdata []b
 		return false
 	}
 	if len(rdata) == 4 { // the commonest record is two words
-		r.buf = be.AppendUint64(r.buf, uint64(pointerMark|owner)<<48|uint64(rrtype)<<32|dns.ClassINET<<16|uint64(ttl>>16))
-		r.buf = be.AppendUint64(r.buf, uint64(ttl)<<48|4<<32|uint64(be.Uint32(rdata)))
+		buf := be.AppendUint64(r.buf, uint64(pointerMark|owner)<<48|uint64(rrtype)<<32|dns.ClassINET<<16|uint64(ttl>>16))
+		r.buf = be.AppendUint64(buf, uint64(ttl)<<48|4<<32|uint64(be.Uint32(rdata)))
 		r.counts[s]++
 		return true
 	}
@@ -133,9 +134,13 @@ func (r *Reply) AddNamed(s Section, owner []byte, rrtype uint16, ttl uint32, rda
 }
 
 func (r *Reply) appendBody(s Section, rrtype uint16, ttl uint32, rdata []byte) {
-	r.buf = be.AppendUint64(r.buf, uint64(rrtype)<<48|dns.ClassINET<<32|uint64(ttl))
-	r.buf = append(be.AppendUint16(r.buf, uint16(len(rdata))), rdata...)
+	r.buf = append(appendFixed(r.buf, rrtype, ttl, len(rdata)), rdata...)
 	r.counts[s]++
+}
+
+// appendFixed appends what stands between the owner and the data of a record of class IN.
+func appendFixed(buf []byte, rrtype uint16, ttl uint32, dataLen int) []byte {
+	return be.AppendUint16(be.AppendUint64(buf, uint64(rrtype)<<48|dns.ClassINET<<32|uint64(ttl)), uint16(dataLen))
 }
 
 // compress appends name, with a pointer for as much of it as ends the question too.
@@ -143,7 +148,10 @@ func (r *Reply) compress(dst, name []byte) []byte {
 	asked := r.query.Name()
 	for at := 0; name[at] != 0; at += 1 + int(name[at]) {
 		if from := len(asked) - len(name[at:]); from >= 0 && string(asked[from:]) == string(name[at:]) {
-			return be.AppendUint16(append(dst, name[:at]...), pointerMark|uint16(HeaderLen+from))
+			if at > 0 { // even an empty append is a call
+				dst = append(dst, name[:at]...)
+			}
+			return be.AppendUint16(dst, pointerMark|uint16(HeaderLen+from))
 		}
 	}
 	return append(dst, name...)
@@ -197,24 +205,21 @@ func (r *Reply) Finish() []byte {
 	q, buf, additional := r.query, r.buf, r.counts[Additional]
 	if q.EDNS {
 		additional++
-		buf = be.AppendUint16(append(buf, 0), dns.TypeOPT)
-		buf = be.AppendUint16(buf, min(max(q.Size, MinUDP), MaxQuery))
-		buf = be.AppendUint16(append(buf, byte(r.Rcode>>4), 0), bit(q.DO, FlagDO))
+		buf = be.AppendUint64(append(buf, 0), uint64(dns.TypeOPT)<<48|uint64(min(max(q.Size, MinUDP), MaxQuery))<<32|uint64(byte(r.Rcode>>4))<<24|uint64(bit(q.DO, FlagDO)))
 		if r.nsid == "" {
 			buf = be.AppendUint16(buf, uint16(len(r.explanation)))
 		} else {
 			buf = be.AppendUint16(be.AppendUint16(buf, uint16(4+len(r.nsid)+len(r.explanation))), dns.EDNS0NSID)
 			buf = append(be.AppendUint16(buf, uint16(len(r.nsid))), r.nsid...)
 		}
-		buf = append(buf, r.explanation...)
+		if r.explanation != "" {
+			buf = append(buf, r.explanation...)
+		}
 	}
-	be.PutUint16(buf, q.ID)
-	be.PutUint16(buf[2:], FlagQR|uint16(q.Opcode)<<11|uint16(r.Rcode&0xf)|
-		bit(r.AA, FlagAA)|bit(r.truncated, FlagTC)|bit(r.RD, FlagRD)|bit(r.RA, FlagRA)|bit(r.AD, FlagAD)|bit(q.CD, FlagCD))
-	be.PutUint16(buf[4:], bit(q.nameLen > 0, 1))
-	be.PutUint16(buf[6:], r.counts[Answer])
-	be.PutUint16(buf[8:], r.counts[Authority])
-	be.PutUint16(buf[10:], additional)
+	flags := FlagQR | uint16(q.Opcode)<<11 | uint16(r.Rcode&0xf) |
+		bit(r.AA, FlagAA) | bit(r.truncated, FlagTC) | bit(r.RD, FlagRD) | bit(r.RA, FlagRA) | bit(r.AD, FlagAD) | bit(q.CD, FlagCD)
+	be.PutUint64(buf, uint64(q.ID)<<48|uint64(flags)<<32|uint64(bit(q.nameLen > 0, 1))<<16|uint64(r.counts[Answer]))
+	be.PutUint32(buf[8:], uint32(r.counts[Authority])<<16|uint32(additional))
 	return buf
 }
 

@@ -9,6 +9,7 @@ import (
 
 // An allow-list is applied twice. [Handler.ruleFor] refuses an outside name before any stage answers it, as it does a blocked one.
 // [Question.fetch] is the only way to an upstream or its cache, and takes no name that the list lacks, whatever led there.
+// It looks the name up in the list unless [Question.decide] has found that very name there.
 
 // clientLists is what a run has found out about its client's allow-lists.
 type clientLists struct {
@@ -19,6 +20,8 @@ type clientLists struct {
 	mayBePod  bool
 	// podsUnread is as the policies had it.
 	podsUnread bool
+	// passed counts the names that the lists have let through.
+	passed int
 }
 
 // listsOf returns the allow-lists of a request's client, or nil if nobody has any.
@@ -84,6 +87,7 @@ func (h *Handler) refusalFor(req *Request, name []byte) (*policy.Rule, bool) {
 		}
 		req.noteAudited(name, rule)
 	}
+	lists.passed++
 	return nil, true
 }
 
@@ -103,10 +107,10 @@ func (q *Question) mayLeave() Result {
 	}
 	// Only a name of the cluster that has fallen through gets here while policies are unread.
 	rule := req.policies.UnreadRule()
-	var decided bool
+	decided := true
 	if rule != nil {
 		decided = !h.awaitPolicies(req)
-	} else {
+	} else if !q.decided || !q.listed {
 		rule, decided = h.refusalFor(req, q.Name)
 	}
 	switch {

@@ -30,7 +30,7 @@ func answerFromCluster(q *Question) Result {
 	if result == Answered || result == Redirected {
 		reply.RA = reply.RA || q.block.AlwaysRA
 	}
-	if outcome == zone.Answered && reply.Count(wire.Answer) == before {
+	if q.Request.traced() && outcome == zone.Answered && reply.Count(wire.Answer) == before {
 		q.noteDenial()
 	}
 	return result

@@ -67,24 +67,6 @@ func (h *Handler) admits(client netip.Addr) bool {
 	return len(h.allowFrom) == 0 || h.allowFrom.Contains(client)
 }
 
-// match returns the block for a name, and asks no view.
-func (h *Handler) match(name []byte, qtype uint16) *block {
-	above := h.noBlock
-	for _, b := range h.blocks {
-		if !b.Zone.Covers(name) {
-			continue
-		}
-		if qtype != dns.TypeDS {
-			return b
-		}
-		// A DS record lives in the parent of its zone. As in CoreDNS, the highest block takes it, and the root's only if there is no other.
-		if above == h.noBlock || b.Zone != wire.Root {
-			above = b
-		}
-	}
-	return above
-}
-
 func (r *Resolver) compile(c *config.Config, zones map[config.Source]*zone.Zone) (*Pipeline, error) {
 	p := &Pipeline{shared: map[any]any{}}
 	authorities, own := map[*config.Cluster]*zone.Authority{}, ownAddrs(c)

@@ -14,7 +14,9 @@ import (
 // decide finds the rule for the Question's name, once. Unless it returns true, the request has to wait.
 func (q *Question) decide() bool {
 	if !q.decided {
+		passed := q.Request.lists.passed
 		q.rule, q.decided = q.block.handler.ruleFor(q.Request, q.Name)
+		q.listed = q.Request.lists.passed != passed
 		if q.decided && q.Request.policies.MayHaveAddressRule(q.Name) {
 			q.decideAddresses()
 		}

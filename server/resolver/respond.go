@@ -21,14 +21,25 @@ type workspace struct {
 	memory   runMemory
 }
 
-// respond writes the reply to a request over buf, which has room for the largest message, and returns where
-// the request's duration is to be recorded. There is no msg if the request gets none, or must wait, which req.pending then says.
-func (h *Handler) respond(req *Request, w *workspace, buf []byte, shard int) (msg []byte, counted *telemetry.Counters) {
+// respond writes the reply to a request over buf, which has room for the largest message, and says what to
+// count. There is no msg if the request gets none, or must wait, which req.pending then says.
+func (h *Handler) respond(req *Request, w *workspace, buf []byte, shard int, counted *telemetry.Query) (msg []byte) {
 	msg = h.runSafely(req, w, buf)
-	if msg == nil || req.traced() || req.IsStatusProbe() {
-		return msg, nil
+	var series *telemetry.Series
+	if msg != nil && !req.traced() && !req.IsStatusProbe() {
+		series = req.block.series
 	}
-	return msg, req.block.series.Count(shard, &req.Query, req.TCP, req.Length, req.Source.plugin, w.reply.Rcode, len(msg))
+	series.Describe(counted, shard, &req.Query, req.TCP, req.Length, req.Source.plugin, w.reply.Rcode, len(msg))
+	return msg
+}
+
+// respondAlone is respond for a request that is in no batch, and counts it.
+func (h *Handler) respondAlone(req *Request, w *workspace, buf []byte) []byte {
+	var counted [1]telemetry.Query
+	msg := h.respond(req, w, buf, telemetry.SharedShard, &counted[0])
+	telemetry.Count(counted[:])
+	telemetry.Took(counted[:], time.Since(req.Start))
+	return msg
 }
 
 // isProbe reports whether a request is one of Muster's own probes, which no log shows.
@@ -118,7 +129,5 @@ var spares = sync.Pool{New: func() any { return new(spare) }}
 func (h *Handler) respondApart(req *Request) []byte {
 	s := spares.Get().(*spare)
 	defer spares.Put(s)
-	msg, counted := h.respond(req, &s.workspace, s.buf[:], telemetry.SharedShard)
-	counted.Took(time.Since(req.Start))
-	return bytes.Clone(msg)
+	return bytes.Clone(h.respondAlone(req, &s.workspace, s.buf[:]))
 }

@@ -2,6 +2,7 @@ package resolver
 
 import (
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,7 +14,7 @@ import (
 // prefetchFrom is the smallest batch whose cache misses are worth overlapping.
 const prefetchFrom = 4
 
-// worker answers the batches of one UDP socket, with no channel or allocation, and no lock but its own.
+// worker answers the batches of one UDP socket, with no channel or allocation, and no locks but its own.
 type worker struct {
 	*Handler
 	workspace
@@ -21,7 +22,7 @@ type worker struct {
 	// reqs are the datagrams that get a reply, and places are where the batch has them.
 	reqs    [transport.BatchSize]Request
 	places  [transport.BatchSize]int
-	counted [transport.BatchSize]*telemetry.Counters
+	counted [transport.BatchSize]telemetry.Query
 	ahead   zone.Prefetcher
 }
 
@@ -37,17 +38,17 @@ func (w *worker) ServeBatch(batch *transport.Batch, now time.Time) {
 	}
 	for i := range reqs {
 		req := &reqs[i]
-		var msg []byte
-		msg, w.counted[i] = w.respond(req, &w.workspace, batch.Buffer(), w.shard)
-		if msg != nil {
+		if msg := w.respond(req, &w.workspace, batch.Buffer(), w.shard, &w.counted[i]); msg != nil {
 			batch.Reply(w.places[i], msg)
 		} else if req.pending != nil {
 			w.park(req, batch.ReplyLater(w.places[i]))
 		}
 	}
+	counted := w.counted[:len(reqs)]
+	telemetry.Count(counted)
 	w.traffic.Flush()
 	batch.Flush()
-	telemetry.AllTook(w.counted[:len(reqs)], time.Since(now))
+	telemetry.Took(counted, time.Since(now))
 }
 
 func (w *worker) read(batch *transport.Batch, now time.Time) []Request {
@@ -61,23 +62,30 @@ func (w *worker) read(batch *transport.Batch, now time.Time) []Request {
 	return w.reqs[:kept]
 }
 
-// prefetch brings what the requests will read into the CPU's cache.
+// prefetch brings what the requests will read into the CPU's cache. It goes by the handler's own cluster, since no block is chosen yet.
 func (w *worker) prefetch(reqs []Request) {
-	if w.cluster != nil && (w.cluster.Tenancy != zone.TenancyOff || w.policies.inForce.Load().Namespaced()) {
-		var clients [transport.BatchSize]netip.Addr
+	if w.cluster == nil {
+		return
+	}
+	identifies := w.cluster.Tenancy != zone.TenancyOff || w.policies.inForce.Load().Namespaced()
+	if identifies || len(w.viewZones) > 0 {
+		var room [transport.BatchSize]netip.Addr
+		clients := room[:len(reqs)]
 		for i := range reqs {
 			clients[i] = reqs[i].Client
 		}
-		w.cluster.Zone.PrefetchClients(clients[:len(reqs)])
-	}
-	if w.hasViews {
-		w.prefetchForViews(reqs)
-		return
+		if identifies && !slices.Contains(w.viewZones, w.cluster.Zone) {
+			w.cluster.Zone.PrefetchClients(clients)
+		}
+		for _, z := range w.viewZones {
+			z.PrefetchClients(clients)
+			if len(w.podLabels) > 0 {
+				z.PrefetchPods(clients)
+			}
+		}
 	}
 	for i := range reqs {
-		if b := w.match(reqs[i].Name(), reqs[i].Type); b.Authority != nil {
-			w.ahead.Add(b.Authority, reqs[i].Name())
-		}
+		w.ahead.Add(w.cluster, reqs[i].Name())
 	}
 	w.ahead.Fetch()
 }
@@ -98,8 +106,7 @@ func (h *Handler) ServeTCP(conn *transport.Conn, query, buf []byte, now time.Tim
 		return nil
 	}
 	s.conn, s.stream = conn, nil
-	msg, counted := h.respond(&s.Request, &s.workspace, buf, telemetry.SharedShard)
-	counted.Took(time.Since(now))
+	msg := h.respondAlone(&s.Request, &s.workspace, buf)
 	if s.pending != nil {
 		h.park(&s.Request, conn.ReplyLater())
 	}

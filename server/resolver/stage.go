@@ -58,6 +58,8 @@ type Question struct {
 	// rule is the policy's rule for the name, once that is decided.
 	rule    *policy.Rule
 	decided bool
+	// listed is set if the decision has found that the allow-lists let the name through.
+	listed bool
 	// unlisted is set once an allow-list has refused the name, or one that it led to. No CNAME before it may hide that.
 	unlisted bool
 	// scope is set only if the Handler has views or metadata.

@@ -11,7 +11,6 @@ import (
 	"musterdns.io/muster/internal/config"
 	"musterdns.io/muster/internal/forward"
 	"musterdns.io/muster/internal/wire"
-	"musterdns.io/muster/server/transport"
 	"musterdns.io/muster/zone"
 )
 
@@ -49,24 +48,6 @@ func (h *Handler) finishViews() {
 	}
 }
 
-// prefetchForViews goes by the handler's own cluster, since no view has been asked yet.
-func (w *worker) prefetchForViews(reqs []Request) {
-	var clients [transport.BatchSize]netip.Addr
-	for i := range reqs {
-		clients[i] = reqs[i].Client
-		if w.cluster != nil {
-			w.ahead.Add(w.cluster, reqs[i].Name())
-		}
-	}
-	for _, z := range w.viewZones {
-		z.PrefetchClients(clients[:len(reqs)])
-		if len(w.podLabels) > 0 {
-			z.PrefetchPods(clients[:len(reqs)])
-		}
-	}
-	w.ahead.Fetch()
-}
-
 // podZone returns the zone that says who a client is: the cluster's, unless only that of a block with metadata has Pods.
 func (h *Handler) podZone() *zone.Zone {
 	if at := slices.IndexFunc(h.blocks, (*block).knowsPods); at >= 0 && !h.cluster.Zone.HasPods() {
@@ -78,7 +59,7 @@ func (h *Handler) podZone() *zone.Zone {
 // firstBlock returns the block for the name that a request asks.
 func (h *Handler) firstBlock(q *Question) *block {
 	if !h.hasViews {
-		return h.match(q.Name, q.Type)
+		return h.match(q.Name, q.Type, nil)
 	}
 	q.scope, q.Request.metadata = labelScope{}, runMetadata{}
 	if b := h.blockForProbe(q); b != nil {
@@ -106,27 +87,32 @@ func (h *Handler) blockForProbe(q *Question) *block {
 	return nil
 }
 
-// choose is [Handler.match] with views, and gives the Question its metadata. Where
-// a view cannot tell without the client's Pod, the block is one that waits or fails.
+// choose returns the block for a Question.
 func (h *Handler) choose(q *Question) *block {
 	if !h.hasViews {
-		return h.match(q.Name, q.Type)
+		return h.match(q.Name, q.Type, nil)
 	}
+	return h.match(q.Name, q.Type, q)
+}
+
+// match returns the block for a name. Unless the Question is nil, it asks the views, and gives the Question
+// its metadata. Where a view cannot tell without the client's Pod, the block is one that waits or fails.
+func (h *Handler) match(name []byte, qtype uint16, q *Question) *block {
 	chosen := h.noBlock
 	for _, b := range h.blocks {
-		if !b.Zone.Covers(q.Name) {
+		if !b.Zone.Covers(name) {
 			continue
 		}
-		if chosen != h.noBlock && b.Zone == wire.Root && len(q.Name) > len(wire.Root) {
+		if chosen != h.noBlock && b.Zone == wire.Root && len(name) > len(wire.Root) {
 			break
 		}
-		if b.Metadata != nil {
+		if q != nil && b.Metadata != nil {
 			q.scope.block, q.scope.name = b, nil
-			if wire.Within(b.Metadata, q.Name) {
+			if wire.Within(b.Metadata, name) {
 				q.scope.name = q.Name
 			}
 		}
-		if b.view != nil {
+		if q != nil && b.view != nil {
 			takes := b.view.Takes(q)
 			if !q.judgeClient() {
 				return b.undecided
@@ -135,8 +121,8 @@ func (h *Handler) choose(q *Question) *block {
 				continue
 			}
 		}
-		chosen = b
-		if q.Type != dns.TypeDS {
+		// A DS record lives in the parent of its zone. As in CoreDNS, the highest block takes it, and the root's only if there is no other.
+		if chosen = b; qtype != dns.TypeDS {
 			break
 		}
 	}
@@ -147,7 +133,7 @@ func (h *Handler) choose(q *Question) *block {
 // As in CoreDNS, no view is asked about a Service's CNAME that stays in the cluster domain.
 func (q *Question) chooseForTarget(b *block, name []byte) *block {
 	h := b.handler
-	if h.hasViews && q.source == FromCluster && b.Authority.SameDomain(name, q.Name) && h.match(q.Name, q.Type).Zone == b.Zone {
+	if h.hasViews && q.source == FromCluster && b.Authority.SameDomain(name, q.Name) && h.match(q.Name, q.Type, nil).Zone == b.Zone {
 		return b
 	}
 	return h.choose(q)
@@ -156,7 +142,7 @@ func (q *Question) chooseForTarget(b *block, name []byte) *block {
 // blockForStream returns the block that a client's queries over TCP get for a name, or nil if views part them by type, or cannot tell.
 func (h *Handler) blockForStream(name wire.Name, qtypes []uint16, client netip.Addr) (chosen *block) {
 	if !h.hasViews {
-		return h.match([]byte(name), qtypes[0])
+		return h.match([]byte(name), qtypes[0], nil)
 	}
 	now := time.Now()
 	req := &Request{Remote: netip.AddrPortFrom(client, 0), TCP: true, Length: wire.HeaderLen + len(name) + 4, Start: now, now: now}

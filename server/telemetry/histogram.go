@@ -4,7 +4,6 @@ import (
 	"math"
 	"math/bits"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -84,8 +83,8 @@ func (s *scale) interval(value uint64) int {
 
 // A histogram is the sum of its values, and then the count of each interval.
 type (
-	sizeHistogram [1 + sizeIntervals]atomic.Uint64
-	timeHistogram [1 + timeIntervals]atomic.Uint64
+	sizeHistogram [1 + sizeIntervals]uint64
+	timeHistogram [1 + timeIntervals]uint64
 )
 
 // usualSizes has the intervals of the sizes that nearly every message has, since each query looks up two.
@@ -97,27 +96,27 @@ var usualSizes = func() (intervals [2048]uint8) {
 }()
 
 func (h *sizeHistogram) observe(size int) {
-	h[0].Add(uint64(size))
+	h[0] += uint64(size)
 	if size < len(usualSizes) {
-		h[1+usualSizes[size]].Add(1)
+		h[1+usualSizes[size]]++
 	} else {
-		h[1+sizeScale.interval(uint64(size))].Add(1)
+		h[1+sizeScale.interval(uint64(size))]++
 	}
 }
 
 func (h *timeHistogram) observe(times uint64, d time.Duration) {
-	h[0].Add(times * uint64(d))
-	h[1+timeScale.interval(uint64(d))].Add(times)
+	h[0] += times * uint64(d)
+	h[1+timeScale.interval(uint64(d))] += times
 }
 
 // collect sends the total of some histograms of this scale, unless they are empty.
-func (s *scale) collect(out chan<- prometheus.Metric, desc *prometheus.Desc, histograms [][]atomic.Uint64, labels ...string) {
+func (s *scale) collect(out chan<- prometheus.Metric, desc *prometheus.Desc, histograms [][]uint64, labels ...string) {
 	var sum uint64
 	counts := make([]uint64, len(s.bounds))
 	for _, h := range histograms {
-		sum += h[0].Load()
+		sum += h[0]
 		for interval := range counts {
-			counts[interval] += h[1+interval].Load()
+			counts[interval] += h[1+interval]
 		}
 	}
 	var count uint64

@@ -2,7 +2,6 @@ package telemetry
 
 import (
 	"math"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -26,7 +25,7 @@ func written(t *testing.T, metric prometheus.Metric) *dto.Histogram {
 	return m.GetHistogram()
 }
 
-func collected(t *testing.T, s *scale, histograms ...[]atomic.Uint64) *dto.Histogram {
+func collected(t *testing.T, s *scale, histograms ...[]uint64) *dto.Histogram {
 	t.Helper()
 	out := make(chan prometheus.Metric, 1)
 	s.collect(out, describe("test", ""), histograms)
@@ -35,7 +34,7 @@ func collected(t *testing.T, s *scale, histograms ...[]atomic.Uint64) *dto.Histo
 }
 
 // sameAsTheLibrarys compares histograms with one of the kind that CoreDNS has, which is given the same values.
-func sameAsTheLibrarys(t *testing.T, s *scale, values []uint64, histograms ...[]atomic.Uint64) {
+func sameAsTheLibrarys(t *testing.T, s *scale, values []uint64, histograms ...[]uint64) {
 	t.Helper()
 	oracle := prometheus.NewHistogram(prometheus.HistogramOpts{Name: "test", Buckets: s.classic, NativeHistogramBucketFactor: 1.05})
 	for _, value := range values {

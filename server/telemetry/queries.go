@@ -1,6 +1,8 @@
 package telemetry
 
 import (
+	"iter"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -12,7 +14,7 @@ import (
 // Plugin is what wrote a reply, by the name of the plugin that would have in CoreDNS.
 type Plugin uint8
 
-// maxPlugins is the room that each Counters has.
+// maxPlugins is the room that each shard has.
 const maxPlugins = 16
 
 var pluginNames []string
@@ -42,46 +44,53 @@ var typeIndex = func() (index [256]uint8) {
 }()
 
 // Series counts the queries of one block on one address, and outlives reloads.
-// Each UDP worker has its own counters, so cores do not share cache lines; a scrape sums them.
+// Each UDP worker has its own shard, so cores do not share cache lines; a scrape sums them.
 type Series struct {
-	shards [2][SharedShard + 1]atomic.Pointer[Counters] // by TCP
+	shards [2][SharedShard + 1]atomic.Pointer[shard] // by TCP
 }
 
 // SharedShard counts for everything but the UDP workers.
 const SharedShard = 16
 
-// Counters are one shard of a Series. They take 9 KiB, so they are made for a shard's first query.
-type Counters struct {
-	requests                  [2][len(countedTypes)]atomic.Uint64 // by IPv6 and type
-	responses                 [maxPlugins][dns.RcodeBadVers + 1]atomic.Uint64
-	do                        atomic.Uint64
+// shard takes 9 KiB, so it is made for its first query. Its one lock for a batch costs less than
+// seven atomic additions for each query. A scrape holds that only to copy the counters.
+type shard struct {
+	mu sync.Mutex
+	counters
+}
+
+type counters struct {
+	requests                  [2][len(countedTypes)]uint64 // by IPv6 and type
+	responses                 [maxPlugins][dns.RcodeBadVers + 1]uint64
+	do                        uint64
 	requestSize, responseSize sizeHistogram
 	duration                  timeHistogram
 }
 
-// Count records a query and its reply, and returns where to record the duration. A nil Series counts nothing.
-func (s *Series) Count(shard int, query *wire.Query, tcp bool, querySize int, plugin Plugin, rcode, replySize int) *Counters {
+// Query is what is to be counted of a query and its reply. The zero value counts nothing.
+type Query struct {
+	shard                *shard
+	querySize, replySize int32
+	plugin               Plugin
+	family, qtype, rcode uint8
+	do                   bool
+}
+
+// Describe fills a Query in, for one of the shards. That of a nil Series counts nothing.
+func (s *Series) Describe(q *Query, number int, query *wire.Query, tcp bool, querySize int, plugin Plugin, rcode, replySize int) {
 	if s == nil {
-		return nil
+		q.shard = nil
+		return
 	}
-	slot := &s.shards[index(tcp)][shard]
-	c := slot.Load()
-	if c == nil {
-		slot.CompareAndSwap(nil, new(Counters))
-		c = slot.Load()
+	slot := &s.shards[index(tcp)][number]
+	if slot.Load() == nil {
+		slot.CompareAndSwap(nil, new(shard))
 	}
-	var qtype uint8
+	q.shard, q.querySize, q.replySize, q.do = slot.Load(), int32(querySize), int32(replySize), query.DO
+	q.plugin, q.family, q.qtype, q.rcode = plugin, uint8(index(query.Client.Is6())), 0, uint8(min(rcode, dns.RcodeBadVers))
 	if int(query.Type) < len(typeIndex) {
-		qtype = typeIndex[query.Type]
+		q.qtype = typeIndex[query.Type]
 	}
-	c.requests[index(query.Client.Is6())][qtype].Add(1)
-	c.responses[plugin][min(rcode, dns.RcodeBadVers)].Add(1)
-	if query.DO {
-		c.do.Add(1)
-	}
-	c.requestSize.observe(querySize)
-	c.responseSize.observe(replySize)
-	return c
 }
 
 func index(second bool) int {
@@ -91,22 +100,41 @@ func index(second bool) int {
 	return 0
 }
 
-// Took records the duration of one query. Nil Counters count nothing.
-func (c *Counters) Took(d time.Duration) { c.eachTook(1, d) }
-
-func (c *Counters) eachTook(requests uint64, d time.Duration) {
-	if c != nil {
-		c.duration.observe(requests, d)
+// byShard yields each run of queries that have one shard, which is locked meanwhile. Most batches are one run.
+func byShard(queries []Query) iter.Seq2[*counters, []Query] {
+	return func(yield func(*counters, []Query) bool) {
+		for more := true; more && len(queries) > 0; {
+			s, n := queries[0].shard, 1
+			for n < len(queries) && queries[n].shard == s {
+				n++
+			}
+			if s != nil {
+				s.mu.Lock()
+				more = yield(&s.counters, queries[:n])
+				s.mu.Unlock()
+			}
+			queries = queries[n:]
+		}
 	}
 }
 
-// AllTook records the duration of a batch's requests, which mostly share their counters.
-func AllTook(counted []*Counters, d time.Duration) {
-	from := 0
-	for i, c := range counted {
-		if i+1 == len(counted) || counted[i+1] != c {
-			c.eachTook(uint64(i+1-from), d)
-			from = i + 1
+// Count counts queries and their replies.
+func Count(queries []Query) {
+	for c, run := range byShard(queries) {
+		for i := range run {
+			q := &run[i]
+			c.requests[q.family][q.qtype]++
+			c.responses[q.plugin][q.rcode]++
+			c.do += uint64(index(q.do))
+			c.requestSize.observe(int(q.querySize))
+			c.responseSize.observe(int(q.replySize))
 		}
+	}
+}
+
+// Took records the duration of queries, which is known once their replies are sent.
+func Took(queries []Query, d time.Duration) {
+	for c, run := range byShard(queries) {
+		c.duration.observe(uint64(len(run)), d)
 	}
 }

@@ -3,7 +3,6 @@ package telemetry
 import (
 	"slices"
 	"strconv"
-	"sync/atomic"
 
 	"github.com/miekg/dns"
 	"github.com/prometheus/client_golang/prometheus"
@@ -20,12 +19,16 @@ var (
 	responseSizeDesc = describe("coredns_dns_response_size_bytes", "Size of replies.", "server", "zone", "view", "proto")
 )
 
-// used returns the shards that have counted a query, by TCP.
-func (s *Series) used() (shards [2][]*Counters) {
+// used returns a copy of the shards that have counted a query, by TCP.
+func (s *Series) used() (shards [2][]*counters) {
 	for tcp := range s.shards {
 		for i := range s.shards[tcp] {
 			if c := s.shards[tcp][i].Load(); c != nil {
-				shards[tcp] = append(shards[tcp], c)
+				copied := new(counters)
+				c.mu.Lock()
+				*copied = c.counters
+				c.mu.Unlock()
+				shards[tcp] = append(shards[tcp], copied)
 			}
 		}
 	}
@@ -34,10 +37,10 @@ func (s *Series) used() (shards [2][]*Counters) {
 
 func (s *Series) collect(out chan<- prometheus.Metric, server, zone, view string) {
 	labels := func(more ...string) []string { return append([]string{server, zone, view}, more...) }
-	counter := func(desc *prometheus.Desc, shards []*Counters, pick func(*Counters) *atomic.Uint64, more ...string) {
+	counter := func(desc *prometheus.Desc, shards []*counters, pick func(*counters) uint64, more ...string) {
 		var total uint64
 		for _, c := range shards {
-			total += pick(c).Load()
+			total += pick(c)
 		}
 		if total > 0 {
 			out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(total), labels(more...)...)
@@ -45,7 +48,7 @@ func (s *Series) collect(out chan<- prometheus.Metric, server, zone, view string
 	}
 
 	used := s.used()
-	var durations [][]atomic.Uint64
+	var durations [][]uint64
 	for tcp, proto := range []string{"udp", "tcp"} {
 		for family := range 2 {
 			for i, qtype := range countedTypes {
@@ -53,10 +56,10 @@ func (s *Series) collect(out chan<- prometheus.Metric, server, zone, view string
 				if i > 0 {
 					name = dns.TypeToString[qtype]
 				}
-				counter(requestsDesc, used[tcp], func(c *Counters) *atomic.Uint64 { return &c.requests[family][i] }, proto, strconv.Itoa(family+1), name)
+				counter(requestsDesc, used[tcp], func(c *counters) uint64 { return c.requests[family][i] }, proto, strconv.Itoa(family+1), name)
 			}
 		}
-		var requests, responses [][]atomic.Uint64
+		var requests, responses [][]uint64
 		for _, c := range used[tcp] {
 			requests = append(requests, c.requestSize[:])
 			responses = append(responses, c.responseSize[:])
@@ -70,8 +73,8 @@ func (s *Series) collect(out chan<- prometheus.Metric, server, zone, view string
 	all := slices.Concat(used[:]...)
 	for plugin, name := range pluginNames {
 		for rcode := range dns.RcodeBadVers + 1 {
-			counter(responsesDesc, all, func(c *Counters) *atomic.Uint64 { return &c.responses[plugin][rcode] }, wire.RcodeName(rcode), name)
+			counter(responsesDesc, all, func(c *counters) uint64 { return c.responses[plugin][rcode] }, wire.RcodeName(rcode), name)
 		}
 	}
-	counter(doDesc, all, func(c *Counters) *atomic.Uint64 { return &c.do })
+	counter(doDesc, all, func(c *counters) uint64 { return c.do })
 }
