@@ -12,15 +12,14 @@ import (
 
 // The collector's slack, in percent of the live heap.
 const (
-	// Answering makes no garbage, so collecting soon costs little, and lowers the peak while the cluster is listed.
-	replicaSlack = 25
+	// A list that is gathered makes the heap largest, so a replica collects soon until it is ready.
+	startSlack = 25
+	// After that, garbage comes from changes, and each collection holds up those that come during it.
+	replicaSlack = 50
 	// Every node pays for the slack, and a stream makes little garbage.
 	agentSlack = 10
 	// With --grpc every message is garbage, and a collection holds up a broadcast.
 	pushSlack = 100
-	// Marking is a third of a start at replicaSlack. Past hugeHeap, which no cluster of 5,000 nodes reaches, that is many seconds.
-	hugeStartSlack = 75
-	hugeHeap       = 48 << 20
 )
 
 const heapPoll = 100 * time.Millisecond
@@ -37,15 +36,13 @@ func paceCollector(process *config.Process, ready func() bool) {
 	case process.Mirror.IsAgent():
 		slack = agentSlack
 	}
-	debug.SetGCPercent(slack)
+	debug.SetGCPercent(min(slack, startSlack))
 	go func() {
-		read := heapReader()
-		for ; !ready(); time.Sleep(heapPoll) {
-			if read().live > hugeHeap {
-				debug.SetGCPercent(hugeStartSlack)
-			}
+		for !ready() {
+			time.Sleep(heapPoll)
 		}
 		debug.SetGCPercent(slack)
+		read := heapReader()
 		for before := read(); ; time.Sleep(heapPoll) {
 			now := read()
 			if now.dueEarly(before) {
@@ -71,12 +68,12 @@ func heapReader() func() heap {
 	}
 }
 
-// dueEarly reports whether garbage comes slowly, and has used half of the slack.
+// dueEarly reports whether garbage comes slowly, and has used three quarters of the slack.
 //
 // Go would wait until a twentieth is left. Whoever then allocates must mark in proportion, so a
 // change would do much of the collection before its answer was out. Where garbage comes quickly, as
 // in a list, Go's own pace is right.
 func (h heap) dueEarly(before heap) bool {
 	const minGarbage = 1 << 20
-	return h.cycles == before.cycles && h.used-h.live > max((h.goal-h.live)/2, minGarbage)
+	return h.cycles == before.cycles && h.used-h.live > max((h.goal-h.live)*3/4, minGarbage)
 }

@@ -12,10 +12,10 @@ func TestACollectionStartsEarlyOnlyWhereGarbageComesSlowly(t *testing.T) {
 		now heap
 		due bool
 	}{
-		"under half of the slack":    {heap{cycles: 7, live: 16 * mb, used: 18 * mb, goal: 22 * mb}, false},
-		"over half of the slack":     {heap{cycles: 7, live: 16 * mb, used: 20 * mb, goal: 22 * mb}, true},
-		"Go has just collected":      {heap{cycles: 8, live: 16 * mb, used: 20 * mb, goal: 22 * mb}, false},
-		"too little to be worth one": {heap{cycles: 7, live: 2 * mb, used: 3 * mb, goal: 3 * mb}, false},
+		"under three quarters of the slack": {heap{cycles: 7, live: 16 * mb, used: 20 * mb, goal: 22 * mb}, false},
+		"over three quarters of the slack":  {heap{cycles: 7, live: 16 * mb, used: 21 * mb, goal: 22 * mb}, true},
+		"Go has just collected":             {heap{cycles: 8, live: 16 * mb, used: 21 * mb, goal: 22 * mb}, false},
+		"too little to be worth one":        {heap{cycles: 7, live: 2 * mb, used: 3 * mb, goal: 3 * mb}, false},
 	} {
 		if got := c.now.dueEarly(before); got != c.due {
 			t.Errorf("%s: due is %v", name, got)

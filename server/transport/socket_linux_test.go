@@ -42,7 +42,7 @@ func TestASocketIsPolledUnlessItsWorkerIsSaturated(t *testing.T) {
 	w := l.newUDPLoop(socket, 0)
 
 	// The queries are sent once the worker has found the socket empty.
-	wakeBy := func(queries int) (yields bool) {
+	wakeBy := func(queries int, saturated bool) (yields bool) {
 		t.Helper()
 		sent := false
 		err := socket.conn.Read(func(set uintptr) bool {
@@ -55,7 +55,9 @@ func TestASocketIsPolledUnlessItsWorkerIsSaturated(t *testing.T) {
 				sendPing(t, client)
 			}
 			awaitQueued(t, socket.fd, queries)
-			sent = true
+			if sent = true; saturated {
+				w.turn = longestTurn
+			}
 			return false
 		})
 		if err != nil {
@@ -63,9 +65,13 @@ func TestASocketIsPolledUnlessItsWorkerIsSaturated(t *testing.T) {
 		}
 		return yields
 	}
-	for _, queries := range []int{1, 1, yieldAfter, 1, BatchSize, yieldAfter, yieldAfter, BatchSize + 1} {
-		if yields, saturated := wakeBy(queries), queries == yieldAfter; yields != saturated || socket.polled == saturated {
+	for _, queries := range []int{1, 1, longestTurn, 1, firstTurn, longestTurn, longestTurn, firstTurn - 1} {
+		saturated := queries == longestTurn
+		if yields := wakeBy(queries, saturated); yields != (queries >= firstTurn) || socket.polled == saturated {
 			t.Fatalf("after %d queries the worker yields: %v; the socket is polled: %v", queries, yields, socket.polled)
+		}
+		if want := map[int]int{longestTurn: longestTurn, firstTurn: 2 * firstTurn}[queries]; w.turn != max(want, firstTurn) {
+			t.Fatalf("after %d queries the next turn is %d", queries, w.turn)
 		}
 		for range queries {
 			receivePing(t, client)
