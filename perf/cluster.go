@@ -147,7 +147,7 @@ func clusterBars(rows []report.Row) []report.Figure {
 		against(report.CoreDNS, func(r report.Row) report.Figure {
 			return report.AtLeast("p99 at half of CoreDNS's highest rate, CoreDNS / Muster", r.Latency.At(99)/ours.Latency.At(99), 3)
 		}),
-		report.AtMost("Muster's peak RSS, through start-up and an API server restart, MB", ours.RestartRSSMegabytes, 60),
+		report.AtMost("Muster's peak RSS, through start-up and an API server restart, MB", ours.RestartRSSMegabytes, 48),
 		against(report.CoreDNS, func(r report.Row) report.Figure {
 			return report.AtLeast("That peak RSS, CoreDNS / Muster", r.RestartRSSMegabytes/ours.RestartRSSMegabytes, 5)
 		}),
