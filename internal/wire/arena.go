@@ -2,6 +2,7 @@ package wire
 
 import (
 	"encoding/binary"
+	"strings"
 	"unsafe"
 )
 
@@ -62,17 +63,15 @@ func (a *Arena) Lower(name string) string {
 }
 
 func hasCapital(name string) bool {
-	for ; len(name) >= 8; name = name[8:] {
-		if word := binary.NativeEndian.Uint64([]byte(name[:8])); lowerWord(word) != word {
-			return true
-		}
+	if len(name) < 8 {
+		return strings.ContainsFunc(name, func(c rune) bool { return 'A' <= c && c <= 'Z' })
 	}
-	for i := range len(name) {
-		if 'A' <= name[i] && name[i] <= 'Z' {
-			return true
-		}
+	text := []byte(name) // which is only read, and so not copied
+	found := capitals(binary.NativeEndian.Uint64(text[len(text)-8:]))
+	for ; len(text) > 8; text = text[8:] {
+		found |= capitals(binary.NativeEndian.Uint64(text))
 	}
-	return false
+	return found != 0
 }
 
 // Join returns the parts as one string.

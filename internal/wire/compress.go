@@ -14,14 +14,15 @@ type compressor struct {
 	firstAt int
 	// The next few are enough for most replies, and need no allocation.
 	count   int
-	names   [32]Name
-	offsets [32]Owner
+	names   [16]Name
+	offsets [16]Owner
 	more    map[Name]Owner
 }
 
 func (c *compressor) find(name Name) (at Owner, known bool) {
-	if labels, ok := name.Cut([]byte(c.first)); ok && c.firstAt+len(labels) <= maxPointer {
-		return Owner(c.firstAt + len(labels)), true
+	// One byte mostly tells that it is no suffix of the first, and spares a call.
+	if from := len(c.first) - len(name); from >= 0 && c.first[from] == name[0] && c.firstAt+from <= maxPointer && name.Covers([]byte(c.first)) {
+		return Owner(c.firstAt + from), true
 	}
 	if i := slices.Index(c.names[:c.count], name); i >= 0 {
 		return c.offsets[i], true

@@ -94,11 +94,14 @@ func (q *Query) setWord(at uint8, from []byte) {
 }
 
 // lowerWord puts the ASCII letters among eight bytes in lower case.
-func lowerWord(word uint64) uint64 {
+func lowerWord(word uint64) uint64 { return word | capitals(word)>>2 }
+
+// capitals sets the highest bit of each of eight bytes that is an ASCII capital, and no other.
+func capitals(word uint64) uint64 {
 	const each, high = 0x0101010101010101, 0x8080808080808080
 	low := word &^ high // so that no sum carries into the next byte
 	fromA, pastZ := low+each*(0x80-'A'), low+each*(0x7f-'Z')
-	return word | (fromA&^pastZ&^word&high)>>2
+	return fromA &^ pastZ &^ word & high
 }
 
 // UDPLimit returns the size of the largest datagram that the client accepts.

@@ -8,10 +8,13 @@ import (
 )
 
 // Sections returns the records that the reply would be sent with. They outlive its buffer.
-func (r *Reply) Sections() (Sections, error) { return r.SectionsIn(new(Arena)) }
+func (r *Reply) Sections() (sections Sections, _ error) {
+	err := r.ReadSections(&sections, new(Arena))
+	return sections, err
+}
 
-// SectionsIn is [Reply.Sections] for records that last until an arena is reset.
-func (r *Reply) SectionsIn(a *Arena) (sections Sections, _ error) {
+// ReadSections is [Reply.Sections] for records that last until an arena is reset. After an error the sections are as they were.
+func (r *Reply) ReadSections(sections *Sections, a *Arena) error {
 	if r.ttlCap.set {
 		r.applyTTLCap()
 	}
@@ -36,14 +39,14 @@ func (r *Reply) SectionsIn(a *Arena) (sections Sections, _ error) {
 			record.Data = a.Keep(append(data, msg[start:end]...))
 		}
 		if expanded > maxExpanded {
-			return Sections{}, errExpanded
+			return errExpanded
 		}
 		at = end
 	}
-	for s, count := range r.counts {
+	for s, count := range &r.counts {
 		sections[s], records = records[:count:count], records[count:]
 	}
-	return sections, nil
+	return nil
 }
 
 // expand returns the name at an offset in a message that we wrote. Most owners only point at a part of the question.

@@ -134,14 +134,12 @@ func (q *Question) subquery(name wire.Name, qtype uint16, depth int, place func(
 
 // response returns what the Question's reply holds.
 func (q *Question) response() *Response {
-	reply := q.Reply
-	sections, err := reply.SectionsIn(q.Arena())
-	if err != nil {
-		q.Request.Err = err
-		return &Response{Rcode: dns.RcodeServerFailure}
+	r, reply := q.NewResponse(), q.Reply
+	if err := reply.ReadSections(&r.Sections, q.Arena()); err != nil {
+		r.Rcode, q.Request.Err = dns.RcodeServerFailure, err
+		return r
 	}
-	r := q.NewResponse()
-	r.Sections, r.Rcode, r.AA, r.RA, r.AD, r.Truncated = sections, reply.Rcode, reply.AA, reply.RA, reply.AD, reply.Truncated()
+	r.Rcode, r.AA, r.RA, r.AD, r.Truncated = reply.Rcode, reply.AA, reply.RA, reply.AD, reply.Truncated()
 	r.Explanation, r.shuffled, r.ownFailure, r.unlisted = reply.Explanation(), reply.Rotated(), q.failedItself(), q.unlisted
 	return r
 }

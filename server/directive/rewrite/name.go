@@ -46,12 +46,14 @@ func (p *Pattern) rewrite(a *wire.Arena, n *lazyName) (_ wire.Name, matches bool
 	case p.fromName == "":
 	case p.Kind == MatchExact:
 		return p.toName, n.name == p.fromName, nil
-	case !strings.HasSuffix(string(n.name), string(p.fromName[1:])), p.onlyBelow && n.name == p.fromName:
-		return "", false, nil
-	default: // the text is left to decide if the suffix begins within a label
-		if labels, ok := p.fromName.Cut([]byte(n.name)); ok && len(labels)+len(p.toName) <= wire.MaxName {
-			return wire.Name(a.Join(string(n.name[:len(labels)]), string(p.toName))), true, nil
+	default:
+		switch labels, below := p.fromName.Cut([]byte(n.name)); {
+		case !below && !strings.HasSuffix(string(n.name), string(p.fromName[1:])), below && p.onlyBelow && len(labels) == 0:
+			return "", false, nil
+		case below && len(labels)+len(p.toName) <= wire.MaxName:
+			return a.Name(append(append(a.Buffer(), labels...), p.toName...)), true, nil
 		}
+		// The suffix may begin within a label, or the result is too long.
 	}
 	text, matches := p.replace(a, n.textIn(a))
 	if !matches {

@@ -106,6 +106,9 @@ func (rule *appliedRule) restore(a *wire.Arena, name wire.Name, answerRules []Pa
 	if !rule.AnswerAuto && p.Kind != MatchExact {
 		return name, nil
 	}
+	if name == rule.after && p.fromName != "" && (p.Kind == MatchExact || p.inverse.fromName != "") { // most owners
+		return rule.before, nil
+	}
 	lower := lazyName{name: wire.Name(a.Lower(string(name)))}
 	if p.Kind == MatchSuffix {
 		if restored, matches, err := p.inverse.rewrite(a, &lower); matches {
