@@ -15,7 +15,7 @@ import (
 	"musterdns.io/muster/zone"
 )
 
-// timing holds the periods of an API feed, which tests shorten.
+// timing holds the periods and sizes of an API feed, which tests lower.
 type timing struct {
 	// zoneBudget, unless it is zero, stands in for the one that follows the memory limit.
 	zoneBudget int64

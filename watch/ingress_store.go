@@ -2,6 +2,7 @@ package watch
 
 import (
 	"slices"
+	"sort"
 	"strings"
 	"sync/atomic"
 
@@ -80,7 +81,7 @@ func (s *hostStore[V]) collect(all []V, v V) []V {
 }
 
 func (s *hostStore[V]) replace(all []V) {
-	slices.SortFunc(all, func(a, b V) int { return strings.Compare(a.Key(), b.Key()) })
+	sort.Slice(all, func(i, j int) bool { return all[i].Key() < all[j].Key() }) // slices.SortFunc would link 20 KB for each V
 	s.watch.lock.Lock()
 	defer s.watch.lock.Unlock()
 	s.all = ingress.Compact(all)
