@@ -11,6 +11,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"unsafe"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -307,11 +308,12 @@ func TestChangesWithinAStreamedListAreKept(t *testing.T) {
 func TestARelistHoldsNoSecondCopy(t *testing.T) {
 	f := &Feed{zone: zone.New()}
 	r := newResource(new(requester), f.converter.Service, serviceStore(f.zone))
-	for _, addr := range []string{"10.96.0.1", "10.96.0.1", "10.96.0.2"} {
-		r.gather(watch.Added, &kube.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: "b"}, Spec: kube.ServiceSpec{ClusterIP: addr}})
+	for _, addr := range []string{"10.96.0.1", "10.96.0.1", "10.96.0.1", "10.96.0.2"} {
+		r.gather(watch.Added, &kube.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "cart"}, Spec: kube.ServiceSpec{ClusterIP: addr}})
 		f.zone.SetService(r.gathered[0])
 	}
-	if r.gathered[1] != r.gathered[0] || r.gathered[2] == r.gathered[0] {
+	memory := func(i int) *byte { return unsafe.StringData(r.gathered[i].Name()) }
+	if memory(2) != memory(1) || memory(3) == memory(1) {
 		t.Errorf("want the zone's copy of an unchanged Service, and only of that: %v", r.gathered)
 	}
 }

@@ -135,6 +135,13 @@ func TestStreamingWithControllersAndKeptData(t *testing.T) {
 	}
 	must(t, c.Apply(t.Context(), []byte(shop)))
 	wantText(t, c, "/apis/discovery.k8s.io/v1/namespaces/shop/endpointslices", "10.244.0.7")
+	must(t, c.CollectGarbage(t.Context()))
+	c.StopAPIServer()
+	c.RefuseStreaming()
+	must(t, c.StartAPIServer(t.Context()))
+	if streams(t, c) {
+		t.Error("a streaming list was served after the restart")
+	}
 	c.Stop()
 
 	// Now the etcd that is found is a new one, and streaming must be refused all the same.
