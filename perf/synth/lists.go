@@ -88,12 +88,15 @@ func LoadLists(api *stub.Server, outside []load.Query, more ...string) error {
 	return nil
 }
 
-// ListedQueries returns queries from Pods chosen at random, each for a host on its list.
+// ListedQueries returns queries from Pods chosen at random, each for a host on its list. The first ask for each host once, which fills a cache.
 func ListedQueries(outside []load.Query, count int) (queries []load.Query) {
 	r := rand.New(rand.NewPCG(7, 7))
-	for range count {
-		namespace := r.IntN(ListedNamespaces)
-		q := listedHost(outside, namespace, r.IntN(namesPerList))
+	for i := range count {
+		namespace, n := r.IntN(ListedNamespaces), r.IntN(namesPerList)
+		if i < len(outside) {
+			namespace, n = i/namesPerList%ListedNamespaces, i%namesPerList
+		}
+		q := listedHost(outside, namespace, n)
 		q.From = ListedClient(namespace)
 		queries = append(queries, q)
 	}
