@@ -52,3 +52,29 @@ func TestAClaimIsSeenWhileOthersComeAndGo(t *testing.T) {
 		}
 	}
 }
+
+// Each claim in a run is passed to add the next, so long runs would make a list of such Services take minutes.
+func TestManyClaimsToOneKeyMakeNoLongRun(t *testing.T) {
+	const key, count = 7, 20_000
+	var x Index
+	var want []uint32
+	for n := range uint32(count) {
+		want = append(want, (n+1)<<8)
+		x.Add(key, want[n])
+	}
+	if live := x.shard(key).Load().live; live > maxAlike {
+		t.Errorf("%d claims lie in one run", live)
+	}
+	for _, left := range []int{count, count - 5, count / 2, 3, 0} {
+		for ; len(want) > left; want = want[1:] {
+			x.Remove(key, want[0])
+		}
+		x.Remove(key, 1)
+		if got := slices.Sorted(x.Candidates(key)); !slices.Equal(got, want) || x.Len() != left {
+			t.Fatalf("%d candidates and %d claims are left, want %d", len(got), x.Len(), left)
+		}
+	}
+	if x.shard(key).crowd(key) != nil {
+		t.Error("a key without claims still has a table")
+	}
+}
