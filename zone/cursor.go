@@ -15,7 +15,7 @@ type Cursor struct {
 	changes *Subscriber
 	seen    *Snapshot // without its entries
 	entries map[string]*entry
-	// edits has a change that leaves its Service as it was emitted as a [ServiceEdit].
+	// edits is set if a change of slices alone is emitted as a [ServiceEdit], unless it is very large.
 	edits bool
 	// shards lists for each node the shard of each of its Pods.
 	shards map[string][]uint16
@@ -166,7 +166,7 @@ func (c *Cursor) advanceServices(sink Sink, entries map[string]*entry) {
 			sink.DeleteImport(splitKey(key))
 		case e == nil:
 			sink.DeleteService(splitKey(key))
-		case c.edits && old != nil && old.service() == e.service():
+		case c.edits && old != nil && editable(old, e):
 			sink.EditService(editBetween(old, e))
 		default:
 			c.room = emitService(sink, cmp.Or(old, absent), e, c.room)

@@ -29,6 +29,20 @@ type SliceEdit struct {
 	SamePorts bool
 }
 
+// maxEditBytes bounds the slices of one edit, before and after it. A stream has an edit in one record, which has a limit.
+const maxEditBytes = 1 << 18
+
+// editable reports whether an edit can turn an entry into another.
+func editable(old, e *entry) bool {
+	size := 0
+	for _, record := range e.slices() {
+		if before, _ := old.findSlice(record.name()); before != record {
+			size += len(before) + len(record)
+		}
+	}
+	return old.service() == e.service() && size <= maxEditBytes
+}
+
 // editBetween returns what turns an entry into another with the same Service.
 func editBetween(old, e *entry) ServiceEdit {
 	edit := ServiceEdit{Imported: isImport(e.key()), DropSlices: droppedSlices(old, e)}
@@ -45,15 +59,20 @@ func editBetween(old, e *entry) ServiceEdit {
 func sliceEditBetween(service string, before, after sliceRecord) SliceEdit {
 	type listed struct {
 		EndpointSpec
-		ports ports
+		ports int // its number in portLists, since a list can be long
 		flags partFlags
 	}
-	surplus, portLists := map[listed]int{}, map[ports]struct{}{}
+	surplus, portLists := map[listed]int{}, map[ports]int{}
 	count := func(r sliceRecord, sign int) (parts int) {
 		for _, p := range r.parts() {
-			parts, portLists[p.ports()] = parts+1, struct{}{}
+			list, known := portLists[p.ports()]
+			if !known {
+				list = len(portLists)
+				portLists[p.ports()] = list
+			}
+			parts++
 			for place := range p.endpoints() {
-				m := listed{endpoint{p, place}.spec(), p.ports(), partFlags(p[0]) & (unreadyPart | distrustedPart)}
+				m := listed{endpoint{p, place}.spec(), list, partFlags(p[0]) & (unreadyPart | distrustedPart)}
 				surplus[m] += sign
 			}
 		}

@@ -119,3 +119,21 @@ func TestAnEditOfAnUnknownServiceCausesAResync(t *testing.T) {
 		t.Errorf("the agent is at %v: %v", b.agent.at, err)
 	}
 }
+
+// A new list can change every slice of a Service at once, which is more than one record may list.
+func TestAVeryLargeChangeKeepsTheStream(t *testing.T) {
+	b := newBench(plain)
+	b.zone.SetService(must(zone.NewService(zone.ServiceSpec{Namespace: "shop", Name: "db", Headless: true})))
+	if err := b.deliver(b.due()); err != nil {
+		t.Fatal(err)
+	}
+	group := zone.Group{Ports: slices.Repeat(portPool[:1], 1000), Endpoints: []zone.EndpointSpec{{Addr: addrPool[0]}}}
+	all := make([]*zone.Slice, maxList/len(group.Ports)+1)
+	for i := range all {
+		all[i] = must(zone.NewSlice(zone.SliceSpec{Namespace: "shop", Name: fmt.Sprint("db-", i), Service: "db", Groups: []zone.Group{group}}))
+	}
+	b.zone.ReplaceSlices(all)
+	if err := b.deliver(b.due()); err != nil || b.mirrored.Stats().Slices != len(all) {
+		t.Errorf("the agent has %d slices: %v", b.mirrored.Stats().Slices, err)
+	}
+}
