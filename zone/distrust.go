@@ -249,20 +249,22 @@ func (d *distrust) age() {
 	defer z.mu.Unlock()
 	now := time.Now()
 	proven := func(y youngClaims) bool { return now.Sub(y.since) >= provenAge }
-	var due []sliceKey
+	due := map[string][]string{} // the names of slices, by Service
 	for key, young := range d.young {
 		if slices.ContainsFunc(young, func(y youngClaims) bool { return y.distrusted && proven(y) }) {
-			due = append(due, key)
+			due[key.service] = append(due[key.service], key.name)
 		}
 		if slices.ContainsFunc(young, proven) {
 			d.setYoung(key, slices.DeleteFunc(young, proven))
 		}
 	}
-	for _, key := range due {
-		e := z.current(key.service)
+	for service, names := range due {
+		e := z.current(service)
 		all := e.sliceList()
-		_, at := e.findSlice(key.name)
-		all[at].record = d.marked(all[at])
+		for _, name := range names {
+			_, at := e.findSlice(name)
+			all[at].record = d.marked(all[at])
+		}
 		z.replace(e, e.service(), all)
 	}
 	for namespace, short := range d.short {

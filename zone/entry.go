@@ -64,6 +64,9 @@ func (e *entry) service() Service { return Service{e.serviceHead, e.text()[entry
 func (e *entry) key() string      { return e.text()[entryHeader:][:e.keyLen] }
 func (e *entry) addrs() addrPair  { return addrPair(e.text()[entryHeader:][e.keyLen:][:e.addrsLen]) }
 
+// compareEntries orders Services by namespace, then name.
+func compareEntries(a, b *entry) int { return compareKeys(a.key(), b.key()) }
+
 func (e *entry) slice(i int) sliceRecord {
 	ends, from := e.words()[e.endsAt():], e.serviceEnd
 	if i > 0 {

@@ -199,11 +199,14 @@ func (q *externalQuestion) answerExposedAddr(addr netip.Addr) (found bool) {
 		return !isReverse
 	})
 	packed := addr.AsSlice()
+	var exposed []*entry
 	for id := range q.Zone.addrs.Candidates(addrKey(packed)) {
-		e := q.Zone.services.withID(id)
-		if at < 0 || !slices.Contains(slices.Collect(e.exposure().each()), string(packed)) {
-			continue
+		if e := q.Zone.services.withID(id); at >= 0 && slices.Contains(slices.Collect(e.exposure().each()), string(packed)) {
+			exposed = append(exposed, e)
 		}
+	}
+	slices.SortFunc(exposed, compareEntries) // most clients take the first record, so replicas must agree on it
+	for _, e := range slices.Compact(exposed) {
 		target := e.key() + string(q.external.Zones[at])
 		if namespace, _ := splitKey(e.key()); q.admits(namespace) && !q.withholdsEntry(e) && len(target) <= wire.MaxName {
 			if found = true; q.qtype == dns.TypePTR {

@@ -24,7 +24,9 @@ func (q *question) ownServices(found []*entry) []*entry {
 			switch {
 			case !onPodNetwork || !c.controllerAnswers() || !c.ports().has(53) || slices.Contains(found, c.entry) || q.service(c.key()) == nil:
 			case c.ports().has(mirrorPort):
-				mirror = c.entry
+				if mirror == nil || compareEntries(c.entry, mirror) > 0 {
+					mirror = c.entry
+				}
 			default:
 				found = append(found, c.entry)
 			}
@@ -36,6 +38,7 @@ func (q *question) ownServices(found []*entry) []*entry {
 	if e := q.service(dnsService); len(found) == 0 && e != nil {
 		found = append(found, e)
 	}
+	slices.SortFunc(found, compareEntries)
 	return found
 }
 

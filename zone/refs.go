@@ -181,7 +181,7 @@ func (e *entry) merge(index, old []ref, moved []int, added []ref, tie func(a, b 
 		if a.hash != b.hash {
 			return cmp.Compare(a.hash, b.hash)
 		}
-		return tie(a.ref, b.ref)
+		return cmp.Or(tie(a.ref, b.ref), cmp.Compare(a.ref, b.ref)) // the order of a repeated endpoint must not depend on that of events
 	}
 	sorted := slices.Grow(make([]hashed, 0, 128), len(added))
 	for _, r := range added {

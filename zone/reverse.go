@@ -68,17 +68,17 @@ func (c claim) rank() int {
 	return 1
 }
 
-// sameName reports whether two claims to an address give the same PTR.
+// sameName reports whether two claims to an address, both of endpoints or both of cluster IPs, give the same PTR.
 func (c claim) sameName(other claim) bool {
 	var own, others labelBuf
-	return c.entry == other.entry && string(c.endpoint.label(&own)) == string(other.endpoint.label(&others))
+	return c.id == other.id && (c.endpoint.part == "" || string(c.endpoint.label(&own)) == string(other.endpoint.label(&others)))
 }
 
 // maxClaims is how many of one Service's claims to one address are validated, so
 // that repeating it does not slow down the PTR of its true owner.
 const maxClaims = 32
 
-// claimsTo appends the published claims to an address. A Service's claims are neighbours, ordered by label.
+// claimsTo appends the published claims to an address. Services come in no order, and the claims of each by label.
 func (a *Authority) claimsTo(claims []claim, addr []byte) []claim {
 	key := addrKey(addr)
 	for id := range a.Zone.addrs.Candidates(key) {
