@@ -67,9 +67,11 @@ func (p *parked) takeResult(result forward.Result) {
 
 func (p *parked) resume() {
 	p.pending, p.now = nil, time.Now()
-	if msg := p.handler.respondApart(&p.Request); msg != nil {
+	s := spares.Get().(*spare)
+	if msg := p.handler.respondAlone(&p.Request, &s.workspace, s.buf[:]); msg != nil {
 		p.to.Write(msg)
 	}
+	spares.Put(s)
 	if p.pending != nil {
 		p.await()
 		return

@@ -41,7 +41,7 @@ type Worker interface {
 type ResponseWriter interface {
 	// Write does not keep the message, and never waits for the client.
 	Write(msg []byte)
-	// Close is called once, with or without a reply.
+	// Close is called once, with or without a reply. The writer may then serve another query.
 	Close()
 }
 
