@@ -19,6 +19,7 @@ type workspace struct {
 	reply    wire.Reply
 	traffic  *traffic.Batch // nil outside the sockets' loops
 	memory   runMemory
+	alone    [1]telemetry.Query // what to count of a request that is in no batch
 }
 
 // respond writes the reply to a request over buf, which has room for the largest message, and says what to
@@ -35,10 +36,10 @@ func (h *Handler) respond(req *Request, w *workspace, buf []byte, shard int, cou
 
 // respondAlone is respond for a request that is in no batch, and counts it.
 func (h *Handler) respondAlone(req *Request, w *workspace, buf []byte) []byte {
-	var counted [1]telemetry.Query
+	counted := w.alone[:]
 	msg := h.respond(req, w, buf, telemetry.SharedShard, &counted[0])
-	telemetry.Count(counted[:])
-	telemetry.Took(counted[:], time.Since(req.Start))
+	telemetry.Count(counted)
+	telemetry.Took(counted, time.Since(req.Start))
 	return msg
 }
 
