@@ -205,9 +205,9 @@ func (p promises) addServed(t *testing.T, made promises) {
 		}
 	}
 
-	cases.Check(t, m.Addr, webLine+"\nnope.shop.svc.cluster.local A => NXDOMAIN")
+	cases.Check(t, m.Addr, webLine+"\nnope.shop.svc.cluster.local A => NXDOMAIN\nforwarded.example.test A => NXDOMAIN")
 	testmuster.Eventually(t, func() error { // a query is counted after its reply has gone
-		if n := m.Metric("coredns_dns_request_duration_seconds_count"); n < 4 {
+		if n := m.Metric("coredns_dns_request_duration_seconds_count"); n < 6 {
 			return fmt.Errorf("%v queries are counted", n)
 		}
 		return nil
