@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -241,10 +242,29 @@ func fromCluster(object metav1.Object) bool {
 
 func (p place) fieldError(err error) error {
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return p.child(mistyped.Field).errorf("%s cannot be a %s: it takes %s", mistyped.Field, mistyped.Value, mistyped.Type)
+		given := strings.NewReplacer("array", "list", "object", "mapping").Replace(mistyped.Value)
+		return p.child(mistyped.Field).errorf("%s cannot be a %.64s: it takes %s", mistyped.Field, given, describe(mistyped.Type))
 	}
 	if unknown, ok := errors.AsType[kjson.FieldError](err); ok {
 		p = p.child(unknown.FieldPath())
 	}
 	return p.errorf("%.300v", err)
+}
+
+// describe names a type in YAML's words.
+func describe(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.Pointer:
+		return describe(t.Elem())
+	case reflect.Slice:
+		return "a list"
+	case reflect.Struct, reflect.Map:
+		return "a mapping"
+	case reflect.Bool:
+		return "true or false"
+	case reflect.String:
+		return "a string"
+	default: // the API has no fractions
+		return fmt.Sprintf("a whole number of %d bits", 8*t.Size())
+	}
 }
