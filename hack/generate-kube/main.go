@@ -3,6 +3,8 @@ package main
 
 import (
 	"bytes"
+	"encoding"
+	"encoding/json"
 	"fmt"
 	"go/format"
 	"log"
@@ -114,14 +116,27 @@ func generate() ([]byte, error) {
 		}
 		out.WriteString("}\n")
 	}
+	if len(structs.ownDecoders) > 0 {
+		return nil, fmt.Errorf("%v would lose the methods that decode them", structs.ownDecoders)
+	}
 	return format.Source(out.Bytes())
 }
 
 // structQueue is the structs to write.
-type structQueue struct{ all []reflect.Type }
+type structQueue struct {
+	all []reflect.Type
+	// ownDecoders are the types that a copy of their fields does not stand for.
+	ownDecoders []reflect.Type
+}
 
 // spell returns a type as the generated file has it, and queues the structs that it names.
 func (q *structQueue) spell(t reflect.Type) string {
+	switch reflect.New(t).Interface().(type) {
+	case json.Unmarshaler, encoding.TextUnmarshaler:
+		if kept[t.PkgPath()] == "" || t.Kind() != reflect.Struct {
+			q.ownDecoders = append(q.ownDecoders, t)
+		}
+	}
 	switch t.Kind() {
 	case reflect.Pointer:
 		if t.Elem().Kind() == reflect.String {
