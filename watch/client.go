@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -44,7 +45,7 @@ func newClient(source Source, api *rest.Config) (*client, error) {
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	config.DisableCompression = true // it takes the API server longer than sending does, and watches have none either
+	config.DisableCompression = config.DisableCompression || isNear(config)
 	config.UserAgent = "muster"
 	config.WarningHandler = rest.NoWarnings{}
 	config.Timeout = 0 // it would cut watches; each request has its own
@@ -61,6 +62,16 @@ func newClient(source Source, api *rest.Config) (*client, error) {
 		return nil, fmt.Errorf("API server address: %w", err)
 	}
 	return &client{rest: restClient, http: httpClient, closeConnections: dialer.CloseAll}, nil
+}
+
+// isNear reports whether the API server is on this machine, or is that of the pod's own cluster. To compress a list then takes it longer than to send it.
+func isNear(config *rest.Config) bool {
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return false
+	}
+	host := server.Hostname()
+	return host == "localhost" || net.ParseIP(host).IsLoopback() || host == os.Getenv("KUBERNETES_SERVICE_HOST")
 }
 
 // get begins a request below an API group's version. It makes no tries of its own. By default client-go makes ten after a 429 or a

@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"unsafe"
@@ -23,6 +25,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/scheme"
+	kjson "sigs.k8s.io/json"
 	"sigs.k8s.io/yaml"
 
 	"musterdns.io/muster/internal/kube"
@@ -200,19 +203,40 @@ func outcomes(source Source, kind string, body []byte, isList bool) (all [][]any
 	return all, err
 }
 
-// The oracle is each object by itself, with all of its fields.
-func TestEveryEncodingGivesTheSameOutcome(t *testing.T) {
+// wholeOutcome is that of an object by itself, with all of its fields.
+func wholeOutcome(source Source, kind string, text []byte) []any {
+	whole := reflect.New(decodedTypes[kind].Elem()).Interface().(metav1.Object)
+	strict, err := kjson.UnmarshalStrict(text, whole)
+	return outcome(source, noError(whole, errors.Join(append(strict, err)...)))
+}
+
+// message is one of Kubernetes' own types.
+type message interface {
+	Marshal() ([]byte, error)
+	Unmarshal([]byte) error
+}
+
+func TestNoUnusedFieldIsDecoded(t *testing.T) {
 	for kind, objectType := range decodedTypes {
+		for _, source := range everySetting {
+			for _, object := range typedObjects(t, kind) {
+				decoded := noError(newDecoder(&source, objectType).decode(encoded{data: noError(object.(message).Marshal())}))
+				if text := noError(json.Marshal(decoded)); bytes.Contains(text, []byte("unused")) {
+					t.Errorf("got %s", text)
+				}
+			}
+		}
+	}
+}
+
+func TestEveryEncodingGivesTheSameOutcome(t *testing.T) {
+	for kind := range decodedTypes {
 		objects := typedObjects(t, kind)
 		list, events := asList(t, kind, objects), asEvents(objects...)
 		for _, source := range everySetting {
 			var want [][]any
 			for _, object := range objects {
-				whole := reflect.New(objectType.Elem()).Interface().(metav1.Object)
-				if err := yaml.UnmarshalStrict(noError(json.Marshal(object)), whole); err != nil {
-					t.Fatal(err)
-				}
-				want = append(want, outcome(source, whole))
+				want = append(want, wholeOutcome(source, kind, noError(json.Marshal(object))))
 			}
 			for i, body := range append(list[:], events[:]...) {
 				if got, err := outcomes(source, kind, body, i < len(list)); err != nil || len(got) == 0 || !reflect.DeepEqual(got, want) {
@@ -245,6 +269,16 @@ func TestOnlyAWholeListOfTheKindCounts(t *testing.T) {
 	}
 }
 
+func TestACutEventIsNeitherAnEventNorTheEndOfAWatch(t *testing.T) {
+	for _, body := range asEvents(typedObjects(t, "Service")[0]) {
+		for size := 1; size < len(bytes.TrimSuffix(body, []byte("\n"))); size++ {
+			if _, _, err := newResponse(bytes.NewReader(body[:size]), "Service").event(); !errors.Is(err, io.ErrUnexpectedEOF) {
+				t.Fatalf("%q gave %v", body[:size], err)
+			}
+		}
+	}
+}
+
 func TestAnObjectHasALimit(t *testing.T) {
 	for _, body := range [][]byte{{1, 0, 0, 1}, append([]byte(`{"type": "`), bytes.Repeat([]byte("A"), maxObject)...)} {
 		if _, err := outcomes(Source{}, "Service", body, false); !errors.Is(err, errTooLarge) {
@@ -253,20 +287,50 @@ func TestAnObjectHasALimit(t *testing.T) {
 	}
 }
 
+// The seeds are small, so that most mutations meet the envelope. FuzzDecoder has the objects.
 func FuzzResponse(f *testing.F) {
-	for kind := range decodedTypes {
-		objects := typedObjects(f, kind)
-		list, events := asList(f, kind, objects), asEvents(objects...)
-		for i, body := range append(list[:], events[:]...) {
-			f.Add(uint8(i), kind, body, i < len(list))
+	objects := []runtime.Object{typedObjects(f, "Namespace")[1], newTyped("Namespace")}
+	list, events := asList(f, "Namespace", objects), asEvents(objects...)
+	for i, body := range append(list[:], events[:]...) {
+		f.Add(body, i < len(list))
+	}
+	f.Add([]byte(`{"type": "ERROR", "object": {"kind": "Status", "code": 410}}`), false)
+	f.Fuzz(func(t *testing.T, body []byte, isList bool) {
+		all, _ := outcomes(Source{}, "Namespace", body, isList)
+		if first, _ := outcomes(Source{}, "Namespace", body[:len(body)/2], isList); len(first) > len(all) || len(first) > 0 && !reflect.DeepEqual(first, all[:len(first)]) {
+			t.Errorf("got %v, but from the first half %v", all, first)
+		}
+	})
+}
+
+// Whatever the decoder read before, it must agree with Kubernetes' own on any object that the API server can send.
+func FuzzDecoder(f *testing.F) {
+	kinds, earlier := slices.Sorted(maps.Keys(decodedTypes)), map[string][][]byte{}
+	for i, kind := range kinds {
+		for j, object := range typedObjects(f, kind) {
+			data := noError(object.(message).Marshal())
+			earlier[kind] = append(earlier[kind], data)
+			f.Add(uint8(i), uint8(j), data)
 		}
 	}
-	f.Fuzz(func(t *testing.T, setting uint8, kind string, body []byte, isList bool) {
-		if decodedTypes[kind] == nil {
+	f.Fuzz(func(t *testing.T, kindIndex, setting uint8, data []byte) {
+		kind, source := kinds[int(kindIndex)%len(kinds)], everySetting[int(setting)%len(everySetting)]
+		d := newDecoder(&source, decodedTypes[kind])
+		_, _ = d.decode(encoded{data: data}) // it may refuse it
+		given, stored := newTyped(kind).(message), newTyped(kind).(message)
+		if given.Unmarshal(data) != nil {
 			return
 		}
-		if all, _ := outcomes(everySetting[int(setting)%len(everySetting)], kind, body, isList); len(all) > len(body) {
-			t.Errorf("%d bytes gave %d objects", len(body), len(all))
+		text, err := json.Marshal(given)
+		if err != nil || json.Unmarshal(text, stored) != nil {
+			return
+		}
+		for _, other := range earlier[kind][:len(earlier[kind])-1] { // the last has nearly nothing
+			noError(d.decode(encoded{data: other}))
+		}
+		got := outcome(source, noError(d.decode(encoded{data: noError(stored.Marshal())})))
+		if want := wholeOutcome(source, kind, noError(json.Marshal(stored))); !reflect.DeepEqual(got, want) {
+			t.Errorf("with %+v, %s gave %v, want %v", source, text, got, want)
 		}
 	})
 }

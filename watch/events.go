@@ -17,7 +17,10 @@ import (
 	"musterdns.io/muster/internal/sleep"
 )
 
-var errSilent = errors.New("the watch went silent")
+var (
+	errSilent     = errors.New("the watch went silent")
+	errShortWatch = errors.New("the watch was closed as soon as it had begun")
+)
 
 // isTransient reports whether the server is away or busy. It should then get the same request later, and no heavier one.
 func isTransient(err error) bool {
@@ -30,6 +33,9 @@ func (r *requester) watch(ctx context.Context, version string, apply func(watch.
 	// After a watch that ended early, the server may have come back with another history.
 	interrupted := false
 	for !r.outdated.Swap(false) {
+		if version == "" || version == fromCache {
+			r.outdated.Store(true) // such a watch begins anywhere, and may miss a deletion
+		}
 		var err error
 		if interrupted {
 			err = r.checkHistory(ctx, version)
@@ -72,22 +78,26 @@ func (r *requester) watchOnce(ctx context.Context, version *string, apply func(w
 	for started, from := time.Now(), *version; ; {
 		event, object, err := w.next()
 		if err == nil {
-			if *version = object.GetResourceVersion(); event != watch.Bookmark {
-				apply(event, object)
+			*version = cmp.Or(object.GetResourceVersion(), *version)
+			if event != watch.Bookmark {
+				w.untimed(func() { apply(event, object) })
 			}
 			r.markCurrent()
 			continue
 		}
 		switch lasted := time.Since(started); {
+		case errors.Is(err, errSilent), apierrors.IsResourceExpired(err), apierrors.IsGone(err): // logged already, or routine
 		case !utilnet.IsProbableEOF(err) && !utilnet.IsTimeout(err):
-			return true, err
-		case lasted > timeout*9/10:
+			r.report(ctx, err)
+		case lasted > timeout*9/10 && errors.Is(err, io.EOF): // a connection that breaks may have been dead for long
 			r.markCurrent()
 			return false, nil
-		case lasted < time.Second && *version == from: // to resume it would be a busy loop
-			return true, err
+		case lasted < min(time.Second, timeout*9/10) && *version == from: // to resume it would be a busy loop
+			r.report(ctx, errShortWatch)
+		default:
+			return true, nil
 		}
-		return true, nil
+		return true, err
 	}
 }
 
@@ -97,15 +107,16 @@ type openedWatch struct {
 	body    io.Closer
 	events  *response
 	objects *decoder
-	// silence fails the watch when it fires.
-	silence *time.Timer
-	stop    context.CancelFunc
+	// silence fails the watch at the deadline.
+	silence  *time.Timer
+	deadline time.Time
+	stop     context.CancelFunc
 }
 
 func (r *requester) openWatch(ctx context.Context, options metav1.ListOptions, silence time.Duration) (*openedWatch, error) {
 	options.Watch, options.AllowWatchBookmarks, options.LabelSelector, options.FieldSelector = true, true, r.labels, r.fields
 	ctx, cancel := context.WithCancelCause(ctx)
-	w := &openedWatch{ctx: ctx, stop: func() { cancel(nil) }, objects: newDecoder(&r.source, r.objectType)}
+	w := &openedWatch{ctx: ctx, deadline: time.Now().Add(silence), stop: func() { cancel(nil) }, objects: newDecoder(&r.source, r.objectType)}
 	w.silence = time.AfterFunc(silence, func() {
 		r.log.Warn("a watch went silent; listing again", "resource", r.name)
 		r.metrics.silent.WithLabelValues(r.name).Inc()
@@ -130,6 +141,20 @@ func (w *openedWatch) next() (watch.EventType, metav1.Object, error) {
 	}
 	object, err := w.objects.decode(data)
 	return event, object, err
+}
+
+// untimed keeps a store that waits, as a first policy does for the list of Pods, from being taken for a silent server.
+func (w *openedWatch) untimed(run func()) {
+	running, left := w.silence.Stop(), time.Until(w.deadline)
+	if run(); running {
+		w.allow(left)
+	}
+}
+
+// allow sets how long the server has from now on.
+func (w *openedWatch) allow(silence time.Duration) {
+	w.deadline = time.Now().Add(silence)
+	w.silence.Reset(silence)
 }
 
 func (w *openedWatch) close() {

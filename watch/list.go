@@ -61,7 +61,7 @@ func (r *requester) streamedList(ctx context.Context, all gatherer) (version str
 		}
 		// After another kind of event the objects have all come. Changes must not hide that the bookmark does not.
 		if changing = changing || event != watch.Added; !changing {
-			w.silence.Reset(r.renew + r.grace)
+			w.allow(r.renew + r.grace)
 		}
 	}
 }

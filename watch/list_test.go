@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
 	"musterdns.io/muster/internal/sleep"
@@ -63,6 +64,7 @@ func TestAPlainListComesFromTheWatchCacheOnlyIfThatIsCurrent(t *testing.T) {
 	c := streaming(t)
 	apply(t, c, namespace+service, "cached", "s", "10.96.9.1")
 	apply(t, c, service, "cached", "third", "None")
+	apply(t, c, service, "cached", "z", "10.96.9.2") // on a later page
 	const stale = `{"kind": "ServiceList", "metadata": {"resourceVersion": "1"}, "items": [{"metadata": {"namespace": "cached", "name": "gone"}, "spec": {"clusterIP": "None"}}]}`
 	for name, want := range map[string]struct{ staleCheck, staleList, failedList, paged bool }{
 		"it is current":               {},
@@ -95,7 +97,7 @@ func TestAPlainListComesFromTheWatchCacheOnlyIfThatIsCurrent(t *testing.T) {
 			})
 			f := startTimed(t, Source{Server: p.URL}, periods)
 			f.Until("synced", f.zone.Synced)
-			f.Check("s.cached.svc.cluster.local A => NOERROR | A 10.96.9.1\ngone.cached.svc.cluster.local A => NXDOMAIN")
+			f.Check("s.cached.svc.cluster.local A => NOERROR | A 10.96.9.1\nz.cached.svc.cluster.local A => NOERROR | A 10.96.9.2\ngone.cached.svc.cluster.local A => NXDOMAIN")
 			if paged := p.count(servicesPath, "continue") > 0; paged != want.paged || want.staleCheck != (wholeLists.Load() == 0) {
 				t.Errorf("paged: %t, after %d lists from the cache", paged, wholeLists.Load())
 			}
@@ -127,6 +129,18 @@ func TestABusyServerIsNotTakenForADeadOne(t *testing.T) {
 	f.Await("s.busy.svc.cluster.local A => NOERROR | A 10.96.8.2")
 	if p.count(servicesPath, "sendInitialEvents") != lists || !strings.Contains(f.Logged(), "too many requests") {
 		t.Error("want the watch resumed with no new list, and the refusal logged")
+	}
+}
+
+func TestOnlyADistantServerIsAskedToCompress(t *testing.T) {
+	t.Setenv("KUBERNETES_SERVICE_HOST", "fd00::1")
+	for host, near := range map[string]bool{
+		"https://[fd00::1]:443": true, "https://127.0.0.1:6443": true, "localhost:8080": true,
+		"https://api.example.test": false, "https://192.0.2.1:6443/prefix": false,
+	} {
+		if got := isNear(&rest.Config{Host: host}); got != near {
+			t.Errorf("%s is near: %t", host, got)
+		}
 	}
 }
 

@@ -20,7 +20,10 @@ import (
 // maxObject is client-go's limit on a watch event.
 const maxObject = 16 << 20
 
-var errTooLarge = errors.New("the API server sent an object of more than 16 MiB")
+var (
+	errTooLarge = errors.New("the API server sent an object of more than 16 MiB")
+	errEncoding = errors.New("the API server sent neither protobuf nor JSON")
+)
 
 // magic stands before a runtime.Unknown, which holds the type of an object or a list, and then that.
 var magic = []byte("k8s\x00")
@@ -100,11 +103,13 @@ func (r *response) event() (watch.EventType, encoded, error) {
 
 func (r *response) protobufEvent() (eventType, kind, object []byte, err error) {
 	size, err := r.value(4)
-	if err != nil {
-		return nil, nil, nil, err
+	if err != nil || size[0] >= ' ' { // no size but text, such as a proxy's page
+		return nil, nil, nil, cmp.Or(err, errEncoding)
 	}
 	frame, err := r.value(uint64(binary.BigEndian.Uint32(size)))
-	if err != nil {
+	if errors.Is(err, io.EOF) {
+		return nil, nil, nil, io.ErrUnexpectedEOF
+	} else if err != nil {
 		return nil, nil, nil, err
 	}
 	eventType, extension := r.pair(frame)
@@ -146,7 +151,7 @@ func (r *response) list(visit func(encoded) error) (listMeta metav1.ListMeta, er
 
 func (r *response) protobufList(listMeta *metav1.ListMeta, visit func(encoded) error) error {
 	if start, err := r.value(uint64(len(magic))); err != nil || !bytes.Equal(start, magic) {
-		return cmp.Or(err, errors.New("the API server sent neither protobuf nor JSON"))
+		return cmp.Or(err, errEncoding)
 	}
 	number, typeMeta, err := r.field()
 	if err != nil || number != 1 {
