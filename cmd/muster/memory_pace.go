@@ -12,10 +12,8 @@ import (
 
 // The collector's slack, in percent of the live heap.
 const (
-	// A list that is gathered makes the heap largest, so a replica collects soon until it is ready.
-	startSlack = 25
-	// After that, garbage comes from changes, and each collection holds up those that come during it.
-	replicaSlack = 50
+	// Each collection holds up the changes that come during it, and each step of 10 adds 1.3 MB in a cluster of 5,000 nodes.
+	replicaSlack = 30
 	// Every node pays for the slack, and a stream makes little garbage.
 	agentSlack = 10
 	// With --grpc every message is garbage, and a collection holds up a broadcast.
@@ -25,7 +23,7 @@ const (
 const heapPoll = 100 * time.Millisecond
 
 // paceCollector keeps the heap small, and collections out of the way of changes. GOGC stands above it.
-func paceCollector(process *config.Process, ready func() bool) {
+func paceCollector(process *config.Process) {
 	slack := replicaSlack
 	switch {
 	case os.Getenv("GOGC") != "":
@@ -36,12 +34,8 @@ func paceCollector(process *config.Process, ready func() bool) {
 	case process.Mirror.IsAgent():
 		slack = agentSlack
 	}
-	debug.SetGCPercent(min(slack, startSlack))
+	debug.SetGCPercent(slack)
 	go func() {
-		for !ready() {
-			time.Sleep(heapPoll)
-		}
-		debug.SetGCPercent(slack)
 		read := heapReader()
 		for before := read(); ; time.Sleep(heapPoll) {
 			now := read()

@@ -57,7 +57,7 @@ func serve(f *flags.Flags, out io.Writer) error {
 	if err := s.Start(c); err != nil {
 		return err
 	}
-	paceCollector(&f.Process, s.Ready)
+	paceCollector(&f.Process)
 	if f.PidFile != "" {
 		if err := os.WriteFile(f.PidFile, fmt.Appendln(nil, os.Getpid()), 0o644); err != nil {
 			return fmt.Errorf("-pidfile: %w", err)
