@@ -1,6 +1,7 @@
 package directive_test
 
 import (
+	"strings"
 	"testing"
 
 	"musterdns.io/muster/internal/test/testserver"
@@ -61,5 +62,44 @@ func TestRewrites(t *testing.T) {
 		to-db.a.svc.cluster.local A => NOERROR aa | @ 5 CNAME gone.b.svc.cluster.local.`},
 		{name: "rewrite cname into a loop", corefile: testserver.Block("rewrite cname www.example.test out.a.svc.cluster.local"), lines: `
 		out.a.svc.cluster.local A => SERVFAIL`},
+	})
+}
+
+// The answers are those of CoreDNS 1.14.7. Where this has SERVFAIL, it sends no reply, or a malformed one.
+func TestUnusualNamesAreRestoredAsInCoreDNS(t *testing.T) {
+	long := strings.NewReplacer("LONG", strings.Repeat("x", 60)).Replace
+	run(t, []scenario{
+		{name: "too long until it is restored", corefile: testserver.Block(long(`
+		rewrite name suffix .s.test .LONG.LONG.test answer auto answer value ^(.*)\.far\.$ {1}.LONG.LONG.test
+		rewrite name exact e.test LONG.LONG.test answer value ^(.*)\.far\.$ {1}.LONG.LONG.test
+		rewrite name suffix .bare.test .LONG.LONG.test answer value ^(.*)\.far\.$ {1}.LONG.LONG.test
+		template IN MX LONG.test {
+			answer "{{ .Name }} 60 MX 1 LONG.LONG.LONG.far."
+		}`)), lines: long(`
+		a.s.test MX => NOERROR aa | @ 60 MX 1 LONG.LONG.LONG.s.test.
+		e.test MX => NOERROR aa | @ 60 MX 1 LONG.LONG.LONG.e.test.
+		a.bare.test MX => SERVFAIL`)},
+		{name: "to the root", corefile: testserver.Block(`
+		rewrite name top.test .
+		template IN NS . {
+			answer "{{ .Name }} 60 NS ns.Example.test."
+		}`), lines: `
+		top.test NS => NOERROR aa | @ 60 NS ns.Example.test.`},
+		{name: "from the root", corefile: testserver.Block(`
+		rewrite name . below.test
+		template IN A below.test {
+			answer "{{ .Name }} 60 A 192.0.2.9"
+		}
+		template IN MX below.test {
+			answer "{{ .Name }} 60 MX 1 mail.below.test."
+		}`), lines: `
+		. A => NOERROR aa | @ 60 A 192.0.2.9
+		. MX => SERVFAIL`},
+		{name: "behind an escaped dot", corefile: testserver.Block(`
+		rewrite name dot.test in.test
+		template IN MX in.test {
+			answer "{{ .Name }} 60 MX 1 a\.in.test." "{{ .Name }} 60 MX 2 ain.test." "{{ .Name }} 60 MX 3 b.in.test."
+		}`), lines: `
+		dot.test MX => NOERROR aa | @ 60 MX 1 a\.dot.test. | @ 60 MX 2 ain.test. | @ 60 MX 3 b.dot.test.`},
 	})
 }

@@ -89,24 +89,22 @@ func (rule *appliedRule) undoName(a *wire.Arena, sections *wire.Sections) (err e
 }
 
 // restore returns a name of the response as the client should see it.
-func (rule *appliedRule) restore(a *wire.Arena, name wire.Name, answerRules []Pattern) (_ wire.Name, err error) {
+func (rule *appliedRule) restore(a *wire.Arena, name wire.Name, answerRules []Pattern) (wire.Name, error) {
 	if len(answerRules) > 0 {
 		before := a.Text(name)
 		text := before
 		for i := range slices.Backward(answerRules) {
 			text, _ = answerRules[i].change(a, text)
 		}
-		if text != before {
-			if name, err = parseRewritten(a, text); err != nil {
-				return "", err
-			}
+		if text != before { // it may be too long for a name, until it is restored
+			return parseRewritten(a, rule.restoreText(a, text))
 		}
 	}
 	p := &rule.Pattern
-	if !rule.AnswerAuto && p.Kind != MatchExact {
+	switch {
+	case !rule.restores():
 		return name, nil
-	}
-	if name == rule.after && p.fromName != "" && (p.Kind == MatchExact || p.inverse.fromName != "") { // most owners
+	case name == rule.after && (p.Kind != MatchSuffix || p.fromName != "" && p.inverse.fromName != ""): // most owners
 		return rule.before, nil
 	}
 	lower := lazyName{name: wire.Name(a.Lower(string(name)))}
@@ -114,14 +112,28 @@ func (rule *appliedRule) restore(a *wire.Arena, name wire.Name, answerRules []Pa
 		if restored, matches, err := p.inverse.rewrite(a, &lower); matches {
 			return restored, err
 		}
-		return name, nil
+	} else if strings.HasSuffix(string(lower.name), string(rule.after[1:])) {
+		if text := rule.restoreText(a, lower.textIn(a)); text != lower.text {
+			return parseRewritten(a, text)
+		}
 	}
-	labels, below := rule.after.Cut([]byte(lower.name))
+	return name, nil
+}
+
+// restores reports whether the rule undoes its own change in the names of a response.
+func (rule *appliedRule) restores() bool { return rule.AnswerAuto || rule.Pattern.Kind == MatchExact }
+
+// restoreText undoes the rule's own change in a name's text, which is in lower case.
+// As in CoreDNS, a dot must come before the rewritten name, so the root stands only for itself.
+func (rule *appliedRule) restoreText(a *wire.Arena, text string) string {
 	switch {
-	case !below || rule.after == wire.Root:
-		return name, nil
-	case len(labels) == 0:
-		return rule.before, nil
+	case !rule.restores():
+	case rule.Pattern.Kind == MatchSuffix:
+		text, _ = rule.Pattern.inverse.change(a, text)
+	default:
+		if labels, ok := strings.CutSuffix(text, a.Text(rule.after)); ok && (labels == "" || strings.HasSuffix(labels, ".")) {
+			return a.Join(labels, a.Text(rule.before))
+		}
 	}
-	return parseRewritten(a, a.Join(strings.TrimSuffix(lower.textIn(a), a.Text(rule.after)), a.Text(rule.before)))
+	return text
 }
