@@ -159,6 +159,16 @@ func (a *attempt) failed(err error) {
 	}
 }
 
+// resend is called when the query's connection has closed. It tries more than once only if the upstream is known to answer.
+func (a *attempt) resend(err error, answers bool) {
+	if a.resends++; a.resends > maxResends || a.resends > 1 && !answers {
+		a.failed(err)
+		return
+	}
+	a.heardSince = time.Now() // the other idle ones may have been closed too
+	a.send()
+}
+
 // fetchRest asks for the whole of an incomplete reply: over TCP, and where there is none, as a large datagram.
 func (a *attempt) fetchRest(err error) {
 	switch {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -13,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"musterdns.io/muster/internal/wire"
@@ -166,6 +168,8 @@ func (c *httpsClient) run(ctx context.Context, r *httpsRequest, q *query) {
 		f.requests.release(&c.set.sockets.requests, 1)
 		switch {
 		case !r.wanted():
+		case hungUp(err):
+			a.resend(err, c.lastReply.After(a.began))
 		case err != nil:
 			a.failed(err)
 		default:
@@ -174,6 +178,11 @@ func (c *httpsClient) run(ctx context.Context, r *httpsRequest, q *query) {
 		}
 		c.startWaiting()
 	})
+}
+
+// hungUp reports whether the upstream closed a request's connection. net/http repeats only some of those requests.
+func hungUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET)
 }
 
 // exchange follows no redirect: only the configuration says who is asked. As in CoreDNS, a reply counts whatever its status.

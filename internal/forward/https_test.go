@@ -95,6 +95,20 @@ func TestHTTPSUpstreamThatGivesNoReplyIsDownUntilItDoes(t *testing.T) {
 	equal(t, "connections to the redirect's target", elsewhere.Conns(), 0)
 }
 
+func TestHTTPSQueryIsSentAgainWhenItsConnectionCloses(t *testing.T) {
+	for hangups, want := range map[int32]string{1: "NOERROR 192.0.2.1", 2: "SERVFAIL"} {
+		var requests atomic.Int32
+		spec := overHTTPS(t, testdns.Start(t, one), false, func(http.ResponseWriter, *http.Request) bool {
+			if requests.Add(1) <= hangups {
+				panic(http.ErrAbortHandler)
+			}
+			return true
+		})
+		spec.MaxAttempts = 1
+		newRig(t, Options{NoLoopProbes: true}).group(spec, nil).expect(www, want)
+	}
+}
+
 func TestHTTPSTimesOut(t *testing.T) {
 	spec := overHTTPS(t, testdns.Start(t, testdns.Silent), true, nil)
 	spec.Timeout, spec.MaxAttempts = soon, 1

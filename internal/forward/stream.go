@@ -138,14 +138,7 @@ func (s *stream) expireIn(wait time.Duration) {
 // lose deals with the queries of a connection that has ended. Servers close those that are idle
 // or have served their count, and the queries on the way are lost (RFC 7766 section 6.2.4).
 func (s *stream) lose(err error) {
-	s.calls.failAll(s, func(a *attempt) {
-		if a.resends++; a.resends > maxResends || a.resends > 1 && !s.worked {
-			a.failed(err)
-			return
-		}
-		a.heardSince = time.Now() // the other idle ones may have been closed too
-		a.send()
-	})
+	s.calls.failAll(s, func(a *attempt) { a.resend(err, s.worked) })
 	if s.timer != nil {
 		s.timer.Stop()
 	}
