@@ -60,6 +60,8 @@ func TestRealUpstreams(t *testing.T) {
 		})
 	}
 
+	// The first one has forked for TCP, and its children may keep the UDP port open after it has gone.
+	dnsmasq = testdns.Dnsmasq(t, records...)
 	spec := ordered()
 	spec.Upstreams = []config.Upstream{testdns.At(dnsmasq.Addr), testdns.At(unbound.Addr)}
 	g := newRig(t, Options{}).group(spec, nil)
