@@ -137,7 +137,7 @@ func (r *Secondary) EditService(edit ServiceEdit) {
 		}
 		all = append(all, *s)
 	}
-	z.commit(e, e.service(), lastOfEach(all, compareSlices))
+	z.commit(e, e.service(), latestSlices(all))
 }
 
 // applied writes over the spec's lists.

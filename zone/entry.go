@@ -105,7 +105,10 @@ func (e *entry) sliceList() []Slice {
 	return all
 }
 
-func (e *entry) part(number int) part { return firstPart(e.text()[e.words()[e.partsAt():][number]:]) }
+func (e *entry) part(number int) part {
+	starts := unsafe.Slice((*uint32)(unsafe.Pointer(e)), e.indexAt())[e.partsAt():]
+	return firstPart(e.text()[starts[number]:])
+}
 
 // parts yields those that are published.
 func (e *entry) parts() iter.Seq2[int, part] {

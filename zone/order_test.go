@@ -52,3 +52,21 @@ func TestTheOrderOfRecordsDoesNotDependOnThatOfEvents(t *testing.T) {
 		t.Errorf("one order gives\n%q\nand another\n%q", want, got)
 	}
 }
+
+// So many keys share the part of their hashes that is sorted.
+func TestSlicesAreGroupedByTheirKeysAndNotTheirHashes(t *testing.T) {
+	const keys = 300_000
+	all := make([]*Slice, 2*keys)
+	for i := range all {
+		all[i] = &Slice{unready: uint32(i)}
+	}
+	groups := 0
+	for group := range groupBy(all, func(s *Slice) uint32 { return s.unready % keys }) {
+		if groups++; len(group) != 2 || group[0].unready+keys != group[1].unready {
+			t.Fatalf("a group has %d slices, of which the first is %d", len(group), group[0].unready)
+		}
+	}
+	if groups != keys {
+		t.Errorf("there are %d groups", groups)
+	}
+}

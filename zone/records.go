@@ -101,22 +101,28 @@ func (q *question) addEndpointAddrs(s wire.Section, owner wire.Owner, e *entry, 
 	if sure > 1 && sure > q.reply.AddressRoom(size) {
 		start, sure = e.ringStart(endpoints, q.reply.ClientPosition()), q.reply.AddressRoom(size)
 	}
-	turn := q.reply.Turn(sure)
+	turn, last, lastAddr := q.reply.Turn(sure), -1, ""
 	for at := range endpoints {
 		if at < sure {
 			at = wrap(at+turn, sure)
 		}
 		at = wrap(at+start, len(endpoints))
 		m := e.endpoint(endpoints[at])
-		wanted := selected(m)
-		for before := at - 1; wanted && before >= 0; before-- {
+		addr, wanted := m.addr(), selected(m)
+		distinct := last == at-1 && lastAddr != addr // mostly, and then the one before need not be found again
+		last, lastAddr = at, addr
+		for before := at - 1; wanted && !distinct && before >= 0; before-- {
 			other := e.endpoint(endpoints[before])
-			if other.addr() != m.addr() {
+			if other.addr() != addr {
 				break
 			}
 			wanted = !selected(other)
 		}
-		if !q.spend(min(len(port), 1)*len(m.ports())) || wanted && !q.addAddr(s, owner, m.addr()) {
+		scanned := 0
+		if len(port) > 0 {
+			scanned = len(m.ports())
+		}
+		if !q.spend(scanned) || wanted && !q.addAddr(s, owner, addr) {
 			return
 		}
 	}

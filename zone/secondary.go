@@ -118,10 +118,17 @@ func (r *Secondary) SetService(spec ServiceSpec, whole bool, dropSlices []string
 	if !whole {
 		all = append(old.slicesBut(dropSlices), all...)
 	}
-	z.commit(old, *svc, lastOfEach(all, compareSlices))
+	z.commit(old, *svc, latestSlices(all))
 	if r.whole != nil {
 		r.whole.services[z.current(svc.key()).id] = struct{}{}
 	}
+}
+
+// latestSlices puts a Service's slices in order. Of two with one name, the later stands.
+func latestSlices(all []Slice) []Slice {
+	slices.Reverse(all)
+	slices.SortStableFunc(all, compareSlices)
+	return slices.CompactFunc(all, func(a, b Slice) bool { return compareSlices(a, b) == 0 })
 }
 
 // slicesBut returns the entry's slices without those of some names.

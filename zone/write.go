@@ -1,6 +1,8 @@
 package zone
 
 import (
+	"hash/maphash"
+	"iter"
 	"slices"
 	"strings"
 )
@@ -35,24 +37,44 @@ func (z *Zone) ReplaceServices(all []*Service) { z.replaceServices(all, false) }
 func (z *Zone) replaceServices(all []*Service, imported bool) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	all = lastOfEach(all, func(a, b *Service) int { return strings.Compare(a.key(), b.key()) })
-	for _, s := range all {
-		z.setService(*s)
+	listed := make(map[uint32]struct{}, len(all)) // by their ids
+	for _, s := range slices.Backward(all) {      // of two with one name, the later stands
+		if _, again := listed[z.current(s.key()).id]; !again {
+			z.setService(*s)
+			listed[z.current(s.key()).id] = struct{}{}
+		}
 	}
-	for key := range z.services.All() {
-		_, kept := slices.BinarySearchFunc(all, key, func(s *Service, key string) int { return strings.Compare(s.key(), key) })
-		if !kept && isImport(key) == imported {
+	for key, e := range z.services.All() {
+		if _, kept := listed[e.id]; !kept && isImport(key) == imported {
 			z.setService(onlyKey(key))
 		}
 	}
 }
 
-// lastOfEach returns a sorted copy of a list. Of two that compare as equal, the later stands.
-func lastOfEach[T any](all []T, compare func(a, b T) int) []T {
-	all = slices.Clone(all)
-	slices.Reverse(all)
-	slices.SortStableFunc(all, compare)
-	return slices.CompactFunc(all, func(a, b T) bool { return compare(a, b) == 0 })
+// groupBy yields the slices that have the same key, in the list's order. It sorts by a hash, which
+// misses the CPU's cache far less than to compare keys would, and takes less memory than a map.
+func groupBy[K comparable](all []*Slice, key func(*Slice) K) iter.Seq[[]*Slice] {
+	return func(yield func([]*Slice) bool) {
+		order := make([]uint64, len(all))
+		for i, s := range all {
+			order[i] = maphash.Comparable(hashSeed, key(s))<<32 | uint64(i)
+		}
+		slices.Sort(order)
+		var alike, group []*Slice
+		for i, one := range order {
+			if alike = append(alike, all[uint32(one)]); i+1 < len(order) && order[i+1]>>32 == one>>32 {
+				continue
+			}
+			for len(alike) > 0 {
+				first := key(alike[0])
+				group = slices.DeleteFunc(append(group[:0], alike...), func(s *Slice) bool { return key(s) != first })
+				alike = slices.DeleteFunc(alike, func(s *Slice) bool { return key(s) == first })
+				if !yield(group) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // InternService returns a Service that shares the zone's memory, if the zone has one that is
@@ -126,29 +148,25 @@ func (z *Zone) ReplaceSlices(all []*Slice) { z.replaceSlices(all, false) }
 func (z *Zone) replaceSlices(all []*Slice, imported bool) {
 	z.mu.Lock()
 	defer z.mu.Unlock()
-	all = lastOfEach(all, func(a, b *Slice) int {
-		if order := strings.Compare(a.Namespace(), b.Namespace()); order != 0 {
-			return order
+	latest := make([]*Slice, 0, len(all))
+	for same := range groupBy(all, (*Slice).id) {
+		latest = append(latest, same[len(same)-1])
+	}
+	listed := make(map[uint32]struct{}, len(latest)) // the ids of their entries
+	var own []Slice
+	for group := range groupBy(latest, func(s *Slice) string { return s.service }) {
+		own = own[:0]
+		for _, s := range group {
+			own = append(own, *s)
 		}
-		return strings.Compare(a.Name(), b.Name())
-	})
-	slices.SortFunc(all, func(a, b *Slice) int {
-		if a.service != b.service {
-			return strings.Compare(a.service, b.service)
-		}
-		return compareSlices(*a, *b)
-	})
-	var group []Slice
-	for i, s := range all {
-		if group = append(group, *s); i+1 == len(all) || all[i+1].service != s.service {
-			e := z.current(s.service)
-			z.commit(e, e.serviceOr(s.service), group)
-			group = group[:0]
-		}
+		slices.SortFunc(own, compareSlices)
+		key := own[0].service
+		e := z.current(key)
+		z.commit(e, e.serviceOr(key), own)
+		listed[z.current(key).id] = struct{}{}
 	}
 	for key, e := range z.services.All() {
-		_, kept := slices.BinarySearchFunc(all, key, func(s *Slice, key string) int { return strings.Compare(s.service, key) })
-		if !kept && isImport(key) == imported {
+		if _, kept := listed[e.id]; !kept && isImport(key) == imported {
 			z.commit(e, e.service(), nil)
 		}
 	}
