@@ -13,7 +13,7 @@ import (
 // The collector's slack, in percent of the live heap.
 const (
 	// Each collection holds up the changes that come during it, and each step of 10 adds 1.3 MB in a cluster of 5,000 nodes.
-	replicaSlack = 30
+	replicaSlack = 25
 	// Every node pays for the slack, and a stream makes little garbage.
 	agentSlack = 10
 	// With --grpc every message is garbage, and a collection holds up a broadcast.
