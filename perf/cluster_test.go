@@ -26,7 +26,7 @@ func rowsAtTheBars() []report.Row {
 			Highest: report.Rate{PerSecond: 1e6 / cpu}, Latency: report.Latency{Percentiles: []report.Percentile{{Percent: 99, Micros: p99}}},
 		}
 	}
-	return []report.Row{row(report.Muster, 5, 100, 60, 2), row(report.CoreDNS, 40, 300, 300, 2), row(report.Knot, 6, 100, 0, 1), row(report.Echo, 4, 50, 0, 1), row(report.Baseline, 5, 100, 60, 2)}
+	return []report.Row{row(report.Muster, 5, 100, 48, 2), row(report.CoreDNS, 40, 300, 240, 2), row(report.Knot, 6, 100, 0, 1), row(report.Echo, 4, 50, 0, 1), row(report.Baseline, 5, 100, 60, 2)}
 }
 
 func TestEachClusterBarCanBeMissed(t *testing.T) {
@@ -37,8 +37,8 @@ func TestEachClusterBarCanBeMissed(t *testing.T) {
 		"CPU per query, CoreDNS":      func(rows []report.Row) { rows[1].CPUMicros = 39.9 },
 		"Muster / Baseline Muster":    func(rows []report.Row) { rows[4].RoundCPUMicros[0] = 4.99 },
 		"p99":                         func(rows []report.Row) { rows[0].Latency.Percentiles[0].Micros = 101 },
-		"Muster's peak RSS":           func(rows []report.Row) { rows[0].RestartRSSMegabytes, rows[1].RestartRSSMegabytes = 61, 400 },
-		"That peak RSS, CoreDNS":      func(rows []report.Row) { rows[1].RestartRSSMegabytes = 299 },
+		"Muster's peak RSS":           func(rows []report.Row) { rows[0].RestartRSSMegabytes, rows[1].RestartRSSMegabytes = 49, 400 },
+		"That peak RSS, CoreDNS":      func(rows []report.Row) { rows[1].RestartRSSMegabytes = 239 },
 		"Time to ready":               func(rows []report.Row) { rows[0].ReadySeconds = 2.01 },
 		"Queries lost by Muster, % i": func(rows []report.Row) { rows[0].Latency.LossPercent = 1 },
 	} {

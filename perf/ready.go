@@ -23,7 +23,7 @@ func readyScenario(ctx context.Context, b *bench) (result report.Result, err err
 		return result, err
 	}
 	plain, err := b.timeStarts(ctx, "without streamed lists")
-	if result.Figures = append(streamed, plain...); b.size != report.BarSize {
+	if result.Figures = slices.Concat(streamed, plain); b.size != report.BarSize {
 		result.Figures = report.WithoutBars(result.Figures)
 	}
 	return result, err

@@ -143,7 +143,8 @@ func newEntry(old *entry, id uint32, svc Service, all []Slice) *entry {
 	header.named = header.named || svc.kind == headless && header.ipv4Count > 0 && header.ipv4Count < header.endpointCount
 
 	e := allocate(header)
-	text, words, nextPart := append(bytesOf(e.text())[:entryHeader], svc.text...), e.words(), e.partsAt()
+	text, words, nextPart := bytesOf(e.text())[:entryHeader], e.words(), e.partsAt()
+	text = append(text, svc.text...)
 	for i, s := range all {
 		for at, p := range s.record.parts() {
 			if svc.publishes(p) {

@@ -98,8 +98,7 @@ func NewService(spec ServiceSpec) (*Service, error) {
 // onlyKey stands for a Service that does not exist.
 func onlyKey(key string) Service { return Service{serviceHead{keyLen: uint8(len(key))}, key + "\x00"} }
 
-func (s Service) key() string     { return s.text[:s.keyLen] }
-func (s Service) addrs() addrPair { return addrPair(s.text[s.keyLen:][:s.addrsLen]) }
+func (s Service) key() string { return s.text[:s.keyLen] }
 
 // detail returns the field after the addresses, and what follows that.
 func (s Service) detail() (detail, exposed string) { return cutField(s.text[s.keyLen:][s.addrsLen:]) }

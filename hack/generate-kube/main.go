@@ -100,7 +100,7 @@ func generate() ([]byte, error) {
 
 	// Two types with one name do not compile, and then need a line in renamed.
 	structs := &structQueue{all: slices.Clone(roots)}
-	for i := 0; i < len(structs.all); i++ {
+	for i := 0; i < len(structs.all); i++ { //nolint:intrange // the list grows meanwhile
 		t := structs.all[i]
 		fmt.Fprintf(&out, "\ntype %s struct {\n", structs.spell(t))
 		for field := range t.Fields() {

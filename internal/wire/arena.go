@@ -106,6 +106,7 @@ func (a *Arena) Records(n int) []Record {
 
 // Insert returns a copy of some records, with more of them at an index.
 func (a *Arena) Insert(records []Record, at int, more ...Record) []Record {
-	all := append(a.Records(len(records) + len(more))[:0], records[:at]...)
+	all := a.Records(len(records) + len(more))[:0]
+	all = append(all, records[:at]...)
 	return append(append(all, more...), records[at:]...)
 }
