@@ -35,10 +35,8 @@ const maxEditBytes = 1 << 18
 // editable reports whether an edit can turn an entry into another.
 func editable(old, e *entry) bool {
 	size := 0
-	for _, record := range e.slices() {
-		if before, _ := old.findSlice(record.name()); before != record {
-			size += len(before) + len(record)
-		}
+	for before, after := range e.changedSlices(old) {
+		size += len(before) + len(after)
 	}
 	return old.service() == e.service() && size <= maxEditBytes
 }
@@ -47,10 +45,8 @@ func editable(old, e *entry) bool {
 func editBetween(old, e *entry) ServiceEdit {
 	edit := ServiceEdit{Imported: isImport(e.key()), DropSlices: droppedSlices(old, e)}
 	edit.Namespace, edit.Name = splitKey(e.key())
-	for _, record := range e.slices() {
-		if before, _ := old.findSlice(record.name()); before != record {
-			edit.Slices = append(edit.Slices, sliceEditBetween(e.key(), before, record))
-		}
+	for before, after := range e.changedSlices(old) {
+		edit.Slices = append(edit.Slices, sliceEditBetween(e.key(), before, after))
 	}
 	return edit
 }

@@ -96,6 +96,17 @@ func (e *entry) findSlice(name string) (sliceRecord, int) {
 	return e.slice(at), at
 }
 
+// changedSlices yields each slice that another entry of the key does not have alike: as that has it, if at all, and as this one does.
+func (e *entry) changedSlices(other *entry) iter.Seq2[sliceRecord, sliceRecord] {
+	return func(yield func(theirs, own sliceRecord) bool) {
+		for _, own := range e.slices() {
+			if theirs, _ := other.findSlice(own.name()); theirs != own && !yield(theirs, own) {
+				return
+			}
+		}
+	}
+}
+
 // sliceList returns the slices, for a successor that keeps some.
 func (e *entry) sliceList() []Slice {
 	all := make([]Slice, 0, e.sliceCount+1)

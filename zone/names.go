@@ -33,7 +33,7 @@ func (a *Authority) entries(imported bool) (all []*entry) {
 			all = append(all, e)
 		}
 	}
-	slices.SortFunc(all, func(a, b *entry) int { return compareKeys(a.key(), b.key()) })
+	slices.SortFunc(all, compareEntries)
 	return all
 }
 

@@ -146,12 +146,10 @@ func (p *Snapshot) emitAllOwners(sink Sink) {
 
 // emitService emits a Service, and those of its slices that differ from the entry before, which may be [absent].
 func emitService(sink Sink, old, e *entry, room []EndpointSpec) []EndpointSpec {
-	for _, record := range e.slices() {
-		if before, _ := old.findSlice(record.name()); before != record {
-			var spec SliceSpec
-			spec, room = record.spec(e.key(), room)
-			sink.StageSlice(spec)
-		}
+	for _, record := range e.changedSlices(old) {
+		var spec SliceSpec
+		spec, room = record.spec(e.key(), room)
+		sink.StageSlice(spec)
 	}
 	sink.SetService(e.spec(), old == absent, droppedSlices(old, e))
 	return room
