@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"musterdns.io/muster/internal/podspec"
 	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/zone"
 )
@@ -91,21 +92,10 @@ func (r *policyReporter) isServed(ctx context.Context, resource policy.HostResou
 }
 
 func (r *policyReporter) anyMayRead(ctx context.Context, accounts []string, resource policy.HostResource) (bool, error) {
+	ask := func(review *authorizationv1.SubjectAccessReview) error { return r.client.Create(ctx, review) }
 	for _, account := range accounts {
-		allowed := true
-		for _, verb := range [...]string{"list", "watch"} {
-			review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-				User:               "system:serviceaccount:" + namespace + ":" + account,
-				Groups:             []string{"system:serviceaccounts", "system:serviceaccounts:" + namespace, "system:authenticated"},
-				ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Group: resource.Group, Resource: resource.Name},
-			}}
-			if err := r.client.Create(ctx, review); err != nil {
-				return false, err
-			}
-			allowed = allowed && review.Status.Allowed
-		}
-		if allowed {
-			return true, nil
+		if allowed, err := podspec.MayWatch(namespace, account, resource.Group, resource.Name, ask); allowed || err != nil {
+			return allowed, err
 		}
 	}
 	return false, nil

@@ -1,4 +1,4 @@
-// Package podspec works out what the kubelet gives a container, from its pod's spec and ConfigMaps. It never reads a Secret.
+// Package podspec works out what the kubelet gives a container, from its pod's spec and ConfigMaps, and what the pod may watch. It never reads a Secret.
 package podspec
 
 import (

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"musterdns.io/muster/api/v1alpha1"
+	"musterdns.io/muster/internal/podspec"
 )
 
 // Policy is a DNSPolicy or a ClusterDNSPolicy. Its spec is text, as a server reads it.
@@ -84,22 +85,15 @@ func (c *Cluster) Serves(ctx context.Context, group, resource string) (bool, err
 
 // MayWatch reports whether a service account of the DNS namespace may list and watch a resource.
 func (c *Cluster) MayWatch(ctx context.Context, account, group, resource string) (bool, error) {
-	for _, verb := range [...]string{"list", "watch"} {
-		body, err := json.Marshal(authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-			User:               "system:serviceaccount:" + c.Namespace + ":" + account,
-			Groups:             []string{"system:serviceaccounts", "system:serviceaccounts:" + c.Namespace, "system:authenticated"},
-			ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Group: group, Resource: resource},
-		}})
+	return podspec.MayWatch(c.Namespace, account, group, resource, func(review *authorizationv1.SubjectAccessReview) error {
+		body, err := json.Marshal(review)
 		if err != nil {
-			return false, err
+			return err
 		}
 		request := c.core.Post().AbsPath("/apis", authorizationv1.SchemeGroupVersion.String(), "subjectaccessreviews").SetHeader("Content-Type", runtime.ContentTypeJSON)
-		review, err := getJSON[authorizationv1.SubjectAccessReview](ctx, request.Body(body))
-		if err != nil || !review.Status.Allowed {
-			return false, explain(err, "create", "subjectaccessreviews", "")
-		}
-	}
-	return true, nil
+		*review, err = getJSON[authorizationv1.SubjectAccessReview](ctx, request.Body(body))
+		return explain(err, "create", "subjectaccessreviews", "")
+	})
 }
 
 // Service returns one, or nil if it does not exist.
