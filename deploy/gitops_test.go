@@ -27,6 +27,10 @@ const (
 	withClusterDNS = "operator: {enabled: true, clusterDNS: {create: true, spec: {push: true, upstreams: [192.0.2.1]}}}\n"
 )
 
+func clusterDNSWith(spec string) string {
+	return "operator: {enabled: true, clusterDNS: {create: true, spec: {" + spec + "}}}"
+}
+
 // pureFunctions give the same result for the same arguments. keys and values are not among them, since they have no order.
 const pureFunctions = `add add1 and append atoi clean compact concat contains deepCopy default dict dig eq fail first fromYaml fromYamlArray get gt
 	has hasKey hasPrefix include index initial join kindIs last len list lower merge mergeOverwrite ne not omit or pick print printf regexFind regexFindAll
@@ -224,7 +228,7 @@ func testClusterDNS(t *testing.T, c cluster) {
 	c.helm(t, withClusterDNS, "install", "muster", "chart", "--wait")
 	first := expect("the install", "push", "upstreams")
 
-	const changed = "operator: {enabled: true, clusterDNS: {create: true, spec: {domain: corp.local, push: true}}}"
+	changed := clusterDNSWith("domain: corp.local, push: true")
 	c.helm(t, changed, "upgrade", "muster", "chart")
 	if live := expect("the upgrade", "domain", "push"); helm4 && (live.GetUID() != first.GetUID() || live.GetAnnotations()["helm.sh/hook"] != "") {
 		t.Errorf("the upgrade has not adopted the object: %v", live)
@@ -240,4 +244,10 @@ func testClusterDNS(t *testing.T, c cluster) {
 			t.Errorf("an object that client-side apply would leave as it is gives %v", err)
 		}
 	}
+
+	c.kubectl(t, "", "annotate", clusterDNS, "meta.helm.sh/release-name-") // as if made by hand
+	if _, err := helm(t, c.kubeconfig, changed, "install", "muster", "chart", "--values=-"); err == nil || !strings.Contains(err.Error(), "copy its spec") {
+		t.Errorf("an object from elsewhere gives %v", err)
+	}
+	expect("the refusal", "push", "upstreams")
 }

@@ -1,4 +1,4 @@
-# See docs/guides/helm.md. A key that is not here is refused, and an empty one has its default. Every object goes into kube-system.
+# See docs/guides/helm.md. A key that is not here is refused, and an empty one has its default, except replicas. Every object goes into kube-system.
 # The comment above each value is its row in docs/reference/chart-values.md: run make generate after an edit.
 
 image:
@@ -8,9 +8,9 @@ image:
   tag: ""
   # Its digest, as `sha256:...`, to pin the image.
   digest: ""
-  # `Always`, `IfNotPresent` or `Never`.
+  # `Always`, `IfNotPresent` or `Never`. It is not for the pods that the operator starts.
   pullPolicy: IfNotPresent
-# Pull secrets for every pod of the release, as `[{name: registry}]`.
+# Pull secrets for every pod of the release, as `[{name: registry}]`. The pods that the operator starts get theirs from [the patches](operator.md#pod-template-patches).
 imagePullSecrets: []
 
 # The address of the Service `kube-dns`. It must be the kubelet's `clusterDNS`, and cannot change in an upgrade.
@@ -163,7 +163,7 @@ operator:
   clusterDNS:
     # Installs the ClusterDNS `cluster` too. It stays after an uninstall or a prune, and when you set this back to `false`.
     create: false
-    # Its [spec](crds.md), passed on unchecked. The API server and the operator check it.
+    # Its [spec](crds.md), without its empty keys. The chart refuses an unknown field, and the API server and the operator check the rest.
     spec: {}
 
 # With `true`, no later upgrade, uninstall or Argo CD prune deletes an object of the release. The upgrade that sets it still deletes what it turns off.

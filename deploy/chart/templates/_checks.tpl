@@ -10,8 +10,10 @@
       "affinity" $v.affinity "topologySpreadConstraints" $v.topologySpreadConstraints "priorityClassName" $v.priorityClassName
       "extraVolumes" $v.extraVolumes "extraVolumeMounts" $v.extraVolumeMounts
       "placement.allowSpot" $v.placement.allowSpot "guard" (or $v.guard.mode $v.guard.allow) "push" $v.push.enabled
-      "tenancy" (or (ne $v.tenancy.mode "Disabled") $v.tenancy.podCIDRs $v.tenancy.trustedCIDRs)
-      "nodeLocal" (ne $v.nodeLocal.variant "Disabled") -}}
+      "tenancy" (or (ne $v.tenancy.mode "Disabled") $v.tenancy.podCIDRs $v.tenancy.trustedCIDRs) -}}
+    {{- range $name, $default := (.Files.Get "manifests/values.yaml" | fromYaml).nodeLocal -}}
+      {{- $server = merge $server (dict (print "nodeLocal." $name) (ne (toJson (index $v.nodeLocal $name)) (toJson $default))) -}}
+    {{- end -}}
     {{- range $name, $given := merge $server $forwarding -}}
       {{- if $given }}{{ fail (print $name " has no effect with operator.enabled: the ClusterDNS describes the server") }}{{ end -}}
     {{- end -}}
@@ -66,12 +68,17 @@
     {{- if and .Release.IsUpgrade (eq (get $notes "meta.helm.sh/release-name") .Release.Name) (not (hasKey $notes "helm.sh/resource-policy")) -}}
       {{- fail "operator.enabled would delete the running server: first upgrade with keep=true alone, so that the operator can adopt it" -}}
     {{- end -}}
-    {{- /* Client-side apply would adopt the hook's object as it is, and lose this upgrade's spec without a word. */ -}}
-    {{- if and $v.operator.clusterDNS.create (.Capabilities.APIVersions.Has "musterdns.io/v1alpha1/ClusterDNS") (not (hasPrefix "v3." .Capabilities.HelmVersion.Version)) -}}
+    {{- if and $v.operator.clusterDNS.create (.Capabilities.APIVersions.Has "musterdns.io/v1alpha1/ClusterDNS") -}}
       {{- $live := lookup "musterdns.io/v1alpha1" "ClusterDNS" "" "cluster" -}}
+      {{- /* A hook replaces an object whoever owns it, and the spec would be lost. */ -}}
+      {{- $marks := dig "metadata" "annotations" dict $live -}}
+      {{- if and $live (or (ne (get $marks "meta.helm.sh/release-name") .Release.Name) (ne (get $marks "meta.helm.sh/release-namespace") .Release.Namespace)) -}}
+        {{- fail "the cluster has a ClusterDNS from elsewhere: copy its spec to operator.clusterDNS.spec, run kubectl delete clusterdns cluster, which leaves DNS running, and try again" -}}
+      {{- end -}}
+      {{- /* Helm 4's client-side apply would adopt the hook's object as it is, and lose this upgrade's spec without a word. */ -}}
       {{- $stuck := dig "metadata" "annotations" "helm.sh/hook" "" $live -}}
       {{- range dig "metadata" "managedFields" list $live }}{{ if and (eq .operation "Apply") (not .subresource) }}{{ $stuck = false }}{{ end }}{{ end -}}
-      {{- if $stuck -}}
+      {{- if and $stuck (not (hasPrefix "v3." .Capabilities.HelmVersion.Version)) -}}
         {{- fail "Helm cannot adopt a ClusterDNS that a hook created by client-side apply: run kubectl delete clusterdns cluster, which leaves DNS running, and upgrade again" -}}
       {{- end -}}
     {{- end -}}

@@ -18,6 +18,8 @@ Helm 3 would adopt it without applying that upgrade's spec, so there it stays a 
 helm template never makes it a hook: Argo CD creates a CRD first by itself, and does not notice a change in a hook.
 */ -}}
 {{- define "muster.clusterDNS" -}}
+  {{- $crd := .Files.Get "manifests/crds/musterdns.io_clusterdnses.yaml" | fromYaml -}}
+  {{- include "muster.knownFields" (list "operator.clusterDNS.spec" .Values.operator.clusterDNS.spec (first $crd.spec.versions).schema.openAPIV3Schema.properties.spec) -}}
   {{- $annotations := dict
     "meta.helm.sh/release-name" .Release.Name "meta.helm.sh/release-namespace" .Release.Namespace
     "argocd.argoproj.io/sync-options" "Prune=false,Delete=false,SkipDryRunOnMissingResource=true" -}}
@@ -32,4 +34,17 @@ helm template never makes it a hook: Argo CD creates a CRD first by itself, and 
   {{- end -}}
   {{- $metadata := dict "name" "cluster" "labels" (dict "app.kubernetes.io/managed-by" "Helm") "annotations" $annotations -}}
   {{- $_ := set .objects "ClusterDNS/cluster" (dict "apiVersion" "musterdns.io/v1alpha1" "kind" "ClusterDNS" "metadata" $metadata "spec" .Values.operator.clusterDNS.spec) -}}
+{{- end -}}
+
+{{- /* (PATH VALUE SCHEMA) refuses a field that the CRD lacks. The API server may only drop it, and a misspelled hold is a full takeover. */ -}}
+{{- define "muster.knownFields" -}}
+  {{- $path := first . }}{{ $value := index . 1 }}{{ $schema := last . -}}
+  {{- if and $schema.properties (kindIs "map" $value) -}}
+    {{- range $name, $field := $value -}}
+      {{- if not (hasKey $schema.properties $name) }}{{ fail (print $path " has no field " (toJson $name)) }}{{ end -}}
+      {{- include "muster.knownFields" (list (print $path "." $name) $field (get $schema.properties $name)) -}}
+    {{- end -}}
+  {{- else if and (hasKey $schema "items") (kindIs "slice" $value) -}}
+    {{- range $i, $item := $value }}{{ include "muster.knownFields" (list (print $path "[" $i "]") $item $schema.items) }}{{ end -}}
+  {{- end -}}
 {{- end -}}
