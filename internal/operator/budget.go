@@ -6,6 +6,7 @@ import (
 
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"musterdns.io/muster/internal/netpol"
@@ -27,9 +28,16 @@ func (p *pass) applyBudget(ctx context.Context, object *unstructured.Unstructure
 	}
 	for _, budget := range budgets.Items {
 		if budget.Name != serverName && netpol.Selects(budget.Spec.Selector, labels) {
-			p.otherBudget = budget.Name
+			p.otherBudget, p.blocksDrains = budget.Name, p.stuckOnAgents(budget.Spec)
 			return remove(ctx, p.client, object)
 		}
 	}
 	return apply(ctx, p.client, object)
+}
+
+// stuckOnAgents reports whether a budget allows no eviction. Unless minAvailable is a number, Kubernetes asks
+// each pod's owner for its scale, and a DaemonSet has none.
+func (p *pass) stuckOnAgents(budget policyv1.PodDisruptionBudgetSpec) bool {
+	needsScale := budget.MaxUnavailable != nil || budget.MinAvailable != nil && budget.MinAvailable.Type == intstr.String
+	return needsScale && p.hold == nil && hasAgents(p.plan.spec) && netpol.Selects(budget.Selector, p.plan.podLabels("DaemonSet", agentName))
 }

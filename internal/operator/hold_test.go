@@ -196,6 +196,13 @@ func TestBesideAnInstallerThatReconciles(t *testing.T) {
 	if o.reconcile(); fetch[corev1.Service](t, serviceName).ResourceVersion != before.ResourceVersion {
 		t.Error("the installer and the operator change the Service in turn")
 	}
+
+	install(t, "{nodeLocal: {variant: SameNode}}")
+	for _, spec := range []string{"{minAvailable: 50%}", "{minAvailable: null, maxUnavailable: 1}"} {
+		merge(t, &policyv1.PodDisruptionBudget{}, "coredns", "{spec: "+spec+"}")
+		o.reconcile()
+		await(t, "UpToDate", "DrainsBlocked", "coredns")
+	}
 	must(t, cluster.Delete(t.Context(), []byte(budget)))
 	eventually(t, "a budget of their own", func() bool { return fetch[policyv1.PodDisruptionBudget](t, serverName) != nil })
 }

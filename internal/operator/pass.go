@@ -30,7 +30,8 @@ type pass struct {
 	hold       *hold
 	handedBack bool
 	// otherBudget names the PodDisruptionBudget that covers the replicas in place of their own.
-	otherBudget string
+	otherBudget  string
+	blocksDrains bool
 	// stoppingAgents is set while a hand-back or a hold waits for nothing else. The rest of the pass must not bring them back.
 	stoppingAgents bool
 	// These are as last read, and nil if there is none.

@@ -33,6 +33,11 @@ func (p *pass) conclude(ctx context.Context, failure error) {
 		return
 	}
 	if p.handedBack {
+		if p.service == nil {
+			const message = "There is no Service %s, and Muster does not run. To install it, remove spec.takeover.handBack."
+			r.bad(ready, "NoService", message, serviceName)
+			r.bad(takeover, "NothingToHandBack", message, serviceName)
+		}
 		// Helm and Flux wait for Ready. If it were false, they would take the hand-back for a failed upgrade, and could undo it.
 		r.good(ready, "HandedBack", "The previous server answers, and Muster does not run. To take over again, remove spec.takeover.handBack.")
 		r.good(v1alpha1.ClusterDNSAccepted, "Accepted", "Only spec.takeover.handBack counts now.")
@@ -58,7 +63,9 @@ func (p *pass) conclude(ctx context.Context, failure error) {
 		r.bad(upToDate, "AddressKept", "The Service %s keeps %s, which pods have in resolv.conf. Remove spec.clusterIP or, to move DNS to %s, delete the Service.",
 			serviceName, p.service.Spec.ClusterIP, p.plan.spec.ClusterIP)
 	}
-	if p.otherBudget != "" {
+	if p.blocksDrains {
+		r.bad(upToDate, "DrainsBlocked", "The PodDisruptionBudget %s also selects the agents, so it lets no replica be evicted. Delete it, or give it a number as minAvailable.", p.otherBudget)
+	} else if p.otherBudget != "" {
 		r.good(upToDate, "UpToDate", "Every object is as the accepted spec says. The replicas have no PodDisruptionBudget of their own while %s covers them.", p.otherBudget)
 	}
 	r.good(upToDate, "UpToDate", "Every object is as the accepted spec says.")

@@ -175,7 +175,7 @@ func (p *pass) returnService(ctx context.Context, reason string) (returned bool,
 	}
 	// Some of its replicas are better than no server.
 	if p.deployment != nil && (old == nil || old.wanted == 0 || old.ready == 0 || old.ready < old.wanted && p.deployment.Status.AvailableReplicas > 0) {
-		advice := howToStart(previous.Workload, old)
+		advice := howToStart(previous.Workload, old, max(2, *p.deployment.Spec.Replicas))
 		if selectsAgents(p.service) {
 			advice = "If its pods may not share a node with k8s-app=kube-dns, the agents keep them off every node: set spec.nodeLocal.variant to Disabled. " + advice
 		}
@@ -210,12 +210,12 @@ func (p *pass) patchService(ctx context.Context, change func(*corev1.Service)) e
 	return nil
 }
 
-func howToStart(name string, old *workload) string {
+func howToStart(name string, old *workload, replicas int32) string {
 	switch {
 	case old == nil:
 		return "It is gone: install it again, or remove hold and handBack from spec.takeover."
 	case old.wanted == 0 && strings.HasPrefix(name, "deployment/"):
-		return fmt.Sprintf("Start it: kubectl -n %s scale %s --replicas=2", namespace, old.name)
+		return fmt.Sprintf("Start it: kubectl -n %s scale %s --replicas=%d", namespace, old.name, replicas)
 	}
 	return fmt.Sprintf("%d of %d are: see kubectl -n %s describe %s", old.ready, old.wanted, namespace, old.name)
 }

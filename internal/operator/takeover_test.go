@@ -138,6 +138,24 @@ func TestTakeoverAndHandBack(t *testing.T) {
 	}
 }
 
+func TestAHandBackWithNoServerIsNotReady(t *testing.T) {
+	reset(t)
+	start(t)
+	setSpec(t, "{takeover: {handBack: true}}")
+	await(t, "Ready", "NoService")
+	await(t, "Takeover", "NothingToHandBack")
+}
+
+func TestTheOldServerIsToComeBackAtMustersSize(t *testing.T) {
+	reset(t)
+	create(t, coreDNS(stockCorefile, "53"))
+	start(t)
+	install(t, "{scaling: {linear: {min: 7}}}")
+	merge(t, &appsv1.Deployment{}, "coredns", "{spec: {replicas: 0}}")
+	setSpec(t, "{scaling: {linear: {min: 7}}, takeover: {handBack: true}}")
+	await(t, "Takeover", "WaitingToHandBack", "--replicas=7")
+}
+
 func TestTakeoverRefusesWhatItWouldBreak(t *testing.T) {
 	reset(t)
 	create(t, coreDNS(stockCorefile, "5353"))
