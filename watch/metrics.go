@@ -60,9 +60,13 @@ func (results) Increment(_ context.Context, code, method, host string) {
 	requests.WithLabelValues(code, method, host).Inc()
 }
 
+// client-go reads its metrics without a lock, so they must be set before any client can run.
+func init() {
+	clientmetrics.Register(clientmetrics.RegisterOpts{RequestResult: results{}, RequestLatency: requestTime, RateLimiterLatency: limiterTime})
+}
+
 // NewMetrics returns metrics that are yet to be registered.
 func NewMetrics() *Metrics {
-	clientmetrics.Register(clientmetrics.RegisterOpts{RequestResult: results{}, RequestLatency: requestTime, RateLimiterLatency: limiterTime})
 	return &Metrics{
 		feeds: map[*Feed]bool{},
 		skipped: prometheus.NewCounterVec(prometheus.CounterOpts{
