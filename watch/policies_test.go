@@ -1,9 +1,7 @@
 package watch
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -20,7 +18,6 @@ import (
 	"musterdns.io/muster/internal/kube"
 	"musterdns.io/muster/internal/policy"
 	"musterdns.io/muster/internal/test/testcluster"
-	"musterdns.io/muster/internal/test/testmuster"
 	"musterdns.io/muster/zone"
 )
 
@@ -49,26 +46,9 @@ func installPolicies(t *testing.T, c *testcluster.Cluster) (uninstall func()) {
 		if err := c.Delete(context.Background(), crds); err != nil {
 			t.Fatal(err)
 		}
-		awaitNoCRDs(t, c)
 	}
 	t.Cleanup(uninstall)
 	return uninstall
-}
-
-func awaitNoCRDs(t *testing.T, c *testcluster.Cluster) {
-	t.Helper()
-	client, err := newClient(Source{Kubeconfig: c.Kubeconfig}, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer client.closeConnections()
-	testmuster.Eventually(t, func() error {
-		list, err := client.rest.Get().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions").DoRaw(context.Background())
-		if err == nil && bytes.Contains(list, []byte("musterdns.io")) {
-			return errors.New("the CRDs are still there")
-		}
-		return err
-	})
 }
 
 func (f *fixture) policies() (all []string) {

@@ -62,7 +62,7 @@ func (c *Cluster) apply(ctx context.Context, object *unstructured.Unstructured) 
 	return err
 }
 
-// Delete deletes the objects, last first and with no grace period; one that is missing is no error.
+// Delete deletes the objects, last first and with no grace period; one that is missing is no error. It waits until a CRD is gone.
 // Without ControllerManager nothing would ever finish deleting a Namespace, so Delete removes its
 // Services, Endpoints, EndpointSlices, Pods and ConfigMaps, and then the Namespace itself.
 func (c *Cluster) Delete(ctx context.Context, yaml []byte) error {
@@ -87,6 +87,9 @@ func (c *Cluster) delete(ctx context.Context, object *unstructured.Unstructured)
 	if err := client.Delete(ctx, object.GetName(), now); err != nil {
 		return err
 	}
+	if object.GetKind() == "CustomResourceDefinition" {
+		return awaitCRDGone(ctx, client, object.GetName())
+	}
 	if c.opts.ControllerManager || object.GroupVersionKind().GroupKind() != (schema.GroupKind{Kind: "Namespace"}) {
 		return nil
 	}
@@ -109,6 +112,23 @@ func (c *Cluster) delete(ctx context.Context, object *unstructured.Unstructured)
 	unstructured.RemoveNestedField(namespace.Object, "spec", "finalizers")
 	_, err = client.Update(ctx, namespace, metav1.UpdateOptions{}, "finalize")
 	return err
+}
+
+// awaitCRDGone changes the CRD each second. The API server's clean-up of one can stall for minutes, and a change starts it again.
+func awaitCRDGone(ctx context.Context, client dynamic.ResourceInterface, name string) error {
+	changed := time.Now()
+	return wait.PollUntilContextTimeout(ctx, pollInterval, time.Minute, true, func(ctx context.Context) (bool, error) {
+		_, err := client.Get(ctx, name, metav1.GetOptions{})
+		if err == nil && time.Since(changed) > time.Second {
+			changed = time.Now()
+			patch := fmt.Appendf(nil, `{"metadata": {"annotations": {"testcluster": "%d"}}}`, changed.UnixNano())
+			_, err = client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+		}
+		if apierrors.IsNotFound(err) {
+			return true, nil
+		}
+		return false, err
+	})
 }
 
 // clientFor finds the object's resource. It reads discovery itself, because client-go's discovery
