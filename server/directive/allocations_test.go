@@ -70,7 +70,7 @@ func TestRewrittenAndMadeUpAnswersDoNotAllocate(t *testing.T) {
 	} {
 		query, _ := testserver.Query(c.question + " edns")
 		msg := testdns.Pack(query)
-		allocs := testing.AllocsPerRun(200, func() {
+		allocs := testmuster.Allocations(func() {
 			if _, err := conn.Write(msg); err != nil {
 				t.Fatal(err)
 			}

@@ -77,7 +77,7 @@ func TestDnstapTransferAndUntranslatedQueriesAllocateNothing(t *testing.T) {
 	for _, question := range []string{"web.a.svc.cluster.local A", "v6.test AAAA", "nope.a.svc.cluster.local AAAA"} {
 		query, _ := testserver.Query(question)
 		msg := testdns.Pack(query)
-		if allocs := testing.AllocsPerRun(200, func() {
+		if allocs := testmuster.Allocations(func() {
 			if _, err := conn.Write(msg); err != nil {
 				t.Fatal(err)
 			}

@@ -160,7 +160,7 @@ func TestDirectivesOfStockCorefilesDoNotAllocate(t *testing.T) {
 	} {
 		query, _ := testserver.Query(question + " edns")
 		msg := testdns.Pack(query)
-		allocs := testing.AllocsPerRun(200, func() {
+		allocs := testmuster.Allocations(func() {
 			if _, err := conn.Write(msg); err != nil {
 				t.Fatal(err)
 			}

@@ -217,7 +217,7 @@ func TestViewsLabelsAndOptionsAllocateNothing(t *testing.T) {
 	for _, question := range []string{"web.a.svc.cluster.local A", "_peer._tcp.set.a.svc.cluster.local SRV", "www.example.test A", "out.a.svc.cluster.local A"} {
 		query, _ := testserver.Query(question)
 		msg := testdns.Pack(query)
-		if allocs := testing.AllocsPerRun(200, func() {
+		if allocs := testmuster.Allocations(func() {
 			if _, err := conn.Conn.Write(msg); err != nil {
 				t.Fatal(err)
 			}

@@ -122,7 +122,7 @@ func TestUsualQueriesDoNotAllocate(t *testing.T) {
 		"www.example.test A", "www.example.test AAAA", "nope.example.test A", "out.a.svc.cluster.local A",
 	} {
 		msg := testserver.Pack(t, testserver.EDNS(question, 1232))
-		allocs := testing.AllocsPerRun(200, func() {
+		allocs := testmuster.Allocations(func() {
 			if _, err := conn.Write(msg); err != nil {
 				t.Fatal(err)
 			}

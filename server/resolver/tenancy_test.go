@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"musterdns.io/muster/internal/test/cases"
+	"musterdns.io/muster/internal/test/testmuster"
 	"musterdns.io/muster/internal/test/testserver"
 	"musterdns.io/muster/server"
 	"musterdns.io/muster/server/resolver"
@@ -179,7 +180,7 @@ func TestTenancyAndPoliciesAllocateNothing(t *testing.T) {
 	} {
 		msg, err := cases.Query(tenantWords.Replace(question)).Pack()
 		s.must(err)
-		if allocs := testing.AllocsPerRun(200, func() {
+		if allocs := testmuster.Allocations(func() {
 			_, err := conn.Write(msg)
 			if err == nil {
 				_, err = conn.Read(buf)

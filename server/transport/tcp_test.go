@@ -154,7 +154,7 @@ func TestAnAnswerOverTCPAllocatesNothing(t *testing.T) {
 	askOn(t, client)
 	query, reply := framed(t, web, 1), make([]byte, 512)
 	// The race detector makes pools drop a quarter of what they are given, which the average rounds away.
-	if allocs := testing.AllocsPerRun(200, func() {
+	if allocs := testmuster.Allocations(func() {
 		write(t, client, query)
 		if _, err := client.Conn.Read(reply); err != nil {
 			t.Fatal(err)

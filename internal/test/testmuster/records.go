@@ -2,9 +2,11 @@ package testmuster
 
 import (
 	"fmt"
+	"math"
 	"net/netip"
 	"runtime"
 	"strings"
+	"testing"
 )
 
 // NumberedAddr returns an IPv4 address for each number.
@@ -28,4 +30,14 @@ func LiveHeap() int64 {
 	runtime.GC() // which empties the pools
 	runtime.ReadMemStats(&stats)
 	return int64(stats.HeapAlloc)
+}
+
+// Allocations is [testing.AllocsPerRun] beside a running server. That counts the whole process, and so also work such as the
+// PTR audit. It returns the least of three counts, since what f allocates is in each of them.
+func Allocations(f func()) float64 {
+	least := math.Inf(1)
+	for try := 0; try < 3 && least > 0; try++ {
+		least = min(least, testing.AllocsPerRun(200, f))
+	}
+	return least
 }
