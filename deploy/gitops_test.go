@@ -23,9 +23,10 @@ const (
 	serverSecret, clientSecret = "Secret/muster-mirror-server", "Secret/muster-mirror-client"
 	clusterDNS                 = "ClusterDNS/cluster"
 
-	withAgents     = "nodeLocal: {variant: Intercept}\n"
-	withClusterDNS = "operator: {enabled: true, clusterDNS: {create: true, spec: {push: true, upstreams: [192.0.2.1]}}}\n"
+	withAgents = "nodeLocal: {variant: Intercept}\n"
 )
+
+var withClusterDNS = clusterDNSWith("push: true, upstreams: [192.0.2.1]") + "\n"
 
 func clusterDNSWith(spec string) string {
 	return "operator: {enabled: true, clusterDNS: {create: true, spec: {" + spec + "}}}"

@@ -1,17 +1,18 @@
 {{- /* Refuses values that would have no effect, which the schema cannot see. */ -}}
 {{- define "muster.checkValues" -}}
   {{- $v := .Values -}}
-  {{- $forwarding := dict "domain" (ne $v.domain "cluster.local") "clustersetDomain" $v.clustersetDomain "upstreams" $v.upstreams "stubDomains" $v.stubDomains -}}
+  {{- $defaults := .Files.Get "manifests/values.yaml" | fromYaml -}}
+  {{- $forwarding := dict "domain" (ne $v.domain $defaults.domain) "clustersetDomain" $v.clustersetDomain "upstreams" $v.upstreams "stubDomains" $v.stubDomains -}}
   {{- if $v.operator.enabled -}}
     {{- $server := dict
-      "clusterIP" (ne $v.clusterIP "10.96.0.10") "secondClusterIP" $v.secondClusterIP
+      "clusterIP" (ne $v.clusterIP $defaults.clusterIP) "secondClusterIP" $v.secondClusterIP
       "service" (or (not $v.service.create) $v.service.annotations) "corefile" $v.corefile
-      "replicas" (ne (toString $v.replicas) "2") "resources" $v.resources "extraArgs" $v.extraArgs "env" $v.env
+      "replicas" (ne (toString $v.replicas) (toString $defaults.replicas)) "resources" $v.resources "extraArgs" $v.extraArgs "env" $v.env
       "affinity" $v.affinity "topologySpreadConstraints" $v.topologySpreadConstraints "priorityClassName" $v.priorityClassName
       "extraVolumes" $v.extraVolumes "extraVolumeMounts" $v.extraVolumeMounts
       "placement.allowSpot" $v.placement.allowSpot "guard" (or $v.guard.mode $v.guard.allow) "push" $v.push.enabled
-      "tenancy" (or (ne $v.tenancy.mode "Disabled") $v.tenancy.podCIDRs $v.tenancy.trustedCIDRs) -}}
-    {{- range $name, $default := (.Files.Get "manifests/values.yaml" | fromYaml).nodeLocal -}}
+      "tenancy" (or (ne $v.tenancy.mode $defaults.tenancy.mode) $v.tenancy.podCIDRs $v.tenancy.trustedCIDRs) -}}
+    {{- range $name, $default := $defaults.nodeLocal -}}
       {{- $server = merge $server (dict (print "nodeLocal." $name) (ne (toJson (index $v.nodeLocal $name)) (toJson $default))) -}}
     {{- end -}}
     {{- range $name, $given := merge $server $forwarding -}}
